@@ -1,0 +1,152 @@
+#include "base/buffer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+#define SMALLEST_READ 4095
+
+const char *
+buffer_bytes(const struct buffer *buffer)
+{
+	return buffer->memory ? buffer->memory + buffer->start : "";
+}
+
+size_t
+buffer_length(const struct buffer *buffer)
+{
+	return buffer->end - buffer->start;
+}
+
+size_t
+buffer_room(const struct buffer *buffer)
+{
+	return buffer->limit - buffer_length(buffer);
+}
+
+/* Makes space for `more` bytes and a NUL. realloc() would leave a copy behind unwiped. */
+static char *
+reserve(struct buffer *buffer, size_t more)
+{
+	size_t length = buffer_length(buffer);
+
+	if (buffer->allocated - buffer->end > more)
+		return buffer->memory + buffer->end;
+	if (buffer->allocated - length > more) {
+		memmove(buffer->memory, buffer_bytes(buffer), length + 1);
+	} else {
+		size_t size = MAX(length + more, MIN(2 * buffer->allocated, buffer->limit)) + 1;
+		char *larger = memcpy(must(malloc(size)), buffer_bytes(buffer), length + 1);
+
+		buffer_free(buffer);
+		buffer->memory = larger;
+		buffer->allocated = size;
+	}
+	buffer->start = 0;
+	buffer->end = length;
+	return buffer->memory + length;
+}
+
+static void
+commit(struct buffer *buffer, size_t length)
+{
+	buffer->end += length;
+	buffer->memory[buffer->end] = '\0';
+}
+
+int
+buffer_add(struct buffer *buffer, const void *bytes, size_t length)
+{
+	if (length > buffer_room(buffer))
+		return -EMSGSIZE;
+	if (length > 0) {
+		memcpy(reserve(buffer, length), bytes, length);
+		commit(buffer, length);
+	}
+	return 0;
+}
+
+int
+buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+	va_list arguments;
+	int length;
+
+	va_start(arguments, format);
+	length = vsnprintf(NULL, 0, format, arguments);
+	va_end(arguments);
+	if (length < 0 || (size_t)length > buffer_room(buffer))
+		return -EMSGSIZE;
+	va_start(arguments, format);
+	vsnprintf(reserve(buffer, length), (size_t)length + 1, format, arguments);
+	va_end(arguments);
+	commit(buffer, length);
+	return 0;
+}
+
+int
+buffer_take(struct buffer *buffer, void *bytes, size_t length)
+{
+	if (length > buffer_length(buffer))
+		return -ENODATA;
+	memcpy(bytes, buffer_bytes(buffer), length);
+	buffer_drop(buffer, length);
+	return 0;
+}
+
+void
+buffer_drop(struct buffer *buffer, size_t length)
+{
+	buffer->start += MIN(length, buffer_length(buffer));
+}
+
+ssize_t
+buffer_read(struct buffer *buffer, int fd)
+{
+	size_t spare = buffer->allocated ? buffer->allocated - buffer_length(buffer) - 1 : 0;
+	size_t wanted = MIN(buffer_room(buffer), MAX(spare, SMALLEST_READ));
+	ssize_t got;
+
+	if (wanted == 0)
+		return -EMSGSIZE;
+	got = TEMP_FAILURE_RETRY(read(fd, reserve(buffer, wanted), wanted));
+	if (got < 0)
+		return -errno;
+	commit(buffer, got);
+	return got;
+}
+
+ssize_t
+buffer_write(struct buffer *buffer, int fd)
+{
+	ssize_t sent = TEMP_FAILURE_RETRY(write(fd, buffer_bytes(buffer), buffer_length(buffer)));
+
+	if (sent < 0)
+		return -errno;
+	buffer_drop(buffer, sent);
+	return sent;
+}
+
+int
+buffer_read_all(struct buffer *buffer, int fd)
+{
+	ssize_t got;
+	char more;
+
+	while ((got = buffer_read(buffer, fd)) > 0)
+		;
+	if (got == -EMSGSIZE && read(fd, &more, 1) == 0)
+		return 0;
+	return (int)got;
+}
+
+void
+buffer_free(struct buffer *buffer)
+{
+	if (buffer->memory)
+		explicit_bzero(buffer->memory, buffer->allocated);
+	free(buffer->memory);
+	*buffer = (struct buffer){ .limit = buffer->limit };
+}

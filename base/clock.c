@@ -1,0 +1,42 @@
+#include "base/clock.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "base/macros.h"
+
+uint64_t
+clock_now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+int
+clock_timeout(uint64_t deadline)
+{
+	uint64_t now = clock_now_ms();
+
+	if (deadline == CLOCK_NEVER)
+		return -1;
+	return deadline <= now ? 0 : (int)MIN(deadline - now, INT_MAX);
+}
+
+struct clock_text
+clock_timestamp(void)
+{
+	struct clock_text stamp;
+	struct timespec now;
+	struct tm parts;
+	size_t length;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	gmtime_r(&now.tv_sec, &parts);
+	length = strftime(stamp.text, sizeof(stamp.text), "%FT%T", &parts);
+	snprintf(stamp.text + length, sizeof(stamp.text) - length, ".%03dZ",
+		 (int)(now.tv_nsec / 1000000));
+	return stamp;
+}

@@ -1,0 +1,106 @@
+#include "base/fd.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+void
+fd_close(int *fd)
+{
+	int saved = errno;
+
+	if (*fd >= 0)
+		close(fd_take(fd));
+	errno = saved;
+}
+
+int
+fd_open(int directory, const char *path, int flags, mode_t mode, uint64_t resolve)
+{
+	struct open_how how = { .flags = flags | O_CLOEXEC, .mode = mode, .resolve = resolve };
+	int fd, tries = 64;
+
+	/* A confined lookup of ".." gives EAGAIN if anything on the host was renamed meanwhile. */
+	do
+		fd = (int)syscall(SYS_openat2, directory, path, &how, sizeof(how));
+	while (fd < 0 && (errno == EINTR || errno == EAGAIN) && --tries > 0);
+	return fd < 0 ? -errno : fd;
+}
+
+int
+fd_write_all(int fd, const void *bytes, size_t length)
+{
+	for (size_t done = 0; done < length;) {
+		ssize_t sent =
+			TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, length - done));
+
+		if (sent < 0)
+			return -errno;
+		done += sent;
+	}
+	return 0;
+}
+
+ssize_t
+fd_read_file(int directory, const char *path, char *text, size_t size)
+{
+	AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	ssize_t length = fd < 0 ? -1 : TEMP_FAILURE_RETRY(read(fd, text, size - 1));
+
+	if (length < 0)
+		return -errno;
+	text[length] = '\0';
+	return length;
+}
+
+int
+fd_write_file(int directory, const char *path, const char *format, ...)
+{
+	AUTO_CLOSE int fd = openat(directory, path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+	char text[256];
+	va_list arguments;
+	int length;
+
+	if (fd < 0)
+		return -errno;
+	va_start(arguments, format);
+	length = vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	if (length < 0 || (size_t)length >= sizeof(text))
+		return -EMSGSIZE;
+	return fd_write_all(fd, text, length);
+}
+
+int
+fd_close_others(const int *keep, size_t count)
+{
+	for (unsigned first = 3;;) {
+		unsigned next = ~0U;
+
+		for (size_t i = 0; i < count; i++)
+			if (keep[i] >= (int)first)
+				next = MIN(next, (unsigned)keep[i]);
+		if (next > first && close_range(first, next - 1, 0) < 0)
+			return -errno;
+		if (next == ~0U)
+			return 0;
+		first = next + 1;
+	}
+}
+
+int
+fd_reserve_standard(void)
+{
+	int closed = 0;
+
+	for (int fd = 0; fd <= 2; fd++) {
+		if (fcntl(fd, F_GETFD) >= 0)
+			continue;
+		if (open("/dev/null", O_RDWR | O_CLOEXEC) != fd)
+			return -EBADF;
+		closed |= 1 << fd;
+	}
+	return closed;
+}

@@ -1,0 +1,50 @@
+/* Small language helpers that every folder uses. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h> /* MIN, MAX */
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
+#define UNUSED __attribute__((unused))
+
+/* Points `item` at each element of a fixed array. */
+#define FOR_EACH(item, array)                                                                      \
+	for (__typeof__ (&(array)[0])(item) = (array); (item) < (array) + COUNT_OF(array); (item)++)
+
+/* Points `item` at each element of a list: any struct with `items` and `count`. */
+#define FOR_EACH_IN(item, list)                                                                    \
+	for (__typeof__ (&(list).items[0])(item) = (list).items;                                   \
+	     (item) && (item) < (list).items + (list).count; (item)++)
+
+static inline void
+free_pointer(void *pointer)
+{
+	free(*(void **)pointer);
+}
+
+#define AUTO_FREE __attribute__((cleanup(free_pointer)))
+
+/* Hands a pointer over, so that its cleanup attribute no longer fires. */
+#define TAKE(pointer)                                                                              \
+	({                                                                                         \
+		__typeof__(pointer) taken = (pointer);                                             \
+		(pointer) = NULL;                                                                  \
+		taken;                                                                             \
+	})
+
+static inline bool
+same(const char *a, const char *b)
+{
+	return strcmp(a, b) == 0;
+}
+
+static inline bool
+starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}

@@ -1,0 +1,10 @@
+base = declare_dependency(
+  include_directories: top,
+  link_with: static_library('base',
+    files(
+      'arena.c', 'buffer.c', 'clock.c', 'error.c', 'fd.c', 'message.c', 'path.c', 'places.c',
+      'text.c', 'units.c',
+    ),
+    include_directories: top,
+  ),
+)

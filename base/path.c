@@ -1,0 +1,33 @@
+#include "base/path.h"
+
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+
+bool
+path_is_within(const char *path, const char *directory)
+{
+	size_t length = same(directory, "/") ? 0 : strlen(directory);
+
+	return strncmp(path, directory, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+int
+path_make_directory(const char *path, mode_t mode)
+{
+	AUTO_FREE char *partial = NULL;
+	int fd = fd_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0, 0);
+
+	if (fd != -ENOENT || !*path)
+		return fd;
+	partial = must(strdup(path));
+	for (char *end = partial; *end;) {
+		end = strchrnul(end + 1, '/');
+		*end = '\0';
+		if (mkdir(partial, mode) < 0 && errno != EEXIST)
+			return -errno;
+		*end = path[end - partial];
+	}
+	return fd_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0, 0);
+}

@@ -1,0 +1,91 @@
+#include "base/places.h"
+
+#include <libgen.h>
+#include <limits.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "config.h"
+
+static const struct {
+	const char *variable, *below_home;
+} places[PLACE_COUNT] = {
+	[PLACE_CONFIG] = { "XDG_CONFIG_HOME", ".config" },
+	[PLACE_STATE] = { "XDG_STATE_HOME", ".local/state" },
+	[PLACE_DATA] = { "XDG_DATA_HOME", ".local/share" },
+};
+
+/* A relative path would depend on the current directory, which a sandbox may have written. */
+static const char *
+absolute_variable(const char *name)
+{
+	const char *value = getenv(name);
+
+	return value && value[0] == '/' ? value : NULL;
+}
+
+const char *
+place_home(struct arena *arena)
+{
+	const char *home = absolute_variable("HOME");
+	const struct passwd *account = home ? NULL : getpwuid(geteuid());
+
+	if (account && account->pw_dir[0] == '/')
+		home = account->pw_dir;
+	return home ? arena_copy(arena, home) : NULL;
+}
+
+const char *
+place_default_path(struct arena *arena, enum place place, const char *home)
+{
+	return home ? arena_printf(arena, "%s/%s/osabox", home, places[place].below_home) : NULL;
+}
+
+const char *
+place_path(struct arena *arena, enum place place)
+{
+	const char *parent = absolute_variable(places[place].variable);
+
+	if (parent)
+		return arena_printf(arena, "%s/osabox", parent);
+	return place_default_path(arena, place, place_home(arena));
+}
+
+int
+place_open(enum place place)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	const char *path = place_path(&arena, place);
+	int fd;
+
+	if (!path)
+		return error_set(-ENOENT, "this account has no home directory. Set HOME or %s.",
+				 places[place].variable);
+	fd = path_make_directory(path, 0700);
+	if (fd < 0)
+		return error_set(fd, "cannot use %s: %m. Set %s to a directory that you can write.",
+				 path, places[place].variable);
+	return fd;
+}
+
+const char *
+place_program(struct arena *arena, const char *name)
+{
+	static const char *const nearby[] = { ".", "../libexec/osabox", "../../bin" };
+	char self[PATH_MAX] = "";
+	const char *path;
+
+	if (readlink("/proc/self/exe", self, sizeof(self) - 1) > 0) {
+		const char *directory = dirname(self);
+
+		FOR_EACH(relative, nearby) {
+			path = arena_printf(arena, "%s/%s/%s", directory, *relative, name);
+			if (access(path, X_OK) == 0)
+				return path;
+		}
+	}
+	path = arena_printf(arena, OSABOX_LIBEXECDIR "/%s", name);
+	return access(path, X_OK) == 0 ? path : arena_printf(arena, OSABOX_BINDIR "/%s", name);
+}

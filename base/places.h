@@ -1,0 +1,31 @@
+/* Where Osabox keeps things. Every path here is kept out of every sandbox's reach. */
+#pragma once
+
+#include "base/arena.h"
+
+#define PLACE_SYSTEM_CONFIG "/etc/osabox"
+#define PLACE_SYSTEM_STATE "/var/lib/osabox"
+#define PLACE_SYSTEM_LOG "/var/log/osabox"
+#define PLACE_SYSTEM_RUNTIME "/run/osabox"
+
+enum place {
+	PLACE_CONFIG, /* $XDG_CONFIG_HOME/osabox */
+	PLACE_STATE,  /* $XDG_STATE_HOME/osabox */
+	PLACE_DATA,   /* $XDG_DATA_HOME/osabox */
+	PLACE_COUNT,
+};
+
+/* $HOME, else the account's. NULL if there is neither. */
+const char *place_home(struct arena *arena);
+
+/* The user's directory, whether it exists or not. NULL if there is no home to put it in. */
+const char *place_path(struct arena *arena, enum place place);
+
+/* Where it is when its XDG variable is not set. */
+const char *place_default_path(struct arena *arena, enum place place, const char *home);
+
+/* Opens the user's directory, making it (mode 0700) if need be. */
+int place_open(enum place place);
+
+/* The path of one of our programs: beside the running one, in its libexec, or as installed. */
+const char *place_program(struct arena *arena, const char *name);

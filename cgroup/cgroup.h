@@ -1,0 +1,50 @@
+/* Finds, makes, reads and removes a run's cgroup. No cgroup that is not ours is changed. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/macros.h"
+
+#define CGROUP_NO_LIMIT UINT64_MAX
+
+struct cgroup_limits {
+	uint64_t memory; /* bytes, swap included */
+	uint64_t cpus;   /* thousandths of a CPU */
+	uint64_t tasks;
+};
+
+struct cgroup_usage {
+	uint64_t peak_memory, cpu_ms; /* 0 where the kernel does not say */
+	bool out_of_memory;           /* the kernel killed something for want of memory */
+	bool tasks_refused;           /* a fork failed on the limit */
+};
+
+struct cgroup_run;
+
+/*
+ * The version, 2 or 1, that cgroup_create() would use. Changes nothing. If the host offers
+ * neither: -ENOTSUP, and a message of one sentence for why and one for the remedy.
+ */
+int cgroup_probe(void);
+
+/*
+ * Makes an empty cgroup with these limits, and removes those that dead launchers left.
+ * Returns its version, or -ENOTSUP as above. Any other error means that a cgroup is on offer
+ * and could not be made.
+ */
+int cgroup_create(const struct cgroup_limits *limits, struct cgroup_run **run);
+
+/* The directory for CLONE_INTO_CGROUP, or -1 if the process must be attached instead. */
+int cgroup_directory(const struct cgroup_run *run);
+int cgroup_attach(struct cgroup_run *run, pid_t pid);
+
+/*
+ * Becomes readable when the cgroup runs out of memory, where the kernel would kill only one
+ * process (v1); the caller then ends the run. -1 where the kernel kills them all.
+ */
+int cgroup_alarm(const struct cgroup_run *run);
+
+void cgroup_read(struct cgroup_run *run, struct cgroup_usage *usage);
+
+/* Call it once every member has been reaped. Takes NULL. */
+void cgroup_destroy(struct cgroup_run *run);

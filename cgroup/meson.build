@@ -1,0 +1,1 @@
+cgroup = declare_dependency(dependencies: base)

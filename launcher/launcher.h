@@ -1,0 +1,29 @@
+/* What front ends see of the engines. The picture of the processes is in sandbox.c. */
+#pragma once
+
+#include "plan/result.h"
+
+enum launcher_via {
+	LAUNCHER_VIA_AUTO,
+	LAUNCHER_VIA_DIRECT,
+	LAUNCHER_VIA_HELPER,
+};
+
+/* How this host would really carry a plan out. */
+struct launcher_offer {
+	enum enforcer enforced_by;
+	uint32_t watched; /* LIMIT_BIT()s that the supervisor watches; the kernel holds the rest */
+	uint64_t limits[LIMIT_COUNT];   /* as enforced: affinity, for one, knows only whole CPUs */
+	int landlock;                   /* the ABI in use, or 0 */
+	char no_cgroup[ERROR_TEXT_MAX]; /* under ENFORCER_RLIMIT: why, and the remedy */
+};
+
+/* Builds the plan's sandbox without running anything. Fails as launcher_run() would. */
+int launcher_probe(const struct plan *plan, enum launcher_via via, struct launcher_offer *offer);
+
+/*
+ * Runs the plan in the foreground, with this process's streams, terminal and signals.
+ * `closed` is what fd_reserve_standard() returned. Every failure becomes the result.
+ */
+void launcher_run(const struct plan *plan, enum launcher_via via, int closed,
+		  struct result *result);

@@ -1,0 +1,3 @@
+subdir('watch')
+
+launcher = declare_dependency(dependencies: [plan, cgroup])

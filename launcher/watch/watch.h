@@ -1,0 +1,40 @@
+/*
+ * The supervisor's watch over what the kernel does not limit for it: growth of the work
+ * directory always, and memory and tasks where there is no cgroup. It works from outside,
+ * in short steps, so that the supervisor stays awake and a short run pays next to nothing.
+ */
+#pragma once
+
+#include "plan/plan.h"
+
+/* Opened by init inside the sandbox, before the command starts. -1 where there is none. */
+struct watch_view {
+	int proc;     /* the sandbox's /proc, in which pid 1 is init and is not counted */
+	int tmp, shm; /* the tmpfs at /tmp, and the one at /dev/shm */
+	int segments; /* /proc/sysvipc/shm, open for reading */
+};
+
+struct watch_report {
+	uint32_t reached;  /* LIMIT_BIT()s that the run has come up against so far */
+	uint32_t exceeded; /* those that it has gone past: it must be stopped */
+	uint64_t peak_memory;
+};
+
+struct watch;
+
+/*
+ * Call it before the command can run. It notes the starting point and walks nothing.
+ * `has_cgroup` leaves memory and tasks to the kernel. The plan must outlive the watch.
+ */
+int watch_create(const struct plan *plan, bool has_cgroup, struct watch **watch);
+
+/* The command is starting. Takes the descriptors over. */
+void watch_begin(struct watch *watch, const struct watch_view *view);
+
+/* Does what is due, for a few milliseconds at most. Returns when to call again (base/clock.h). */
+uint64_t watch_step(struct watch *watch, struct watch_report *report);
+
+/* The last look, once every process has gone: a quick writer may have beaten the steps. */
+void watch_finish(struct watch *watch, struct watch_report *report);
+
+void watch_free(struct watch *watch); /* takes NULL */

@@ -1,0 +1,62 @@
+#include "plan/json.h"
+
+#include "base/text.h"
+
+json_t *
+json_from_text(const char *text)
+{
+	AUTO_FREE char *clean = text ? text_to_utf8(text) : NULL;
+
+	return clean ? must(json_string_nocheck(clean)) : json_null();
+}
+
+json_t *
+json_from_strings(const struct strings *list)
+{
+	json_t *array = must(json_array());
+
+	FOR_EACH_IN(item, *list)
+		json_array_append_new(array, json_from_text(*item));
+	return array;
+}
+
+static json_t *
+limits_hit(const struct result *result)
+{
+	json_t *keys = must(json_array());
+
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		if (result->limits_hit & LIMIT_BIT(limit))
+			json_array_append_new(keys, json_string(limit_kinds[limit].key));
+	return keys;
+}
+
+json_t *
+json_from_result(const struct plan *plan, const struct result *result)
+{
+	bool decided = plan->origin.level != NULL;
+	const struct {
+		const char *name;
+		json_t *value;
+	} fields[] = {
+		{ "outcome", json_string(outcome_names[result->outcome]) },
+		{ "exit_code", json_integer(result->exit_code) },
+		{ "signal", result->signal ? json_integer(result->signal) : json_null() },
+		{ "level", json_from_text(plan->origin.level) },
+		{ "rung", decided ? json_integer(plan->rung) : json_null() },
+		{ "engine", json_from_text(decided ? plan_engine_names[plan->engine] : NULL) },
+		{ "wall_ms", json_integer((json_int_t)result->wall_ms) },
+		{ "cpu_ms", json_integer((json_int_t)result->cpu_ms) },
+		{ "peak_memory", json_integer((json_int_t)result->peak_memory) },
+		{ "policy", json_from_text(plan->origin.policy) },
+		{ "limits_hit", limits_hit(result) },
+		{ "enforced_by", json_string(enforcer_names[result->enforced_by]) },
+		{ "egress", json_pack("{si si s[]}", "requests", 0, "bytes", 0, "denied") },
+		{ "message", json_from_text(result->message) },
+	};
+	json_t *object = must(json_object());
+
+	FOR_EACH(field, fields)
+		json_object_set_new_nocheck(object, field->name, must(field->value));
+	return object;
+}

@@ -1,0 +1,15 @@
+/* The JSON forms of plain data. Each function returns a new reference, never NULL. */
+#pragma once
+
+#include <jansson.h>
+
+#include "plan/result.h"
+
+#define AUTO_JSON __attribute__((cleanup(json_decrefp)))
+
+/* A string from any bytes (see text_to_utf8), or null from NULL. */
+json_t *json_from_text(const char *text);
+json_t *json_from_strings(const struct strings *list);
+
+/* What --result holds. For a run that was refused, the plan may be as plan_init() left it. */
+json_t *json_from_result(const struct plan *plan, const struct result *result);

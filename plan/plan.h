@@ -1,0 +1,104 @@
+/*
+ * The plan: all that an engine needs in order to run one command, as plain data.
+ * Front ends make plans and build nothing; engines carry them out and know no policy.
+ * Everything that a plan points at lives in its arena.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "plan/limit.h"
+
+#define PLAN_HOSTNAME "osabox"
+#define PLAN_PATH "/usr/local/bin:/usr/bin:/bin"
+#define PLAN_NOBODY 65534 /* the uid and gid under which a root caller appears */
+
+enum plan_engine {
+	PLAN_ENGINE_NONE,
+	PLAN_ENGINE_NATIVE,
+	PLAN_ENGINE_PODMAN,
+	PLAN_ENGINE_GVISOR,
+	PLAN_ENGINE_COUNT,
+};
+
+extern const char *const plan_engine_names[PLAN_ENGINE_COUNT];
+
+/* The steps that fill the empty root, in order. Each acts on `target`, a path inside. */
+enum plan_mount_kind {
+	PLAN_BIND,      /* the host's `source`, with the mounts below it */
+	PLAN_TMPFS,     /* empty, of at most `size` bytes, with `mode` */
+	PLAN_PROC,      /* a fresh /proc */
+	PLAN_DEVPTS,    /* a fresh set of terminals */
+	PLAN_DIRECTORY, /* with `mode` */
+	PLAN_FILE,      /* that holds the text `source`, with `mode` */
+	PLAN_SYMLINK,   /* that points at `source` */
+	/*
+	 * These two cover what an earlier step brought in, and do nothing if it is not there.
+	 * In a writable bind they also pin each parent, so that the target cannot be moved aside.
+	 */
+	PLAN_PROTECT, /* read-only */
+	PLAN_HIDE,    /* empty and read-only */
+	PLAN_MOUNT_KIND_COUNT,
+};
+
+enum plan_mount_flag {
+	PLAN_WRITABLE = 1 << 0,
+	PLAN_NO_EXEC = 1 << 1,
+	PLAN_DEVICE = 1 << 2,   /* device nodes work */
+	PLAN_OPTIONAL = 1 << 3, /* a missing source is passed over */
+	PLAN_RESOLVED = 1 << 4, /* `source` was checked as it stands: a symlink in it is an error */
+};
+
+struct plan_mount {
+	enum plan_mount_kind kind;
+	uint32_t flags, mode;
+	uint64_t size;
+	const char *source, *target;
+};
+
+/* Why the plan is as it is. This goes to `explain`, the result and the log; no engine reads it. */
+struct plan_origin {
+	const char *policy;        /* its path, or "built-in" */
+	const char *agent, *trust; /* NULL when a person is typing */
+	const char *session;       /* NULL for a run that is its own session */
+	const char *row;           /* of [trust], in lower case */
+	const char *level;
+	struct strings grants;
+};
+
+struct plan {
+	struct arena arena;
+	struct plan_origin origin;
+
+	enum plan_engine engine;
+	uint32_t rung;
+	uint32_t uid, gid; /* as seen inside */
+	struct {
+		struct plan_mount *items;
+		size_t count;
+	} mounts;
+
+	struct strings argv;
+	struct strings environment; /* NAME=VALUE; all that the command gets */
+	const char *workdir;        /* absolute and free of symlinks; the same inside and outside */
+	const char *chdir;          /* inside */
+
+	uint64_t limits[LIMIT_COUNT]; /* LIMIT_NONE where there is none */
+	bool require_cgroup;
+};
+
+/* An empty plan, with no limits, for the calling user. */
+void plan_init(struct plan *plan);
+void plan_free(struct plan *plan);
+
+/* Appends a step, copying its strings. */
+void plan_add_mount(struct plan *plan, struct plan_mount mount);
+
+/* Sets or replaces a variable. */
+void plan_set_variable(struct plan *plan, const char *name, const char *value);
+const char *plan_get_variable(const struct plan *plan, const char *name);
+
+/*
+ * Appends what every sandbox of rung 1 and up holds: /usr, /etc, /dev, /proc and /tmp.
+ * Set the rung, the limits and HOME first, and add the work directory and other binds after.
+ */
+void plan_add_root(struct plan *plan);

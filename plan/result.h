@@ -1,0 +1,51 @@
+/* How a run ended, as plain data. */
+#pragma once
+
+#include "base/error.h"
+#include "plan/plan.h"
+
+enum {
+	EXIT_TIMEOUT = 124,
+	EXIT_REFUSED = 125,
+	EXIT_NOT_EXECUTABLE = 126,
+	EXIT_NOT_FOUND = 127,
+	EXIT_SIGNALED = 128, /* plus the signal */
+};
+
+enum outcome {
+	OUTCOME_ERROR,
+	OUTCOME_EXITED,
+	OUTCOME_SIGNALED,
+	OUTCOME_TIMEOUT,
+	OUTCOME_MEMORY,
+	OUTCOME_DISK,
+	OUTCOME_CANCELLED,
+	OUTCOME_COUNT,
+};
+
+enum enforcer {
+	ENFORCER_NONE,
+	ENFORCER_RLIMIT,
+	ENFORCER_CGROUP1,
+	ENFORCER_CGROUP2,
+	ENFORCER_COUNT,
+};
+
+extern const char *const outcome_names[OUTCOME_COUNT];
+extern const char *const enforcer_names[ENFORCER_COUNT];
+
+struct result {
+	enum outcome outcome;
+	enum enforcer enforced_by;
+	int exit_code;       /* what `osabox run` exits with */
+	int signal;          /* that ended the command, or 0 */
+	uint32_t limits_hit; /* LIMIT_BIT()s */
+	uint64_t wall_ms, cpu_ms, peak_memory;
+	char message[ERROR_TEXT_MAX]; /* empty if Osabox has nothing to say */
+};
+
+/* Makes it the result of a run that Osabox refused or failed, with error_text() as message. */
+void result_fail(struct result *result);
+
+/* Adds a sentence to the message. */
+void result_say(struct result *result, const char *format, ...) PRINTF_LIKE(2);

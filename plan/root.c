@@ -1,0 +1,162 @@
+/* What every sandbox holds before its own directories are added. */
+#include <dirent.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "plan/plan.h"
+
+#define BIND(path)                                                                                 \
+	{                                                                                          \
+		PLAN_BIND, PLAN_OPTIONAL, .source = (path), .target = (path)                       \
+	}
+#define LINK(path, to)                                                                             \
+	{                                                                                          \
+		PLAN_SYMLINK, .source = (to), .target = (path)                                     \
+	}
+#define TEXT(path, text)                                                                           \
+	{                                                                                          \
+		PLAN_FILE, .mode = 0644, .source = (text), .target = (path)                        \
+	}
+
+/* A device can be written through a read-only mount; its owner and mode cannot be changed. */
+#define DEVICE(path)                                                                               \
+	{                                                                                          \
+		PLAN_BIND, PLAN_DEVICE | PLAN_NO_EXEC, .source = (path), .target = (path)          \
+	}
+
+static const char *const beside_usr[] = { "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32" };
+
+static const struct plan_mount fixed[] = {
+	BIND("/etc/alternatives"),
+	BIND("/etc/ld.so.cache"),
+	BIND("/etc/localtime"),
+	BIND("/etc/ssl/certs"),
+	BIND("/etc/ssl/openssl.cnf"),
+	BIND("/etc/protocols"),
+	BIND("/etc/services"),
+	BIND("/etc/mime.types"),
+	BIND("/etc/fonts"),
+	LINK("/etc/os-release", "../usr/lib/os-release"),
+	LINK("/etc/mtab", "../proc/self/mounts"),
+	TEXT("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"),
+	TEXT("/etc/hostname", PLAN_HOSTNAME "\n"),
+	/* git makes up an author's address from the host's full name, and wants a dot in it. */
+	TEXT("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"
+			   "127.0.1.1 " PLAN_HOSTNAME ".localdomain " PLAN_HOSTNAME "\n"),
+
+	DEVICE("/dev/null"),
+	DEVICE("/dev/zero"),
+	DEVICE("/dev/full"),
+	DEVICE("/dev/random"),
+	DEVICE("/dev/urandom"),
+	DEVICE("/dev/tty"),
+	{ PLAN_DEVPTS, PLAN_WRITABLE | PLAN_DEVICE | PLAN_NO_EXEC, .target = "/dev/pts" },
+	LINK("/dev/ptmx", "pts/ptmx"),
+	LINK("/dev/fd", "/proc/self/fd"),
+	LINK("/dev/stdin", "/proc/self/fd/0"),
+	LINK("/dev/stdout", "/proc/self/fd/1"),
+	LINK("/dev/stderr", "/proc/self/fd/2"),
+
+	/* Read-only as a whole: a root caller owns its host-wide files, and could chmod them. */
+	{ PLAN_PROC, PLAN_NO_EXEC, .target = "/proc" },
+	LINK("/var/tmp", "../tmp"),
+};
+
+/* Host-wide, and of no use to a command. Only root could read the second lot anyway. */
+static const char *const hidden[] = { "/proc/cmdline", "/proc/keys", "/proc/interrupts" };
+static const char *const hidden_from_root[] = {
+	"/proc/kpagecgroup", "/proc/kpagecount", "/proc/kpageflags", "/proc/pagetypeinfo",
+	"/proc/slabinfo",    "/proc/timer_list", "/proc/tty/driver", "/proc/vmallocinfo",
+};
+
+static void
+add_usr(struct plan *plan)
+{
+	plan_add_mount(plan, (struct plan_mount){ PLAN_BIND, .source = "/usr", .target = "/usr" });
+	FOR_EACH(path, beside_usr) {
+		char target[PATH_MAX];
+		ssize_t length = readlink(*path, target, sizeof(target) - 1);
+
+		if (length > 0) {
+			target[length] = '\0';
+			plan_add_mount(plan, (struct plan_mount)LINK(*path, target));
+		} else if (access(*path, F_OK) == 0) {
+			plan_add_mount(plan, (struct plan_mount)BIND(*path));
+		}
+	}
+}
+
+/* Debian's JVMs do not start without their part of /etc. It can also hold JMX passwords. */
+static void
+add_java(struct plan *plan)
+{
+	DIR *machines = opendir("/usr/lib/jvm");
+	const struct dirent *entry;
+
+	while (machines && (entry = readdir(machines))) {
+		const char *path;
+
+		if (entry->d_type == DT_LNK || fnmatch("java-*-openjdk-*", entry->d_name, 0) != 0)
+			continue;
+		path = arena_printf(&plan->arena, "/etc/%.*s",
+				    (int)(strrchr(entry->d_name, '-') - entry->d_name),
+				    entry->d_name);
+		plan_add_mount(plan, (struct plan_mount)BIND(path));
+		path = arena_printf(&plan->arena, "%s/management", path);
+		plan_add_mount(plan, (struct plan_mount){ PLAN_HIDE, .target = path });
+	}
+	if (machines)
+		closedir(machines);
+}
+
+static void
+add_accounts(struct plan *plan)
+{
+	const char *home = plan_get_variable(plan, "HOME");
+	const char *users = "root:x:0:0:root:/root:/bin/sh\n", *groups = "root:x:0:\n";
+
+	/* passwd(5) has no way to quote these. */
+	if (!home || strpbrk(home, ":\n"))
+		home = "/tmp";
+	users = arena_printf(&plan->arena, "%ssandbox:x:%u:%u:Osabox:%s:/bin/sh\n", users,
+			     plan->uid, plan->gid, home);
+	groups = arena_printf(&plan->arena, "%ssandbox:x:%u:\n", groups, plan->gid);
+	/* Files of every other owner appear as nobody's. */
+	if (plan->uid != PLAN_NOBODY)
+		users = arena_printf(&plan->arena, "%snobody:x:%u:%u::/:/bin/false\n", users,
+				     PLAN_NOBODY, PLAN_NOBODY);
+	if (plan->gid != PLAN_NOBODY)
+		groups = arena_printf(&plan->arena, "%snogroup:x:%u:\n", groups, PLAN_NOBODY);
+	plan_add_mount(plan, (struct plan_mount)TEXT("/etc/passwd", users));
+	plan_add_mount(plan, (struct plan_mount)TEXT("/etc/group", groups));
+}
+
+static void
+add_scratch(struct plan *plan, const char *target)
+{
+	plan_add_mount(plan, (struct plan_mount){
+				     .kind = PLAN_TMPFS,
+				     .flags = PLAN_WRITABLE | (plan->rung >= 2 ? PLAN_NO_EXEC : 0),
+				     .mode = 01777,
+				     .size = plan->limits[LIMIT_TMP_SIZE],
+				     .target = target,
+			     });
+}
+
+void
+plan_add_root(struct plan *plan)
+{
+	add_usr(plan);
+	FOR_EACH(mount, fixed)
+		plan_add_mount(plan, *mount);
+	add_java(plan);
+	add_accounts(plan);
+	FOR_EACH(path, hidden)
+		plan_add_mount(plan, (struct plan_mount){ PLAN_HIDE, .target = *path });
+	if (geteuid() == 0)
+		FOR_EACH(path, hidden_from_root)
+			plan_add_mount(plan, (struct plan_mount){ PLAN_HIDE, .target = *path });
+	add_scratch(plan, "/dev/shm");
+	add_scratch(plan, "/tmp");
+}

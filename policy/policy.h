@@ -1,0 +1,84 @@
+/* The trust map, read and checked: the one place where it is decided who may do what. */
+#pragma once
+
+#include "plan/plan.h"
+
+/* Names are in lower case. Paths are absolute, with "~" expanded, and not yet resolved. */
+
+struct policy_level {
+	const char *name;
+	uint32_t rung;
+	enum plan_engine engine;
+	const char *image, *seccomp; /* or NULL */
+	uint64_t limits[LIMIT_COUNT];
+	struct strings workdirs;
+	struct strings keep_env; /* names, or patterns for fnmatch() */
+	struct strings env;      /* NAME=VALUE */
+	struct strings protect;  /* relative to the work directory, with no ".." */
+	bool require_cgroup;
+};
+
+struct policy_grant {
+	const char *name;
+	struct strings archive, read, write;
+	struct strings allow, tunnel, methods, resolve, secrets, capabilities;
+	const char *ca_file; /* or NULL */
+	uint64_t requests, bytes;
+	bool approve;
+};
+
+struct policy_secret {
+	const char *name, *env, *header;
+	struct strings hosts, users;
+	bool system; /* store = system */
+};
+
+struct policy_row {
+	const char *agent, *trust; /* either may be "*" */
+	const char *level;
+	struct strings grants;
+	unsigned line;
+};
+
+/* [defaults] is already folded into each level, and every name that is used is defined. */
+struct policy {
+	struct arena arena;
+	const char *path; /* absolute, or "built-in" */
+	struct {
+		struct policy_row *items;
+		size_t count;
+	} rows;
+	struct {
+		struct policy_level *items;
+		size_t count;
+	} levels;
+	struct {
+		struct policy_grant *items;
+		size_t count;
+	} grants;
+	struct {
+		struct policy_secret *items;
+		size_t count;
+	} secrets;
+	const char *upstream; /* or NULL */
+};
+
+/* Reads `path`, or if that is NULL the first policy found in the usual places. */
+int policy_load(const char *path, struct policy *policy);
+void policy_free(struct policy *policy);
+
+/* Every file that policy_load(NULL) would look for, whether it is there or not. */
+void policy_places(struct arena *arena, struct strings *paths);
+
+/* The most specific row. There always is one. Letter case is ignored here and below. */
+const struct policy_row *policy_find_row(const struct policy *policy, const char *agent,
+					 const char *trust);
+
+/* -ENOENT comes with a message that gives the nearest spelling. */
+int policy_find_level(const struct policy *policy, const char *name,
+		      const struct policy_level **level);
+int policy_find_grant(const struct policy *policy, const char *name,
+		      const struct policy_grant **grant);
+
+/* Checks one entry of an `allow` list, and gives its usual spelling. */
+int policy_check_allow(struct arena *arena, const char *entry, const char **normal);

@@ -1,0 +1,27 @@
+/* What a caller asks for, and the decision that turns it into a plan. */
+#pragma once
+
+#include "policy/policy.h"
+
+/* As the caller wrote it: nothing is checked yet. NULL, or an empty list, means "not given". */
+struct request {
+	const char *agent, *trust, *session;
+	const char *workdir, *chdir, *archive;
+	const char *limits[LIMIT_COUNT], *requests, *bytes;
+	const char *level;
+	struct strings grants, allow, read_only, writable;
+	struct strings env; /* NAME=VALUE */
+	struct strings argv;
+};
+
+/*
+ * Fills a plan that is fresh from plan_init(). The plan keeps no pointer into the policy or the
+ * request. After a refusal, plan->origin and plan->argv hold what was known, for the log.
+ */
+int request_plan(const struct request *request, const struct policy *policy, struct plan *plan);
+
+/*
+ * Opens the directory that is to hold a file of Osabox's own, such as --result, and gives the
+ * file's name in it. No symlink that a sandbox of this plan could have planted is followed.
+ */
+int request_open_parent(struct plan *plan, const char *path, const char **name);

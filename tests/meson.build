@@ -1,0 +1,22 @@
+# Unit tests mirror the folders. Each adds {'name', 'sources', 'dependencies'} to `unit_tests`.
+cmocka = dependency('cmocka', required: false)
+if not cmocka.found()
+  subdir_done()
+endif
+
+unit_tests = []
+foreach folder : ['base', 'plan', 'plan/audit', 'policy', 'policy/request', 'cgroup', 'launcher', 'launcher/watch']
+  if import('fs').exists('unit' / folder / 'meson.build')
+    subdir('unit' / folder)
+  endif
+endforeach
+
+foreach unit : unit_tests
+  test(unit['name'],
+    executable('test_' + unit['name'], unit['sources'],
+      dependencies: [cmocka, unit['dependencies']],
+      build_by_default: false,
+    ),
+    env: {'OSABOX_FIXTURES': meson.current_source_dir() / 'fixtures'},
+  )
+endforeach
