@@ -1,0 +1,45 @@
+/* Options and subcommands as tables, from which the parsers and --help are both made. */
+#pragma once
+
+#include "base/arena.h"
+
+#define EXIT_USAGE 2 /* of osaboxctl; osabox has only EXIT_REFUSED */
+
+enum option_kind {
+	OPTION_SWITCH, /* sets a bool */
+	OPTION_TEXT,   /* sets a const char *, once */
+	OPTION_LIST,   /* adds to a struct strings */
+};
+
+struct option_row {
+	const char *name;  /* as typed: "--agent", "-c" */
+	const char *value; /* its placeholder in --help; NULL for a switch */
+	enum option_kind kind;
+	size_t offset; /* of the field that it sets */
+	const char *help;
+};
+
+struct option_table {
+	const char *command; /* "osabox run" */
+	const char *operands;
+	const struct option_row *items;
+	size_t count;
+};
+
+#define OPTION_TABLE(command, operands, rows)                                                      \
+	{                                                                                          \
+		command, operands, rows, COUNT_OF(rows)                                            \
+	}
+
+/*
+ * Reads argv[1...] into `fields`, up to the first operand or past "--", and returns the index
+ * of what follows. --help prints the table and exits. `arena` may be NULL without OPTION_LIST.
+ */
+int options_parse(const struct option_table *table, int argc, char **argv, struct arena *arena,
+		  void *fields);
+
+/* The same for a command without operands: one that is left over is an error. */
+int options_parse_all(const struct option_table *table, int argc, char **argv, struct arena *arena,
+		      void *fields);
+
+void options_print(const struct option_table *table);
