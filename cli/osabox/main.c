@@ -1,0 +1,48 @@
+/* osabox: the caller's program. */
+#include <stdio.h>
+
+#include "base/fd.h"
+#include "cli/osabox/commands.h"
+#include "config.h"
+#include "plan/result.h"
+
+static const struct {
+	const char *name;
+	int (*run)(int argc, char **argv, int closed);
+	const char *help;
+} commands[] = {
+	{ "run", run_command, "run a command in a sandbox" },
+	{ "explain", explain_command, "show the sandbox that `run` would build, and why" },
+};
+
+static int
+print_help(void)
+{
+	puts("usage: osabox COMMAND [options]\n\ncommands:");
+	FOR_EACH(command, commands)
+		printf("  %-10s%s\n", command->name, command->help);
+	puts("\n`osabox COMMAND --help` lists a command's options; osabox(1) has the rest.");
+	return EXIT_SUCCESS;
+}
+
+int
+main(int argc, char **argv)
+{
+	int closed = fd_reserve_standard();
+
+	if (closed < 0)
+		return EXIT_REFUSED;
+	if (argc < 2) {
+		say("no command given. Try `osabox run -- COMMAND`, or `osabox --help`.");
+		return EXIT_REFUSED;
+	}
+	FOR_EACH(command, commands)
+		if (same(command->name, argv[1]))
+			return command->run(argc - 1, argv + 1, closed);
+	if (same(argv[1], "--help") || same(argv[1], "-h"))
+		return print_help();
+	if (same(argv[1], "--version"))
+		return puts("osabox " OSABOX_VERSION) < 0;
+	say("unknown command \"%s\". See `osabox --help`.", argv[1]);
+	return EXIT_REFUSED;
+}

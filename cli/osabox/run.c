@@ -1,0 +1,91 @@
+/* osabox run and osabox explain: request, plan, engine, result. */
+#include <signal.h>
+#include <stdio.h>
+
+#include "cli/osabox/commands.h"
+#include "cli/osabox/explain.h"
+#include "cli/osabox/invocation.h"
+#include "cli/osabox/result_file.h"
+#include "plan/audit/audit.h"
+
+/* Everything that can refuse a run. A refusal too is logged and written to --result. */
+static int
+prepare(struct invocation *invocation, int argc, char **argv, struct plan *plan,
+	struct audit *audit, struct result_file *file)
+{
+	char refusal[ERROR_TEXT_MAX];
+	int status = invocation_parse(invocation, argc, argv);
+
+	if (status == 0)
+		status = audit_open(audit);
+	if (status == 0)
+		status = invocation_plan(invocation, plan);
+	if (!invocation->result)
+		return status;
+	if (status == 0)
+		return result_file_open(file, plan, invocation->result);
+	snprintf(refusal, sizeof(refusal), "%s", error_text());
+	result_file_open(file, plan, invocation->result);
+	return error_set(status, "%s", refusal);
+}
+
+int
+run_command(int argc, char **argv, int closed)
+{
+	struct invocation invocation = { 0 };
+	struct audit audit = { -1, -1 };
+	struct result_file file = RESULT_FILE_NONE;
+	struct result result = { 0 };
+	struct plan plan;
+
+	plan_init(&plan);
+	if (prepare(&invocation, argc, argv, &plan, &audit, &file) < 0)
+		result_fail(&result);
+	else
+		launcher_run(&plan, invocation.via, closed, &result);
+
+	/* A reader that has left must not keep the run out of the log. */
+	signal(SIGPIPE, SIG_IGN);
+	if (result.message[0])
+		say("%s", result.message);
+	if (audit.file >= 0 && audit_run(&audit, &plan, &result) < 0)
+		say("%s", error_text());
+	if (result_file_write(&file, &plan, &result) < 0) {
+		say("%s", error_text());
+		result.exit_code = EXIT_REFUSED;
+	}
+	audit_close(&audit);
+	plan_free(&plan);
+	invocation_free(&invocation);
+	return result.exit_code;
+}
+
+static int
+explain(struct invocation *invocation, int argc, char **argv, struct plan *plan)
+{
+	struct launcher_offer offer;
+
+	TRY(invocation_parse(invocation, argc, argv));
+	TRY(invocation_plan(invocation, plan));
+	TRY(launcher_probe(plan, invocation->via, &offer));
+	TRY(explain_print(plan, &offer, invocation->json));
+	if (fflush(stdout) != 0)
+		return error_set(-errno, "cannot write to standard output: %m.");
+	return 0;
+}
+
+int
+explain_command(int argc, char **argv, UNUSED int closed)
+{
+	struct invocation invocation = { 0 };
+	struct plan plan;
+	int status;
+
+	plan_init(&plan);
+	status = explain(&invocation, argc, argv, &plan);
+	if (status < 0)
+		say("%s", error_text());
+	plan_free(&plan);
+	invocation_free(&invocation);
+	return status < 0 ? EXIT_REFUSED : EXIT_SUCCESS;
+}

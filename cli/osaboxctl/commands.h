@@ -1,0 +1,13 @@
+/* The subcommands. argv[0] is the subcommand's name; each returns the exit status. */
+#pragma once
+
+#include "cli/options.h"
+
+struct global_options {
+	const char *policy; /* or NULL */
+};
+
+int doctor_command(const struct global_options *global, int argc, char **argv);
+int log_command(const struct global_options *global, int argc, char **argv);
+int policy_command(const struct global_options *global, int argc, char **argv);
+int selftest_command(const struct global_options *global, int argc, char **argv);

@@ -1,0 +1,86 @@
+/* osaboxctl: the admin's program. */
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "cli/osaboxctl/commands.h"
+#include "config.h"
+
+struct main_options {
+	struct global_options global;
+	bool version;
+};
+
+static const struct option_row rows[] = {
+	{ "--policy", "FILE", OPTION_TEXT, offsetof(struct main_options, global.policy),
+	  "the trust map to use" },
+	{ "--version", NULL, OPTION_SWITCH, offsetof(struct main_options, version),
+	  "print the version" },
+};
+static const struct option_table table = OPTION_TABLE("osaboxctl", "COMMAND [ARG...]", rows);
+
+static const struct {
+	const char *name;
+	int (*run)(const struct global_options *global, int argc, char **argv);
+	const char *help;
+} commands[] = {
+#ifdef HAVE_DOCTOR
+	{ "doctor", doctor_command, "what this host offers, and how to get what it lacks" },
+#endif
+#ifdef HAVE_POLICY
+	{ "policy", policy_command, "check the trust map, or show it as a table" },
+#endif
+#ifdef HAVE_SELFTEST
+	{ "selftest", selftest_command, "try to escape from every level" },
+#endif
+#ifdef HAVE_LOG
+	{ "log", log_command, "print the audit log" },
+#endif
+};
+
+static int
+print_help(void)
+{
+	options_print(&table);
+	puts("\ncommands:");
+	FOR_EACH(command, commands)
+		printf("  %-24s%s\n", command->name, command->help);
+	return EXIT_SUCCESS;
+}
+
+static int
+dispatch(int argc, char **argv)
+{
+	struct main_options options = { 0 };
+	int next;
+
+	if (argc == 2 && (same(argv[1], "--help") || same(argv[1], "-h")))
+		return print_help();
+	next = options_parse(&table, argc, argv, NULL, &options);
+	if (next < 0) {
+		say("%s", error_text());
+		return EXIT_USAGE;
+	}
+	if (options.version)
+		return puts("osaboxctl " OSABOX_VERSION) < 0;
+	FOR_EACH(command, commands)
+		if (next < argc && same(command->name, argv[next]))
+			return command->run(&options.global, argc - next, argv + next);
+	if (next < argc)
+		say("unknown command \"%s\". See `osaboxctl --help`.", argv[next]);
+	else
+		say("no command given. See `osaboxctl --help`.");
+	return EXIT_USAGE;
+}
+
+int
+main(int argc, char **argv)
+{
+	int status = fd_reserve_standard() < 0 ? EXIT_FAILURE : dispatch(argc, argv);
+
+	if (fflush(stdout) != 0 || ferror(stdout)) {
+		say("cannot write to standard output.");
+		return EXIT_FAILURE;
+	}
+	return status;
+}
