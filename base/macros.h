@@ -18,7 +18,7 @@
 
 /* Points `item` at each element of a list: any struct with `items` and `count`. */
 #define FOR_EACH_IN(item, list)                                                                    \
-	for (__typeof__ (&(list).items[0])(item) = (list).items;                                   \
+	for (__typeof__(*(list).items) *item = (list).items;                                       \
 	     (item) && (item) < (list).items + (list).count; (item)++)
 
 static inline void

@@ -60,7 +60,6 @@ static const struct plan_mount fixed[] = {
 
 	/* Read-only as a whole: a root caller owns its host-wide files, and could chmod them. */
 	{ PLAN_PROC, PLAN_NO_EXEC, .target = "/proc" },
-	LINK("/var/tmp", "../tmp"),
 };
 
 /* Host-wide, and of no use to a command. Only root could read the second lot anyway. */
