@@ -1,1 +1,4 @@
-cgroup = declare_dependency(dependencies: base)
+cgroup = declare_dependency(
+  link_with: static_library('cgroup', 'cgroup.c', dependencies: base),
+  dependencies: base,
+)
