@@ -3,6 +3,16 @@
 
 #include "plan/plan.h"
 
+#define POLICY_VERSION 1
+#define POLICY_SIZE_MAX (1 << 20)
+/* Each level gets a copy of the lists that it adds to, so both counts are bounded. */
+#define POLICY_LEVELS_MAX 256
+#define POLICY_ADDED_MAX 512
+
+/* A grant's budget, unless it sets one. */
+#define POLICY_REQUESTS 60
+#define POLICY_BYTES (20 << 20)
+
 /* Names are in lower case. Paths are absolute, with "~" expanded, and not yet resolved. */
 
 struct policy_level {
@@ -22,8 +32,8 @@ struct policy_grant {
 	const char *name;
 	struct strings archive, read, write;
 	struct strings allow, tunnel, methods, resolve, secrets, capabilities;
-	const char *ca_file; /* or NULL */
-	uint64_t requests, bytes;
+	const char *ca_file;      /* or NULL */
+	uint64_t requests, bytes; /* or LIMIT_NONE */
 	bool approve;
 };
 
@@ -63,8 +73,12 @@ struct policy {
 	const char *upstream; /* or NULL */
 };
 
-/* Reads `path`, or if that is NULL the first policy found in the usual places. */
+/*
+ * Reads `path`, or if that is NULL the first policy found in the usual places. A fault in the
+ * text gives "FILE:LINE: cause and remedy". Not for two threads at once: inih's options are global.
+ */
 int policy_load(const char *path, struct policy *policy);
+int policy_parse(const char *text, size_t length, const char *path, struct policy *policy);
 void policy_free(struct policy *policy);
 
 /* Every file that policy_load(NULL) would look for, whether it is there or not. */
@@ -82,3 +96,6 @@ int policy_find_grant(const struct policy *policy, const char *name,
 
 /* Checks one entry of an `allow` list, and gives its usual spelling. */
 int policy_check_allow(struct arena *arena, const char *entry, const char **normal);
+
+/* Reads a limit as a policy would: "none" gives LIMIT_NONE, and a senselessly small one -ERANGE. */
+int policy_parse_limit(enum limit limit, const char *text, uint64_t *value);

@@ -1,0 +1,243 @@
+/* osaboxctl policy check | show */
+#include "policy/policy.h"
+
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/osaboxctl/commands.h"
+
+#define COLUMNS_MAX (3 + LIMIT_COUNT)
+
+/* Cells in reading order. The first row is the heading. */
+struct table {
+	struct arena *arena;
+	size_t columns;
+	struct strings cells;
+};
+
+static void
+add_cell(struct table *table, const char *text)
+{
+	AUTO_FREE char *escaped = text_escape(text);
+
+	strings_add(table->arena, &table->cells, *escaped ? escaped : "-");
+}
+
+static void
+add_heading(struct table *table, const char *text)
+{
+	add_cell(table, text);
+	table->columns++;
+}
+
+static void
+print_table(const struct table *table)
+{
+	int widths[COLUMNS_MAX] = { 0 };
+	char *const *cells = table->cells.items;
+
+	if (table->cells.count == table->columns)
+		return;
+	for (size_t i = 0; i < table->cells.count; i++)
+		widths[i % table->columns] = MAX(widths[i % table->columns], (int)strlen(cells[i]));
+	putchar('\n');
+	for (size_t i = 0; i < table->cells.count; i++) {
+		if ((i + 1) % table->columns == 0)
+			puts(cells[i]);
+		else
+			printf("%-*s  ", widths[i % table->columns], cells[i]);
+	}
+}
+
+static int
+show_rows(struct arena *arena, const struct policy *policy)
+{
+	static const char *const headings[] = { "agent/trust", "level", "rung", "grants" };
+	struct table table = { .arena = arena };
+
+	FOR_EACH(heading, headings)
+		add_heading(&table, *heading);
+	FOR_EACH_IN(row, policy->rows) {
+		const struct policy_level *level;
+
+		TRY(policy_find_level(policy, row->level, &level));
+		add_cell(&table, arena_printf(arena, "%s/%s", row->agent, row->trust));
+		add_cell(&table, level->name);
+		add_cell(&table, units_count(level->rung).text);
+		add_cell(&table, strings_join(arena, &row->grants, ", "));
+	}
+	print_table(&table);
+	return 0;
+}
+
+static void
+show_levels(struct arena *arena, const struct policy *policy)
+{
+	struct table table = { .arena = arena };
+
+	add_heading(&table, "level");
+	add_heading(&table, "rung");
+	add_heading(&table, "engine");
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		add_heading(&table, limit_kinds[limit].key);
+	FOR_EACH_IN(level, policy->levels) {
+		add_cell(&table, level->name);
+		add_cell(&table, units_count(level->rung).text);
+		add_cell(&table, plan_engine_names[level->engine]);
+		for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+			bool applies = level->rung > 0 || limit == LIMIT_TIMEOUT;
+
+			add_cell(&table,
+				 applies ? limit_text(limit, level->limits[limit]).text : "");
+		}
+	}
+	print_table(&table);
+}
+
+/* The third table has a row for each key that is set. */
+static void
+add_text(struct table *table, const char *section, const char *key, const char *value)
+{
+	if (!value || !*value)
+		return;
+	add_cell(table, section);
+	add_cell(table, key);
+	add_cell(table, value);
+}
+
+static void
+add_list(struct table *table, const char *section, const char *key, const struct strings *list)
+{
+	add_text(table, section, key, strings_join(table->arena, list, ", "));
+}
+
+static void
+add_level(struct table *table, const struct policy_level *level)
+{
+	const char *section = arena_printf(table->arena, "level %s", level->name);
+
+	add_text(table, section, "image", level->image);
+	add_list(table, section, "workdirs", &level->workdirs);
+	add_list(table, section, "keep_env", &level->keep_env);
+	add_list(table, section, "env", &level->env);
+	add_list(table, section, "protect", &level->protect);
+	add_text(table, section, "seccomp", level->seccomp);
+	add_text(table, section, "require_cgroup", level->require_cgroup ? "yes" : NULL);
+}
+
+static void
+add_grant(struct table *table, const struct policy_grant *grant)
+{
+	const char *section = arena_printf(table->arena, "grant %s", grant->name);
+
+	add_list(table, section, "archive", &grant->archive);
+	add_list(table, section, "read", &grant->read);
+	add_list(table, section, "write", &grant->write);
+	add_list(table, section, "allow", &grant->allow);
+	add_list(table, section, "tunnel", &grant->tunnel);
+	add_list(table, section, "methods", &grant->methods);
+	if (grant->allow.count + grant->tunnel.count > 0) {
+		add_text(table, section, "requests",
+			 grant->requests == LIMIT_NONE ? "none"
+						       : units_count(grant->requests).text);
+		add_text(table, section, "bytes",
+			 grant->bytes == LIMIT_NONE ? "none" : units_size(grant->bytes).text);
+	}
+	add_list(table, section, "resolve", &grant->resolve);
+	add_text(table, section, "ca_file", grant->ca_file);
+	add_list(table, section, "secrets", &grant->secrets);
+	add_list(table, section, "capabilities", &grant->capabilities);
+	add_text(table, section, "approve", grant->approve ? "yes" : NULL);
+}
+
+static void
+add_secret(struct table *table, const struct policy_secret *secret)
+{
+	const char *section = arena_printf(table->arena, "secret %s", secret->name);
+
+	add_text(table, section, "env", secret->env);
+	add_list(table, section, "hosts", &secret->hosts);
+	add_text(table, section, "header", secret->header);
+	add_text(table, section, "store", secret->system ? "system" : "user");
+	add_list(table, section, "users", &secret->users);
+}
+
+static void
+show_keys(struct arena *arena, const struct policy *policy)
+{
+	struct table table = { .arena = arena };
+
+	add_heading(&table, "section");
+	add_heading(&table, "key");
+	add_heading(&table, "value");
+	FOR_EACH_IN(level, policy->levels)
+		add_level(&table, level);
+	FOR_EACH_IN(grant, policy->grants)
+		add_grant(&table, grant);
+	FOR_EACH_IN(secret, policy->secrets)
+		add_secret(&table, secret);
+	add_text(&table, "proxy", "upstream", policy->upstream);
+	print_table(&table);
+}
+
+static int
+show(const struct policy *policy)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	AUTO_FREE char *path = text_escape(policy->path);
+
+	printf("policy: %s\n", path);
+	TRY(show_rows(&arena, policy));
+	show_levels(&arena, policy);
+	show_keys(&arena, policy);
+	return 0;
+}
+
+static int
+check(const struct policy *policy)
+{
+	AUTO_FREE char *path = text_escape(policy->path);
+
+	printf("%s: ok (rows: %zu, levels: %zu, grants: %zu, secrets: %zu)\n", path,
+	       policy->rows.count, policy->levels.count, policy->grants.count,
+	       policy->secrets.count);
+	return 0;
+}
+
+static int
+read_arguments(int argc, char **argv, struct global_options *options)
+{
+	static const struct option_row rows[] = {
+		{ "--policy", "FILE", OPTION_TEXT, offsetof(struct global_options, policy),
+		  "the trust map to read" },
+	};
+	static const struct option_table table =
+		OPTION_TABLE("osaboxctl policy", "check | show", rows);
+	int verb = options_parse(&table, argc, argv, NULL, options);
+
+	TRY(verb);
+	if (verb == argc || (!same(argv[verb], "check") && !same(argv[verb], "show")))
+		return error_set(-EINVAL,
+				 "write `osaboxctl policy check` or `osaboxctl policy show`.");
+	TRY(options_parse_all(&table, argc - verb, argv + verb, NULL, options));
+	return verb;
+}
+
+int
+policy_command(const struct global_options *global, int argc, char **argv)
+{
+	struct global_options options = *global;
+	struct policy policy = { 0 };
+	int verb = read_arguments(argc, argv, &options), code = verb;
+
+	if (code >= 0)
+		code = policy_load(options.policy, &policy);
+	if (code >= 0)
+		code = same(argv[verb], "show") ? show(&policy) : check(&policy);
+	policy_free(&policy);
+	if (code >= 0)
+		return EXIT_SUCCESS;
+	say("%s", error_text());
+	return verb < 0 ? EXIT_USAGE : EXIT_FAILURE;
+}

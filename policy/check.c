@@ -1,0 +1,292 @@
+/* Turns a draft into a policy, and refuses what only the whole file shows to be wrong. */
+#include "base/error.h"
+#include "policy/draft.h"
+#include "policy/spelling.h"
+
+#define ENGINE_BIT(engine) (1U << (engine))
+
+static const struct {
+	enum plan_engine usual;
+	unsigned others;
+} rung_engines[KEYS_RUNG_MAX + 1] = {
+	{ PLAN_ENGINE_NONE, 0 },
+	{ PLAN_ENGINE_NATIVE, 0 },
+	{ PLAN_ENGINE_NATIVE, ENGINE_BIT(PLAN_ENGINE_PODMAN) },
+	{ PLAN_ENGINE_GVISOR, 0 },
+};
+
+/* Where the key stands, or 0 if it is not set. */
+static unsigned
+key_line(const struct draft_section *section, const char *name)
+{
+	return section
+		->key_lines[keys_find(section->type, name) - section_kinds[section->type].items];
+}
+
+/* Notes the line that the error is about. */
+static int
+at_line(struct draft *draft, unsigned line, int code)
+{
+	draft->line = line;
+	return code;
+}
+
+static int
+check_presence(struct draft *draft, struct draft_section *section)
+{
+	const struct section_kind *kind = &section_kinds[section->type];
+
+	FOR_EACH_IN(key, *kind) {
+		const struct strings *list = keys_field(key, &section->fields);
+		unsigned line = section->key_lines[key - kind->items];
+
+		if (!line && key->flags & KEY_REQUIRED && kind->named)
+			return at_line(draft, section->line,
+				       error_set(-EINVAL, "[%s %s] has no \"%s\". Add that key.",
+						 kind->word, section->name, key->name));
+		if (line && key->flags & KEY_NOT_EMPTY && list->count == 0)
+			return at_line(draft, line,
+				       error_set(-EINVAL,
+						 "%s is empty, which could mean none or "
+						 "any. Give it an entry.",
+						 key->name));
+	}
+	return 0;
+}
+
+static void
+add_defaults(struct draft *draft, struct draft_section *level, const struct key *key,
+	     const struct strings *defaults)
+{
+	struct strings *own = keys_field(key, &level->fields), both = { 0 };
+
+	FOR_EACH_IN(entry, *defaults)
+		if (key->flags & KEY_PAIRS ? !draft_has_pair(draft, level, *entry)
+					   : !strings_contain(own, *entry))
+			*ARENA_APPEND(&draft->policy->arena, both) = *entry;
+	FOR_EACH_IN(entry, *own)
+		*ARENA_APPEND(&draft->policy->arena, both) = *entry;
+	*own = both;
+}
+
+static void
+inherit(struct draft *draft, struct draft_section *level, struct draft_section *defaults)
+{
+	const struct section_kind *kind = &section_kinds[SECTION_LEVEL];
+
+	FOR_EACH_IN(key, *kind) {
+		unsigned *line = &level->key_lines[key - kind->items];
+		const void *field = keys_field(key, &defaults->fields);
+
+		if (!*line) {
+			memcpy(keys_field(key, &level->fields), field, key->size);
+			*line = defaults->key_lines[key - kind->items];
+		} else if (key->flags & KEY_ADDS) {
+			add_defaults(draft, level, key, field);
+		}
+	}
+}
+
+static int
+check_engine(struct draft *draft, const struct draft_section *section, struct policy_level *level)
+{
+	enum plan_engine usual = rung_engines[level->rung].usual;
+
+	if (!key_line(section, "engine"))
+		level->engine = usual;
+	if (level->engine != usual &&
+	    !(rung_engines[level->rung].others & ENGINE_BIT(level->engine)))
+		return at_line(draft, key_line(section, "engine"),
+			       error_set(-EINVAL,
+					 "the engine %s does not fit [level %s], which is rung %u. "
+					 "Give that level engine = %s, or another rung.",
+					 plan_engine_names[level->engine], level->name, level->rung,
+					 plan_engine_names[usual]));
+	if (level->image && level->rung < 2)
+		return at_line(draft, key_line(section, "image"),
+			       error_set(-EINVAL,
+					 "an image needs rung 2 or 3, and [level %s] is rung %u. "
+					 "Set image only in such levels.",
+					 level->name, level->rung));
+	return 0;
+}
+
+static int
+finish_level(struct draft *draft, const struct draft_section *section)
+{
+	struct policy *policy = draft->policy;
+	struct policy_level level = section->fields.level;
+
+	level.name = section->name;
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		if (!key_line(section, limit_kinds[limit].key))
+			level.limits[limit] = limit_kinds[limit].fallback;
+	TRY(check_engine(draft, section, &level));
+	if (policy->levels.count == POLICY_LEVELS_MAX)
+		return at_line(draft, section->line,
+			       error_set(-E2BIG,
+					 "a policy has at most %d levels. Let rows share them.",
+					 POLICY_LEVELS_MAX));
+	*ARENA_APPEND(&policy->arena, policy->levels) = level;
+	return 0;
+}
+
+/* What the grant asks for that needs the proxy to see inside a connection, or NULL. */
+static const char *
+needs_inspection(const struct policy_grant *grant)
+{
+	FOR_EACH_IN(entry, grant->allow)
+		if (strchr(*entry, '/'))
+			return "paths in allow";
+	if (grant->secrets.count > 0)
+		return "secrets";
+	return grant->approve ? "approve" : NULL;
+}
+
+static int
+finish_grant(struct draft *draft, const struct draft_section *section)
+{
+	struct policy_grant grant = section->fields.grant;
+
+	grant.name = section->name;
+	if (!key_line(section, "requests"))
+		grant.requests = POLICY_REQUESTS;
+	if (!key_line(section, "bytes"))
+		grant.bytes = POLICY_BYTES;
+	if (grant.tunnel.count > 0 && needs_inspection(&grant))
+		return at_line(
+			draft, key_line(section, "tunnel"),
+			error_set(
+				-EINVAL,
+				"tunnel cannot be combined with %s, because the proxy does not see "
+				"inside a tunnel. Give it a grant of its own.",
+				needs_inspection(&grant)));
+	*ARENA_APPEND(&draft->policy->arena, draft->policy->grants) = grant;
+	return 0;
+}
+
+static int
+finish_secret(struct draft *draft, const struct draft_section *section)
+{
+	struct policy_secret secret = section->fields.secret;
+
+	secret.name = section->name;
+	if (!secret.header)
+		secret.header = "Authorization";
+	if (secret.users.count > 0 && !secret.system)
+		return at_line(draft, key_line(section, "users"),
+			       error_set(-EINVAL, "users guards only the system's vault. Add store "
+						  "= system, or remove users."));
+	*ARENA_APPEND(&draft->policy->arena, draft->policy->secrets) = secret;
+	return 0;
+}
+
+static int
+finish_section(struct draft *draft, struct draft_section *section)
+{
+	TRY(check_presence(draft, section));
+	switch (section->type) {
+	case SECTION_LEVEL:
+		return finish_level(draft, section);
+	case SECTION_GRANT:
+		return finish_grant(draft, section);
+	case SECTION_SECRET:
+		return finish_secret(draft, section);
+	case SECTION_PROXY:
+		draft->policy->upstream = section->fields.upstream;
+		return 0;
+	default:
+		return 0;
+	}
+}
+
+static int
+check_use(struct draft *draft, const struct draft_use *use)
+{
+	struct arena *arena = &draft->policy->arena;
+	const char *word = section_kinds[use->type].word;
+	struct strings known = { 0 };
+
+	if (draft_line_of(draft, use->type, use->name))
+		return 0;
+	draft->line = use->line;
+	if (use->type != SECTION_SECRET && (draft_line_of(draft, SECTION_LEVEL, use->name) ||
+					    draft_line_of(draft, SECTION_GRANT, use->name)))
+		return error_set(-EINVAL,
+				 "\"%s\" is not a %s. Write one level first, and then the grants.",
+				 use->name, word);
+	FOR_EACH_IN(section, draft->sections)
+		if (section->type == use->type)
+			strings_add(arena, &known, section->name);
+	return error_set(-EINVAL, "unknown %s \"%s\": there is no [%s %s]. %s", word, use->name,
+			 word, use->name, spelling_advice(arena, use->name, &known));
+}
+
+/* Each pair that passes has a row of its own, so there are never more steps than rows. */
+static int
+check_overlaps(struct draft *draft)
+{
+	struct arena *arena = &draft->policy->arena;
+	struct {
+		struct policy_row *items;
+		size_t count;
+	} any_agent = { 0 };
+
+	FOR_EACH_IN(row, draft->policy->rows)
+		if (same(row->agent, "*") && !same(row->trust, "*"))
+			*ARENA_APPEND(arena, any_agent) = *row;
+	FOR_EACH_IN(row, draft->policy->rows) {
+		if (same(row->agent, "*") || !same(row->trust, "*"))
+			continue;
+		FOR_EACH_IN(other, any_agent) {
+			const char *both = arena_printf(arena, "%s/%s", row->agent, other->trust);
+
+			if (!draft_line_of(draft, SECTION_TRUST, both))
+				return at_line(draft, MAX(row->line, other->line),
+					       error_set(-EINVAL,
+							 "the rows %s/* (line %u) and */%s (line "
+							 "%u) both match %s. "
+							 "Add a row for %s to settle it.",
+							 row->agent, row->line, other->trust,
+							 other->line, both, both));
+		}
+	}
+	return 0;
+}
+
+static int
+check_rows(struct draft *draft)
+{
+	FOR_EACH_IN(row, draft->policy->rows)
+		if (!row->level)
+			return at_line(draft, row->line,
+				       error_set(-EINVAL,
+						 "this row names no level. Write %s/%s = LEVEL.",
+						 row->agent, row->trust));
+	if (!draft_line_of(draft, SECTION_TRUST, "*/*"))
+		return at_line(
+			draft, MAX(draft_line_of(draft, SECTION_TRUST, ""), 1),
+			error_set(
+				-EINVAL,
+				"there is no */* row, which decides for everyone whom no other row "
+				"names. Add */* = LEVEL under [trust]."));
+	return check_overlaps(draft);
+}
+
+int
+draft_finish(struct draft *draft)
+{
+	struct draft_section *defaults = NULL;
+
+	FOR_EACH_IN(section, draft->sections)
+		if (section->type == SECTION_DEFAULTS)
+			defaults = section;
+	FOR_EACH_IN(section, draft->sections) {
+		if (defaults && section->type == SECTION_LEVEL)
+			inherit(draft, section, defaults);
+		TRY(finish_section(draft, section));
+	}
+	FOR_EACH_IN(use, draft->uses)
+		TRY(check_use(draft, use));
+	return check_rows(draft);
+}

@@ -1,0 +1,29 @@
+/*
+ * The kinds of text that keys take. Each function checks entry->text and leaves its usual
+ * spelling there, or records what is wrong with it.
+ */
+#pragma once
+
+#include "policy/syntax.h"
+
+typedef int value_check(struct arena *arena, struct syntax_entry *entry);
+
+value_check value_name;           /* of an agent, a level, a grant... */
+value_check value_path;           /* absolute, or below ~ */
+value_check value_protected_path; /* relative to the work directory */
+value_check value_variable;       /* NAME */
+value_check value_pattern;        /* NAME, with wildcards */
+value_check value_assignment;     /* NAME=VALUE */
+value_check value_method;
+value_check value_header;
+value_check value_user;
+value_check value_word; /* anything without blanks */
+
+/* In host.c */
+value_check value_allow;    /* [*.]host[:port][/path] */
+value_check value_host;     /* [*.]host[:port] */
+value_check value_resolve;  /* host=ADDRESS:PORT */
+value_check value_upstream; /* [http://]host:port */
+
+/* 'cannot use "TEXT": WHY' */
+int value_refuse(const char *text, const char *why);
