@@ -6,6 +6,14 @@
 
 #include "plan/json.h"
 
+#define AUDIT_VERSION 1
+#define AUDIT_NAME "audit.jsonl"
+#define AUDIT_FILES 5             /* the log, and AUDIT_NAME.1 (the newest) and up */
+#define AUDIT_FILE_SIZE (8 << 20) /* a file of this size is full */
+#define AUDIT_LINE_MAX (256 << 10)
+#define AUDIT_ARGV_BYTES 8192 /* of a command, counting one for each argument's end */
+
+/* `file` may be -1, and must be in a forked process: a shared descriptor shares its lock. */
 struct audit {
 	int directory, file;
 };
@@ -13,10 +21,13 @@ struct audit {
 /* Opens the user's log. Call it before the run: one that cannot be logged does not start. */
 int audit_open(struct audit *audit);
 
-/* Appends `fields`, an object, as one line; rotates the log first if it is full. */
+/* Appends `fields`, an object that stays the caller's, as one line; rotates a full log first. */
 int audit_append(struct audit *audit, const char *event, json_t *fields);
 
 /* Appends the line of a run that ended or was refused. */
 int audit_run(struct audit *audit, const struct plan *plan, const struct result *result);
 
 void audit_close(struct audit *audit);
+
+/* Opens the files of the log in `directory` for reading, oldest first, and returns how many. */
+int audit_open_history(int directory, int files[AUDIT_FILES]);

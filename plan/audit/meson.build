@@ -1,1 +1,1 @@
-audit_sources = files()
+audit_sources = files('audit.c', 'run.c')

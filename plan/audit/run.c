@@ -1,0 +1,62 @@
+/* The line that a run leaves in the audit log. */
+#include <limits.h>
+#include <unistd.h>
+
+#include "plan/audit/audit.h"
+
+/* A refused request may hold text of any length, and must still be logged. */
+static json_t *
+bounded_text(const char *text, size_t limit)
+{
+	AUTO_FREE char *start = text ? must(strndup(text, limit)) : NULL;
+
+	return json_from_text(start);
+}
+
+static json_t *
+bounded_argv(const struct strings *argv, bool *truncated)
+{
+	json_t *array = must(json_array());
+	size_t room = AUDIT_ARGV_BYTES;
+
+	FOR_EACH_IN(argument, *argv) {
+		size_t size = strnlen(*argument, room) + 1;
+
+		if (room > 0)
+			json_array_append_new(array, bounded_text(*argument, room - 1));
+		if (size > room) {
+			*truncated = true;
+			break;
+		}
+		room -= size;
+	}
+	return array;
+}
+
+int
+audit_run(struct audit *audit, const struct plan *plan, const struct result *result)
+{
+	const struct plan_origin *origin = &plan->origin;
+	bool truncated = false;
+	json_t *argv = bounded_argv(&plan->argv, &truncated);
+	const struct {
+		const char *name;
+		json_t *value;
+	} fields[] = {
+		{ "agent", bounded_text(origin->agent, NAME_MAX) },
+		{ "trust", bounded_text(origin->trust, NAME_MAX) },
+		{ "session", bounded_text(origin->session, NAME_MAX) },
+		{ "uid", json_integer(geteuid()) },
+		{ "argv", argv },
+		{ "argv_truncated", json_boolean(truncated) },
+		{ "workdir", bounded_text(plan->workdir, PATH_MAX) },
+		{ "grants", json_from_strings(&origin->grants) },
+	};
+	AUTO_JSON json_t *object = must(json_object());
+	AUTO_JSON json_t *ending = json_from_result(plan, result);
+
+	FOR_EACH(field, fields)
+		json_object_set_new_nocheck(object, field->name, must(field->value));
+	json_object_update_missing(object, ending);
+	return audit_append(audit, "run", object);
+}
