@@ -1,1 +1,1 @@
-watch_sources = files()
+watch_sources = files('census.c', 'growth.c', 'inodes.c', 'processes.c', 'tree.c', 'watch.c')

@@ -1,0 +1,129 @@
+/*
+ * Resident sizes are quick to read, but count a shared page once for each process that maps it.
+ * So they are only an upper bound, which says when the slow, true measure is worth taking.
+ */
+#include "launcher/watch/census.h"
+
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "launcher/watch/processes.h"
+
+#define INTERVAL_MS 10
+#define INTERVAL_MAX_MS 100
+#define MEASURE_REST 50 /* times as long as the last measure took */
+#define MEASURE_REST_MAX_MS 1000
+#define TMPFS_INODE_BYTES 1024 /* the kernel's own estimate */
+#define SEGMENT_RSS_COLUMN 14  /* from 0; swap follows it */
+
+struct count {
+	uint64_t processes, tasks, bytes;
+	bool overlaps; /* `bytes` may hold a page more than once */
+};
+
+static uint64_t
+tmpfs_bytes(int fd)
+{
+	struct statfs usage;
+
+	if (fd < 0 || fstatfs(fd, &usage) < 0)
+		return 0;
+	return (usage.f_blocks - usage.f_bfree) * (uint64_t)usage.f_bsize +
+	       (usage.f_files - usage.f_ffree) * TMPFS_INODE_BYTES;
+}
+
+static uint64_t
+segment_bytes(int fd)
+{
+	AUTO_BUFFER struct buffer table = { .limit = 8 << 20 };
+	uint64_t bytes = 0;
+
+	if (fd < 0 || lseek(fd, 0, SEEK_SET) < 0)
+		return 0;
+	buffer_read_all(&table, fd);
+	for (char *at = strchr(buffer_bytes(&table), '\n'); at && at[1]; at = strchr(at, '\n')) {
+		at++;
+		for (int column = 0; column <= SEGMENT_RSS_COLUMN + 1; column++) {
+			uint64_t value = strtoull(at, &at, 10);
+
+			if (column >= SEGMENT_RSS_COLUMN)
+				bytes += value;
+		}
+	}
+	return bytes;
+}
+
+static struct count
+count_all(const struct watch_view *view, bool divide_shared)
+{
+	AUTO_LISTING DIR *proc = view->proc < 0 ? NULL : listing_open(view->proc, ".");
+	struct count count = { 0 };
+	struct process process;
+
+	while (proc && process_next(proc, &process)) {
+		count.processes++;
+		count.tasks += process.threads;
+		count.overlaps |= count.processes > 1 || process.shared > 0;
+		if (divide_shared)
+			count.bytes += process_share(view->proc, &process);
+		else
+			count.bytes += process.anonymous + process.shared + process.swapped +
+				       process.page_tables;
+		fd_close(&process.directory);
+	}
+	count.bytes += tmpfs_bytes(view->tmp) + tmpfs_bytes(view->shm);
+	count.bytes += segment_bytes(view->segments);
+	return count;
+}
+
+static bool
+worth_measuring(const struct census *census, uint64_t bound, uint64_t limit)
+{
+	uint64_t rise = bound - MIN(bound, census->bound);
+	uint64_t rest = MIN(census->cost_ms * MEASURE_REST, MEASURE_REST_MAX_MS);
+	bool rested = clock_now_ms() >= census->measured_at + rest;
+
+	if (bound <= limit) /* only the peak is at stake */
+		return rested && rise > census->bound / 8;
+	/* Copying a page on write does not raise the bound, so time alone is reason enough. */
+	return rested || census->bytes + rise > limit;
+}
+
+static uint64_t
+measure(struct census *census, const struct watch_view *view, uint64_t bound, uint64_t limit)
+{
+	uint64_t began = clock_now_ms(), bytes = count_all(view, true).bytes;
+
+	/* The share of a process that ends meanwhile passes to the others, and is counted again. */
+	if (bytes > limit) {
+		uint64_t again = count_all(view, true).bytes;
+
+		bytes = MIN(bytes, again);
+	}
+	*census = (struct census){ .bound = bound, .bytes = bytes, .measured_at = clock_now_ms() };
+	census->cost_ms = census->measured_at - began;
+	return bytes;
+}
+
+uint64_t
+census_take(struct census *census, const struct watch_view *view,
+	    const uint64_t limits[LIMIT_COUNT], struct watch_report *report)
+{
+	struct count count = count_all(view, false);
+	uint64_t limit = limits[LIMIT_MEMORY], bytes = count.overlaps ? 0 : count.bytes;
+
+	if (count.overlaps ? worth_measuring(census, count.bytes, limit) : bytes > limit)
+		bytes = measure(census, view, count.bytes, limit);
+	report->peak_memory = MAX(report->peak_memory, bytes);
+	if (bytes > limit)
+		report->exceeded |= LIMIT_BIT(LIMIT_MEMORY);
+
+	/* A listing is no snapshot: it can hold both a task and the one that took its place. */
+	if (count.tasks >= limits[LIMIT_TASKS])
+		report->reached |= LIMIT_BIT(LIMIT_TASKS);
+	if (count.tasks > limits[LIMIT_TASKS] && count_all(view, false).tasks > limits[LIMIT_TASKS])
+		report->exceeded |= LIMIT_BIT(LIMIT_TASKS);
+	return clock_now_ms() + MIN(MAX(INTERVAL_MS, count.processes), INTERVAL_MAX_MS);
+}

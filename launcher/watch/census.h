@@ -1,0 +1,13 @@
+/* Memory and tasks where no cgroup counts them. Start from zeroes. */
+#pragma once
+
+#include "launcher/watch/watch.h"
+
+struct census {
+	uint64_t bound, bytes; /* the quick upper bound and the true figure, when last measured */
+	uint64_t measured_at, cost_ms;
+};
+
+/* Takes one sample, adds what it shows to the report, and returns when the next is due. */
+uint64_t census_take(struct census *census, const struct watch_view *view,
+		     const uint64_t limits[LIMIT_COUNT], struct watch_report *report);

@@ -1,0 +1,289 @@
+/*
+ * The file system's free space is cheap to read, but others move it too. So it only says when to
+ * walk, and the walk is the judge: growth is what the directory holds, less what each inode that
+ * is older than the run held when it was first met.
+ *
+ * No walk precedes the command, which may thus change an old file before it is met. Only for
+ * that, and for directories that cannot be read, does the file system's figure count: see judge().
+ */
+#include "launcher/watch/growth.h"
+
+#include <sys/vfs.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/fd.h"
+#include "launcher/watch/inodes.h"
+#include "launcher/watch/tree.h"
+
+#define EMPTY_FILE_BYTES 4096  /* inodes run out as blocks do */
+#define BUSY_BYTES (256 << 10) /* a rise between two looks that brings the next one forward */
+
+#define LOOK_MIN_MS 10
+#define LOOK_MAX_MS 200
+#define SLICE_MS 2
+#define QUIET_SLICE_MS 1
+#define QUIET_PAUSE_MS 50 /* between the slices of a walk that nothing calls for */
+#define ROUTINE_MS 5000   /* between such walks: others' deletions can hide the run's writes */
+#define ROUTINE_REST 500  /* or this many times as long as the last one took */
+#define FALSE_ALARM_REST 30
+#define FINISH_MS 10000
+
+/* What one walk has found. Sizes are in bytes, and signed: a directory may shrink. */
+struct tally {
+	int64_t bytes, empty_files;
+	int64_t used_before; /* the file system's growth as the walk began */
+	uint64_t cost_ms;
+	bool met_changed; /* an old inode had changed before it was met */
+	bool obscured;    /* the run may have written where we cannot look */
+};
+
+struct growth {
+	const char *path;
+	int root;
+	int64_t limit;
+	struct timespec start;
+	bool exceeded;
+
+	/* The file system: growth since the start, and all rises since the last walks began. */
+	int64_t first_used, used, inodes_used;
+	int64_t rise, rise_in_walk;
+	bool blind; /* its figures do not cover the whole directory */
+	uint64_t interval;
+
+	struct inodes inodes;
+	int64_t baseline;    /* what old inodes held when they were met */
+	int64_t doubtful;    /* the part of that in files that had already changed */
+	int64_t unexplained; /* the file system's growth beyond the walk's, when they were met */
+	int64_t freed;       /* by deletions before the first walk came by */
+	int64_t unexplained_in_view; /* the same as `unexplained`, when nothing was last obscured */
+	int64_t grown;               /* the last verdict */
+
+	struct tree *tree; /* NULL between walks */
+	struct tally tally;
+	uint32_t walk;
+	bool judged;
+	uint64_t rest_until, routine_at;
+};
+
+/* Returns by how much the file system has filled since the last look. */
+static int64_t
+look(struct growth *growth)
+{
+	int64_t used, inodes, rise;
+	struct statfs usage;
+
+	if (fstatfs(growth->root, &usage) < 0 || usage.f_blocks == 0) {
+		growth->blind = true;
+		return 0;
+	}
+	used = (int64_t)(usage.f_blocks - usage.f_bfree) * usage.f_frsize - growth->first_used;
+	inodes = (int64_t)(usage.f_files - usage.f_ffree);
+	rise = MAX(used - growth->used, 0) +
+	       MAX(inodes - growth->inodes_used, 0) * EMPTY_FILE_BYTES;
+	growth->used = used;
+	growth->inodes_used = inodes;
+	growth->rise += rise;
+	growth->rise_in_walk += rise;
+	return rise;
+}
+
+int
+growth_create(const char *path, uint64_t limit, struct growth **growth)
+{
+	int root = fd_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+	struct growth *made;
+
+	if (root < 0)
+		return error_set(root, "cannot watch the work directory %s: %m.", path);
+	made = must(malloc(sizeof(*made)));
+	*made = (struct growth){
+		.path = path,
+		.root = root,
+		.limit = (int64_t)MIN(limit, INT64_MAX),
+		.interval = LOOK_MIN_MS,
+	};
+	/* Files are stamped from this clock, which lags the fine one. */
+	clock_gettime(CLOCK_REALTIME_COARSE, &made->start);
+	look(made);
+	made->first_used = made->used;
+	made->used = made->rise = 0;
+	*growth = made;
+	return 0;
+}
+
+static bool
+since_start(const struct growth *growth, struct statx_timestamp time)
+{
+	if (time.tv_sec != growth->start.tv_sec)
+		return time.tv_sec > growth->start.tv_sec;
+	return time.tv_nsec >= growth->start.tv_nsec;
+}
+
+/* Without birth times, a changed inode is old only if the first walk meets it. */
+static bool
+is_old(const struct growth *growth, const struct statx *file, const struct inode *inode)
+{
+	if (file->stx_mask & STATX_BTIME)
+		return !since_start(growth, file->stx_btime);
+	if (inode->walk > 0)
+		return inode->old;
+	return !growth->judged || !since_start(growth, file->stx_ctime);
+}
+
+static void
+count_file(struct growth *growth, const struct statx *file)
+{
+	struct inode *inode = inodes_get(&growth->inodes, file, growth->walk);
+	int64_t bytes = (int64_t)file->stx_blocks * 512;
+	bool old = is_old(growth, file, inode);
+
+	if (inode->walk == growth->walk)
+		return;
+	if (old && !inode->old) {
+		growth->baseline += bytes;
+		if (since_start(growth, file->stx_ctime)) {
+			growth->tally.met_changed = true;
+			growth->doubtful += bytes;
+		}
+	}
+	inode->walk = growth->walk;
+	inode->old = old;
+	growth->tally.bytes += bytes;
+	growth->tally.empty_files += !old && bytes == 0;
+}
+
+static void
+count(struct growth *growth, enum tree_step step, const struct statx *file)
+{
+	if (file->stx_attributes & STATX_ATTR_MOUNT_ROOT && growth->tally.bytes > 0)
+		growth->blind = true;
+	if (step == TREE_UNREADABLE && file->stx_uid == geteuid() &&
+	    (file->stx_mode & S_IXUSR || since_start(growth, file->stx_ctime)))
+		growth->tally.obscured = true;
+	count_file(growth, file);
+}
+
+/* What the run may have written unseen: never more than the file system has grown unexplained. */
+static int64_t
+unseen(const struct growth *growth, int64_t seen)
+{
+	int64_t unexplained = growth->tally.used_before - seen;
+	int64_t early = MAX(MIN(MIN(growth->doubtful, growth->unexplained), unexplained), 0);
+
+	if (!growth->tally.obscured)
+		return early;
+	return early + MAX(unexplained - MAX(growth->unexplained_in_view, early), 0);
+}
+
+static void
+judge(struct growth *growth)
+{
+	const struct tally *tally = &growth->tally;
+	int64_t seen = tally->bytes - growth->baseline, before = growth->grown;
+	uint64_t now = clock_now_ms();
+
+	look(growth);
+	if (tally->met_changed)
+		growth->unexplained = growth->used - seen;
+	if (tally->met_changed && !growth->judged && !growth->blind)
+		growth->freed = MAX(seen - MAX(growth->used, tally->used_before), 0);
+	if (!tally->obscured)
+		growth->unexplained_in_view = tally->used_before - seen;
+	growth->grown =
+		seen + unseen(growth, seen) - growth->freed + tally->empty_files * EMPTY_FILE_BYTES;
+	growth->exceeded = growth->grown > growth->limit;
+
+	/* What the walk could not yet lay to the run's charge still calls for the next one. */
+	growth->rise = growth->rise_in_walk;
+	growth->judged = true;
+	growth->rest_until = now + tally->cost_ms * (growth->grown > before ? 1 : FALSE_ALARM_REST);
+	growth->routine_at = now + MAX(ROUTINE_MS, tally->cost_ms * ROUTINE_REST);
+	if (growth->blind)
+		growth->routine_at = now + MAX(LOOK_MAX_MS, tally->cost_ms * FALSE_ALARM_REST);
+}
+
+static void
+begin_walk(struct growth *growth, int proc)
+{
+	tree_close(&growth->tree);
+	growth->tree = tree_open(growth->root, growth->path, proc);
+	/* A walk that was given up has met its changed inodes for the next one too. */
+	growth->tally = (struct tally){
+		.used_before = growth->used,
+		.met_changed = !growth->judged && growth->tally.met_changed,
+	};
+	growth->rise_in_walk = 0;
+	growth->walk++;
+}
+
+static void
+walk_for(struct growth *growth, uint64_t ms)
+{
+	uint64_t began = clock_now_ms(), spent = 0;
+	enum tree_step step = TREE_BUSY;
+	struct statx file;
+
+	while (step != TREE_END && spent < ms) {
+		step = tree_next(growth->tree, &file);
+		if (step == TREE_FILE || step == TREE_UNREADABLE)
+			count(growth, step, &file);
+		spent = clock_now_ms() - began;
+	}
+	growth->tally.cost_ms += spent;
+	if (step == TREE_END) {
+		tree_close(&growth->tree);
+		judge(growth);
+	}
+}
+
+static bool
+alarmed(const struct growth *growth)
+{
+	return growth->grown + growth->rise > growth->limit;
+}
+
+uint64_t
+growth_step(struct growth *growth, int proc)
+{
+	uint64_t now = clock_now_ms();
+	bool busy = look(growth) > BUSY_BYTES;
+
+	growth->interval = busy ? LOOK_MIN_MS : MIN(2 * growth->interval, LOOK_MAX_MS);
+	if (!growth->tree && now >= (alarmed(growth) ? growth->rest_until : growth->routine_at))
+		begin_walk(growth, proc);
+	if (growth->tree)
+		walk_for(growth, alarmed(growth) ? SLICE_MS : QUIET_SLICE_MS);
+	if (!growth->tree)
+		return now + growth->interval;
+	return alarmed(growth) ? now : now + QUIET_PAUSE_MS;
+}
+
+void
+growth_finish(struct growth *growth)
+{
+	look(growth);
+	if (growth->exceeded || !(alarmed(growth) || (growth->blind && growth->judged)))
+		return;
+	begin_walk(growth, -1);
+	walk_for(growth, FINISH_MS);
+}
+
+bool
+growth_exceeded(const struct growth *growth)
+{
+	return growth->exceeded;
+}
+
+void
+growth_free(struct growth *growth)
+{
+	if (!growth)
+		return;
+	tree_close(&growth->tree);
+	inodes_free(&growth->inodes);
+	fd_close(&growth->root);
+	free(growth);
+}

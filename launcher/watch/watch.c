@@ -1,0 +1,132 @@
+#include "launcher/watch/watch.h"
+
+#include <sys/vfs.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/fd.h"
+#include "launcher/watch/census.h"
+#include "launcher/watch/growth.h"
+
+#define FIRST_LOOK_MS 10 /* a run that is shorter pays only for the last look */
+#define SCRATCH_INTERVAL_MS 200
+
+struct watch {
+	const struct plan *plan;
+	bool has_cgroup;
+	struct watch_view view;
+	struct watch_report report;
+	struct census census;
+	struct growth *growth; /* NULL without a limit */
+	uint64_t census_due, growth_due, scratch_due;
+};
+
+int
+watch_create(const struct plan *plan, bool has_cgroup, struct watch **watch)
+{
+	struct growth *growth = NULL;
+
+	if (plan->workdir && plan->limits[LIMIT_WORK_SIZE] != LIMIT_NONE)
+		TRY(growth_create(plan->workdir, plan->limits[LIMIT_WORK_SIZE], &growth));
+	*watch = must(malloc(sizeof(**watch)));
+	**watch = (struct watch){
+		.plan = plan,
+		.has_cgroup = has_cgroup,
+		.view = { -1, -1, -1, -1 },
+		.growth = growth,
+		.census_due = CLOCK_NEVER,
+		.growth_due = CLOCK_NEVER,
+		.scratch_due = CLOCK_NEVER,
+	};
+	return 0;
+}
+
+void
+watch_begin(struct watch *watch, const struct watch_view *view)
+{
+	uint64_t first = clock_now_ms() + FIRST_LOOK_MS;
+
+	watch->view = *view;
+	if (!watch->has_cgroup && view->proc >= 0)
+		watch->census_due = first;
+	if (watch->growth)
+		watch->growth_due = first;
+	if (view->tmp >= 0 || view->shm >= 0)
+		watch->scratch_due = first;
+}
+
+static bool
+is_full(int fd)
+{
+	struct statfs usage;
+
+	if (fd < 0 || fstatfs(fd, &usage) < 0)
+		return false;
+	return (usage.f_blocks > 0 && usage.f_bfree == 0) ||
+	       (usage.f_files > 0 && usage.f_ffree == 0);
+}
+
+static void
+check_scratch(struct watch *watch)
+{
+	if (is_full(watch->view.tmp) || is_full(watch->view.shm))
+		watch->report.reached |= LIMIT_BIT(LIMIT_TMP_SIZE);
+}
+
+static void
+give_report(struct watch *watch, struct watch_report *report)
+{
+	if (watch->growth && growth_exceeded(watch->growth)) {
+		watch->report.exceeded |= LIMIT_BIT(LIMIT_WORK_SIZE);
+		watch->growth_due = CLOCK_NEVER;
+	}
+	watch->report.reached |= watch->report.exceeded;
+	*report = watch->report;
+}
+
+uint64_t
+watch_step(struct watch *watch, struct watch_report *report)
+{
+	uint64_t now = clock_now_ms();
+
+	/* /tmp is checked whenever we are awake anyway. */
+	if (now >= MIN(watch->scratch_due, MIN(watch->census_due, watch->growth_due)) &&
+	    watch->scratch_due != CLOCK_NEVER) {
+		check_scratch(watch);
+		watch->scratch_due = now + SCRATCH_INTERVAL_MS;
+	}
+	if (now >= watch->census_due)
+		watch->census_due = census_take(&watch->census, &watch->view, watch->plan->limits,
+						&watch->report);
+	if (now >= watch->growth_due)
+		watch->growth_due = growth_step(watch->growth, watch->view.proc);
+	give_report(watch, report);
+	return MIN(watch->scratch_due, MIN(watch->census_due, watch->growth_due));
+}
+
+void
+watch_finish(struct watch *watch, struct watch_report *report)
+{
+	struct watch_view remains = watch->view;
+
+	remains.proc = -1;
+	check_scratch(watch);
+	if (!watch->has_cgroup)
+		census_take(&watch->census, &remains, watch->plan->limits, &watch->report);
+	if (watch->growth)
+		growth_finish(watch->growth);
+	give_report(watch, report);
+}
+
+void
+watch_free(struct watch *watch)
+{
+	if (!watch)
+		return;
+	growth_free(watch->growth);
+	fd_close(&watch->view.proc);
+	fd_close(&watch->view.tmp);
+	fd_close(&watch->view.shm);
+	fd_close(&watch->view.segments);
+	free(watch);
+}
