@@ -65,6 +65,14 @@ struct plan_origin {
 	struct strings grants;
 };
 
+/* What one grant lets through the proxy. A request must fit one of these whole. */
+struct plan_egress {
+	const char *grant; /* NULL for the hosts of --allow */
+	struct strings allow, tunnel;
+	struct strings methods;   /* empty for any */
+	uint64_t requests, bytes; /* LIMIT_NONE where there is none */
+};
+
 struct plan {
 	struct arena arena;
 	struct plan_origin origin;
@@ -76,6 +84,10 @@ struct plan {
 		struct plan_mount *items;
 		size_t count;
 	} mounts;
+	struct {
+		struct plan_egress *items;
+		size_t count;
+	} egress;
 
 	struct strings argv;
 	struct strings environment; /* NAME=VALUE; all that the command gets */

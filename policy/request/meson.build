@@ -1,1 +1,3 @@
-request_sources = files()
+request_sources = files(
+  'binds.c', 'environment.c', 'location.c', 'request.c', 'reserved.c', 'terms.c', 'workdir.c',
+)

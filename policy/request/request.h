@@ -16,7 +16,8 @@ struct request {
 
 /*
  * Fills a plan that is fresh from plan_init(). The plan keeps no pointer into the policy or the
- * request. After a refusal, plan->origin and plan->argv hold what was known, for the log.
+ * request. After a refusal, plan->origin and plan->argv hold what was known, for the log,
+ * and the plan is good for request_open_parent() and nothing else.
  */
 int request_plan(const struct request *request, const struct policy *policy, struct plan *plan);
 

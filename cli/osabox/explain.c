@@ -1,0 +1,227 @@
+/* `osabox explain`, for people. */
+#include "cli/osabox/explain.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/osabox/explain_view.h"
+
+#define LABEL_WIDTH 13
+#define LINE_WIDTH 80
+
+static const char *const rung_meanings[] = {
+	"no isolation",
+	"namespaces and a system call filter",
+	"namespaces, a tighter system call filter, noexec /tmp",
+};
+
+static const char *const enforcer_meanings[ENFORCER_COUNT] = {
+	[ENFORCER_NONE] = "the supervisor alone",
+	[ENFORCER_RLIMIT] = "rlimits, CPU affinity and the supervisor's watch",
+	[ENFORCER_CGROUP1] = "cgroup v1",
+	[ENFORCER_CGROUP2] = "cgroup v2",
+};
+
+/* Prints one escaped line. The label is used up, so a section's further lines have none. */
+static void line(const char **label, const char *format, ...) PRINTF_LIKE(2);
+
+static void
+line(const char **label, const char *format, ...)
+{
+	AUTO_FREE char *text = NULL;
+	AUTO_FREE char *escaped = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (vasprintf(&text, format, arguments) < 0)
+		must(NULL);
+	va_end(arguments);
+	escaped = text_escape(text);
+	printf("%-*s%s\n", LABEL_WIDTH, *label, escaped);
+	*label = "";
+}
+
+#define LABEL(text) (&(const char *){ text })
+
+static void
+print_list(struct arena *arena, const char *label, const struct strings *list)
+{
+	const char *text = NULL;
+
+	FOR_EACH_IN(item, *list) {
+		if (text && LABEL_WIDTH + strlen(text) + strlen(*item) + 3 > LINE_WIDTH) {
+			line(&label, "%s,", text);
+			text = NULL;
+		}
+		text = text ? arena_printf(arena, "%s, %s", text, *item) : *item;
+	}
+	if (text)
+		line(&label, "%s", text);
+}
+
+static void
+print_decision(struct arena *arena, const struct plan *plan)
+{
+	const struct plan_origin *origin = &plan->origin;
+
+	line(LABEL("level"), "%s, rung %u: %s", origin->level, plan->rung,
+	     rung_meanings[MIN(plan->rung, COUNT_OF(rung_meanings) - 1)]);
+	if (origin->agent)
+		line(LABEL("row"), "%s, for agent %s and trust %s", origin->row, origin->agent,
+		     origin->trust);
+	else
+		line(LABEL("row"), "%s, which flags may adjust as there is no --agent",
+		     origin->row);
+	line(LABEL("policy"), "%s", origin->policy);
+	line(LABEL("grants"), "%s",
+	     origin->grants.count ? strings_join(arena, &origin->grants, ", ") : "none");
+	if (origin->session)
+		line(LABEL("session"), "%s", origin->session);
+}
+
+static void
+print_engine(const struct plan *plan, const struct launcher_offer *offer)
+{
+	const char *name = plan_engine_names[plan->engine];
+
+	if (plan->rung == 0)
+		line(LABEL("engine"), "%s", name);
+	else if (offer->landlock)
+		line(LABEL("engine"), "%s, with Landlock (ABI %d)", name, offer->landlock);
+	else
+		line(LABEL("engine"), "%s, without Landlock, which this kernel does not offer",
+		     name);
+}
+
+static void
+print_hosts(struct arena *arena, const struct plan_egress *egress)
+{
+	line(LABEL(""), "%s%s would allow (methods: %s; requests: %s; bytes: %s):",
+	     egress->grant ? "grant " : "", egress->grant ? egress->grant : "--allow",
+	     egress->methods.count ? strings_join(arena, &egress->methods, ", ") : "any",
+	     egress->requests == LIMIT_NONE ? "any" : units_count(egress->requests).text,
+	     egress->bytes == LIMIT_NONE ? "any" : units_size(egress->bytes).text);
+	FOR_EACH_IN(host, egress->allow)
+		line(LABEL(""), "  %s", *host);
+	FOR_EACH_IN(host, egress->tunnel)
+		line(LABEL(""), "  %s (tunnel)", *host);
+}
+
+static void
+print_network(struct arena *arena, const struct plan *plan)
+{
+	if (plan->rung == 0) {
+		line(LABEL("network"), "the host's");
+		line(LABEL("egress"), "unrestricted");
+		return;
+	}
+	line(LABEL("network"), "none: only a loopback of its own, and no DNS");
+	line(LABEL("egress"), "none%s",
+	     plan->egress.count ? ": this version has no proxy, so no host can be reached" : "");
+	FOR_EACH_IN(egress, plan->egress)
+		print_hosts(arena, egress);
+}
+
+enum explain_access
+explain_access_of(const struct plan_mount *step)
+{
+	if (step->kind == PLAN_TMPFS)
+		return EXPLAIN_SCRATCH;
+	if (step->kind == PLAN_PROTECT)
+		return EXPLAIN_PROTECTED;
+	if (step->kind == PLAN_HIDE && !starts_with(step->target, "/proc/"))
+		return EXPLAIN_HIDDEN;
+	if (step->kind != PLAN_BIND || (step->flags & PLAN_DEVICE) ||
+	    ((step->flags & PLAN_OPTIONAL) && access(step->source, F_OK) < 0))
+		return EXPLAIN_UNLISTED;
+	return step->flags & PLAN_WRITABLE ? EXPLAIN_WRITABLE : EXPLAIN_READ_ONLY;
+}
+
+static const char *
+describe_step(struct arena *arena, const struct plan_mount *step)
+{
+	if (step->kind == PLAN_BIND && !same(step->source, step->target))
+		return arena_printf(arena, "%s (the host's %s)", step->target, step->source);
+	if (step->kind == PLAN_TMPFS && (step->flags & PLAN_NO_EXEC))
+		return arena_printf(arena, "%s (noexec)", step->target);
+	if (step->kind == PLAN_PROTECT && access(step->target, F_OK) < 0)
+		return arena_printf(arena, "%s (not there, so not protected)", step->target);
+	return step->target;
+}
+
+static void
+print_paths(struct arena *arena, const struct plan *plan)
+{
+	static const char *const labels[EXPLAIN_UNLISTED] = {
+		[EXPLAIN_WRITABLE] = "writable",   [EXPLAIN_SCRATCH] = "scratch",
+		[EXPLAIN_READ_ONLY] = "read-only", [EXPLAIN_PROTECTED] = "protected",
+		[EXPLAIN_HIDDEN] = "hidden",
+	};
+	struct strings paths[EXPLAIN_UNLISTED + 1] = { 0 };
+
+	line(LABEL("workdir"), "%s", plan->workdir);
+	if (!same(plan->chdir, plan->workdir))
+		line(LABEL("starts in"), "%s", plan->chdir);
+	if (plan->rung == 0)
+		line(LABEL("writable"), "everything that you can write");
+	FOR_EACH_IN(step, plan->mounts)
+		strings_add(arena, &paths[explain_access_of(step)], describe_step(arena, step));
+	FOR_EACH(label, labels)
+		print_list(arena, *label, &paths[label - labels]);
+}
+
+static void
+print_environment(const struct plan *plan)
+{
+	const char *label = "environment";
+
+	/* It would be a list of the caller's secrets. */
+	if (plan->rung == 0) {
+		line(&label, "all of yours (%zu variables)", plan->environment.count);
+		return;
+	}
+	FOR_EACH_IN(entry, plan->environment)
+		line(&label, "%s", *entry);
+}
+
+static void
+print_limits(struct arena *arena, const struct plan *plan, const struct launcher_offer *offer)
+{
+	const char *label = "limits";
+
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+		uint64_t asked = plan->limits[limit], enforced = offer->limits[limit];
+		bool watched = enforced != LIMIT_NONE && (offer->watched & LIMIT_BIT(limit));
+		const char *difference = "";
+
+		if (asked != enforced)
+			difference = arena_printf(arena, " (%s was asked for)",
+						  limit_text(limit, asked).text);
+		line(&label, "%-10s %s%s%s", limit_kinds[limit].key,
+		     limit_text(limit, enforced).text, difference,
+		     watched ? ", watched by the supervisor" : "");
+	}
+	line(LABEL("enforced by"), "%s", enforcer_meanings[offer->enforced_by]);
+	if (offer->enforced_by == ENFORCER_RLIMIT && offer->no_cgroup[0])
+		line(LABEL(""), "%s", offer->no_cgroup);
+}
+
+int
+explain_print(const struct plan *plan, const struct launcher_offer *offer, bool json)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+
+	if (json)
+		return explain_print_json(plan, offer);
+	print_decision(&arena, plan);
+	print_engine(plan, offer);
+	print_network(&arena, plan);
+	print_paths(&arena, plan);
+	print_environment(plan);
+	print_limits(&arena, plan, offer);
+	if (plan->argv.count)
+		line(LABEL("command"), "%s", strings_join(&arena, &plan->argv, " "));
+	return 0;
+}

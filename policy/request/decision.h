@@ -1,0 +1,76 @@
+/* What the stages of request_plan() share. Private to this folder. */
+#pragma once
+
+#include "policy/request/location.h"
+#include "policy/request/request.h"
+
+#define ARCHIVE_TARGET "/archive"
+
+/* Who asked for a bind. Several may ask for one path. */
+enum bind_role {
+	BIND_WORKDIR = 1 << 0,
+	BIND_GRANT_READ = 1 << 1,
+	BIND_GRANT_WRITE = 1 << 2,
+	BIND_FLAG_READ = 1 << 3,
+	BIND_FLAG_WRITE = 1 << 4,
+
+	BIND_BY_MAP = BIND_WORKDIR | BIND_GRANT_READ | BIND_GRANT_WRITE,
+	BIND_WRITES = BIND_WORKDIR | BIND_GRANT_WRITE | BIND_FLAG_WRITE,
+};
+
+struct bind {
+	struct location location;
+	unsigned roles;
+	const char *asker; /* for messages: "--ro", "[grant tools] read" */
+};
+
+struct locations {
+	struct location *items;
+	size_t count;
+};
+
+struct decision {
+	struct arena arena; /* for what the plan does not keep */
+	const struct request *request;
+	const struct policy *policy;
+	struct plan *plan;
+
+	const struct policy_level *level;
+	struct {
+		struct policy_grant *items;
+		size_t count;
+	} grants;
+
+	struct location workdir;
+	struct location archive;   /* `real` is NULL without --archive */
+	struct locations workdirs; /* the level's */
+	struct strings homes;      /* by $HOME and by the account */
+	struct locations keys;     /* key directories of those homes, whether they exist or not */
+	struct {
+		struct bind *items;
+		size_t count;
+	} binds;
+};
+
+/* terms.c: the row, the level, the grants, the limits and the egress. */
+int terms_decide(struct decision *decision);
+
+/* Refuses `flag`, given with `value`, because with --agent it would widen what the map gives. */
+int terms_refuse_widening(const struct decision *decision, const char *flag, const char *value);
+
+/* workdir.c: judges the work directory, and finds `workdirs`, `homes` and `keys`. */
+int workdir_check(struct decision *decision);
+
+/* environment.c */
+int environment_build(struct decision *decision);
+
+/* binds.c: finds every path that the request and the grants so far name, and judges none. */
+void binds_gather(struct decision *decision);
+int binds_check(struct decision *decision);
+void binds_add_mounts(struct decision *decision);
+
+/* The nearest bind at or above `path` that has one of `roles`, or NULL. */
+const struct bind *binds_find(const struct decision *decision, const char *path, unsigned roles);
+
+/* reserved.c: covers what no sandbox may reach, or refuses. Call after the last bind. */
+int reserved_hide(struct decision *decision);

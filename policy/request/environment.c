@@ -1,0 +1,185 @@
+/* The command's environment. In a sandbox it starts from nothing. */
+#include <fnmatch.h>
+#include <locale.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "policy/request/decision.h"
+
+#define DEFAULT_LOCALE "C.UTF-8"
+
+/* How programs find the proxy, and the authority whose certificates it shows. */
+static const char *const egress_variables[] = {
+	"ALL_PROXY",      "FTP_PROXY",      "HTTP_PROXY",         "HTTPS_PROXY",
+	"NO_PROXY",       "AWS_CA_BUNDLE",  "CARGO_HTTP_CAINFO",  "CURL_CA_BUNDLE",
+	"GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "PIP_CERT",           "NODE_EXTRA_CA_CERTS",
+	"SSL_CERT_DIR",   "SSL_CERT_FILE",  "REQUESTS_CA_BUNDLE",
+};
+
+static const char *const locale_variables[] = {
+	"LANG",           "LC_ALL",      "LC_ADDRESS",  "LC_COLLATE",        "LC_CTYPE",
+	"LC_MEASUREMENT", "LC_MESSAGES", "LC_MONETARY", "LC_IDENTIFICATION", "LC_NAME",
+	"LC_NUMERIC",     "LC_PAPER",    "LC_TIME",     "LC_TELEPHONE",
+};
+
+struct variable {
+	const char *name;
+	const char *value; /* NULL if the entry has no "=" */
+};
+
+static struct variable
+split(struct decision *decision, const char *entry)
+{
+	const char *equals = strchrnul(entry, '=');
+
+	return (struct variable){ arena_copy_bytes(&decision->arena, entry, equals - entry),
+				  *equals ? equals + 1 : NULL };
+}
+
+/* What Osabox keeps this name for, or NULL. */
+static const char *
+reserved_for(const struct policy *policy, const char *name)
+{
+	FOR_EACH(reserved, egress_variables)
+		if (strcasecmp(*reserved, name) == 0)
+			return "the proxy and its certificates";
+	FOR_EACH_IN(secret, policy->secrets)
+		if (secret->env && strcasecmp(secret->env, name) == 0)
+			return "a secret of the policy";
+	return NULL;
+}
+
+static bool
+names_locale(const char *name)
+{
+	FOR_EACH(variable, locale_variables)
+		if (same(*variable, name))
+			return true;
+	return false;
+}
+
+static bool
+is_installed(const char *name)
+{
+	locale_t locale;
+
+	if (same(name, DEFAULT_LOCALE))
+		return true;
+	locale = newlocale(LC_CTYPE_MASK, name, NULL);
+	if (locale)
+		freelocale(locale);
+	return locale != NULL;
+}
+
+static void
+set_defaults(struct plan *plan)
+{
+	const char *terminal = getenv("TERM");
+
+	plan_set_variable(plan, "PATH", PLAN_PATH);
+	plan_set_variable(plan, "HOME", plan->workdir);
+	plan_set_variable(plan, "LANG", DEFAULT_LOCALE);
+	plan_set_variable(plan, "USER", "sandbox");
+	plan_set_variable(plan, "LOGNAME", "sandbox");
+	if (terminal && (isatty(STDIN_FILENO) || isatty(STDOUT_FILENO) || isatty(STDERR_FILENO)))
+		plan_set_variable(plan, "TERM", terminal);
+}
+
+/* However wide the pattern, a secret's true value and the caller's own proxy stay outside. */
+static bool
+is_kept(const struct decision *decision, struct variable variable)
+{
+	if (!variable.value || (!*variable.value && names_locale(variable.name)))
+		return false;
+	FOR_EACH_IN(pattern, decision->level->keep_env)
+		if (fnmatch(*pattern, variable.name, 0) == 0)
+			return !reserved_for(decision->policy, variable.name);
+	return false;
+}
+
+/* Returns whether it kept the name of a locale that this host lacks. */
+static bool
+keep_variables(struct decision *decision)
+{
+	bool lacking = false;
+
+	for (char **entry = environ; decision->level->keep_env.count && entry && *entry; entry++) {
+		struct variable variable = split(decision, *entry);
+
+		if (!is_kept(decision, variable))
+			continue;
+		plan_set_variable(decision->plan, variable.name, variable.value);
+		if (!lacking && names_locale(variable.name))
+			lacking = !is_installed(variable.value);
+	}
+	return lacking;
+}
+
+static bool
+sets_locale(struct decision *decision, const struct strings *entries)
+{
+	FOR_EACH_IN(entry, *entries)
+		if (names_locale(split(decision, *entry).name))
+			return true;
+	return false;
+}
+
+static void
+start_afresh(struct decision *decision)
+{
+	set_defaults(decision->plan);
+	/* One missing locale makes setlocale() fail whole, and programs then know only ASCII. */
+	if (keep_variables(decision) && !sets_locale(decision, &decision->level->env) &&
+	    !sets_locale(decision, &decision->request->env))
+		plan_set_variable(decision->plan, "LC_ALL", DEFAULT_LOCALE);
+}
+
+static void
+inherit(struct decision *decision)
+{
+	struct plan *plan = decision->plan;
+
+	for (char **entry = environ; entry && *entry; entry++)
+		strings_add(&plan->arena, &plan->environment, *entry);
+	if (decision->request->workdir || decision->request->chdir)
+		plan_set_variable(plan, "PWD", plan->chdir);
+}
+
+static int
+check_flag(const struct policy *policy, struct variable variable)
+{
+	const char *purpose = reserved_for(policy, variable.name);
+
+	/* The value stays out of messages: they are logged. */
+	if (!variable.value || !*variable.name)
+		return error_set(-EINVAL,
+				 "--env \"%s\" lacks a name or a value. Write --env NAME=VALUE.",
+				 variable.name);
+	if (purpose)
+		return error_set(-EPERM,
+				 "--env cannot set %s, which is reserved for %s. Leave it out.",
+				 variable.name, purpose);
+	return 0;
+}
+
+int
+environment_build(struct decision *decision)
+{
+	if (decision->plan->rung == 0)
+		inherit(decision);
+	else
+		start_afresh(decision);
+	FOR_EACH_IN(entry, decision->level->env) {
+		struct variable variable = split(decision, *entry);
+
+		plan_set_variable(decision->plan, variable.name, variable.value);
+	}
+	FOR_EACH_IN(entry, decision->request->env) {
+		struct variable variable = split(decision, *entry);
+
+		TRY(check_flag(decision->policy, variable));
+		plan_set_variable(decision->plan, variable.name, variable.value);
+	}
+	return 0;
+}

@@ -1,0 +1,159 @@
+#include "policy/request/request.h"
+
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "policy/request/decision.h"
+
+static const char *
+keep(struct plan *plan, const char *text)
+{
+	return text ? arena_copy(&plan->arena, text) : NULL;
+}
+
+/* What the log and the result need, even of a run that is refused. */
+static void
+note_request(struct decision *decision)
+{
+	const struct request *request = decision->request;
+	struct plan *plan = decision->plan;
+
+	plan->origin.policy = keep(plan, decision->policy->path);
+	plan->origin.agent = keep(plan, request->agent);
+	plan->origin.trust = keep(plan, request->trust);
+	plan->origin.session = keep(plan, request->session);
+	FOR_EACH_IN(word, request->argv)
+		strings_add(&plan->arena, &plan->argv, *word);
+	decision->workdir = location_find_directory(&decision->arena,
+						    request->workdir ? request->workdir : ".");
+	if (decision->workdir.status == 0)
+		plan->workdir = keep(plan, decision->workdir.real);
+}
+
+/* Only the engine can tell whether it exists, since it is a path inside. */
+static int
+choose_chdir(struct plan *plan, const char *directory)
+{
+	if (directory && !*directory)
+		return error_set(-EINVAL, "--chdir is empty. Name a directory, or leave it out.");
+	if (!directory)
+		plan->chdir = plan->workdir;
+	else if (directory[0] == '/')
+		plan->chdir = keep(plan, directory);
+	else
+		plan->chdir = arena_printf(&plan->arena, "%s/%s", plan->workdir, directory);
+	return 0;
+}
+
+static int
+add_mounts(struct decision *decision)
+{
+	struct plan *plan = decision->plan;
+
+	plan_add_root(plan);
+	binds_add_mounts(decision);
+	FOR_EACH_IN(entry, decision->level->protect) {
+		const char *path = arena_printf(&decision->arena, "%s/%s", plan->workdir, *entry);
+
+		plan_add_mount(plan, (struct plan_mount){ PLAN_PROTECT, .target = path });
+	}
+	return reserved_hide(decision);
+}
+
+static int
+decide(struct decision *decision)
+{
+	struct plan *plan = decision->plan;
+	int status = terms_decide(decision);
+
+	/* Even after a refusal: see note_writable(). */
+	binds_gather(decision);
+	TRY(status);
+	TRY(workdir_check(decision));
+	TRY(binds_check(decision));
+	TRY(choose_chdir(plan, decision->request->chdir));
+	TRY(environment_build(decision));
+	if (plan->rung > 0)
+		return add_mounts(decision);
+	plan->uid = geteuid();
+	plan->gid = getegid();
+	return 0;
+}
+
+/* A refusal is written to --result too, and a planted link must not redirect that either. */
+static void
+note_writable(const struct decision *decision)
+{
+	FOR_EACH_IN(bind, decision->binds) {
+		const char *path = bind->location.real;
+
+		if ((bind->roles & BIND_WRITES) && bind->location.status == 0)
+			plan_add_mount(decision->plan,
+				       (struct plan_mount){ PLAN_BIND, PLAN_WRITABLE,
+							    .source = path, .target = path });
+	}
+}
+
+int
+request_plan(const struct request *request, const struct policy *policy, struct plan *plan)
+{
+	struct decision decision = { .request = request, .policy = policy, .plan = plan };
+	int status;
+
+	note_request(&decision);
+	status = decide(&decision);
+	if (status < 0)
+		note_writable(&decision);
+	arena_free(&decision.arena);
+	return status;
+}
+
+/* The directory through which a sandbox could have made `link`, or NULL. */
+static const char *
+writable_around(const struct plan *plan, const char *link)
+{
+	/* No sandbox is ever given the root itself. */
+	if (!strchr(link + 1, '/'))
+		return NULL;
+	/* The request was not understood, so it may have meant any directory. */
+	if (!plan->workdir)
+		return "there";
+	if (path_is_within(link, plan->workdir))
+		return plan->workdir;
+	FOR_EACH_IN(mount, plan->mounts)
+		if (mount->kind == PLAN_BIND && (mount->flags & PLAN_WRITABLE) &&
+		    path_is_within(link, mount->source))
+			return mount->source;
+	return NULL;
+}
+
+int
+request_open_parent(struct plan *plan, const char *path, const char **name)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	const char *slash = strrchr(path, '/'), *last = slash ? slash + 1 : path;
+	struct location parent;
+	int fd;
+
+	if (same(last, "") || same(last, ".") || same(last, ".."))
+		return error_set(-EISDIR, "\"%s\" names no file. End it with a file's name.", path);
+	parent = location_find(&arena, slash ? arena_copy_bytes(&arena, path, last - path) : ".");
+	parent.named = path;
+	FOR_EACH_IN(link, parent.links) {
+		const char *writable = writable_around(plan, link->path);
+
+		if (writable)
+			return location_refuse_link(&parent, link, writable);
+	}
+	fd = parent.status;
+	if (fd == 0)
+		fd = fd_open(AT_FDCWD, parent.real, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+	if (fd < 0)
+		return error_set(fd,
+				 "cannot open the directory of %s: %m. Make it, or choose another.",
+				 path);
+	*name = keep(plan, last);
+	return fd;
+}

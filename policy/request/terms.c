@@ -1,0 +1,307 @@
+/* The terms of a run: the map's row for who is asking, as far as the flags may adjust it. */
+#include <ctype.h>
+#include <strings.h>
+
+#include "base/error.h"
+#include "policy/request/decision.h"
+
+#define NAME_LENGTH_MAX 128
+#define NAME_MARKS "._-:@+="
+
+static const char *const limit_flags[LIMIT_COUNT] = {
+	[LIMIT_MEMORY] = "--memory",     [LIMIT_CPUS] = "--cpus",
+	[LIMIT_TASKS] = "--tasks",       [LIMIT_TIMEOUT] = "--timeout",
+	[LIMIT_TMP_SIZE] = "--tmp-size", [LIMIT_WORK_SIZE] = "--work-size",
+};
+
+int
+terms_refuse_widening(const struct decision *decision, const char *flag, const char *value)
+{
+	const struct plan_origin *origin = &decision->plan->origin;
+
+	return error_set(-EPERM,
+			 "%s %s would widen what the policy gives %s/%s (row %s), and with --agent "
+			 "the trust map alone decides. Leave %s out, or ask a human to change the "
+			 "policy (%s).",
+			 flag, value, origin->agent, origin->trust, origin->row, flag,
+			 origin->policy);
+}
+
+/* These names reach the log and the keys of budgets, and must never pass for a pattern. */
+static int
+check_name(const char *flag, const char *name)
+{
+	size_t length = 0;
+
+	if (!name)
+		return 0;
+	if (!*name)
+		return error_set(-EINVAL, "%s is empty. Give it a name.", flag);
+	while (isalnum((unsigned char)name[length]) ||
+	       (name[length] && strchr(NAME_MARKS, name[length])))
+		length++;
+	if (name[length] || length > NAME_LENGTH_MAX || name[0] == '.')
+		return error_set(
+			-EINVAL,
+			"%s \"%.*s\" is not a name. Use at most %d ASCII letters, digits and "
+			"\"" NAME_MARKS "\", with no dot at the start.",
+			flag, NAME_LENGTH_MAX, name, NAME_LENGTH_MAX);
+	return 0;
+}
+
+static int
+check_identity(const struct request *request)
+{
+	TRY(check_name("--agent", request->agent));
+	TRY(check_name("--trust", request->trust));
+	TRY(check_name("--session", request->session));
+	if (request->agent && !request->trust)
+		return error_set(-EINVAL,
+				 "--agent needs --trust, since the level follows the source "
+				 "of the agent's input. Give both.");
+	if (request->trust && !request->agent)
+		return error_set(-EINVAL, "--trust needs --agent. Give both, or neither.");
+	return 0;
+}
+
+static bool
+is_subset(const struct strings *part, const struct strings *whole)
+{
+	FOR_EACH_IN(item, *part)
+		if (!strings_contain(whole, *item))
+			return false;
+	return true;
+}
+
+static bool
+same_or_both_absent(const char *a, const char *b)
+{
+	return a && b ? same(a, b) : a == b;
+}
+
+/* Whether `level` gives nothing that `bound` does not. What cannot be compared must be equal. */
+static bool
+level_is_within(const struct policy_level *level, const struct policy_level *bound)
+{
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		if (level->limits[limit] > bound->limits[limit])
+			return false;
+	if (bound->workdirs.count &&
+	    !(level->workdirs.count && is_subset(&level->workdirs, &bound->workdirs)))
+		return false;
+	if (bound->rung == 0)
+		return true;
+	return level->rung >= bound->rung && level->engine == bound->engine &&
+	       level->require_cgroup >= bound->require_cgroup &&
+	       same_or_both_absent(level->image, bound->image) &&
+	       same_or_both_absent(level->seccomp, bound->seccomp) &&
+	       is_subset(&level->keep_env, &bound->keep_env) &&
+	       is_subset(&level->env, &bound->env) && is_subset(&bound->env, &level->env) &&
+	       is_subset(&bound->protect, &level->protect);
+}
+
+static int
+check_supported(const struct policy_level *level)
+{
+	const char *key = NULL, *value = NULL;
+
+	if (level->rung > 0 && level->engine != PLAN_ENGINE_NATIVE)
+		key = "engine", value = plan_engine_names[level->engine];
+	else if (level->rung > 2)
+		key = "rung", value = "3";
+	else if (level->rung > 0 && level->image)
+		key = "image", value = level->image;
+	else if (level->rung > 0 && level->seccomp)
+		key = "seccomp", value = level->seccomp;
+	if (!key)
+		return 0;
+	return error_set(
+		-ENOTSUP,
+		"level %s asks for %s = %s, which this version of Osabox cannot provide, and "
+		"it will not run a weaker sandbox instead. Use another level, or change "
+		"[level %s].",
+		level->name, key, value, level->name);
+}
+
+static int
+choose_level(struct decision *decision, const struct policy_row *row)
+{
+	const struct request *request = decision->request;
+	const struct policy_level *mapped, *level;
+	struct plan *plan = decision->plan;
+
+	TRY(policy_find_level(decision->policy, row->level, &mapped));
+	level = mapped;
+	if (request->level)
+		TRY(policy_find_level(decision->policy, request->level, &level));
+	if (request->agent && level != mapped && !level_is_within(level, mapped))
+		return terms_refuse_widening(decision, "--level", request->level);
+	decision->level = level;
+	plan->origin.level = arena_copy(&plan->arena, level->name);
+	plan->rung = level->rung;
+	plan->engine = level->rung ? level->engine : PLAN_ENGINE_NONE;
+	plan->require_cgroup = level->rung && level->require_cgroup;
+	return check_supported(level);
+}
+
+static int
+add_grant(struct decision *decision, const char *name, bool may_widen)
+{
+	struct plan *plan = decision->plan;
+	const struct policy_grant *grant;
+
+	TRY(policy_find_grant(decision->policy, name, &grant));
+	if (strings_contain(&plan->origin.grants, grant->name))
+		return 0;
+	if (!may_widen)
+		return terms_refuse_widening(decision, "--grant", name);
+	strings_add(&plan->arena, &plan->origin.grants, grant->name);
+	*ARENA_APPEND(&decision->arena, decision->grants) = *grant;
+	return 0;
+}
+
+/* Reads a flag's value. With --agent, `ceiling` is the most that it may be. */
+static int
+parse_limit(const struct decision *decision, const char *flag, const char *text,
+	    const struct limit_kind *kind, uint64_t ceiling, uint64_t *limit)
+{
+	uint64_t value = LIMIT_NONE;
+
+	if (strcasecmp(text, "none") != 0 && kind->parse(text, &value) < 0)
+		return error_set(-EINVAL, "%s: %s", flag, error_text());
+	if (decision->request->agent && value > ceiling) {
+		terms_refuse_widening(decision, flag, text);
+		return error_set(-EPERM, "%s It allows %s = %s.", error_text(), kind->key,
+				 kind->format(ceiling).text);
+	}
+	*limit = value;
+	return 0;
+}
+
+static int
+choose_limits(struct decision *decision)
+{
+	struct plan *plan = decision->plan;
+
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+		const char *text = decision->request->limits[limit], *flag = limit_flags[limit];
+		uint64_t value = decision->level->limits[limit];
+
+		if (text)
+			TRY(parse_limit(decision, flag, text, &limit_kinds[limit], value, &value));
+		/* Some tools read 0 as "no limit". Guessing either way would be wrong for someone.
+		 */
+		if (text && value == 0)
+			return error_set(-EINVAL,
+					 "%s %s would let nothing run. Give more than zero, or "
+					 "\"none\" for no limit.",
+					 flag, text);
+		if (plan->rung > 0 || limit == LIMIT_TIMEOUT)
+			plan->limits[limit] = value;
+	}
+	return 0;
+}
+
+static struct strings
+keep_list(struct plan *plan, const struct strings *list)
+{
+	struct strings kept = { 0 };
+
+	FOR_EACH_IN(item, *list)
+		strings_add(&plan->arena, &kept, *item);
+	return kept;
+}
+
+static void
+add_granted_hosts(struct plan *plan, const struct policy_grant *grant)
+{
+	if (grant->allow.count == 0 && grant->tunnel.count == 0)
+		return;
+	*ARENA_APPEND(&plan->arena, plan->egress) = (struct plan_egress){
+		.grant = arena_copy(&plan->arena, grant->name),
+		.allow = keep_list(plan, &grant->allow),
+		.tunnel = keep_list(plan, &grant->tunnel),
+		.methods = keep_list(plan, &grant->methods),
+		.requests = grant->requests,
+		.bytes = grant->bytes,
+	};
+}
+
+static bool
+is_granted(const struct decision *decision, const char *host)
+{
+	FOR_EACH_IN(grant, decision->grants)
+		if (strings_contain(&grant->allow, host))
+			return true;
+	return false;
+}
+
+/* An agent's --allow adds nothing: a door of its own would escape the grant's methods. */
+static int
+add_typed_hosts(struct decision *decision)
+{
+	struct plan_egress typed = { .requests = LIMIT_NONE, .bytes = LIMIT_NONE };
+	struct plan *plan = decision->plan;
+
+	FOR_EACH_IN(entry, decision->request->allow) {
+		const char *host;
+
+		if (policy_check_allow(&decision->arena, *entry, &host) < 0)
+			return error_set(-EINVAL, "--allow: %s", error_text());
+		if (!decision->request->agent)
+			strings_add(&plan->arena, &typed.allow, host);
+		else if (!is_granted(decision, host))
+			return terms_refuse_widening(decision, "--allow", *entry);
+	}
+	if (typed.allow.count)
+		*ARENA_APPEND(&plan->arena, plan->egress) = typed;
+	return 0;
+}
+
+/* The flag sets each grant's budget, so with --agent it must fit under each of them. */
+static int
+choose_budgets(struct decision *decision)
+{
+	static const struct limit_kind count = { "requests", 0, units_parse_count, units_count };
+	static const struct limit_kind size = { "bytes", 0, units_parse_size, units_size };
+	const struct request *request = decision->request;
+	uint64_t requests = LIMIT_NONE, bytes = LIMIT_NONE;
+
+	FOR_EACH_IN(egress, decision->plan->egress) {
+		requests = MIN(requests, egress->requests);
+		bytes = MIN(bytes, egress->bytes);
+	}
+	if (request->requests)
+		TRY(parse_limit(decision, "--requests", request->requests, &count, requests,
+				&requests));
+	if (request->bytes)
+		TRY(parse_limit(decision, "--bytes", request->bytes, &size, bytes, &bytes));
+	FOR_EACH_IN(egress, decision->plan->egress) {
+		egress->requests = request->requests ? requests : egress->requests;
+		egress->bytes = request->bytes ? bytes : egress->bytes;
+	}
+	return 0;
+}
+
+int
+terms_decide(struct decision *decision)
+{
+	const struct request *request = decision->request;
+	struct plan *plan = decision->plan;
+	const struct policy_row *row;
+
+	TRY(check_identity(request));
+	row = request->agent ? policy_find_row(decision->policy, request->agent, request->trust)
+			     : policy_find_row(decision->policy, "*", "*");
+	plan->origin.row = arena_printf(&plan->arena, "%s/%s", row->agent, row->trust);
+	TRY(choose_level(decision, row));
+	FOR_EACH_IN(name, row->grants)
+		TRY(add_grant(decision, *name, true));
+	FOR_EACH_IN(name, request->grants)
+		TRY(add_grant(decision, *name, !request->agent));
+	TRY(choose_limits(decision));
+	FOR_EACH_IN(grant, decision->grants)
+		add_granted_hosts(plan, grant);
+	TRY(add_typed_hosts(decision));
+	return choose_budgets(decision);
+}

@@ -1,0 +1,153 @@
+/* Which directories may be the work directory. It is often just where the caller stands. */
+#include <fnmatch.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "policy/request/decision.h"
+
+#define REMEDY "Run from a project's own directory, or name one with --workdir."
+
+static const char *const key_directories[] = {
+	".ssh",    ".gnupg",          ".aws",           ".azure",     ".kube",
+	".docker", ".password-store", ".config/gcloud", ".config/gh", ".local/share/keyrings",
+};
+
+/* The first pattern that matches decides. FNM_LEADING_DIR takes in all that lies below. */
+static const struct {
+	const char *pattern;
+	int flags;
+	bool allowed;
+} system_places[] = {
+	{ "/dev/shm/*", FNM_LEADING_DIR, true },
+	{ "/run/media/*", FNM_LEADING_DIR, true },
+	{ "/@(boot|dev|etc|proc|run|sys)", FNM_LEADING_DIR, false },
+	{ "?(/usr|/usr/local)/@(bin|sbin|lib|lib32|lib64|libx32|libexec)", FNM_LEADING_DIR, false },
+	{ "/var/spool/cron", FNM_LEADING_DIR, false },
+	{ "/usr?(/local)?(/etc|/include|/share)", 0, false },
+	{ "/var?(/cache|/lib|/log|/spool)", 0, false },
+	{ "/?(home|root)", 0, false },
+};
+
+/* Other programs keep their sockets here, ssh-agent and the X server among them. */
+static const char *const shared_places[] = { "/tmp", "/var/tmp" };
+
+/* Reading the file spares most starts the name service's set-up. */
+static const char *
+account_home(struct arena *arena)
+{
+	FILE *file = fopen("/etc/passwd", "re");
+	const struct passwd *account = NULL;
+	uid_t uid = geteuid();
+
+	if (file) {
+		do
+			account = fgetpwent(file);
+		while (account && account->pw_uid != uid);
+		(void)fclose(file);
+	}
+	if (!account)
+		account = getpwuid(uid);
+	return account ? arena_copy(arena, account->pw_dir) : NULL;
+}
+
+static void
+add_home(struct decision *decision, const char *home)
+{
+	struct arena *arena = &decision->arena;
+
+	if (!home || home[0] != '/' || strings_contain(&decision->homes, home))
+		return;
+	home = location_find(arena, home).real;
+	if (strings_contain(&decision->homes, home))
+		return;
+	strings_add(arena, &decision->homes, home);
+	FOR_EACH(name, key_directories)
+		*ARENA_APPEND(arena, decision->keys) =
+			location_find(arena, arena_printf(arena, "%s/%s", home, *name));
+}
+
+static bool
+is_system_place(const char *path)
+{
+	FOR_EACH(place, system_places)
+		if (fnmatch(place->pattern, path, place->flags | FNM_PATHNAME | FNM_EXTMATCH) == 0)
+			return !place->allowed;
+	return false;
+}
+
+/* By name too, since root can be standing in anyone's home. */
+static bool
+holds_keys(struct decision *decision, const char *path)
+{
+	FOR_EACH_IN(key, decision->keys)
+		if (path_is_within(path, key->real))
+			return true;
+	return fnmatch("*/.@(ssh|gnupg|aws)", path, FNM_EXTMATCH | FNM_LEADING_DIR) == 0;
+}
+
+/* Why `path` must not be handed over, or NULL. */
+static const char *
+objection(struct decision *decision, const char *path)
+{
+	FOR_EACH_IN(home, decision->homes) {
+		if (same(*home, path))
+			return "it is your home directory";
+		if (path_is_within(*home, path))
+			return "it holds your home directory";
+	}
+	if (holds_keys(decision, path))
+		return "keys are kept there";
+	if (is_system_place(path))
+		return "it belongs to the system";
+	FOR_EACH(shared, shared_places)
+		if (same(*shared, path))
+			return "it holds other programs' files and sockets";
+	return NULL;
+}
+
+static int
+check_workdirs(struct decision *decision, const char *path)
+{
+	const struct policy_level *level = decision->level;
+	bool inside = level->workdirs.count == 0;
+
+	FOR_EACH_IN(entry, level->workdirs) {
+		struct location parent = location_find(&decision->arena, *entry);
+
+		*ARENA_APPEND(&decision->arena, decision->workdirs) = parent;
+		inside |= parent.status == 0 && path_is_within(path, parent.real);
+	}
+	if (inside)
+		return 0;
+	return error_set(
+		-EPERM,
+		"the work directory %s is outside the workdirs of level %s. Give --workdir "
+		"a directory under %s.",
+		path, level->name, strings_join(&decision->arena, &level->workdirs, " or "));
+}
+
+int
+workdir_check(struct decision *decision)
+{
+	const struct location *workdir = &decision->workdir;
+	const char *cause;
+
+	if (workdir->status < 0)
+		return error_set(workdir->status,
+				 "cannot use \"%s\" as the work directory: %m. Give --workdir a "
+				 "directory that exists.",
+				 workdir->named);
+	TRY(check_workdirs(decision, workdir->real));
+	if (decision->plan->rung == 0)
+		return 0;
+	add_home(decision, getenv("HOME"));
+	add_home(decision, account_home(&decision->arena));
+	cause = objection(decision, workdir->real);
+	if (cause)
+		return error_set(-EPERM, "%s cannot be the work directory: %s. " REMEDY,
+				 workdir->real, cause);
+	return 0;
+}
