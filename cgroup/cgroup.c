@@ -1,44 +1,97 @@
 #include "cgroup/cgroup.h"
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
 #include "base/error.h"
+#include "base/fd.h"
+#include "cgroup/internal.h"
+
+/* The most that pids.max takes, and far more CPUs than there are. Beyond them nothing binds. */
+#define TASKS_MAX (4ULL << 20)
+#define CPUS_MAX (1000ULL << 20)
+
+/* A hybrid host mounts v2 further down, but keeps its controllers in v1. */
+static const struct cgroup_version *
+host_version(void)
+{
+	struct statfs mount;
+
+	if (statfs(CGROUP_MOUNT, &mount) == 0 && mount.f_type == CGROUP2_SUPER_MAGIC)
+		return &cgroup_v2;
+	return &cgroup_v1;
+}
 
 int
 cgroup_probe(void)
 {
-	return error_set(-ENOTSUP, "This build makes no cgroups.");
+	const struct cgroup_version *version = host_version();
+
+	TRY(version->probe());
+	return version->number;
 }
 
 int
-cgroup_create(UNUSED const struct cgroup_limits *limits, UNUSED struct cgroup_run **run)
+cgroup_create(const struct cgroup_limits *limits, struct cgroup_run **run)
 {
-	return cgroup_probe();
+	struct cgroup_run *made = must(malloc(sizeof(*made)));
+	int code;
+
+	*made = (struct cgroup_run){
+		.version = host_version(),
+		.controllers = CGROUP_BIT(CGROUP_MEMORY), /* it also measures the peak */
+		.parent = -1,
+		.directory = -1,
+		.borrowed = -1,
+		.alarm = -1,
+	};
+	if (limits->tasks <= TASKS_MAX)
+		made->controllers |= CGROUP_BIT(CGROUP_PIDS);
+	if (limits->cpus <= CPUS_MAX)
+		made->controllers |= CGROUP_BIT(CGROUP_CPU);
+
+	code = made->version->create(made, limits);
+	if (code < 0) {
+		cgroup_destroy(made);
+		return code;
+	}
+	*run = made;
+	return made->version->number;
 }
 
 int
-cgroup_directory(UNUSED const struct cgroup_run *run)
+cgroup_directory(const struct cgroup_run *run)
 {
-	return -1;
+	return run->version == &cgroup_v2 ? run->directory : -1;
 }
 
 int
-cgroup_attach(UNUSED struct cgroup_run *run, UNUSED pid_t pid)
+cgroup_attach(struct cgroup_run *run, pid_t pid)
 {
-	return cgroup_probe();
+	return run->version->attach(run, pid);
 }
 
 int
-cgroup_alarm(UNUSED const struct cgroup_run *run)
+cgroup_alarm(const struct cgroup_run *run)
 {
-	return -1;
+	return run->alarm;
 }
 
 void
-cgroup_read(UNUSED struct cgroup_run *run, struct cgroup_usage *usage)
+cgroup_read(struct cgroup_run *run, struct cgroup_usage *usage)
 {
-	*usage = (struct cgroup_usage){ 0 };
+	run->version->read(run, usage);
 }
 
 void
-cgroup_destroy(UNUSED struct cgroup_run *run)
+cgroup_destroy(struct cgroup_run *run)
 {
+	if (!run)
+		return;
+	run->version->destroy(run);
+	fd_close(&run->alarm);
+	fd_close(&run->directory);
+	fd_close(&run->parent);
+	fd_close(&run->borrowed);
+	free(run);
 }

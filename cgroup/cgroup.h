@@ -10,7 +10,7 @@
 struct cgroup_limits {
 	uint64_t memory; /* bytes, swap included */
 	uint64_t cpus;   /* thousandths of a CPU */
-	uint64_t tasks;
+	uint64_t tasks;  /* of all members */
 };
 
 struct cgroup_usage {
@@ -30,7 +30,8 @@ int cgroup_probe(void);
 /*
  * Makes an empty cgroup with these limits, and removes those that dead launchers left.
  * Returns its version, or -ENOTSUP as above. Any other error means that a cgroup is on offer
- * and could not be made.
+ * and could not be made. The calling process may itself be moved, to a scope of the user's
+ * systemd or to a leaf of the delegated cgroup that it has to itself.
  */
 int cgroup_create(const struct cgroup_limits *limits, struct cgroup_run **run);
 
@@ -40,7 +41,8 @@ int cgroup_attach(struct cgroup_run *run, pid_t pid);
 
 /*
  * Becomes readable when the cgroup runs out of memory, where the kernel would kill only one
- * process (v1); the caller then ends the run. -1 where the kernel kills them all.
+ * process (v1); the caller then ends the run. Poll it, but do not read or close it.
+ * -1 where the kernel kills them all.
  */
 int cgroup_alarm(const struct cgroup_run *run);
 

@@ -1,4 +1,8 @@
+# libcgroup and libsystemd are loaded only on a host that needs them.
 cgroup = declare_dependency(
-  link_with: static_library('cgroup', 'cgroup.c', dependencies: base),
-  dependencies: base,
+  dependencies: [base, cc.find_library('dl', required: false)],
+  link_with: static_library('cgroup',
+    files('cgroup.c', 'claim.c', 'library.c', 'systemd.c', 'v1.c', 'v2.c', 'v2_home.c', 'values.c'),
+    dependencies: base,
+  ),
 )
