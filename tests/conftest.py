@@ -6,8 +6,9 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import LEVELS, Caller, places  # noqa: E402
+from support import LEVELS, Caller, places, program  # noqa: E402
 from support.caller import ordinary_ids  # noqa: E402
+from support.processes import Orphans  # noqa: E402
 
 
 def pytest_configure(config):
@@ -57,6 +58,20 @@ def root(request):
 def level(request):
     """Runs the test at each level of the shipped policy that isolates."""
     return request.param
+
+
+@pytest.fixture(params=["direct", "host", *LEVELS])
+def launch(request):
+    """Words to put before a command. The control, `direct`, shows what it does without Osabox."""
+    if request.param == "direct":
+        return []
+    return [program("osabox"), "run", "--level", request.param, "--"]
+
+
+@pytest.fixture
+def orphans():
+    with Orphans() as adopted:
+        yield adopted
 
 
 @pytest.fixture(scope="session")

@@ -53,6 +53,11 @@ class Run:
         return NO_CGROUP_WARNING.sub("", self.stderr, count=1)
 
     @property
+    def shell_status(self):
+        """The status as a shell gives it: 128+N for a death by signal N."""
+        return 128 - self.status if self.status < 0 else self.status
+
+    @property
     def stdout_bytes(self):
         return self.stdout.encode(errors="surrogateescape")
 
@@ -89,10 +94,13 @@ class Caller:
         }
         self._started = []
 
-    def close(self):
-        for process in self._started:
-            with process:
+    def end_processes(self):
+        while self._started:
+            with self._started.pop() as process:
                 process.kill()
+
+    def close(self):
+        self.end_processes()
         remove_tree(self.base)
 
     # Files. A relative path starts at the work directory.

@@ -1,0 +1,181 @@
+"""On a terminal, a command behaves as it does outside, on a terminal of its own."""
+
+import os
+import shlex
+import signal
+import subprocess
+
+import pytest
+
+from support import program, wait_until
+from support.processes import children
+from support.terminal import Terminal
+
+CONTROL_C, CONTROL_D, CONTROL_Z = "\x03", "\x04", "\x1a"
+PROMPT = "bash> "
+BASH = ["env", f"PS1={PROMPT}", "HISTFILE=/dev/null", "bash", "--norc", "--noediting", "-i"]
+
+# The quotes keep the echo of what is typed from looking like the output.
+REPEATER = ["sh", "-c", 'echo "re"ady; while read -r line; do echo "got $line"; done']
+
+
+@pytest.fixture
+def terminal(caller, orphans):
+    made = Terminal(caller)
+    yield made
+    made.close()
+    caller.end_processes()
+
+
+def start_bash(terminal, launch=()):
+    process = terminal.spawn(*launch, *BASH)
+    assert "no job control" not in terminal.expect(f"(?s).*{PROMPT}")[0]
+    return process
+
+
+def enter(terminal, *words, suffix=""):
+    terminal.type(f"{shlex.join(map(str, words))}{suffix}\n")
+
+
+def suspend_and_resume(terminal):
+    """With REPEATER in the foreground of a bash."""
+    terminal.expect("ready")
+    terminal.type(CONTROL_Z)
+    terminal.expect(f"(?s)Stopped.*{PROMPT}")
+    terminal.type("echo $((6 * 7))\n")
+    terminal.expect(f"(?s)\n42\r.*{PROMPT}")
+    terminal.type("fg\n")
+    terminal.expect("done'\r")
+    terminal.type("more\n")
+    terminal.expect("got more")
+
+
+def test_streams_are_a_terminal(terminal, launch):
+    process = terminal.spawn(*launch, "sh", "-c", "[ -t 0 ] && [ -t 1 ] && [ -t 2 ] && tty")
+    terminal.expect(r"/dev/pts/\d+\r\n")
+    assert process.wait(30) == 0
+
+
+def test_callers_terminal_is_out_of_reach(terminal, level):
+    """Each mount of devpts is a device of its own."""
+    theirs = str(os.fstat(terminal.device).st_dev)
+    probe = ["stat", "-L", "-c", "device %d.", *(f"/proc/self/fd/{n}" for n in range(3))]
+
+    def devices(*launch):
+        process = terminal.spawn(*launch, *probe)
+        found = {terminal.expect(r"device (\d+)\.")[1] for _ in range(3)}
+        assert process.wait(30) == 0
+        return found
+
+    assert devices() == {theirs}
+    assert theirs not in devices(program("osabox"), "run", "--level", level, "--")
+
+
+def test_typing_and_end_of_input(terminal, launch):
+    process = terminal.spawn(*launch, *REPEATER)
+    terminal.expect("ready\r\n")
+    terminal.type("żółx\x7fw\n")
+    assert terminal.expect("(?s)(.*)got żółw\r\n")[1].count("żół") == 1
+    terminal.type(CONTROL_D)
+    assert process.wait(30) == 0
+
+
+def test_keys_typed_ahead_are_kept(terminal, launch):
+    terminal.type("early\n")
+    terminal.expect("early")
+    terminal.spawn(*launch, *REPEATER)
+    terminal.expect("got early")
+
+
+def test_control_c_ends_the_command(caller, terminal, launch):
+    process = terminal.spawn(*launch, *REPEATER)
+    terminal.expect("ready")
+    terminal.type(CONTROL_C)
+    assert caller.finish(process).shell_status == 128 + signal.SIGINT
+
+
+def test_control_c_in_bash_ends_only_its_job(terminal, launch):
+    process = start_bash(terminal, launch)
+    enter(terminal, *REPEATER)
+    terminal.expect("ready")
+    terminal.type(CONTROL_C)
+    terminal.expect(PROMPT)
+    terminal.type("exit $(($? - 100))\n")
+    assert process.wait(30) == 30
+
+
+def test_job_control_inside(terminal, launch):
+    start_bash(terminal, launch)
+    enter(terminal, *REPEATER)
+    suspend_and_resume(terminal)
+
+
+def test_job_control_outside(terminal, launch):
+    start_bash(terminal)
+    enter(terminal, *launch, *REPEATER)
+    suspend_and_resume(terminal)
+
+
+def test_background_job_that_reads_nothing_is_not_stopped(terminal, launch):
+    start_bash(terminal)
+    enter(terminal, *launch, "sh", "-c", "exit 5", suffix=' & wait $!; echo "status $?"')
+    assert terminal.expect(r"status (\d+)\r")[1] == "5"
+
+
+def test_size_and_resize(terminal, launch):
+    terminal.resize(31, 101)
+    terminal.spawn(*launch, "sh", "-c", 'trap "stty size" WINCH; stty size; sleep 300 & wait')
+    terminal.expect("31 101")
+    terminal.resize(42, 132)
+    terminal.expect("42 132")
+
+
+@pytest.mark.parametrize("redirected", [[], ["stdin"], ["stdin", "stdout", "stderr"]], ids="+".join)
+def test_dev_tty(terminal, launch, redirected):
+    script = 'exec </dev/tty >/dev/tty; printf "name? "; read -r name; echo "hello $name"'
+    terminal.spawn(*launch, "sh", "-c", script, **dict.fromkeys(redirected, subprocess.DEVNULL))
+    terminal.expect(r"name\? ")
+    terminal.type("you\n")
+    terminal.expect("hello you")
+
+
+def test_redirected_streams_bypass_the_terminal(caller, terminal, launch):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    process = terminal.spawn(*launch, "sh", "-c", "cat; [ -t 2 ] && echo shown >&2", **pipes)
+    data = f"a\nb\r{CONTROL_C}{CONTROL_D}"
+    assert caller.finish(process, data).check() == data
+    terminal.expect("shown\r\n")
+
+
+def test_output_is_complete_when_the_command_ends(terminal, launch):
+    process = terminal.spawn(*launch, "sh", "-c", "echo start; seq 10000")
+    terminal.expect("start\r\n")
+    shown = terminal.expect("10000\r\n").string
+    assert shown == "".join(f"{number}\r\n" for number in range(1, 10001))
+    assert process.wait(30) == 0
+
+
+def test_hangup_ends_the_run(caller, orphans, launch):
+    terminal = Terminal(caller)
+    process = terminal.spawn(*launch, "sh", "-c", "echo ready; exec sleep 300")
+    terminal.expect("ready")
+    terminal.close()
+    assert caller.finish(process).shell_status == 128 + signal.SIGHUP
+    assert orphans.survivors() == {}
+
+
+@pytest.mark.parametrize("end", ["exit", "crash", "timeout", "SIGTERM", "SIGHUP", "SIGKILL"])
+def test_modes_are_restored_after_any_ending(terminal, level, end):
+    before = terminal.modes()
+    last = {"exit": "exit", "crash": "kill -KILL $$"}.get(end, "exec sleep 300")
+    flags = ["--timeout", "1s"] if end == "timeout" else []
+    osabox = [program("osabox"), "run", "--level", level, *flags]
+    # Unlike an interactive shell, this one leaves the modes as it finds them.
+    outer = ["sh", "-c", '"$@"; echo ended; exec sleep 300', "-"]
+    shell = terminal.spawn(*outer, *osabox, "-c", f"stty raw -echo; echo ready; {last}")
+    if end.startswith("SIG"):
+        terminal.expect("ready")
+        (launcher,) = children(shell.pid)
+        os.kill(launcher, signal.Signals[end])
+    terminal.expect("ended")
+    wait_until(lambda: terminal.modes() == before, "the modes to be restored", seconds=5)

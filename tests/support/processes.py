@@ -1,0 +1,63 @@
+"""Finding what a run left behind, without looking at any process that the test did not start."""
+
+import contextlib
+import ctypes
+import os
+import signal
+from pathlib import Path
+
+from support.caller import wait_until
+
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def prctl(option, *arguments):
+    padded = [ctypes.c_ulong(value) for value in (*arguments, 0, 0, 0, 0)[:4]]
+    if ctypes.CDLL(None, use_errno=True).prctl(option, *padded) != 0:
+        raise OSError(ctypes.get_errno(), f"prctl({option})")
+
+
+def children(parent):
+    """The children of a process, zombies included, as {pid: its line of /proc/PID/stat}."""
+    found = {}
+    for path in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            line = (path / "stat").read_text(errors="replace")
+            if int(line.rpartition(")")[2].split()[1]) == parent:
+                found[int(path.name)] = line[:60]
+    return found
+
+
+class Orphans:
+    """Stands in for pid 1: whatever outlives its parent becomes this process's child.
+
+    Wait for the processes that the test itself started before asking about the rest.
+    """
+
+    def __enter__(self):
+        self._earlier = set(children(os.getpid()))
+        prctl(PR_SET_CHILD_SUBREAPER, 1)
+        return self
+
+    def __exit__(self, *_):
+        while left := self.unreaped():
+            for pid in left:
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+        prctl(PR_SET_CHILD_SUBREAPER, 0)
+
+    def unreaped(self):
+        found = children(os.getpid())
+        return {pid: line for pid, line in found.items() if pid not in self._earlier}
+
+    def survivors(self):
+        """Those that do not end by themselves."""
+
+        def all_ended():
+            for pid in self.unreaped():
+                os.waitpid(pid, os.WNOHANG)
+            return not self.unreaped()
+
+        with contextlib.suppress(AssertionError):
+            wait_until(all_ended, "orphans to end", seconds=10)
+        return self.unreaped()
