@@ -1,0 +1,1 @@
+"""Benchmarks. Each module here that defines `benchmark(setting)` is one; see start.py."""
