@@ -7,7 +7,7 @@ options = declare_dependency(
   link_with: static_library('options', 'options.c', dependencies: base),
 )
 
-if fs.exists('../launcher/sandbox.c') and fs.exists('osabox/explain.c')
+if fs.exists('../launcher/native/sandbox.c') and fs.exists('osabox/explain.c')
 executable('osabox',
   files(
     'osabox/explain.c', 'osabox/invocation.c', 'osabox/main.c', 'osabox/result_file.c',
@@ -21,7 +21,7 @@ endif
 
 control_sources = files('osaboxctl/main.c')
 control_flags = []
-foreach name : fs.exists('../launcher/sandbox.c') ? ['doctor', 'log', 'policy'] : ['log', 'policy']
+foreach name : fs.exists('../launcher/native/sandbox.c') ? ['doctor', 'log', 'policy'] : ['log', 'policy']
   if fs.exists('osaboxctl' / name + '.c')
     control_sources += files('osaboxctl' / name + '.c')
     control_flags += '-DHAVE_' + name.to_upper()

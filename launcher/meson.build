@@ -1,3 +1,17 @@
+subdir('filter')
 subdir('watch')
 
-launcher = declare_dependency(dependencies: [plan, cgroup])
+launcher_needs = [plan, cgroup, dependency('libmnl')]
+launcher = declare_dependency(
+  dependencies: launcher_needs,
+  link_with: static_library('launcher',
+    files(
+      'engine.c', 'foreground.c', 'missing.c', 'terminal.c', 'verdict.c',
+      'native/cover.c', 'native/init.c', 'native/landlock.c', 'native/namespaces.c',
+      'native/privileges.c', 'native/reaper.c', 'native/rlimits.c', 'native/root.c',
+      'native/sandbox.c', 'native/streams.c', 'native/tree.c',
+    ),
+    filter_programs, watch_sources,
+    dependencies: launcher_needs,
+  ),
+)

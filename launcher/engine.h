@@ -1,0 +1,64 @@
+/*
+ * What every engine does, so that one loop can drive any of them. Nothing here blocks for long:
+ * wait until `fd` is readable or `wake_at` has come, call step(), and act on the event.
+ */
+#pragma once
+
+#include "launcher/launcher.h"
+
+/* What the command inherits from whoever asked for it, beside the plan. */
+struct heritage {
+	int streams[3];           /* -1 for one that is closed */
+	uint64_t ignored_signals; /* bit N-1 for signal N */
+	uint32_t umask;
+};
+
+enum order_kind {
+	ORDER_SIGNAL,       /* to the command */
+	ORDER_SIGNAL_GROUP, /* to its process group, as a terminal would */
+	ORDER_FREEZE,       /* stop every process */
+	ORDER_THAW,
+	ORDER_CANCEL, /* end every process now */
+	ORDER_KIND_COUNT,
+};
+
+struct order {
+	enum order_kind kind;
+	int signal;
+};
+
+enum run_event {
+	RUN_QUIET,
+	RUN_STARTED, /* the walls stand; `terminal` is set */
+	RUN_STOPPED, /* the command was stopped by a signal */
+	RUN_ENDED,   /* call finish() */
+};
+
+struct run {
+	const struct engine *engine;
+	int fd;
+	uint64_t wake_at; /* base/clock.h */
+	int terminal;     /* the master of the command's pty, or -1; whoever takes it closes it */
+	struct launcher_offer offer;
+};
+
+struct engine {
+	/*
+	 * The plan must outlive the run. One with no argv builds the walls and ends with status 0.
+	 * A failure after start() has returned becomes the result.
+	 */
+	int (*start)(const struct plan *plan, const struct heritage *heritage, struct run **run);
+	enum run_event (*step)(struct run *run);
+	void (*order)(struct run *run, struct order order);
+	void (*finish)(struct run *run, struct result *result); /* and frees the run */
+};
+
+/* Rungs 0 to 2. */
+extern const struct engine native_engine;
+
+/* Starts the plan on the engine that it names. */
+int engine_start(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,
+		 struct run **run);
+
+/* Drives a run to its end, with no orders. */
+void engine_wait(struct run *run);

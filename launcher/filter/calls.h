@@ -1,0 +1,36 @@
+/* What a command may ask of the kernel. A call that is named nowhere gets ENOSYS. */
+#pragma once
+
+#include "base/macros.h"
+
+struct call_group {
+	const char *
+		names; /* separated by spaces; those that this architecture lacks are passed over */
+	unsigned refused_by; /* the filter traits under which the group is not allowed */
+	int error;           /* what it then gets, if not ENOSYS */
+};
+
+#define CALL_NEVER (~0U)
+
+/* A refusal of an allowed call, for the sake of its arguments. Both tests must hold. */
+struct call_test {
+	enum {
+		TEST_NONE,
+		TEST_EQUALS,
+		TEST_DIFFERS,
+		TEST_ABOVE,
+		TEST_ANY_BIT
+	} kind;
+	unsigned argument;
+	uint32_t value;
+};
+
+struct call_refusal {
+	const char *names;
+	int error;
+	struct call_test tests[2];
+};
+
+/* Each ends with a row that has no names. */
+extern const struct call_group call_groups[];
+extern const struct call_refusal call_refusals[];

@@ -1,0 +1,13 @@
+/* The sandbox's system call filters. compile.c makes them from calls.c when Osabox is built. */
+#pragma once
+
+#include <linux/filter.h>
+
+enum filter_trait {
+	FILTER_TIGHT = 1 << 0,   /* rung 2 */
+	FILTER_WATCHED = 1 << 1, /* no cgroup: nothing that would slip past the watch */
+	FILTER_VARIANTS = 1 << 2,
+};
+
+/* Indexed by a set of traits. */
+extern const struct sock_fprog filter_programs[FILTER_VARIANTS];

@@ -1,0 +1,154 @@
+/* Runs a plan as if it were this process: its streams, terminal and signals are the command's. */
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "launcher/engine.h"
+#include "launcher/missing.h"
+#include "launcher/terminal.h"
+
+/* How long a command may take over SIGTERM or SIGHUP before it is killed. */
+#define GRACE_MS 2000
+
+static const int caught[] = { SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
+			      SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGCONT };
+
+struct foreground {
+	struct run *run;
+	struct terminal terminal;
+	int signals;
+	uint64_t cancel_at;
+};
+
+static void
+order(struct foreground *foreground, enum order_kind kind, int signal)
+{
+	foreground->run->engine->order(foreground->run, (struct order){ kind, signal });
+}
+
+static void
+inherit(struct heritage *heritage, int closed)
+{
+	for (int fd = 0; fd <= 2; fd++)
+		heritage->streams[fd] = closed & (1 << fd) ? -1 : fd;
+	heritage->umask = umask(0);
+	umask(heritage->umask);
+	for (int number = 1; number < SIGSYS; number++) {
+		struct sigaction action;
+
+		if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+			heritage->ignored_signals |= UINT64_C(1) << (number - 1);
+	}
+}
+
+/* A signal that our caller ignores, as nohup does, stays ignored. */
+static int
+catch_signals(const struct heritage *heritage)
+{
+	sigset_t set;
+	int fd;
+
+	sigemptyset(&set);
+	FOR_EACH(number, caught)
+		if (!(heritage->ignored_signals >> (*number - 1) & 1))
+			sigaddset(&set, *number);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	signal(SIGCHLD, SIG_DFL);
+	signal(SIGPIPE, SIG_IGN);
+	fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	return fd < 0 ? error_set(-errno, "cannot catch signals: %m.") : fd;
+}
+
+/* Nothing watches the run while we are stopped, so all of it is stopped too. */
+static void
+suspend(struct foreground *foreground, pid_t whom)
+{
+	sigset_t stop, before;
+
+	order(foreground, ORDER_FREEZE, 0);
+	terminal_release(&foreground->terminal);
+	sigemptyset(&stop);
+	sigaddset(&stop, SIGTSTP);
+	kill(whom, SIGTSTP);
+	sigprocmask(SIG_UNBLOCK, &stop, &before);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	terminal_claim(&foreground->terminal);
+	order(foreground, ORDER_THAW, 0);
+}
+
+static void
+handle_signals(struct foreground *foreground)
+{
+	struct signalfd_siginfo info;
+
+	while (read(foreground->signals, &info, sizeof(info)) == sizeof(info)) {
+		int number = (int)info.ssi_signo;
+		bool from_terminal = info.ssi_code == SI_KERNEL;
+
+		if (number == SIGTSTP)
+			suspend(foreground, getpid());
+		else if (number == SIGWINCH && foreground->terminal.master >= 0)
+			terminal_resize(&foreground->terminal);
+		else
+			order(foreground, from_terminal ? ORDER_SIGNAL_GROUP : ORDER_SIGNAL,
+			      number);
+		if (number == SIGTERM || number == SIGHUP)
+			foreground->cancel_at =
+				MIN(foreground->cancel_at, clock_now_ms() + GRACE_MS);
+	}
+}
+
+/* Returns false once the run has ended. */
+static bool
+turn(struct foreground *foreground)
+{
+	struct run *run = foreground->run;
+	struct pollfd waits[2 + TERMINAL_WAITS] = {
+		{ .fd = run->fd, .events = POLLIN },
+		{ .fd = foreground->signals, .events = POLLIN },
+	};
+	uint64_t wake_at = terminal_prepare(&foreground->terminal, waits + 2);
+	enum run_event event;
+
+	wake_at = MIN(wake_at, MIN(run->wake_at, foreground->cancel_at));
+	poll(waits, COUNT_OF(waits), clock_timeout(wake_at));
+	terminal_relay(&foreground->terminal, waits + 2);
+	if (waits[1].revents)
+		handle_signals(foreground);
+	if (clock_now_ms() >= foreground->cancel_at) {
+		order(foreground, ORDER_CANCEL, 0);
+		foreground->cancel_at = CLOCK_NEVER;
+	}
+
+	event = run->engine->step(run);
+	if (event == RUN_STARTED && run->terminal >= 0)
+		terminal_attach(&foreground->terminal, fd_take(&run->terminal));
+	/* Only the person at the keyboard may stop us: a command must not escape its watch so. */
+	if (event == RUN_STOPPED && terminal_take_suspend(&foreground->terminal))
+		suspend(foreground, 0);
+	return event != RUN_ENDED;
+}
+
+void
+launcher_run(const struct plan *plan, enum launcher_via via, int closed, struct result *result)
+{
+	struct foreground foreground = { .terminal = TERMINAL_NONE, .cancel_at = CLOCK_NEVER };
+	struct heritage heritage = { 0 };
+
+	inherit(&heritage, closed);
+	foreground.signals = catch_signals(&heritage);
+	if (foreground.signals < 0 || engine_start(plan, via, &heritage, &foreground.run) < 0) {
+		result_fail(result);
+	} else {
+		while (turn(&foreground))
+			;
+		foreground.run->engine->finish(foreground.run, result);
+		terminal_detach(&foreground.terminal);
+		missing_advise(plan, result);
+	}
+	fd_close(&foreground.signals);
+}

@@ -1,0 +1,122 @@
+/*
+ * A mount point cannot be renamed, replaced or removed. So a path is protected by mounting it
+ * read-only on itself, and kept in its place by mounting each parent on itself as it is.
+ */
+#include "launcher/native/cover.h"
+
+#include <limits.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+
+#define BLANK_FILE "/.blank-file"
+#define BLANK_DIRECTORY "/.blank-directory"
+#define MOST_LINKS 40
+
+static int
+mount_over(int source, int target, uint64_t attributes)
+{
+	AUTO_CLOSE int mount = tree_copy_mount(source, attributes);
+
+	TRY(mount);
+	return tree_attach(mount, target);
+}
+
+static int
+hide(struct tree *tree, int target, mode_t type)
+{
+	AUTO_CLOSE int blank = S_ISDIR(type) ? tree_ensure(tree, BLANK_DIRECTORY, S_IFDIR | 0555, 0)
+					     : tree_ensure(tree, BLANK_FILE, S_IFREG | 0444, 0);
+
+	TRY(blank);
+	return mount_over(blank, target, MOUNT_ATTR_RDONLY);
+}
+
+static int
+pin(int fd, const struct statx *status)
+{
+	struct statvfs mount;
+
+	if (status->stx_attributes & STATX_ATTR_MOUNT_ROOT)
+		return 0;
+	if (fstatvfs(fd, &mount) < 0)
+		return -errno;
+	return mount.f_flag & ST_RDONLY ? 0 : mount_over(fd, fd, 0);
+}
+
+/* A walk down the target, one name at a time. `here` never holds a symlink. */
+struct walk {
+	const char *here, *rest;
+	unsigned links;
+};
+
+/* The link itself is pinned already; what it leads to must be covered as well. */
+static int
+follow(struct tree *tree, struct walk *walk, int link)
+{
+	char target[PATH_MAX] = "";
+
+	if (++walk->links > MOST_LINKS)
+		return -ELOOP;
+	if (readlinkat(link, "", target, sizeof(target) - 1) < 0)
+		return -errno;
+	if (target[0] == '/')
+		walk->here = "";
+	walk->rest = arena_printf(&tree->arena, "%s/%s", target, walk->rest);
+	return 1;
+}
+
+/* Returns 1 if there is further to go. */
+static int
+advance(struct tree *tree, struct walk *walk, bool hiding)
+{
+	const char *name = walk->rest + strspn(walk->rest, "/"), *end = strchrnul(name, '/');
+	const char *path =
+		arena_printf(&tree->arena, "%s/%.*s", walk->here, (int)(end - name), name);
+	AUTO_CLOSE int fd = tree_open(tree, path, O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
+	struct statx status;
+
+	if (fd < 0)
+		return fd == -ENOENT ? 0 : fd;
+	if (statx(fd, "", AT_EMPTY_PATH, STATX_TYPE, &status) < 0)
+		return -errno;
+	walk->rest = end + strspn(end, "/");
+	if (S_ISLNK(status.stx_mode)) {
+		TRY(pin(fd, &status));
+		return follow(tree, walk, fd);
+	}
+	if (*walk->rest && S_ISDIR(status.stx_mode)) {
+		TRY(pin(fd, &status));
+		walk->here = path;
+		return 1;
+	}
+	/* A file where a directory was expected, such as a work tree's .git, is protected whole. */
+	if (hiding && !*walk->rest)
+		return hide(tree, fd, status.stx_mode);
+	return mount_over(fd, fd, MOUNT_ATTR_RDONLY);
+}
+
+int
+cover_apply(struct tree *tree, const struct plan_mount *step)
+{
+	AUTO_CLOSE int fd = tree_open(tree, step->target, 0, RESOLVE_NO_SYMLINKS);
+	struct walk walk = { .here = "", .rest = step->target };
+	int status;
+
+	if (fd == -ENOENT)
+		return 0;
+	while ((status = advance(tree, &walk, step->kind == PLAN_HIDE)) > 0)
+		;
+	return status;
+}
+
+void
+cover_finish(const struct tree *tree)
+{
+	unlinkat(tree->root, &BLANK_FILE[1], 0);
+	unlinkat(tree->root, &BLANK_DIRECTORY[1], AT_REMOVEDIR);
+}

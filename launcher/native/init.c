@@ -1,0 +1,127 @@
+/* The sandbox's set-up, as a list of stages. It runs in the new process, before the command. */
+#include "launcher/native/init.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/message.h"
+#include "base/text.h"
+#include "launcher/native/stages.h"
+
+/*
+ * If the supervisor died before this call, the channel is closed, which wait_for_supervisor()
+ * sees. Without a pid namespace our death would end nothing, so there the channel alone serves.
+ */
+static int
+die_with_supervisor(UNUSED struct setup *setup)
+{
+	return prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? error_set(-errno, "prctl failed: %m.") : 0;
+}
+
+/* It gives the word once we are in the cgroup and its watch is set. */
+static int
+wait_for_supervisor(struct setup *setup)
+{
+	struct order word;
+
+	if (message_receive(setup->channel, &word, sizeof(word), NULL, 0) != sizeof(word))
+		_exit(EXIT_REFUSED);
+	return 0;
+}
+
+static int
+change_directory(struct setup *setup)
+{
+	const char *path = setup->plan->chdir;
+
+	if (chdir(path) < 0)
+		return error_set(-errno,
+				 "cannot start in %s: %m. Give --chdir a directory that the "
+				 "sandbox has.",
+				 path);
+	return 0;
+}
+
+/* Opens what the supervisor needs from inside, and says that the command is about to start. */
+static int
+announce(struct setup *setup)
+{
+	static const char *const paths[NOTICE_FD_COUNT] = {
+		[NOTICE_FD_PROC] = "/proc",
+		[NOTICE_FD_TMP] = "/tmp",
+		[NOTICE_FD_SHM] = "/dev/shm",
+		[NOTICE_FD_SEGMENTS] = "/proc/sysvipc/shm",
+	};
+	struct notice notice = { .kind = NOTICE_STARTED };
+	struct message_fds fds = { 0 };
+	int master = -1, status;
+
+	TRY(streams_replace_terminal(setup, &master));
+	for (int i = 0; i < NOTICE_FD_COUNT; i++) {
+		int fd = i == NOTICE_FD_TERMINAL ? master : -1;
+
+		if (paths[i] && setup_is_isolated(setup))
+			fd = open(paths[i], O_RDONLY | O_CLOEXEC);
+		if (fd >= 0) {
+			fds.items[fds.count++] = fd;
+			notice.value |= 1 << i;
+		}
+	}
+	status = message_send(setup->channel, &notice, offsetof(struct notice, text), &fds);
+	message_fds_close(&fds);
+	return status < 0 ? error_set(status, "cannot reach the supervisor: %m.") : 0;
+}
+
+static const struct stage {
+	int (*run)(struct setup *setup);
+	bool at_rung_0; /* too */
+} stages[] = {
+	{ die_with_supervisor, false },
+	{ streams_take, true }, /* and closes every other descriptor */
+	{ namespaces_map_ids, false },
+	{ privileges_forget_caller, false },
+	{ namespaces_set_up_network, false },
+	{ rlimits_apply, false },
+	{ root_build, false },
+	{ wait_for_supervisor, true },
+	{ namespaces_enter_cgroup, false },
+	{ privileges_leave_session, true },
+	{ privileges_leave_keyring, false },
+	{ privileges_drop, false },
+	{ change_directory, true },
+	{ announce, true },
+	{ landlock_restrict, false },
+	{ privileges_load_filter, false },
+};
+
+static int
+set_up(struct setup *setup)
+{
+	sigset_t all;
+
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, NULL);
+	umask(0);
+	FOR_EACH(stage, stages)
+		if (stage->at_rung_0 || setup_is_isolated(setup))
+			TRY(stage->run(setup));
+	return 0;
+}
+
+void
+init_main(struct setup *setup)
+{
+	struct notice ending = { .kind = NOTICE_EXITED };
+
+	if (set_up(setup) < 0)
+		ending = (struct notice){ .kind = NOTICE_FAILED, .value = EXIT_REFUSED };
+	else if (setup->plan->argv.count > 0)
+		reaper_run(setup, &ending);
+	if (ending.kind == NOTICE_FAILED)
+		text_copy(ending.text, sizeof(ending.text), error_text());
+	message_send(setup->channel, &ending, sizeof(ending), NULL);
+	_exit(0);
+}

@@ -1,0 +1,54 @@
+/* The sandbox's first process, and what passes between it and the supervisor. */
+#pragma once
+
+#include "launcher/engine.h"
+
+/* All that init needs. It has a copy, since it is a child of the supervisor. */
+struct setup {
+	const struct plan *plan;
+	struct heritage heritage;
+	int channel; /* to the supervisor: orders come in, notices go out */
+	bool has_cgroup;
+	uid_t host_uid;
+	gid_t host_gid;
+	uint64_t deadline;
+	int terminal; /* the slave of the command's pty, or -1 */
+};
+
+/* The descriptors that can come with NOTICE_STARTED, in this order. */
+enum notice_fd {
+	NOTICE_FD_TERMINAL,
+	NOTICE_FD_PROC,
+	NOTICE_FD_TMP,
+	NOTICE_FD_SHM,
+	NOTICE_FD_SEGMENTS,
+	NOTICE_FD_COUNT,
+};
+
+enum notice_kind {
+	NOTICE_NONE,
+	NOTICE_STARTED,   /* value: a bit for each notice_fd that is attached */
+	NOTICE_STOPPED,   /* the command was stopped by a signal */
+	NOTICE_FAILED,    /* value: the exit status, 125 to 127; with text */
+	NOTICE_EXITED,    /* value: the wait status */
+	NOTICE_TIMED_OUT, /* value: the wait status */
+};
+
+struct notice {
+	enum notice_kind kind;
+	int value;
+	uint32_t survivors; /* the processes that outlived the command */
+	char text[ERROR_TEXT_MAX];
+};
+
+static inline bool
+setup_is_isolated(const struct setup *setup)
+{
+	return setup->plan->engine != PLAN_ENGINE_NONE;
+}
+
+/* Builds the sandbox, runs the command, reports and exits. */
+_Noreturn void init_main(struct setup *setup);
+
+/* Starts the command, looks after it until it ends, ends all else, and fills in the notice. */
+void reaper_run(struct setup *setup, struct notice *ending);

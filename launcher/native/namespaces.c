@@ -1,0 +1,117 @@
+/* Making the namespaces, and what each needs before it can be used. */
+#include <libmnl/libmnl.h>
+#include <linux/rtnetlink.h>
+#include <linux/sched.h>
+#include <net/if.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "launcher/native/stages.h"
+
+#define LOOPBACK_INDEX 1 /* in every network namespace */
+
+/* The cgroup namespace follows later: its root is wherever we are when it is made. */
+#define NAMESPACES                                                                                 \
+	(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
+
+int
+namespaces_refused(int code, const char *step)
+{
+	if (code == -EPERM || code == -EACCES)
+		return error_set(code,
+				 "cannot %s: %m. This host denies user namespaces to this user; "
+				 "`osaboxctl doctor` says what to do.",
+				 step);
+	if (code == -ENOSPC)
+		return error_set(
+			code,
+			"cannot %s: a limit in /proc/sys/user/max_*_namespaces is reached. "
+			"End some sandboxes, or ask the admin to raise it.",
+			step);
+	return error_set(code, "cannot %s: %m.", step);
+}
+
+/* Like fork(). `in_cgroup` says whether the child was born in `cgroup`, or must be moved. */
+pid_t
+namespaces_clone(const struct setup *setup, int cgroup, int *pidfd, bool *in_cgroup)
+{
+	uint64_t flags = CLONE_PIDFD | (setup_is_isolated(setup) ? NAMESPACES : 0);
+	struct clone_args arguments = {
+		.flags = flags | (cgroup >= 0 ? CLONE_INTO_CGROUP : 0),
+		.pidfd = (uintptr_t)pidfd,
+		.exit_signal = SIGCHLD,
+		.cgroup = cgroup >= 0 ? cgroup : 0,
+	};
+	long pid = syscall(SYS_clone3, &arguments, sizeof(arguments));
+
+	*in_cgroup = pid >= 0 && cgroup >= 0;
+	/* A container's filter cannot look into clone3's arguments, and so hides the call. */
+	if (pid < 0 && errno == ENOSYS)
+		pid = syscall(SYS_clone, flags | SIGCHLD, NULL, pidfd, NULL, NULL);
+	if (pid < 0)
+		return namespaces_refused(-errno, setup_is_isolated(setup) ? "create the namespaces"
+									   : "fork");
+	return (pid_t)pid;
+}
+
+/* A process may map its own ids, and only those, once it has given up setgroups(). */
+int
+namespaces_map_ids(struct setup *setup)
+{
+	AUTO_CLOSE int self = fd_open(AT_FDCWD, "/proc/self", O_PATH | O_DIRECTORY, 0, 0);
+	int status = self;
+
+	if (status >= 0)
+		status = fd_write_file(self, "uid_map", "%u %u 1", setup->plan->uid,
+				       setup->host_uid);
+	if (status >= 0)
+		status = fd_write_file(self, "setgroups", "deny");
+	if (status >= 0)
+		status = fd_write_file(self, "gid_map", "%u %u 1", setup->plan->gid,
+				       setup->host_gid);
+	return status < 0 ? namespaces_refused(status, "map the user's ids") : 0;
+}
+
+static int
+raise_loopback(struct mnl_socket *netlink)
+{
+	_Alignas(struct nlmsghdr) char bytes[512];
+	struct nlmsghdr *header = mnl_nlmsg_put_header(bytes);
+	struct ifinfomsg *link = mnl_nlmsg_put_extra_header(header, sizeof(*link));
+	ssize_t length;
+
+	header->nlmsg_type = RTM_NEWLINK;
+	header->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
+	link->ifi_index = LOOPBACK_INDEX;
+	link->ifi_flags = link->ifi_change = IFF_UP;
+	if (mnl_socket_sendto(netlink, header, header->nlmsg_len) < 0)
+		return -errno;
+	length = mnl_socket_recvfrom(netlink, bytes, sizeof(bytes));
+	return length < 0 || mnl_cb_run(bytes, length, 0, 0, NULL, NULL) < 0 ? -errno : 0;
+}
+
+int
+namespaces_set_up_network(UNUSED struct setup *setup)
+{
+	struct mnl_socket *netlink = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
+	int status = netlink ? raise_loopback(netlink) : -errno;
+
+	if (netlink)
+		mnl_socket_close(netlink);
+	if (status < 0)
+		return namespaces_refused(status, "bring up the loopback interface");
+	if (sethostname(PLAN_HOSTNAME, strlen(PLAN_HOSTNAME)) < 0 || setdomainname("(none)", 6) < 0)
+		return namespaces_refused(-errno, "set the host name");
+	return 0;
+}
+
+int
+namespaces_enter_cgroup(UNUSED struct setup *setup)
+{
+	return unshare(CLONE_NEWCGROUP) < 0
+		       ? namespaces_refused(-errno, "create the cgroup namespace")
+		       : 0;
+}

@@ -1,0 +1,365 @@
+/*
+ * The native engine: the supervisor's side.
+ *
+ *   caller ── osabox            the supervisor, outside every wall: keeps the time, watches what
+ *               │   ▲           no kernel limit covers, relays the terminal, writes the result
+ *        orders │   │ notices
+ *   ┌───────────▼───┴───────── namespaces, cgroup ──┐
+ *   │          init            pid 1: builds the root, gives up every privilege (init.c),
+ *   │            │             then passes signals on and reaps (reaper.c)
+ *   │         command ── ...                        │
+ *   └───────────────────────────────────────────────┘
+ *
+ * When the command ends, init kills and reaps the rest. When the supervisor ends, init gets
+ * SIGKILL, and the kernel ends a pid namespace with its init. Rung 0 is the same picture
+ * without the box.
+ */
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/message.h"
+#include "base/text.h"
+#include "cgroup/cgroup.h"
+#include "launcher/native/stages.h"
+#include "launcher/verdict.h"
+#include "launcher/watch/watch.h"
+
+/* How long init gets to end the run, and so keep its CPU time on the books, before it is killed. */
+#define INIT_GRACE_MS 250
+
+struct sandbox {
+	struct run run;
+	const struct plan *plan;
+	struct cgroup_run *cgroup;
+	struct watch *watch;
+	struct watch_report report;
+	pid_t init;
+	int pidfd, channel;
+	uint64_t began_at, deadline, watch_at, kill_at;
+	enum stop_cause cause;
+	struct notice ending;
+};
+
+static void
+sandbox_free(struct sandbox *sandbox)
+{
+	if (sandbox->init > 0) {
+		kill(sandbox->init, SIGKILL);
+		waitpid(sandbox->init, NULL, 0);
+	}
+	cgroup_destroy(sandbox->cgroup);
+	watch_free(sandbox->watch);
+	fd_close(&sandbox->pidfd);
+	fd_close(&sandbox->channel);
+	fd_close(&sandbox->run.fd);
+	fd_close(&sandbox->run.terminal);
+	free(sandbox);
+}
+
+static int
+choose_enforcer(struct sandbox *sandbox, struct setup *setup)
+{
+	const uint64_t *limits = sandbox->plan->limits;
+	struct launcher_offer *offer = &sandbox->run.offer;
+	const struct cgroup_limits wanted = {
+		.memory = limits[LIMIT_MEMORY],
+		.cpus = limits[LIMIT_CPUS],
+		.tasks = limits[LIMIT_TASKS] + (limits[LIMIT_TASKS] != LIMIT_NONE), /* init */
+	};
+	int version = cgroup_create(&wanted, &sandbox->cgroup);
+
+	offer->watched |= LIMIT_BIT(LIMIT_WORK_SIZE);
+	offer->landlock = landlock_version();
+	if (version != -ENOTSUP) {
+		offer->enforced_by = version == 2 ? ENFORCER_CGROUP2 : ENFORCER_CGROUP1;
+		setup->has_cgroup = true;
+		return MIN(version, 0);
+	}
+	if (sandbox->plan->require_cgroup)
+		return error_set(version,
+				 "the policy says require_cgroup = yes, and there is none: %s",
+				 error_text());
+	offer->enforced_by = ENFORCER_RLIMIT;
+	text_copy(offer->no_cgroup, sizeof(offer->no_cgroup), error_text());
+	rlimits_describe(setup, offer);
+	return 0;
+}
+
+static int
+wake_on(const struct sandbox *sandbox, int fd)
+{
+	if (fd >= 0 && epoll_ctl(sandbox->run.fd, EPOLL_CTL_ADD, fd,
+				 &(struct epoll_event){ EPOLLIN, .data.fd = fd }) < 0)
+		return error_set(-errno, "cannot wait for the sandbox: %m.");
+	return 0;
+}
+
+static int
+spawn_init(struct sandbox *sandbox, struct setup *setup)
+{
+	int cgroup = sandbox->cgroup ? cgroup_directory(sandbox->cgroup) : -1;
+	int ends[2];
+	bool in_cgroup;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_set(-errno, "cannot make a channel to the sandbox: %m.");
+	sandbox->channel = ends[0];
+	setup->channel = ends[1];
+	sandbox->init = namespaces_clone(setup, cgroup, &sandbox->pidfd, &in_cgroup);
+	if (sandbox->init == 0)
+		init_main(setup);
+	close(ends[1]);
+	TRY(sandbox->init);
+	return sandbox->cgroup && !in_cgroup ? cgroup_attach(sandbox->cgroup, sandbox->init) : 0;
+}
+
+static void
+tell_init(const struct sandbox *sandbox, struct order order)
+{
+	send(sandbox->channel, &order, sizeof(order), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+/* What follows spawn_init() is done while init is busy with the mounts. */
+static int
+launch(struct sandbox *sandbox, struct setup *setup)
+{
+	if (setup_is_isolated(setup))
+		TRY(choose_enforcer(sandbox, setup));
+	TRY(spawn_init(sandbox, setup));
+	if (setup_is_isolated(setup))
+		TRY(watch_create(sandbox->plan, setup->has_cgroup, &sandbox->watch));
+	sandbox->run.fd = epoll_create1(EPOLL_CLOEXEC);
+	TRY(wake_on(sandbox, sandbox->channel));
+	TRY(wake_on(sandbox, sandbox->pidfd));
+	if (sandbox->cgroup)
+		TRY(wake_on(sandbox, cgroup_alarm(sandbox->cgroup)));
+	if (sandbox->run.offer.enforced_by == ENFORCER_RLIMIT && setup->heritage.streams[2] >= 0)
+		say("warning: no cgroup, so limits are watched, not hard: %s",
+		    sandbox->run.offer.no_cgroup);
+	tell_init(sandbox, (struct order){ ORDER_THAW, 0 });
+	return 0;
+}
+
+static int
+sandbox_start(const struct plan *plan, const struct heritage *heritage, struct run **run)
+{
+	struct sandbox *sandbox = must(malloc(sizeof(*sandbox)));
+	uint64_t now = clock_now_ms(), timeout = plan->limits[LIMIT_TIMEOUT];
+	struct setup setup = {
+		.plan = plan,
+		.heritage = *heritage,
+		.host_uid = geteuid(),
+		.host_gid = getegid(),
+		.deadline = timeout == LIMIT_NONE ? CLOCK_NEVER : now + timeout,
+		.terminal = -1,
+	};
+	int status;
+
+	*sandbox = (struct sandbox){
+		.run = { .engine = &native_engine,
+			 .fd = -1,
+			 .wake_at = setup.deadline,
+			 .terminal = -1,
+			 .offer.watched = LIMIT_BIT(LIMIT_TIMEOUT) },
+		.plan = plan,
+		.pidfd = -1,
+		.channel = -1,
+		.began_at = now,
+		.deadline = setup.deadline,
+		.watch_at = CLOCK_NEVER,
+		.kill_at = CLOCK_NEVER,
+	};
+	memcpy(sandbox->run.offer.limits, plan->limits, sizeof(plan->limits));
+	status = launch(sandbox, &setup);
+	if (status < 0)
+		sandbox_free(sandbox);
+	else
+		*run = &sandbox->run;
+	return status;
+}
+
+/* The first cause counts. Init is never killed at rung 0, where only it can end the rest. */
+static void
+stop(struct sandbox *sandbox, enum stop_cause cause)
+{
+	if (sandbox->cause != STOP_NONE || cause == STOP_NONE ||
+	    sandbox->ending.kind != NOTICE_NONE)
+		return;
+	sandbox->cause = cause;
+	sandbox->deadline = sandbox->watch_at = CLOCK_NEVER;
+	if (sandbox->plan->engine != PLAN_ENGINE_NONE)
+		sandbox->run.wake_at = sandbox->kill_at = clock_now_ms() + INIT_GRACE_MS;
+	tell_init(sandbox, (struct order){ ORDER_CANCEL, 0 });
+}
+
+static void
+sandbox_order(struct run *run, struct order order)
+{
+	if (order.kind == ORDER_CANCEL)
+		stop((struct sandbox *)run, STOP_CANCELLED);
+	else
+		tell_init((struct sandbox *)run, order);
+}
+
+static void
+begin(struct sandbox *sandbox, int present, struct message_fds *received)
+{
+	int fds[NOTICE_FD_COUNT];
+	size_t next = 0;
+
+	for (int i = 0; i < NOTICE_FD_COUNT; i++)
+		fds[i] = (present >> i & 1) && next < received->count
+				 ? fd_take(&received->items[next++])
+				 : -1;
+	sandbox->run.terminal = fds[NOTICE_FD_TERMINAL];
+	if (!sandbox->watch)
+		return;
+	watch_begin(sandbox->watch, &(struct watch_view){
+					    .proc = fds[NOTICE_FD_PROC],
+					    .tmp = fds[NOTICE_FD_TMP],
+					    .shm = fds[NOTICE_FD_SHM],
+					    .segments = fds[NOTICE_FD_SEGMENTS],
+				    });
+	sandbox->watch_at = 0;
+}
+
+/* Reads one notice. Returns false if none was waiting. */
+static bool
+listen_to_init(struct sandbox *sandbox, enum run_event *event)
+{
+	struct message_fds fds = { 0 };
+	struct notice notice = { 0 };
+	ssize_t length =
+		message_receive(sandbox->channel, &notice, sizeof(notice), &fds, MSG_DONTWAIT);
+
+	/* An init that exits with orders unread causes one ECONNRESET, ahead of its notices. */
+	if (length <= 0 && length != -EAGAIN && length != -ECONNRESET)
+		epoll_ctl(sandbox->run.fd, EPOLL_CTL_DEL, sandbox->channel, NULL);
+	if (notice.kind == NOTICE_STARTED) {
+		begin(sandbox, notice.value, &fds);
+		*event = RUN_STARTED;
+	} else if (notice.kind == NOTICE_STOPPED) {
+		*event = RUN_STOPPED;
+	} else if (notice.kind != NOTICE_NONE) {
+		sandbox->ending = notice;
+	}
+	message_fds_close(&fds);
+	return length > 0 || length == -ECONNRESET;
+}
+
+static void
+keep_time(struct sandbox *sandbox)
+{
+	uint64_t now = clock_now_ms();
+
+	if (now >= sandbox->watch_at) {
+		sandbox->watch_at = watch_step(sandbox->watch, &sandbox->report);
+		stop(sandbox, verdict_cause_of(sandbox->report.exceeded));
+	}
+	if (now >= sandbox->deadline) {
+		stop(sandbox, STOP_TIMEOUT);
+		sandbox->deadline = CLOCK_NEVER;
+	}
+	if (now >= sandbox->kill_at) {
+		kill(sandbox->init, SIGKILL);
+		sandbox->kill_at = CLOCK_NEVER;
+	}
+	sandbox->run.wake_at = MIN(sandbox->watch_at, MIN(sandbox->deadline, sandbox->kill_at));
+}
+
+static enum run_event
+sandbox_step(struct run *run)
+{
+	struct sandbox *sandbox = (struct sandbox *)run;
+	enum run_event event = RUN_QUIET;
+	struct epoll_event ready[3];
+	int count = epoll_wait(run->fd, ready, COUNT_OF(ready), 0);
+	bool init_gone = false;
+
+	for (int i = 0; i < count; i++) {
+		int fd = ready[i].data.fd;
+
+		if (fd == sandbox->pidfd) {
+			init_gone = true;
+		} else if (fd != sandbox->channel) {
+			epoll_ctl(run->fd, EPOLL_CTL_DEL, fd, NULL);
+			stop(sandbox, STOP_MEMORY);
+		}
+	}
+	while (count > 0 && event == RUN_QUIET && listen_to_init(sandbox, &event))
+		;
+	if (event == RUN_QUIET && init_gone)
+		return RUN_ENDED;
+	keep_time(sandbox);
+	return event;
+}
+
+static uint64_t
+milliseconds(struct timeval time)
+{
+	return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_usec / 1000;
+}
+
+/* Asks the kernel and the watch what the run used, and which limits it came up against. */
+static void
+take_stock(struct sandbox *sandbox, struct verdict *verdict, struct result *result)
+{
+	struct cgroup_usage usage = { 0 };
+	struct rusage resources = { 0 };
+
+	wait4(sandbox->init, &verdict->status, 0, &resources);
+	sandbox->init = 0;
+	result->wall_ms = clock_now_ms() - sandbox->began_at;
+	if (sandbox->watch)
+		watch_finish(sandbox->watch, &sandbox->report);
+	if (sandbox->cgroup)
+		cgroup_read(sandbox->cgroup, &usage);
+	result->enforced_by = sandbox->run.offer.enforced_by;
+	result->cpu_ms =
+		usage.cpu_ms ?: milliseconds(resources.ru_utime) + milliseconds(resources.ru_stime);
+	result->peak_memory =
+		usage.peak_memory
+			?: MAX(sandbox->report.peak_memory, (uint64_t)resources.ru_maxrss * 1024);
+
+	verdict->reached = sandbox->report.reached;
+	/* Under an rlimit a refused fork leaves no trace, but a full house at the end tells. */
+	if (usage.tasks_refused ||
+	    (!sandbox->cgroup && sandbox->ending.survivors > 0 &&
+	     sandbox->ending.survivors + 1 >= sandbox->plan->limits[LIMIT_TASKS]))
+		verdict->reached |= LIMIT_BIT(LIMIT_TASKS);
+	verdict->cause = usage.out_of_memory ? STOP_MEMORY : sandbox->cause ?: verdict_cause_of(sandbox->report.exceeded);
+}
+
+static void
+sandbox_finish(struct run *run, struct result *result)
+{
+	struct sandbox *sandbox = (struct sandbox *)run;
+	const struct notice *ending = &sandbox->ending;
+	struct verdict verdict = { 0 };
+
+	take_stock(sandbox, &verdict, result);
+	if (ending->kind == NOTICE_TIMED_OUT && verdict.cause == STOP_NONE)
+		verdict.cause = STOP_TIMEOUT;
+	if (ending->kind == NOTICE_EXITED || ending->kind == NOTICE_TIMED_OUT)
+		verdict.status = ending->value;
+
+	if (ending->kind == NOTICE_FAILED && verdict.cause == STOP_NONE) {
+		result->outcome = OUTCOME_ERROR;
+		result->exit_code = ending->value;
+		result_say(result, "%.*s", ERROR_TEXT_MAX - 1, ending->text);
+	} else if (ending->kind == NOTICE_NONE && !WIFSIGNALED(verdict.status)) {
+		error_record(-EIO, "the sandbox's init ended without a report.");
+		result_fail(result);
+	} else {
+		verdict_pass(&verdict, sandbox->plan, result);
+	}
+	sandbox_free(sandbox);
+}
+
+const struct engine native_engine = { sandbox_start, sandbox_step, sandbox_order, sandbox_finish };

@@ -1,0 +1,35 @@
+/* The stages of init.c's list. Each returns a negative errno, with a message, or 0. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "launcher/native/init.h"
+
+/* namespaces.c */
+pid_t namespaces_clone(const struct setup *setup, int cgroup, int *pidfd, bool *in_cgroup);
+int namespaces_refused(int code, const char *step); /* records why `step` may have failed */
+int namespaces_map_ids(struct setup *setup);
+int namespaces_set_up_network(struct setup *setup);
+int namespaces_enter_cgroup(struct setup *setup);
+
+/* root.c */
+int root_build(struct setup *setup);
+
+/* streams.c */
+int streams_take(struct setup *setup);
+int streams_replace_terminal(struct setup *setup, int *master);
+
+/* rlimits.c */
+int rlimits_apply(struct setup *setup);
+void rlimits_describe(const struct setup *setup, struct launcher_offer *offer);
+
+/* privileges.c */
+int privileges_forget_caller(struct setup *setup);
+int privileges_leave_session(struct setup *setup);
+int privileges_leave_keyring(struct setup *setup);
+int privileges_drop(struct setup *setup);
+int privileges_load_filter(struct setup *setup);
+
+/* landlock.c */
+int landlock_version(void);
+int landlock_restrict(struct setup *setup);

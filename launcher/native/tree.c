@@ -1,0 +1,113 @@
+#include "launcher/native/tree.h"
+
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+
+int
+tree_make_mount(const char *type, const struct tree_option *options, uint64_t attributes)
+{
+	AUTO_CLOSE int context = fsopen(type, FSOPEN_CLOEXEC);
+	int mount;
+
+	if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", type, 0) < 0)
+		return -errno;
+	for (; options && options->key; options++)
+		if (fsconfig(context, FSCONFIG_SET_STRING, options->key, options->value, 0) < 0)
+			return -errno;
+	if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+		return -errno;
+	mount = fsmount(context, FSMOUNT_CLOEXEC, attributes);
+	return mount < 0 ? -errno : mount;
+}
+
+int
+tree_copy_mount(int source, uint64_t attributes)
+{
+	const unsigned whole = AT_EMPTY_PATH | AT_RECURSIVE;
+	AUTO_CLOSE int mount = open_tree(source, "", whole | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	struct mount_attr change = { .attr_set = attributes };
+
+	if (mount < 0 || mount_setattr(mount, "", whole, &change, sizeof(change)) < 0)
+		return -errno;
+	return fd_take(&mount);
+}
+
+int
+tree_attach(int mount, int target)
+{
+	if (move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <
+	    0)
+		return -errno;
+	return 0;
+}
+
+int
+tree_own(struct tree *tree, int mount)
+{
+	struct stat status;
+
+	if (fstat(mount, &status) < 0)
+		return -errno;
+	*ARENA_APPEND(&tree->arena, tree->own) = status.st_dev;
+	return 0;
+}
+
+static bool
+is_own(const struct tree *tree, int fd)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) == 0)
+		FOR_EACH_IN(device, tree->own)
+			if (*device == status.st_dev)
+				return true;
+	return false;
+}
+
+int
+tree_open(const struct tree *tree, const char *path, int flags, uint64_t resolve)
+{
+	return fd_open(tree->root, path, O_PATH | flags, 0,
+		       RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | resolve);
+}
+
+int
+tree_open_parent(struct tree *tree, const char *path,
+		 const char **name) /* NOLINT(misc-no-recursion) */
+{
+	const char *slash = strrchr(path, '/');
+	AUTO_FREE char *parent = NULL;
+	AUTO_CLOSE int fd = -1;
+
+	if (!slash || !slash[1])
+		return -EINVAL;
+	parent = must(strndup(path, MAX(slash - path, 1)));
+	fd = tree_ensure(tree, parent, S_IFDIR | 0755, 0);
+	TRY(fd);
+	if (!is_own(tree, fd))
+		return -EXDEV;
+	*name = slash + 1;
+	return fd_take(&fd);
+}
+
+int
+tree_ensure(struct tree *tree, const char *path, mode_t mode,
+	    uint64_t resolve) /* NOLINT(misc-no-recursion) */
+{
+	AUTO_CLOSE int parent = -1;
+	const char *name = NULL;
+	int fd = tree_open(tree, path, 0, resolve);
+
+	if (fd != -ENOENT)
+		return fd;
+	parent = tree_open_parent(tree, path, &name);
+	TRY(parent);
+	if ((S_ISDIR(mode) ? mkdirat(parent, name, mode & ALLPERMS)
+			   : mknodat(parent, name, mode, 0)) < 0)
+		return -errno;
+	return fd_open(parent, name, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+}
