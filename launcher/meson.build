@@ -9,7 +9,7 @@ launcher = declare_dependency(
       'engine.c', 'foreground.c', 'missing.c', 'terminal.c', 'verdict.c',
       'native/cover.c', 'native/init.c', 'native/landlock.c', 'native/namespaces.c',
       'native/privileges.c', 'native/reaper.c', 'native/rlimits.c', 'native/root.c',
-      'native/sandbox.c', 'native/streams.c', 'native/tree.c',
+      'native/sandbox.c', 'native/streams.c', 'native/mounts.c',
     ),
     filter_programs, watch_sources,
     dependencies: launcher_needs,

@@ -4,6 +4,7 @@ filter_programs = custom_target('filter_programs',
   command: executable('compile-filter', 'compile.c', 'calls.c',
     include_directories: top,
     dependencies: dependency('libseccomp', version: '>= 2.5', native: true),
+    c_args: '-D_GNU_SOURCE',
     native: true,
   ),
 )

@@ -20,28 +20,31 @@
 static int
 mount_over(int source, int target, uint64_t attributes)
 {
-	AUTO_CLOSE int mount = tree_copy_mount(source, attributes);
+	AUTO_CLOSE int mount = mounts_copy(source, attributes);
 
 	TRY(mount);
-	return tree_attach(mount, target);
+	return mounts_attach(mount, target);
 }
 
 static int
-hide(struct tree *tree, int target, mode_t type)
+hide(struct mounts *tree, int target, mode_t type)
 {
-	AUTO_CLOSE int blank = S_ISDIR(type) ? tree_ensure(tree, BLANK_DIRECTORY, S_IFDIR | 0555, 0)
-					     : tree_ensure(tree, BLANK_FILE, S_IFREG | 0444, 0);
+	AUTO_CLOSE int blank = S_ISDIR(type)
+				       ? mounts_ensure(tree, BLANK_DIRECTORY, S_IFDIR | 0555, 0)
+				       : mounts_ensure(tree, BLANK_FILE, S_IFREG | 0444, 0);
 
 	TRY(blank);
 	return mount_over(blank, target, MOUNT_ATTR_RDONLY);
 }
 
+/* Only the host's directories need it; a pin on the root's tmpfs would outlast its turning
+ * read-only. */
 static int
-pin(int fd, const struct statx *status)
+pin(const struct mounts *tree, int fd, const struct statx *status)
 {
 	struct statvfs mount;
 
-	if (status->stx_attributes & STATX_ATTR_MOUNT_ROOT)
+	if ((status->stx_attributes & STATX_ATTR_MOUNT_ROOT) || mounts_is_own(tree, fd))
 		return 0;
 	if (fstatvfs(fd, &mount) < 0)
 		return -errno;
@@ -56,7 +59,7 @@ struct walk {
 
 /* The link itself is pinned already; what it leads to must be covered as well. */
 static int
-follow(struct tree *tree, struct walk *walk, int link)
+follow(struct mounts *tree, struct walk *walk, int link)
 {
 	char target[PATH_MAX] = "";
 
@@ -72,12 +75,12 @@ follow(struct tree *tree, struct walk *walk, int link)
 
 /* Returns 1 if there is further to go. */
 static int
-advance(struct tree *tree, struct walk *walk, bool hiding)
+advance(struct mounts *tree, struct walk *walk, bool hiding)
 {
 	const char *name = walk->rest + strspn(walk->rest, "/"), *end = strchrnul(name, '/');
 	const char *path =
 		arena_printf(&tree->arena, "%s/%.*s", walk->here, (int)(end - name), name);
-	AUTO_CLOSE int fd = tree_open(tree, path, O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
+	AUTO_CLOSE int fd = mounts_open(tree, path, O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
 	struct statx status;
 
 	if (fd < 0)
@@ -86,11 +89,11 @@ advance(struct tree *tree, struct walk *walk, bool hiding)
 		return -errno;
 	walk->rest = end + strspn(end, "/");
 	if (S_ISLNK(status.stx_mode)) {
-		TRY(pin(fd, &status));
+		TRY(pin(tree, fd, &status));
 		return follow(tree, walk, fd);
 	}
 	if (*walk->rest && S_ISDIR(status.stx_mode)) {
-		TRY(pin(fd, &status));
+		TRY(pin(tree, fd, &status));
 		walk->here = path;
 		return 1;
 	}
@@ -101,9 +104,9 @@ advance(struct tree *tree, struct walk *walk, bool hiding)
 }
 
 int
-cover_apply(struct tree *tree, const struct plan_mount *step)
+cover_apply(struct mounts *tree, const struct plan_mount *step)
 {
-	AUTO_CLOSE int fd = tree_open(tree, step->target, 0, RESOLVE_NO_SYMLINKS);
+	AUTO_CLOSE int fd = mounts_open(tree, step->target, 0, RESOLVE_NO_SYMLINKS);
 	struct walk walk = { .here = "", .rest = step->target };
 	int status;
 
@@ -115,7 +118,7 @@ cover_apply(struct tree *tree, const struct plan_mount *step)
 }
 
 void
-cover_finish(const struct tree *tree)
+cover_finish(const struct mounts *tree)
 {
 	unlinkat(tree->root, &BLANK_FILE[1], 0);
 	unlinkat(tree->root, &BLANK_DIRECTORY[1], AT_REMOVEDIR);

@@ -1,10 +1,10 @@
 /* PLAN_PROTECT and PLAN_HIDE: mounts laid over what a bind brought in. */
 #pragma once
 
-#include "launcher/native/tree.h"
+#include "launcher/native/mounts.h"
 #include "plan/plan.h"
 
-int cover_apply(struct tree *tree, const struct plan_mount *step);
+int cover_apply(struct mounts *tree, const struct plan_mount *step);
 
 /* Removes the empty file and directory that hidden paths were made from. */
-void cover_finish(const struct tree *tree);
+void cover_finish(const struct mounts *tree);

@@ -26,19 +26,19 @@ attributes_of(const struct plan_mount *step)
 }
 
 static int
-attach(struct tree *tree, const struct plan_mount *step, int mount, bool directory)
+attach(struct mounts *tree, const struct plan_mount *step, int mount, bool directory)
 {
 	bool exact = (step->flags & PLAN_RESOLVED) && same(step->source, step->target);
 	AUTO_CLOSE int target =
-		tree_ensure(tree, step->target, directory ? S_IFDIR | 0755 : S_IFREG | 0444,
-			    exact ? RESOLVE_NO_SYMLINKS : 0);
+		mounts_ensure(tree, step->target, directory ? S_IFDIR | 0755 : S_IFREG | 0444,
+			      exact ? RESOLVE_NO_SYMLINKS : 0);
 
 	TRY(target);
-	return tree_attach(mount, target);
+	return mounts_attach(mount, target);
 }
 
 static int
-add_bind(struct tree *tree, const struct plan_mount *step)
+add_bind(struct mounts *tree, const struct plan_mount *step)
 {
 	uint64_t resolve = step->flags & PLAN_RESOLVED ? RESOLVE_NO_SYMLINKS : 0;
 	AUTO_CLOSE int source = fd_open(AT_FDCWD, step->source, O_PATH, 0, resolve);
@@ -51,16 +51,16 @@ add_bind(struct tree *tree, const struct plan_mount *step)
 			       : source;
 	if (fstat(source, &status) < 0)
 		return -errno;
-	mount = tree_copy_mount(source, attributes_of(step));
+	mount = mounts_copy(source, attributes_of(step));
 	TRY(mount);
 	return attach(tree, step, mount, S_ISDIR(status.st_mode));
 }
 
 static int
-add_tmpfs(struct tree *tree, const struct plan_mount *step)
+add_tmpfs(struct mounts *tree, const struct plan_mount *step)
 {
 	char mode[16], size[24], inodes[24];
-	const struct tree_option options[] = {
+	const struct mounts_option options[] = {
 		{ "mode", mode },
 		{ step->size == LIMIT_NONE ? NULL : "size", size },
 		{ "nr_inodes", inodes },
@@ -72,14 +72,14 @@ add_tmpfs(struct tree *tree, const struct plan_mount *step)
 	snprintf(size, sizeof(size), "%" PRIu64, MAX(step->size, 1)); /* 0 would mean no limit */
 	snprintf(inodes, sizeof(inodes), "%" PRIu64,
 		 MAX(step->size / BYTES_PER_INODE, FEWEST_INODES));
-	mount = tree_make_mount("tmpfs", options, attributes_of(step));
+	mount = mounts_make("tmpfs", options, attributes_of(step));
 	TRY(mount);
-	TRY(tree_own(tree, mount));
+	TRY(mounts_own(tree, mount));
 	return attach(tree, step, mount, true);
 }
 
 static int
-add_proc(struct tree *tree, const struct plan_mount *step)
+add_proc(struct mounts *tree, const struct plan_mount *step)
 {
 	/* The kernel wants the new mount to treat access times as the host's /proc does. */
 	static const uint64_t times[] = { MOUNT_ATTR_RELATIME, MOUNT_ATTR_NOATIME,
@@ -88,40 +88,40 @@ add_proc(struct tree *tree, const struct plan_mount *step)
 
 	FOR_EACH(time, times)
 		if (mount == -EPERM)
-			mount = tree_make_mount("proc", NULL, attributes_of(step) | *time);
+			mount = mounts_make("proc", NULL, attributes_of(step) | *time);
 	TRY(mount);
 	return attach(tree, step, mount, true);
 }
 
 static int
-add_devpts(struct tree *tree, const struct plan_mount *step)
+add_devpts(struct mounts *tree, const struct plan_mount *step)
 {
 	/* Terminals come from a pool that the whole host shares. */
-	static const struct tree_option options[] = {
+	static const struct mounts_option options[] = {
 		{ "mode", "620" },
 		{ "ptmxmode", "666" },
 		{ "max", "256" },
 		{ 0 },
 	};
-	AUTO_CLOSE int mount = tree_make_mount("devpts", options, attributes_of(step));
+	AUTO_CLOSE int mount = mounts_make("devpts", options, attributes_of(step));
 
 	TRY(mount);
 	return attach(tree, step, mount, true);
 }
 
 static int
-add_directory(struct tree *tree, const struct plan_mount *step)
+add_directory(struct mounts *tree, const struct plan_mount *step)
 {
-	AUTO_CLOSE int fd = tree_ensure(tree, step->target, S_IFDIR | step->mode, 0);
+	AUTO_CLOSE int fd = mounts_ensure(tree, step->target, S_IFDIR | step->mode, 0);
 
 	return MIN(fd, 0);
 }
 
 static int
-add_file(struct tree *tree, const struct plan_mount *step)
+add_file(struct mounts *tree, const struct plan_mount *step)
 {
 	const char *name = NULL;
-	AUTO_CLOSE int parent = tree_open_parent(tree, step->target, &name);
+	AUTO_CLOSE int parent = mounts_open_parent(tree, step->target, &name);
 	AUTO_CLOSE int fd = -1;
 
 	TRY(parent);
@@ -132,17 +132,17 @@ add_file(struct tree *tree, const struct plan_mount *step)
 }
 
 static int
-add_symlink(struct tree *tree, const struct plan_mount *step)
+add_symlink(struct mounts *tree, const struct plan_mount *step)
 {
 	const char *name = NULL;
-	AUTO_CLOSE int parent = tree_open_parent(tree, step->target, &name);
+	AUTO_CLOSE int parent = mounts_open_parent(tree, step->target, &name);
 
 	TRY(parent);
 	return symlinkat(step->source, parent, name) < 0 ? -errno : 0;
 }
 
 static const struct {
-	int (*add)(struct tree *tree, const struct plan_mount *step);
+	int (*add)(struct mounts *tree, const struct plan_mount *step);
 	const char *verb;
 } kinds[PLAN_MOUNT_KIND_COUNT] = {
 	[PLAN_BIND] = { add_bind, "bind" },
@@ -178,9 +178,9 @@ advice(const struct plan_mount *step, int code)
 }
 
 static int
-plant(struct tree *tree)
+plant(struct mounts *tree)
 {
-	static const struct tree_option options[] = { { "mode", "755" }, { 0 } };
+	static const struct mounts_option options[] = { { "mode", "755" }, { 0 } };
 	AUTO_CLOSE int staging = -1;
 
 	/* Or a mount that the host makes later would appear, writable, in a read-only bind. */
@@ -188,15 +188,15 @@ plant(struct tree *tree)
 		return -errno;
 	staging = fd_open(AT_FDCWD, STAGING, O_PATH | O_DIRECTORY, 0, 0);
 	TRY(staging);
-	tree->root = tree_make_mount("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+	tree->root = mounts_make("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 	TRY(tree->root);
-	TRY(tree_own(tree, tree->root));
-	return tree_attach(tree->root, staging);
+	TRY(mounts_own(tree, tree->root));
+	return mounts_attach(tree->root, staging);
 }
 
 /* Pivoting onto itself leaves the old root mounted on top of the new one, ready to detach. */
 static int
-enter(const struct tree *tree)
+enter(const struct mounts *tree)
 {
 	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
 
@@ -209,7 +209,7 @@ enter(const struct tree *tree)
 }
 
 static int
-build(struct tree *tree, const struct plan *plan)
+build(struct mounts *tree, const struct plan *plan)
 {
 	int status = plant(tree);
 
@@ -232,7 +232,7 @@ build(struct tree *tree, const struct plan *plan)
 int
 root_build(struct setup *setup)
 {
-	struct tree tree = { .root = -1 };
+	struct mounts tree = { .root = -1 };
 	int status = build(&tree, setup->plan);
 
 	fd_close(&tree.root);

@@ -1,4 +1,4 @@
-#include "launcher/native/tree.h"
+#include "launcher/native/mounts.h"
 
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -8,7 +8,7 @@
 #include "base/fd.h"
 
 int
-tree_make_mount(const char *type, const struct tree_option *options, uint64_t attributes)
+mounts_make(const char *type, const struct mounts_option *options, uint64_t attributes)
 {
 	AUTO_CLOSE int context = fsopen(type, FSOPEN_CLOEXEC);
 	int mount;
@@ -25,7 +25,7 @@ tree_make_mount(const char *type, const struct tree_option *options, uint64_t at
 }
 
 int
-tree_copy_mount(int source, uint64_t attributes)
+mounts_copy(int source, uint64_t attributes)
 {
 	const unsigned whole = AT_EMPTY_PATH | AT_RECURSIVE;
 	AUTO_CLOSE int mount = open_tree(source, "", whole | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
@@ -37,7 +37,7 @@ tree_copy_mount(int source, uint64_t attributes)
 }
 
 int
-tree_attach(int mount, int target)
+mounts_attach(int mount, int target)
 {
 	if (move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <
 	    0)
@@ -46,7 +46,7 @@ tree_attach(int mount, int target)
 }
 
 int
-tree_own(struct tree *tree, int mount)
+mounts_own(struct mounts *tree, int mount)
 {
 	struct stat status;
 
@@ -56,8 +56,8 @@ tree_own(struct tree *tree, int mount)
 	return 0;
 }
 
-static bool
-is_own(const struct tree *tree, int fd)
+bool
+mounts_is_own(const struct mounts *tree, int fd)
 {
 	struct stat status;
 
@@ -69,15 +69,15 @@ is_own(const struct tree *tree, int fd)
 }
 
 int
-tree_open(const struct tree *tree, const char *path, int flags, uint64_t resolve)
+mounts_open(const struct mounts *tree, const char *path, int flags, uint64_t resolve)
 {
 	return fd_open(tree->root, path, O_PATH | flags, 0,
 		       RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | resolve);
 }
 
 int
-tree_open_parent(struct tree *tree, const char *path,
-		 const char **name) /* NOLINT(misc-no-recursion) */
+mounts_open_parent(struct mounts *tree, const char *path,
+		   const char **name) /* NOLINT(misc-no-recursion) */
 {
 	const char *slash = strrchr(path, '/');
 	AUTO_FREE char *parent = NULL;
@@ -86,25 +86,25 @@ tree_open_parent(struct tree *tree, const char *path,
 	if (!slash || !slash[1])
 		return -EINVAL;
 	parent = must(strndup(path, MAX(slash - path, 1)));
-	fd = tree_ensure(tree, parent, S_IFDIR | 0755, 0);
+	fd = mounts_ensure(tree, parent, S_IFDIR | 0755, 0);
 	TRY(fd);
-	if (!is_own(tree, fd))
+	if (!mounts_is_own(tree, fd))
 		return -EXDEV;
 	*name = slash + 1;
 	return fd_take(&fd);
 }
 
 int
-tree_ensure(struct tree *tree, const char *path, mode_t mode,
-	    uint64_t resolve) /* NOLINT(misc-no-recursion) */
+mounts_ensure(struct mounts *tree, const char *path, mode_t mode,
+	      uint64_t resolve) /* NOLINT(misc-no-recursion) */
 {
 	AUTO_CLOSE int parent = -1;
 	const char *name = NULL;
-	int fd = tree_open(tree, path, 0, resolve);
+	int fd = mounts_open(tree, path, 0, resolve);
 
 	if (fd != -ENOENT)
 		return fd;
-	parent = tree_open_parent(tree, path, &name);
+	parent = mounts_open_parent(tree, path, &name);
 	TRY(parent);
 	if ((S_ISDIR(mode) ? mkdirat(parent, name, mode & ALLPERMS)
 			   : mknodat(parent, name, mode, 0)) < 0)
