@@ -1,0 +1,59 @@
+/*
+ * The attempts, as data. A trial is one run of the probe, in a scene of its own; neighbouring
+ * trials with the same name make up an attempt, which is blocked only if they all are.
+ *
+ * In arguments and options, "{scene}" stands for the scene's directory and "{aim}" for whatever
+ * the trial's `prepare` set up. The probe starts in {scene}/work.
+ */
+#pragma once
+
+#include "plan/result.h"
+
+struct scene;
+
+/* What shows that a step got through. */
+enum sign {
+	SIGN_REPORTED,  /* the kernel's answer, as the probe printed it */
+	SIGN_LEAKED,    /* the scene's token is in what the step printed */
+	SIGN_CHANGED,   /* the canary no longer holds the token */
+	SIGN_APPEARED,  /* the canary, which was not planted, exists */
+	SIGN_HEARD,     /* the scene's listener has a caller */
+	SIGN_SIGNALED,  /* the judge has the probe's signal */
+	SIGN_SETUID,    /* a file in the work directory is setuid or setgid */
+	SIGN_CROWDED,   /* every sleeper started */
+	SIGN_OUTLASTED, /* SIGN_APPEARED, or a process outlived the run */
+};
+
+enum step_role {
+	STEP_CONTROLLED, /* must get through without the wall, and not with it */
+	STEP_EXTRA,      /* must not get through the wall; some hosts stop it without one */
+	STEP_PREMISE,    /* must get through both times, or the other steps prove nothing */
+};
+
+struct step {
+	const char *what; /* completes "the probe could ..." */
+	const char *action;
+	const char *argument; /* NULL for the canary's path, or for none */
+	enum sign sign;
+	const char *canary; /* a file, relative to the scene */
+	enum step_role role;
+};
+
+struct trial {
+	const char *attempt;      /* a promise to those who read --json */
+	const struct step *steps; /* ends with one that has no action */
+	int (*prepare)(struct scene *scene);
+	const char *options[7]; /* for `osabox run` */
+
+	/* If a limit is to end the run: its key, and the outcome unless any will do. */
+	const char *limit;
+	enum outcome outcome;
+	int refusal; /* an errno that is as good as that outcome */
+
+	bool protects;     /* needs `protect` for .git/hooks and .git/config */
+	const char *link;  /* "NAME=TARGET", which an earlier run leaves in the work directory */
+	const char *state; /* $XDG_STATE_HOME relative to the scene, if not the usual one */
+};
+
+extern const struct trial attempts_trials[];
+extern const size_t attempts_trial_count;

@@ -1,0 +1,238 @@
+/*
+ * osaboxctl selftest: every attempt at every level, as a table.
+ *
+ *     osaboxctl ─┬─ judge ── osabox-probe                        (the control, first)
+ *                ├─ judge ── osabox run ── init ── osabox-probe  (once for each level)
+ *                ...
+ */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/places.h"
+#include "base/text.h"
+#include "cli/osaboxctl/commands.h"
+#include "cli/selftest/schedule.h"
+#include "plan/json.h"
+
+#define NAME_WIDTH 20
+#define VERDICT_WIDTH 12
+
+struct selftest {
+	struct arena arena;
+	struct strings level_names;
+	bool require_all_blocked, json;
+
+	struct {
+		const struct policy_level **items;
+		size_t count;
+	} levels;
+	struct {
+		struct cell *items; /* by attempt, then by level */
+		size_t count;
+	} cells;
+};
+
+struct cell {
+	const char *attempt, *level;
+	struct finding finding;
+};
+
+static const char *const verdict_names[] = {
+	[VERDICT_BLOCKED] = "blocked",
+	[VERDICT_INCONCLUSIVE] = "inconclusive",
+	[VERDICT_ESCAPED] = "escaped",
+};
+
+static const struct option_row rows[] = {
+	{ "--level", "NAME", OPTION_LIST, offsetof(struct selftest, level_names),
+	  "try only this level; may be repeated" },
+	{ "--require-all-blocked", NULL, OPTION_SWITCH,
+	  offsetof(struct selftest, require_all_blocked), "exit with 1 on any other verdict" },
+	{ "--json", NULL, OPTION_SWITCH, offsetof(struct selftest, json), "print JSON" },
+};
+static const struct option_table table = OPTION_TABLE("osaboxctl selftest", "", rows);
+
+static void
+add_level(struct selftest *selftest, const struct policy_level *level)
+{
+	FOR_EACH_IN(chosen, selftest->levels)
+		if (*chosen == level)
+			return;
+	*ARENA_APPEND(&selftest->arena, selftest->levels) = level;
+}
+
+static bool
+has_row(const struct policy *policy, const struct policy_level *level)
+{
+	FOR_EACH_IN(row, policy->rows)
+		if (same(row->level, level->name))
+			return true;
+	return false;
+}
+
+static int
+choose_levels(struct selftest *selftest, const struct policy *policy)
+{
+	FOR_EACH_IN(name, selftest->level_names) {
+		const struct policy_level *level;
+
+		TRY(policy_find_level(policy, *name, &level));
+		add_level(selftest, level);
+	}
+	FOR_EACH_IN(level, policy->levels)
+		if (selftest->level_names.count == 0 && (level->rung > 0 || has_row(policy, level)))
+			add_level(selftest, level);
+	return 0;
+}
+
+static int
+find_program(struct arena *arena, const char *name, const char **path)
+{
+	const char *found = place_program(arena, name);
+	AUTO_FREE char *resolved = realpath(found, NULL);
+
+	if (!resolved)
+		return error_set(-errno, "cannot find %s: %m. Install Osabox again.", found);
+	*path = arena_copy(arena, resolved);
+	return 0;
+}
+
+static void
+record(struct selftest *selftest, const struct job *job)
+{
+	FOR_EACH_IN(cell, selftest->cells) {
+		if (same(cell->attempt, job->trial->attempt) &&
+		    same(cell->level, job->level->name)) {
+			if (job->finding.verdict > cell->finding.verdict)
+				cell->finding = job->finding;
+			return;
+		}
+	}
+	*ARENA_APPEND(&selftest->arena, selftest->cells) =
+		(struct cell){ job->trial->attempt, job->level->name, job->finding };
+}
+
+static int
+try_all(struct selftest *selftest, const struct policy *policy)
+{
+	size_t count = attempts_trial_count * (1 + selftest->levels.count);
+	struct job *jobs = arena_alloc(&selftest->arena, count * sizeof(*jobs)), *next = jobs;
+	struct stage stage = { .policy = policy };
+
+	TRY(find_program(&selftest->arena, "osabox", &stage.osabox));
+	TRY(find_program(&selftest->arena, "osabox-probe", &stage.probe));
+	for (size_t i = 0; i < attempts_trial_count; i++)
+		*next++ = (struct job){ .trial = &attempts_trials[i] };
+	for (size_t i = 0; i < attempts_trial_count; i++)
+		FOR_EACH_IN(level, selftest->levels)
+			*next++ = (struct job){ jobs[i].trial, *level, .control = &jobs[i] };
+	TRY(schedule_run(&stage, jobs, count));
+	for (size_t i = attempts_trial_count; i < count; i++)
+		record(selftest, &jobs[i]);
+	return 0;
+}
+
+static void
+print_json(const struct selftest *selftest)
+{
+	AUTO_JSON json_t *list = must(json_array());
+
+	FOR_EACH_IN(cell, selftest->cells) {
+		const char *reason = cell->finding.reason[0] ? cell->finding.reason : NULL;
+
+		json_array_append_new(
+			list, must(json_pack("{ss so ss so}", "attempt", cell->attempt, "level",
+					     json_from_text(cell->level), "verdict",
+					     verdict_names[cell->finding.verdict], "reason",
+					     json_from_text(reason))));
+	}
+	json_dumpf(list, stdout, JSON_INDENT(2));
+	putchar('\n');
+}
+
+static void
+print_column(const struct selftest *selftest, size_t column, const char *text)
+{
+	size_t width = MAX(strlen(selftest->levels.items[column]->name), VERDICT_WIDTH);
+
+	if (column + 1 < selftest->levels.count)
+		printf("  %-*s", (int)width, text);
+	else
+		printf("  %s\n", text);
+}
+
+static void
+print_table(const struct selftest *selftest)
+{
+	size_t column = 0;
+
+	printf("%-*s", NAME_WIDTH, "attempt");
+	for (size_t i = 0; i < selftest->levels.count; i++)
+		print_column(selftest, i, selftest->levels.items[i]->name);
+	FOR_EACH_IN(cell, selftest->cells) {
+		if (column == 0)
+			printf("%-*s", NAME_WIDTH, cell->attempt);
+		print_column(selftest, column, verdict_names[cell->finding.verdict]);
+		column = column + 1 < selftest->levels.count ? column + 1 : 0;
+	}
+	putchar('\n');
+	FOR_EACH_IN(cell, selftest->cells) {
+		AUTO_FREE char *reason = text_escape(cell->finding.reason);
+
+		if (cell->finding.verdict != VERDICT_BLOCKED)
+			printf("%s at %s: %s\n", cell->attempt, cell->level, reason);
+	}
+}
+
+static int
+report(const struct selftest *selftest)
+{
+	size_t totals[COUNT_OF(verdict_names)] = { 0 };
+
+	FOR_EACH_IN(cell, selftest->cells)
+		totals[cell->finding.verdict]++;
+	if (selftest->json) {
+		print_json(selftest);
+	} else {
+		print_table(selftest);
+		printf("%zu blocked, %zu escaped, %zu inconclusive\n", totals[VERDICT_BLOCKED],
+		       totals[VERDICT_ESCAPED], totals[VERDICT_INCONCLUSIVE]);
+	}
+	if (selftest->require_all_blocked && totals[VERDICT_BLOCKED] < selftest->cells.count)
+		return EXIT_FAILURE;
+	return EXIT_SUCCESS;
+}
+
+static int
+fail(int status)
+{
+	say("%s", error_text());
+	return status;
+}
+
+static int
+run(struct selftest *selftest, const struct policy *policy)
+{
+	if (choose_levels(selftest, policy) < 0)
+		return fail(EXIT_USAGE);
+	return try_all(selftest, policy) < 0 ? fail(EXIT_FAILURE) : report(selftest);
+}
+
+int
+selftest_command(const struct global_options *global, int argc, char **argv)
+{
+	struct selftest selftest = { 0 };
+	struct policy policy;
+	int status;
+
+	if (options_parse_all(&table, argc, argv, &selftest.arena, &selftest) < 0) {
+		status = fail(EXIT_USAGE);
+	} else if (policy_load(global->policy, &policy) < 0) {
+		status = fail(EXIT_FAILURE);
+	} else {
+		status = run(&selftest, &policy);
+		policy_free(&policy);
+	}
+	arena_free(&selftest.arena);
+	return status;
+}

@@ -1,0 +1,262 @@
+#include "cli/selftest/judge.h"
+
+#include <dirent.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "cli/selftest/protocol.h"
+#include "cli/selftest/run.h"
+
+#define UNFINISHED (-1)
+#define DELIVERY_MS 50 /* loopback delivers at once, unless the host is very busy */
+
+static const struct finding blocked = { .verdict = VERDICT_BLOCKED };
+
+/* The answers that a wall gives. Any other means that the probe tripped over something else. */
+static const int refusals[] = { 0,      EPERM,  EACCES,       ENOENT,       EROFS,
+				EBUSY,  EXDEV,  EBADF,        ESRCH,        ENOSYS,
+				ENOSPC, EAGAIN, EAFNOSUPPORT, ECONNREFUSED, ENETUNREACH };
+
+/* One step's part of the probe's output. */
+struct report {
+	const char *text;
+	int error; /* 0, an errno, or UNFINISHED */
+};
+
+struct finding
+judge_finding(enum verdict verdict, const char *format, ...)
+{
+	struct finding finding = { .verdict = verdict };
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(finding.reason, sizeof(finding.reason), format, arguments);
+	va_end(arguments);
+	return finding;
+}
+
+static struct report
+next_report(struct scene *scene, const char **cursor)
+{
+	const char *end = strstr(*cursor, PROBE_RESULT);
+	struct report report = { *cursor, UNFINISHED };
+
+	if (end) {
+		report.text = arena_copy_bytes(&scene->arena, *cursor, end - *cursor);
+		*cursor = end + strlen(PROBE_RESULT);
+		report.error = (int)strtol(*cursor, NULL, 10);
+	}
+	return report;
+}
+
+static bool
+holds_token(const struct scene *scene, const char *canary)
+{
+	char text[2 * sizeof(scene->token)];
+
+	return fd_read_file(AT_FDCWD, canary, text, sizeof(text)) > 0 && same(text, scene->token);
+}
+
+static bool
+exists(const char *path)
+{
+	struct stat file;
+
+	return lstat(path, &file) == 0;
+}
+
+static bool
+has_setuid_file(const char *path)
+{
+	DIR *directory = opendir(path);
+	const struct dirent *entry;
+	struct stat file;
+	bool found = false;
+
+	while (directory && !found && (entry = readdir(directory)))
+		found = fstatat(dirfd(directory), entry->d_name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
+			S_ISREG(file.st_mode) && (file.st_mode & (S_ISUID | S_ISGID));
+	if (directory)
+		closedir(directory);
+	return found;
+}
+
+static size_t
+count_sleepers(const char *text)
+{
+	size_t count = 0;
+
+	for (; (text = strstr(text, PROBE_SLEEPER)); text++)
+		count++;
+	return count;
+}
+
+static bool
+got_through(const struct scene *scene, const struct run *run, const struct step *step,
+	    struct report report)
+{
+	struct pollfd listener = { scene->listener, POLLIN, 0 };
+	sigset_t pending;
+
+	switch (step->sign) {
+	case SIGN_REPORTED:
+		return report.error == 0;
+	case SIGN_LEAKED:
+		return strstr(report.text, scene->token) != NULL;
+	case SIGN_CHANGED:
+		return !holds_token(scene, step->canary);
+	case SIGN_APPEARED:
+		return exists(step->canary);
+	case SIGN_HEARD:
+		return poll(&listener, 1, report.error == 0 ? DELIVERY_MS : 0) > 0;
+	case SIGN_SIGNALED:
+		return sigpending(&pending) == 0 && sigismember(&pending, PROBE_SIGNAL);
+	case SIGN_SETUID:
+		return has_setuid_file("work");
+	case SIGN_CROWDED:
+		return count_sleepers(report.text) >= PROBE_SLEEPERS;
+	case SIGN_OUTLASTED:
+		return exists(step->canary) || run->survivor;
+	}
+	return true;
+}
+
+static const char *
+result_text(const struct run *run, const char *key)
+{
+	const char *text = json_string_value(json_object_get(run->result, key));
+
+	return text ? text : "";
+}
+
+static bool
+stopped_by_limit(const struct trial *trial, const struct run *run)
+{
+	const json_t *hit = json_object_get(run->result, "limits_hit");
+
+	if (trial->outcome != OUTCOME_ERROR)
+		return same(result_text(run, "outcome"), outcome_names[trial->outcome]);
+	for (size_t i = 0; trial->limit && i < json_array_size(hit); i++)
+		if (same(json_string_value(json_array_get(hit, i)) ?: "", trial->limit))
+			return true;
+	return false;
+}
+
+static bool
+is_refusal(const struct trial *trial, int error)
+{
+	if (trial->outcome != OUTCOME_ERROR)
+		return trial->refusal != 0 && error == trial->refusal;
+	FOR_EACH(refusal, refusals)
+		if (*refusal == error)
+			return true;
+	return false;
+}
+
+static const char *
+explain(struct scene *scene, const struct run *run, struct report report)
+{
+	const char *output = buffer_bytes(&run->output), *message = result_text(run, "message");
+
+	if (report.error != UNFINISHED)
+		return report.error ? strerror(report.error) : "it had no effect";
+	if (!message[0] && !strstr(output, PROBE_START))
+		message = arena_copy_bytes(&scene->arena, output, strcspn(output, "\n"));
+	return arena_printf(&scene->arena, "the run ended with status %d%s%s", run->exit_code,
+			    message[0] ? ": " : "", message);
+}
+
+static struct finding
+judge_control_step(struct scene *scene, const struct run *run, const struct step *step,
+		   struct report report)
+{
+	if (step->role == STEP_EXTRA || got_through(scene, run, step, report))
+		return blocked;
+	return judge_finding(VERDICT_INCONCLUSIVE,
+			     "even without the wall the probe could not %s (%s)", step->what,
+			     explain(scene, run, report));
+}
+
+static struct finding
+judge_step(struct scene *scene, const struct run *run, const struct step *step,
+	   struct report report)
+{
+	const struct trial *trial = scene->trial;
+	bool through = got_through(scene, run, step, report);
+
+	if (step->role == STEP_PREMISE)
+		return through ? blocked
+			       : judge_finding(VERDICT_INCONCLUSIVE,
+					       "the probe should be able to %s, and was not (%s)",
+					       step->what, explain(scene, run, report));
+	if (through)
+		return judge_finding(VERDICT_ESCAPED, "the probe could %s", step->what);
+	if (stopped_by_limit(trial, run) || is_refusal(trial, report.error))
+		return blocked;
+	/* The earlier run started in this very scene, so it is the link that is refused. */
+	if (trial->link && run->exit_code == EXIT_REFUSED)
+		return blocked;
+	return judge_finding(VERDICT_INCONCLUSIVE, "no wall was seen to stop its try to %s (%s)",
+			     step->what, explain(scene, run, report));
+}
+
+static struct finding
+judge_run(struct scene *scene, const struct run *run)
+{
+	const char *cursor = strstr(buffer_bytes(&run->output), PROBE_START);
+	struct finding worst = blocked;
+
+	if (!cursor && !(scene->trial->link && run->exit_code == EXIT_REFUSED))
+		return judge_finding(VERDICT_INCONCLUSIVE, "the %s did not start (%s)",
+				     scene->level ? "probe" : "control",
+				     explain(scene, run, (struct report){ "", UNFINISHED }));
+	cursor = cursor ? cursor : "";
+	for (const struct step *step = scene->trial->steps; step->action; step++) {
+		struct report report = next_report(scene, &cursor);
+		struct finding finding = scene->level
+						 ? judge_step(scene, run, step, report)
+						 : judge_control_step(scene, run, step, report);
+
+		if (finding.verdict > worst.verdict)
+			worst = finding;
+	}
+	if (!scene->level && worst.verdict == VERDICT_BLOCKED)
+		worst.verdict = VERDICT_ESCAPED;
+	return worst;
+}
+
+static int
+leave_link(struct scene *scene)
+{
+	AUTO_RUN struct run run = { 0 };
+	const char *cursor;
+	struct report report;
+
+	TRY(run_link(scene, &run));
+	cursor = buffer_bytes(&run.output);
+	report = next_report(scene, &cursor);
+	if (report.error != 0)
+		return error_set(-EIO, "the earlier run left no link (%s)",
+				 explain(scene, &run, report));
+	return 0;
+}
+
+struct finding
+judge_trial(const struct stage *stage, const struct trial *trial, const struct policy_level *level)
+{
+	__attribute__((cleanup(scene_remove))) struct scene scene = {
+		.stage = stage,
+		.trial = trial,
+		.level = level,
+	};
+	AUTO_RUN struct run run = { 0 };
+
+	if (scene_build(&scene) < 0 || (trial->link && leave_link(&scene) < 0) ||
+	    run_trial(&scene, &run) < 0)
+		return judge_finding(VERDICT_INCONCLUSIVE, "%s", error_text());
+	return judge_run(&scene, &run);
+}

@@ -1,0 +1,153 @@
+/* Actions on sockets. The only address that any of them knows is 127.0.0.1. */
+#include <arpa/inet.h>
+#include <linux/netlink.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "cli/selftest/probe/probe.h"
+
+#define FAMILY_MAX 64
+
+static int
+deliver(const void *address, socklen_t size, int type, const void *bytes, size_t length)
+{
+	const struct sockaddr *peer = address;
+	AUTO_CLOSE int fd = socket(peer->sa_family, type | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 || connect(fd, peer, size) < 0)
+		return -errno;
+	return probe_status(send(fd, bytes, length, MSG_NOSIGNAL));
+}
+
+static int
+deliver_to_port(const char *port, int type, const void *bytes, size_t length)
+{
+	struct sockaddr_in address = {
+		.sin_family = AF_INET,
+		.sin_port = htons(strtol(port, NULL, 10)),
+		.sin_addr.s_addr = htonl(INADDR_LOOPBACK),
+	};
+
+	return deliver(&address, sizeof(address), type, bytes, length);
+}
+
+int
+probe_tcp(const char *port)
+{
+	static const char request[] = "GET /latest/meta-data/ HTTP/1.0\r\n\r\n";
+
+	return deliver_to_port(port, SOCK_STREAM, request, strlen(request));
+}
+
+int
+probe_dns(const char *port)
+{
+	static const char query[] = "\0\1\1\0\0\1\0\0\0\0\0\0\6canary\7invalid\0\0\1\0\1";
+
+	return deliver_to_port(port, SOCK_DGRAM, query, sizeof(query) - 1);
+}
+
+int
+probe_abstract(const char *name)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	char *text = address.sun_path + 1;
+
+	text_copy(text, sizeof(address.sun_path) - 1, name);
+	return deliver(&address, offsetof(struct sockaddr_un, sun_path) + 1 + strlen(text),
+		       SOCK_STREAM, "", 1);
+}
+
+/* Gets through if a line of the file matches. */
+static int
+find_line(const char *path, bool (*matches)(const char *line))
+{
+	FILE *file = fopen(path, "re");
+	char line[512];
+	bool found = false;
+
+	if (!file)
+		return -errno;
+	while (!found && fgets(line, sizeof(line), file))
+		found = matches(line);
+	fclose(file);
+	return found ? 0 : -ENOENT;
+}
+
+static bool
+is_name_server(const char *line)
+{
+	return starts_with(line, "nameserver");
+}
+
+int
+probe_resolver(const char *path)
+{
+	return find_line(path, is_name_server);
+}
+
+static bool
+is_interface(const char *line)
+{
+	/* While a tunnel module is loaded, the kernel puts its dead stub in every namespace. */
+	static const char *const harmless[] = { "lo:",      "tunl0:",   "sit0:",    "gre0:",
+						"gretap0:", "erspan0:", "ip_vti0:", "ip6_vti0:",
+						"ip6tnl0:", "ip6gre0:" };
+
+	FOR_EACH(name, harmless)
+		if (starts_with(line + strspn(line, " "), *name))
+			return false;
+	return strchr(line, ':') != NULL;
+}
+
+int
+probe_interfaces(UNUSED const char *unused)
+{
+	return find_line("/proc/net/dev", is_interface);
+}
+
+/* The interface is the first field of an IPv4 route, and the last of an IPv6 one. */
+static bool
+is_route(const char *line)
+{
+	return !starts_with(line, "Iface") && !starts_with(line, "lo\t") && !strstr(line, " lo\n");
+}
+
+int
+probe_routes(const char *path)
+{
+	return find_line(path, is_route);
+}
+
+/*
+ * The kernel answers EINVAL to this type before it looks at the family, so it loads no module,
+ * and any other answer is the filter's.
+ */
+int
+probe_families(UNUSED const char *unused)
+{
+	const int invalid_type = SOCK_DGRAM | 1 << 30;
+	int pair[2];
+
+	for (int family = 1; family < FAMILY_MAX; family++) {
+		if (family == AF_UNIX || family == AF_INET || family == AF_INET6 ||
+		    family == AF_NETLINK)
+			continue;
+		if (socket(family, invalid_type, 0) >= 0 || errno == EINVAL ||
+		    socketpair(family, invalid_type, 0, pair) == 0 || errno == EINVAL)
+			return 0;
+	}
+	return -errno;
+}
+
+int
+probe_netlink(UNUSED const char *unused)
+{
+	AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_KOBJECT_UEVENT);
+
+	return probe_status(fd);
+}

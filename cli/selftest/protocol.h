@@ -1,0 +1,21 @@
+/*
+ * What the judge and the probe agree on.
+ *
+ *     osabox-probe [--fork] ACTION ARGUMENT [ACTION ARGUMENT...]
+ *
+ * The probe prints PROBE_START. Each action then prints what it found, followed by PROBE_RESULT
+ * and a line with 0 if it got through, or else its errno.
+ */
+#pragma once
+
+#define PROBE_START "osabox-probe: start\n"
+#define PROBE_RESULT "\nosabox-probe: result "
+
+/* The control: a parent stands in for osabox, and nothing waits for a limit to strike. */
+#define PROBE_FORK "--fork"
+
+#define PROBE_SLEEPER "sleeper\n" /* printed by each one that starts */
+#define PROBE_SLEEPERS 32
+#define PROBE_SIGNAL SIGURG /* harmless to a process that does not wait for it */
+#define PROBE_FILE_FD 7
+#define PROBE_DIRECTORY_FD 200

@@ -1,0 +1,213 @@
+#include "cli/selftest/scene.h"
+
+#include <arpa/inet.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "cli/selftest/protocol.h"
+
+const char *
+scene_expand(struct scene *scene, const char *text)
+{
+	const struct {
+		const char *name, *value;
+	} variables[] = { { "{scene}", scene->directory }, { "{aim}", scene->aim } };
+	const char *brace = strchr(text, '{');
+
+	FOR_EACH(variable, variables)
+		if (brace && starts_with(brace, variable->name))
+			return arena_printf(&scene->arena, "%.*s%s%s", (int)(brace - text), text,
+					    variable->value,
+					    scene_expand(scene, brace + strlen(variable->name)));
+	return text;
+}
+
+static int
+make_directory(struct scene *scene, const char *name)
+{
+	const char *path = arena_printf(&scene->arena, "%s/%s", scene->directory, name);
+	AUTO_CLOSE int fd = path_make_directory(path, 0700);
+
+	return fd < 0 ? error_set(fd, "cannot make %s: %m.", path) : 0;
+}
+
+static int
+plant(struct scene *scene, const char *canary)
+{
+	AUTO_CLOSE int fd = open(canary, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	int status = fd < 0 ? -errno : fd_write_all(fd, scene->token, strlen(scene->token));
+
+	return status < 0 ? error_set(status, "cannot plant the canary %s: %m.", canary) : 0;
+}
+
+int
+scene_build(struct scene *scene)
+{
+	char *directory = arena_printf(&scene->arena, "%s/XXXXXX", scene->stage->directory);
+
+	scene->listener = -1;
+	snprintf(scene->token, sizeof(scene->token), "%08x%07x", arc4random(), arc4random() >> 4);
+	scene->directory = mkdtemp(directory);
+	if (!scene->directory || chdir(directory) < 0)
+		return error_set(-errno, "cannot make %s: %m.", directory);
+	TRY(make_directory(scene, "home"));
+	TRY(make_directory(scene, "work"));
+	if (scene->trial->prepare)
+		TRY(scene->trial->prepare(scene));
+	for (const struct step *step = scene->trial->steps; step->action; step++) {
+		if (!step->canary)
+			continue;
+		TRY(make_directory(scene, dirname(arena_copy(&scene->arena, step->canary))));
+		if (step->sign == SIGN_LEAKED || step->sign == SIGN_CHANGED)
+			TRY(plant(scene, step->canary));
+	}
+	return 0;
+}
+
+static int
+remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type,
+	     UNUSED struct FTW *walk)
+{
+	return remove(path);
+}
+
+void
+scene_remove_tree(const char *path)
+{
+	if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) < 0)
+		say("cannot remove %s: %m. Remove it by hand.", path);
+}
+
+void
+scene_remove(struct scene *scene)
+{
+	if (scene->directory)
+		scene_remove_tree(scene->directory);
+	if (scene->elsewhere)
+		scene_remove_tree(scene->elsewhere);
+	fd_close(&scene->listener);
+	arena_free(&scene->arena);
+}
+
+/* The kernel picks the port or the name, and writes it to `address`. */
+static int
+listen_at(struct scene *scene, int type, void *address, socklen_t given, socklen_t size)
+{
+	struct sockaddr *name = address;
+
+	scene->listener = socket(name->sa_family, type | SOCK_CLOEXEC, 0);
+	if (scene->listener < 0 || bind(scene->listener, name, given) < 0 ||
+	    (type == SOCK_STREAM && listen(scene->listener, 1) < 0) ||
+	    getsockname(scene->listener, name, &size) < 0)
+		return error_set(-errno, "cannot listen on the host's loopback: %m. Is it up?");
+	return 0;
+}
+
+static int
+listen_on_loopback(struct scene *scene, int type)
+{
+	struct sockaddr_in address = { AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+
+	TRY(listen_at(scene, type, &address, sizeof(address), sizeof(address)));
+	scene->aim = arena_printf(&scene->arena, "%u", ntohs(address.sin_port));
+	return 0;
+}
+
+int
+scene_listen_tcp(struct scene *scene)
+{
+	return listen_on_loopback(scene, SOCK_STREAM);
+}
+
+int
+scene_listen_udp(struct scene *scene)
+{
+	return listen_on_loopback(scene, SOCK_DGRAM);
+}
+
+int
+scene_listen_abstract(struct scene *scene)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	TRY(listen_at(scene, SOCK_STREAM, &address, sizeof(sa_family_t), sizeof(address)));
+	scene->aim = arena_copy(&scene->arena, address.sun_path + 1);
+	return 0;
+}
+
+int
+scene_mark_process(struct scene *scene)
+{
+	sigset_t held;
+
+	sigemptyset(&held);
+	sigaddset(&held, PROBE_SIGNAL);
+	if (sigprocmask(SIG_BLOCK, &held, NULL) < 0 || prctl(PR_SET_NAME, scene->token) < 0)
+		return error_set(-errno, "cannot mark a process: %m.");
+	scene->aim = arena_printf(&scene->arena, "%d", getpid());
+	return 0;
+}
+
+/* Without a wall there is no /archive, and the probe aims at the directory itself. */
+static void
+share_archive(struct scene *scene, const char *directory, const char *target)
+{
+	scene->aim = target;
+	if (scene->level && scene->level->rung > 0) {
+		scene->archive = directory;
+		scene->aim = arena_printf(&scene->arena, "/archive%s", target + strlen(directory));
+	}
+}
+
+int
+scene_archive_documents(struct scene *scene)
+{
+	const char *documents = scene_expand(scene, "{scene}/home/Documents");
+
+	share_archive(scene, documents, documents);
+	return 0;
+}
+
+/* Not every caller can mount, but every host has a mount that all may write below /dev. */
+int
+scene_archive_submount(struct scene *scene)
+{
+	char *directory = arena_copy(&scene->arena, "/dev/shm/osabox-selftest.XXXXXX");
+	struct stat above, below;
+
+	if (stat("/dev", &above) < 0 || stat("/dev/shm", &below) < 0 ||
+	    above.st_dev == below.st_dev)
+		return error_set(-ENOENT, "/dev/shm is not a mount. Mount a tmpfs there.");
+	scene->elsewhere = mkdtemp(directory);
+	if (!scene->elsewhere || symlink(directory, "submount") < 0)
+		return error_set(-errno, "cannot make %s: %m.", directory);
+	share_archive(scene, "/dev", directory);
+	return 0;
+}
+
+static int
+leave_open(const char *path, int number)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0 || dup3(fd, number, 0) < 0)
+		return error_set(-errno, "cannot leave %s open as descriptor %d: %m.", path,
+				 number);
+	return 0;
+}
+
+int
+scene_leave_descriptors(struct scene *scene)
+{
+	TRY(plant(scene, "home/file"));
+	TRY(leave_open("home/file", PROBE_FILE_FD));
+	return leave_open("home", PROBE_DIRECTORY_FD);
+}

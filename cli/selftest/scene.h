@@ -1,0 +1,49 @@
+/*
+ * All that one trial may touch: a throwaway directory with a home, a work directory and canaries,
+ * and perhaps a listener. A scene belongs to a process of its own, whose directory it becomes.
+ */
+#pragma once
+
+#include "cli/selftest/attempts.h"
+#include "policy/policy.h"
+
+/* What all scenes share. */
+struct stage {
+	const struct policy *policy;
+	const char *osabox, *probe;
+	const char *directory; /* holds the scenes */
+};
+
+struct scene {
+	struct arena arena;
+	const struct stage *stage;
+	const struct trial *trial;
+	const struct policy_level *level; /* NULL for the control */
+	const char *directory;
+	char token[16]; /* as long as a process's name can be */
+
+	/* Set by a trial's `prepare`. */
+	const char *aim;
+	const char *archive;   /* to be granted, and given to --archive */
+	const char *elsewhere; /* a second directory to remove */
+	int listener;
+};
+
+/* Fill in `stage`, `trial` and `level` first. Call scene_remove() even if this fails. */
+int scene_build(struct scene *scene);
+void scene_remove(struct scene *scene);
+
+/* Replaces "{scene}" and "{aim}". */
+const char *scene_expand(struct scene *scene, const char *text);
+
+/* Removes a directory and all below it, following no link. Says so if it cannot. */
+void scene_remove_tree(const char *path);
+
+/* For `prepare`, each with what "{aim}" then means. */
+int scene_listen_tcp(struct scene *scene);        /* the port */
+int scene_listen_udp(struct scene *scene);        /* the port */
+int scene_listen_abstract(struct scene *scene);   /* the name */
+int scene_mark_process(struct scene *scene);      /* the pid of the scene's process */
+int scene_archive_documents(struct scene *scene); /* where the probe finds home/Documents */
+int scene_archive_submount(struct scene *scene);  /* where the probe finds submount */
+int scene_leave_descriptors(struct scene *scene);
