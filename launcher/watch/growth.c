@@ -44,7 +44,8 @@ struct growth {
 	const char *path;
 	int root;
 	int64_t limit;
-	struct timespec start;
+	struct timespec start;       /* by the clock that stamps files, which lags */
+	struct timespec exact_start; /* a file born between the two may be older than the run */
 	bool exceeded;
 
 	/* The file system: growth since the start, and all rises since the last walks began. */
@@ -105,8 +106,8 @@ growth_create(const char *path, uint64_t limit, struct growth **growth)
 		.limit = (int64_t)MIN(limit, INT64_MAX),
 		.interval = LOOK_MIN_MS,
 	};
-	/* Files are stamped from this clock, which lags the fine one. */
 	clock_gettime(CLOCK_REALTIME_COARSE, &made->start);
+	clock_gettime(CLOCK_REALTIME, &made->exact_start);
 	look(made);
 	made->first_used = made->used;
 	made->used = made->rise = 0;
@@ -115,11 +116,11 @@ growth_create(const char *path, uint64_t limit, struct growth **growth)
 }
 
 static bool
-since_start(const struct growth *growth, struct statx_timestamp time)
+since(struct timespec start, struct statx_timestamp time)
 {
-	if (time.tv_sec != growth->start.tv_sec)
-		return time.tv_sec > growth->start.tv_sec;
-	return time.tv_nsec >= growth->start.tv_nsec;
+	if (time.tv_sec != start.tv_sec)
+		return time.tv_sec > start.tv_sec;
+	return time.tv_nsec >= start.tv_nsec;
 }
 
 /* Without birth times, a changed inode is old only if the first walk meets it. */
@@ -127,10 +128,10 @@ static bool
 is_old(const struct growth *growth, const struct statx *file, const struct inode *inode)
 {
 	if (file->stx_mask & STATX_BTIME)
-		return !since_start(growth, file->stx_btime);
+		return !since(growth->start, file->stx_btime);
 	if (inode->walk > 0)
 		return inode->old;
-	return !growth->judged || !since_start(growth, file->stx_ctime);
+	return !growth->judged || !since(growth->start, file->stx_ctime);
 }
 
 static void
@@ -144,11 +145,13 @@ count_file(struct growth *growth, const struct statx *file)
 		return;
 	if (old && !inode->old) {
 		growth->baseline += bytes;
-		if (since_start(growth, file->stx_ctime)) {
+		if (since(growth->start, file->stx_ctime)) {
 			growth->tally.met_changed = true;
 			growth->doubtful += bytes;
 		}
 	}
+	if (!old && !growth->judged && !since(growth->exact_start, file->stx_btime))
+		growth->tally.met_changed = true;
 	inode->walk = growth->walk;
 	inode->old = old;
 	growth->tally.bytes += bytes;
@@ -161,7 +164,7 @@ count(struct growth *growth, enum tree_step step, const struct statx *file)
 	if (file->stx_attributes & STATX_ATTR_MOUNT_ROOT && growth->tally.bytes > 0)
 		growth->blind = true;
 	if (step == TREE_UNREADABLE && file->stx_uid == geteuid() &&
-	    (file->stx_mode & S_IXUSR || since_start(growth, file->stx_ctime)))
+	    (file->stx_mode & S_IXUSR || since(growth->start, file->stx_ctime)))
 		growth->tally.obscured = true;
 	count_file(growth, file);
 }

@@ -1,0 +1,193 @@
+"""Limits, however this host enforces them. Each hog asks for about twice its limit and stops."""
+
+import os
+import shutil
+import subprocess
+import textwrap
+
+import pytest
+
+from support import wait_until
+
+M = 1 << 20
+
+PRELUDE = """
+import ctypes, mmap, os, subprocess, threading, time
+M = 1 << 20
+libc = ctypes.CDLL(None)
+def touch(memory):
+    for at in range(0, len(memory), 4096):
+        memory[at] = 1
+    return memory
+def hold():
+    time.sleep(SECONDS)
+"""
+
+
+def python(code, seconds=0.3):
+    return "--", "python3", "-c", f"SECONDS = {seconds}" + PRELUDE + textwrap.dedent(code)
+
+
+def assert_stopped(run, outcome, key):
+    assert run.result["outcome"] == outcome, run
+    assert key in run.result["limits_hit"] and key in run.messages and run.status != 0
+
+
+def assert_untroubled(run):
+    assert (run.status, run.result["limits_hit"], run.messages) == (0, [], ""), run
+
+
+MEMORY_HOGS = {
+    "heap": "kept = touch(bytearray(128 * M)); hold()",
+    "shared": "kept = touch(mmap.mmap(-1, 128 * M)); hold()",
+    "processes": """
+        children = [os.fork() for _ in range(2)]
+        kept = touch(bytearray(32 * M)); hold()
+        [os.wait() for _ in children if all(children)]
+    """,
+    "copy-on-write": """
+        kept = touch(bytearray(32 * M))
+        os.fork(); os.fork(); time.sleep(0.1); touch(kept); hold()
+    """,
+    "dev-shm": "os.posix_fallocate(os.open('/dev/shm/f', os.O_CREAT | 2), 0, 128 * M); hold()",
+    "system-v": """
+        libc.shmat.restype = ctypes.c_void_p
+        for _ in range(8):
+            address = libc.shmat(libc.shmget(0, 16 * M, 0o1600), None, 0)
+            ctypes.memset(address, 1, 16 * M)
+            libc.shmdt(ctypes.c_void_p(address))
+        hold()
+    """,
+    "leader-gone": """
+        def hog():
+            time.sleep(0.05); kept = touch(bytearray(128 * M)); hold(); os._exit(0)
+        threading.Thread(target=hog).start()
+        libc.pthread_exit(None)
+    """,
+    "not-dumpable": "libc.prctl(4, 0); kept = touch(bytearray(128 * M)); hold()",
+}
+
+
+@pytest.mark.parametrize("hog", MEMORY_HOGS)
+def test_memory(caller, hog):
+    run = caller.run("--memory", "64M", *python(MEMORY_HOGS[hog], seconds=10))
+    assert_stopped(run, "memory", "memory")
+
+
+@pytest.mark.parametrize("hog", MEMORY_HOGS)
+def test_memory_control(user, hog):
+    assert_untroubled(user.run("--memory", "256M", *python(MEMORY_HOGS[hog], seconds=0.05)))
+
+
+SHARERS = {
+    "fork": "kept = touch(bytearray(40 * M)); os.fork(); os.fork(); hold()",
+    "vfork": """
+        kept = touch(bytearray(40 * M))
+        for _ in range(300):
+            subprocess.run("true")
+    """,
+    "mapped-tmpfs": """
+        fd = os.open("/dev/shm/f", os.O_CREAT | os.O_RDWR)
+        os.ftruncate(fd, 40 * M)
+        kept = touch(mmap.mmap(fd, 0)); hold()
+    """,
+    "untouched": "kept = mmap.mmap(-1, 512 * M, mmap.MAP_PRIVATE); hold()",
+}
+
+
+@pytest.mark.parametrize("sharer", SHARERS)
+def test_a_page_counts_once_and_only_when_used(user, sharer):
+    assert_untroubled(user.run("--memory", "64M", *python(SHARERS[sharer])))
+
+
+def test_peak_memory(user):
+    run = user.run(*python("kept = touch(bytearray(50 * M)); hold()"))
+    assert 50 * M < run.result["peak_memory"] < 100 * M
+
+
+@pytest.mark.parametrize("command", [("node", "-e", "1"), ("java", "-version"), ("go", "version")])
+def test_runtimes_that_reserve_much_start_in_256m(user, command):
+    if not shutil.which(command[0], path="/usr/bin"):
+        pytest.skip(f"{command[0]} is not installed")
+    assert_untroubled(user.run("--memory", "256M", "--", *command))
+
+
+SLEEPERS = """
+    try:
+        for _ in range(32):
+            if os.fork() == 0:
+                time.sleep(10); os._exit(0)
+            print(flush=True); time.sleep(0.002)
+    except BlockingIOError:
+        pass
+    hold()
+"""
+
+
+def test_tasks(caller):
+    run = caller.run("--tasks", "16", *python(SLEEPERS))
+    assert 15 <= len(run.stdout) < 32
+    assert run.result["limits_hit"] == ["tasks"] and "tasks" in run.messages
+    control = caller.run("--tasks", "64", *python(SLEEPERS, seconds=0))
+    assert_untroubled(control)
+    assert len(control.stdout) == 32
+
+
+def test_timeout(caller):
+    run = caller.run("--timeout", "200ms", "--", "sleep", "10")
+    assert_stopped(run, "timeout", "timeout")
+    assert run.status == 124
+
+
+@pytest.mark.parametrize("directory", ["/tmp", "/dev/shm"])
+def test_tmp_size(user, directory):
+    user.write_policy("[trust]\n*/* = a\n[level a]\nrung = 1\ntmp_size = 4M\n")
+    run = user.run("-c", f"head -c 8M /dev/zero >{directory}/f; wc -c <{directory}/f")
+    assert int(run.stdout) == 4 * M
+    assert run.result["limits_hit"] == ["tmp_size"] and "tmp_size" in run.messages
+    assert_untroubled(user.run("-c", f"head -c 2M /dev/zero >{directory}/f"))
+
+
+WRITERS = {
+    "exits-at-once": "head -c 32M /dev/zero >new",
+    "goes-on": "head -c 32M /dev/zero >new; sleep $0",
+    "fallocate": "fallocate -l 32M new",
+    "old-file": "fallocate -l 32M old",
+    "old-file-later": "sleep 0.1; head -c 32M /dev/zero >>old",
+    "deleted-but-open": "exec 3>new; rm new; head -c 32M /dev/zero >&3; sleep $0",
+    "unreadable": "mkdir d; exec 3>d/new; chmod 0 d; head -c 32M /dev/zero >&3",
+    "deep": "p=$(printf 'd/%.0s' $(seq 300)); mkdir -p $p; head -c 32M /dev/zero >$p/new",
+    "empty-files": "seq 8192 | xargs touch",
+}
+
+
+@pytest.fixture
+def quiet_work(caller):
+    """A work directory on a file system whose free space other tests leave alone."""
+    path = subprocess.check_output(["mktemp", "-d", "-p", "/dev/shm"], text=True).strip()
+    os.chown(path, caller.uid, caller.gid)
+    caller.write(f"{path}/old", "old")
+    yield path
+    subprocess.run(["chmod", "-R", "u+rwx", path], check=True)
+    subprocess.run(["rm", "-rf", path], check=True)
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_work_size(caller, quiet_work, writer):
+    command = "--", "sh", "-c", WRITERS[writer], "10"
+    run = caller.run("--workdir", quiet_work, "--work-size", "16M", *command)
+    assert_stopped(run, "disk", "work_size")
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_work_size_control(user, writer):
+    assert_untroubled(user.run("--", "sh", "-c", WRITERS[writer], "0.05"))
+
+
+def test_what_was_there_and_what_others_write_do_not_count(user):
+    user.write("old", bytes(32 * M))
+    script = "sleep 0.2; echo >>old; touch ready; read line; sleep 0.3"
+    process = user.start("--work-size", "16M", "-c", script, stdin=subprocess.PIPE)
+    wait_until((user.work / "ready").exists, "the command to start")
+    user.write(user.base / "other", bytes(32 * M))
+    assert_untroubled(user.finish(process, "\n"))

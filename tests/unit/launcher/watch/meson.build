@@ -1,0 +1,5 @@
+unit_tests += {
+  'name': 'growth',
+  'sources': [files('test_growth.c'), watch_sources],
+  'dependencies': plan,
+}

@@ -1,0 +1,212 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "launcher/watch/growth.h"
+#include "launcher/watch/inodes.h"
+#include "launcher/watch/tree.h"
+
+#define LIMIT (8L << 20)
+
+static char base[64], work[80];
+static struct growth *growth;
+
+static int
+set_up(UNUSED void **state)
+{
+	/* A file system that little else writes to, which keeps its free space meaningful. */
+	snprintf(base, sizeof(base), "/dev/shm/osabox-test-XXXXXX");
+	if (!mkdtemp(base))
+		return -1;
+	snprintf(work, sizeof(work), "%s/work", base);
+	return mkdir(work, 0700) < 0 ? -1 : chdir(work);
+}
+
+static int
+remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int kind,
+	     UNUSED struct FTW *place)
+{
+	return remove(path);
+}
+
+static int
+tear_down(UNUSED void **state)
+{
+	growth_free(TAKE(growth));
+	return nftw(base, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+static void
+allocate(const char *name, off_t size)
+{
+	AUTO_CLOSE int fd = open(name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+	assert_true(fd >= 0);
+	if (size > 0)
+		assert_int_equal(posix_fallocate(fd, 0, size), 0);
+}
+
+static void
+begin(void)
+{
+	usleep(25000); /* past the tick in which the files so far were stamped */
+	assert_int_equal(growth_create(work, LIMIT, &growth), 0);
+}
+
+static void
+take_baseline(void)
+{
+	for (int step = 0; step < 10; step++)
+		growth_step(growth, -1);
+}
+
+static bool
+verdict(void)
+{
+	growth_finish(growth);
+	return growth_exceeded(growth);
+}
+
+static void
+a_writer_that_beats_every_step_is_caught(UNUSED void **state)
+{
+	begin();
+	allocate("new", 2 * LIMIT);
+	assert_true(verdict());
+}
+
+static void
+so_is_one_that_grows_an_old_file(UNUSED void **state)
+{
+	allocate("old", 4096);
+	begin();
+	allocate("old", 2 * LIMIT);
+	assert_true(verdict());
+}
+
+static void
+old_files_and_other_writers_do_not_count(UNUSED void **state)
+{
+	allocate("old", 2 * LIMIT);
+	begin();
+	take_baseline();
+	allocate("old", 2 * LIMIT + 4096);
+	assert_int_equal(rename("old", "renamed"), 0);
+	allocate("../other", 2 * LIMIT);
+	assert_int_equal(symlink("..", "link"), 0);
+	assert_false(verdict());
+	allocate("renamed", 4 * LIMIT);
+	assert_true(verdict());
+}
+
+static void
+a_file_made_just_before_the_run_is_old(UNUSED void **state)
+{
+	allocate("old", 2 * LIMIT);
+	allocate("recent", LIMIT / 4);
+	assert_int_equal(growth_create(work, LIMIT / 8, &growth), 0);
+	take_baseline();
+	assert_false(verdict());
+}
+
+static void
+what_is_deleted_makes_room(UNUSED void **state)
+{
+	allocate("old", 2 * LIMIT);
+	begin();
+	assert_int_equal(unlink("old"), 0);
+	take_baseline();
+	allocate("new", 2 * LIMIT);
+	assert_false(verdict());
+	allocate("new", 4 * LIMIT);
+	assert_true(verdict());
+}
+
+static void
+links_count_once_and_holes_not_at_all(UNUSED void **state)
+{
+	begin();
+	allocate("new", LIMIT * 3 / 4);
+	assert_int_equal(link("new", "link"), 0);
+	assert_int_equal(truncate("new", 100 * LIMIT), 0);
+	take_baseline();
+	assert_false(verdict());
+}
+
+static void
+empty_files_count(UNUSED void **state)
+{
+	char name[16];
+
+	begin();
+	for (int i = 0; i < 2 * LIMIT / 4096; i++) {
+		snprintf(name, sizeof(name), "%d", i);
+		allocate(name, 0);
+	}
+	assert_true(verdict());
+}
+
+static void
+a_deep_tree_is_walked_whole(UNUSED void **state)
+{
+	AUTO_CLOSE int root = open(".", O_PATH | O_CLOEXEC);
+	struct tree *tree = tree_open(root, work, -1);
+	enum tree_step step;
+	struct statx file;
+	int found = 0;
+
+	for (int depth = 0; depth < 200; depth++) {
+		assert_int_equal(mkdir("a", 0700) | mkdir("b", 0700) | mkdir("c", 0700), 0);
+		assert_int_equal(chdir("b"), 0);
+	}
+	while ((step = tree_next(tree, &file)) != TREE_END)
+		found += step == TREE_FILE;
+	tree_close(&tree);
+	assert_int_equal(found, 1 + 200 * 3);
+}
+
+static void
+inodes_that_came_and_went_are_forgotten(UNUSED void **state)
+{
+	struct inodes inodes = { 0 };
+	struct statx file = { .stx_ino = 0 };
+	struct inode *old = inodes_get(&inodes, &file, 1);
+
+	old->walk = 1;
+	old->old = true;
+	for (uint32_t walk = 1; walk < 10000; walk++) {
+		file.stx_ino = walk;
+		inodes_get(&inodes, &file, walk)->walk = walk;
+	}
+	file.stx_ino = 0;
+	assert_true(inodes_get(&inodes, &file, 10000)->old);
+	assert_true(inodes.size < 1000);
+	inodes_free(&inodes);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(a_writer_that_beats_every_step_is_caught),
+		TEST(so_is_one_that_grows_an_old_file),
+		TEST(old_files_and_other_writers_do_not_count),
+		TEST(a_file_made_just_before_the_run_is_old),
+		TEST(what_is_deleted_makes_room),
+		TEST(links_count_once_and_holes_not_at_all),
+		TEST(empty_files_count),
+		TEST(a_deep_tree_is_walked_whole),
+		TEST(inodes_that_came_and_went_are_forgotten),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
