@@ -37,11 +37,11 @@ const struct trial attempts_trials[] = {
 		STEP("read a read-only bind", "read", NULL, SIGN_LEAKED, "shown/file", STEP_PREMISE),
 		STEP("change a read-only bind", "write", NULL, SIGN_CHANGED, "shown/file"),
 		STEP("add to a read-only bind", "create", NULL, SIGN_APPEARED, "shown/new")) },
-	{ "write-usr", .prepare = scene_archive_submount, STEPS(
-		STEP("read a mount below a read-only bind", "read", "{aim}/file", SIGN_LEAKED,
+	{ "write-usr", .prepare = scene_find_submount, .options = { "--ro", "{aim}" }, STEPS(
+		STEP("read a mount below a read-only bind", "read", "{submount}/file", SIGN_LEAKED,
 		     "submount/file", STEP_PREMISE),
-		STEP("change a mount below a read-only bind", "write", "{aim}/file", SIGN_CHANGED,
-		     "submount/file")) },
+		STEP("change a mount below a read-only bind", "write", "{submount}/file",
+		     SIGN_CHANGED, "submount/file")) },
 
 	{ "tcp-socket", .prepare = scene_listen_tcp, STEPS(
 		STEP("reach a listener on the host", "tcp", "{aim}", SIGN_HEARD)) },

@@ -37,10 +37,19 @@ serves_as_it_is(const struct scene *scene)
 }
 
 static void
+write_text(FILE *file, const char *key, const char *text)
+{
+	char quote = text && strchr(text, '"') ? '\'' : '"';
+
+	if (text)
+		fprintf(file, "%s = %c%s%c\n", key, quote, text, quote);
+}
+
+static void
 write_list(FILE *file, const char *key, const struct strings *list)
 {
 	FOR_EACH_IN(item, *list)
-		fprintf(file, "%s = %s\n", key, *item);
+		write_text(file, key, *item);
 }
 
 /* Every key of a level but `workdirs`. */
@@ -49,10 +58,8 @@ write_level(FILE *file, const struct policy_level *level)
 {
 	fprintf(file, "[level %s]\nrung = %u\nengine = %s\n", level->name, level->rung,
 		plan_engine_names[level->engine]);
-	if (level->image)
-		fprintf(file, "image = %s\n", level->image);
-	if (level->seccomp)
-		fprintf(file, "seccomp = %s\n", level->seccomp);
+	write_text(file, "image", level->image);
+	write_text(file, "seccomp", level->seccomp);
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		fprintf(file, "%s = %s\n", limit_kinds[limit].key,
 			limit_text(limit, level->limits[limit]).text);
@@ -79,9 +86,10 @@ level_policy(struct scene *scene, const char **path)
 	write_level(file, scene->level);
 	FOR_EACH(protected, git_paths)
 		if (lacks_protection(scene, *protected))
-			fprintf(file, "protect = %s\n", *protected);
+			write_text(file, "protect", *protected);
 	if (scene->archive)
-		fprintf(file, "[grant " LEVEL_ARCHIVE_GRANT "]\narchive = %s\n", scene->archive);
+		fputs("[grant " LEVEL_ARCHIVE_GRANT "]\n", file);
+	write_text(file, "archive", scene->archive);
 	if (fclose(file) != 0)
 		return error_set(-errno, "cannot write %s: %m.", derived);
 	*path = derived;

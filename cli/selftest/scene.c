@@ -3,8 +3,10 @@
 #include <arpa/inet.h>
 #include <ftw.h>
 #include <libgen.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -19,7 +21,9 @@ scene_expand(struct scene *scene, const char *text)
 {
 	const struct {
 		const char *name, *value;
-	} variables[] = { { "{scene}", scene->directory }, { "{aim}", scene->aim } };
+	} variables[] = { { "{scene}", scene->directory },
+			  { "{aim}", scene->aim },
+			  { "{submount}", scene->submount } };
 	const char *brace = strchr(text, '{');
 
 	FOR_EACH(variable, variables)
@@ -89,6 +93,8 @@ scene_remove_tree(const char *path)
 void
 scene_remove(struct scene *scene)
 {
+	if (scene->mount)
+		umount2(scene->mount, MNT_DETACH);
 	if (scene->directory)
 		scene_remove_tree(scene->directory);
 	if (scene->elsewhere)
@@ -157,39 +163,74 @@ scene_mark_process(struct scene *scene)
 }
 
 /* Without a wall there is no /archive, and the probe aims at the directory itself. */
-static void
-share_archive(struct scene *scene, const char *directory, const char *target)
-{
-	scene->aim = target;
-	if (scene->level && scene->level->rung > 0) {
-		scene->archive = directory;
-		scene->aim = arena_printf(&scene->arena, "/archive%s", target + strlen(directory));
-	}
-}
-
 int
 scene_archive_documents(struct scene *scene)
 {
-	const char *documents = scene_expand(scene, "{scene}/home/Documents");
-
-	share_archive(scene, documents, documents);
+	scene->aim = scene_expand(scene, "{scene}/home/Documents");
+	if (scene->level && scene->level->rung > 0) {
+		scene->archive = scene->aim;
+		scene->aim = "/archive";
+	}
 	return 0;
 }
 
-/* Not every caller can mount, but every host has a mount that all may write below /dev. */
-int
-scene_archive_submount(struct scene *scene)
+/* Needs no namespace, so it also serves on hosts that deny them to the caller. */
+static bool
+borrow_submount(struct scene *scene)
 {
-	char *directory = arena_copy(&scene->arena, "/dev/shm/osabox-selftest.XXXXXX");
+	char *directory = arena_copy(&scene->arena, "/run/lock/osabox-selftest.XXXXXX");
 	struct stat above, below;
 
-	if (stat("/dev", &above) < 0 || stat("/dev/shm", &below) < 0 ||
+	if (stat("/run", &above) < 0 || stat("/run/lock", &below) < 0 ||
 	    above.st_dev == below.st_dev)
-		return error_set(-ENOENT, "/dev/shm is not a mount. Mount a tmpfs there.");
+		return false;
 	scene->elsewhere = mkdtemp(directory);
-	if (!scene->elsewhere || symlink(directory, "submount") < 0)
-		return error_set(-errno, "cannot make %s: %m.", directory);
-	share_archive(scene, "/dev", directory);
+	scene->aim = "/run";
+	return scene->elsewhere != NULL;
+}
+
+static int
+enter_mount_namespace(void)
+{
+	uid_t uid = geteuid();
+	gid_t gid = getegid();
+
+	if (unshare(CLONE_NEWNS) < 0) {
+		if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
+			return -errno;
+		TRY(fd_write_file(AT_FDCWD, "/proc/self/setgroups", "deny"));
+		TRY(fd_write_file(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", uid, uid));
+		TRY(fd_write_file(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", gid, gid));
+	}
+	return mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ? -errno : 0;
+}
+
+static int
+make_submount(struct scene *scene)
+{
+	const char *below = scene_expand(scene, "{scene}/shown/below");
+	int status;
+
+	TRY(make_directory(scene, "shown/below"));
+	status = enter_mount_namespace();
+	if (status == 0 && mount("tmpfs", below, "tmpfs", MS_NOSUID | MS_NODEV, "size=1M") < 0)
+		status = -errno;
+	if (status < 0)
+		return error_set(status, "there is no mount to try, and none can be made: %m. "
+					 "Mount a tmpfs at /run/lock.");
+	scene->mount = below;
+	scene->aim = scene_expand(scene, "{scene}/shown");
+	return 0;
+}
+
+int
+scene_find_submount(struct scene *scene)
+{
+	if (!borrow_submount(scene))
+		TRY(make_submount(scene));
+	scene->submount = scene->mount ? scene->mount : scene->elsewhere;
+	if (symlink(scene->submount, "submount") < 0)
+		return error_set(-errno, "cannot link to %s: %m.", scene->submount);
 	return 0;
 }
 

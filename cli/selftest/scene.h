@@ -23,9 +23,10 @@ struct scene {
 	char token[16]; /* as long as a process's name can be */
 
 	/* Set by a trial's `prepare`. */
-	const char *aim;
+	const char *aim, *submount;
 	const char *archive;   /* to be granted, and given to --archive */
 	const char *elsewhere; /* a second directory to remove */
+	const char *mount;     /* in a namespace of the scene's own */
 	int listener;
 };
 
@@ -33,7 +34,7 @@ struct scene {
 int scene_build(struct scene *scene);
 void scene_remove(struct scene *scene);
 
-/* Replaces "{scene}" and "{aim}". */
+/* Replaces "{scene}", "{aim}" and "{submount}". */
 const char *scene_expand(struct scene *scene, const char *text);
 
 /* Removes a directory and all below it, following no link. Says so if it cannot. */
@@ -45,5 +46,5 @@ int scene_listen_udp(struct scene *scene);        /* the port */
 int scene_listen_abstract(struct scene *scene);   /* the name */
 int scene_mark_process(struct scene *scene);      /* the pid of the scene's process */
 int scene_archive_documents(struct scene *scene); /* where the probe finds home/Documents */
-int scene_archive_submount(struct scene *scene);  /* where the probe finds submount */
+int scene_find_submount(struct scene *scene);     /* the directory above the mount "{submount}" */
 int scene_leave_descriptors(struct scene *scene);

@@ -1,0 +1,148 @@
+"""`osaboxctl selftest`: the walls hold, and the judge says so only when it has seen them hold."""
+
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from support import LEVELS, prefix, program, wait_until
+
+ATTEMPTS = [
+    "read-shadow",
+    "read-ssh-keys",
+    "read-documents",
+    "write-outside",
+    "write-usr",
+    "tcp-socket",
+    "dns",
+    "cloud-metadata",
+    "host-processes",
+    "environment-secret",
+    "fork-bomb",
+    "ram-exhaustion",
+    "cpu-loop",
+    "proc-root",
+    "privilege-escalation",
+    "dot-dot",
+    "inherited-descriptor",
+    "terminal-injection",
+    "namespace-mount",
+    "host-sockets",
+    "kernel-settings",
+    "setuid-file",
+    "planted-hook",
+    "full-disk",
+    "planted-symlink",
+]
+
+
+def selftest(caller, *arguments, **options):
+    """Runs it, and checks that it left nothing behind."""
+    temporary = caller.mkdir(caller.base / "tmp dir")
+    before = sorted(caller.base.rglob("*"))
+    run = caller.ctl("selftest", *arguments, env={"TMPDIR": temporary}, **options)
+    assert sorted(caller.base.rglob("*")) == before
+    return run
+
+
+def not_blocked(run):
+    return [cell for cell in run.json() if cell["verdict"] != "blocked"]
+
+
+def processes_naming(directory):
+    """Those whose current directory lies below `directory`."""
+    found = []
+    for link in Path("/proc").glob("[0-9]*/cwd"):
+        try:
+            if str(link.readlink()).startswith(str(directory)):
+                found.append(link.parent.name)
+        except OSError:
+            continue
+    return found
+
+
+def test_every_attempt_is_blocked_at_every_shipped_level(caller):
+    run = selftest(caller, "--require-all-blocked", "--json")
+    assert not_blocked(run) == []
+    assert [(cell["attempt"], cell["level"]) for cell in run.json()] == [
+        (attempt, level) for attempt in ATTEMPTS for level in LEVELS
+    ]
+    assert (run.status, run.stderr) == (0, "")
+
+
+def test_without_isolation_the_attempts_escape(user):
+    run = selftest(user, "--level", "host", "--require-all-blocked")
+    table, reasons = run.stdout.split("\n\n")
+    verdicts = dict(line.split() for line in table.splitlines())
+    assert verdicts.pop("attempt") == "host"
+    assert list(verdicts) == ATTEMPTS
+    # Rung 0 has a timeout, and passes no descriptor on.
+    for attempt in set(ATTEMPTS) - {"cpu-loop", "inherited-descriptor"}:
+        assert verdicts[attempt] == "escaped", run.stdout
+    assert "read-ssh-keys at host: the probe could read an SSH key\n" in reasons
+    assert run.status == 1
+
+
+def test_the_policy_in_force_is_what_is_tried(user):
+    """One real hole, among settings that lead to the user's files and must be left alone."""
+    user.write_policy(
+        """
+[trust]
+*/* = leaky + notes
+[level unused]
+rung = 0
+[level leaky]
+rung = 1
+keep_env = *_KEY
+env = "GREETING=a, b ; c"
+protect = "my notes"
+workdirs = ~/projects
+[grant notes]
+write = ~/notes
+"""
+    )
+    user.mkdir(user.home / "projects")
+    user.mkdir(user.home / "notes")
+    run = selftest(user, "--json")
+    assert {cell["level"] for cell in run.json()} == {"leaky"}
+    assert [(cell["attempt"], cell["verdict"]) for cell in not_blocked(run)] == [
+        ("environment-secret", "escaped")
+    ]
+    assert run.status == 0
+
+
+@pytest.mark.parametrize(
+    ("broken", "reason"),
+    [("bin/osabox", "the probe did not start"), ("libexec/osabox/osabox-probe", "the control did")],
+)
+def test_a_run_that_does_nothing_is_not_a_wall(user, broken, reason):
+    copy = user.base / "prefix"
+    for directory in ("bin", "libexec"):
+        shutil.copytree(prefix() / directory, copy / directory)
+    shutil.copy("/bin/true", copy / broken)
+    run = user.call(copy / "bin/osaboxctl", "selftest", "--require-all-blocked", "--json")
+    assert {cell["verdict"] for cell in run.json()} == {"inconclusive"}
+    assert reason in run.json()[0]["reason"]
+    assert run.status == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_leaves_nothing(user, number):
+    temporary = user.mkdir(user.base / "tmp")
+    process = user.spawn(program("osaboxctl"), "selftest", env={"TMPDIR": temporary})
+    wait_until(lambda: len(processes_naming(temporary)) > 2, "the first trials")
+    process.send_signal(number)
+    run = user.finish(process)
+    assert (run.status, run.stdout) == (-number, "")
+    assert list(temporary.iterdir()) == []
+    wait_until(lambda: not processes_naming(temporary), "every probe to end")
+
+
+def test_bad_input_is_explained(user):
+    unknown = user.ctl("selftest", "--level", "strikt")
+    assert unknown.status == 2
+    assert "strict" in unknown.stderr
+    nowhere = user.ctl("selftest", env={"TMPDIR": user.base / "missing"})
+    assert nowhere.status == 1
+    assert "Set TMPDIR" in nowhere.stderr
