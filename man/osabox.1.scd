@@ -1,0 +1,298 @@
+osabox(1)
+
+# NAME
+
+osabox - run a command that an AI agent chose, in a sandbox
+
+# SYNOPSIS
+
+*osabox run* [_options_] *--* _COMMAND_ [_ARG_...]++
+*osabox run* [_options_] *-c* _TEXT_++
+*osabox explain* [_options_] [*--json*]++
+*osabox* *--help* | *--version*
+
+# DESCRIPTION
+
+*osabox run* runs a command that can write its work directory, read the host's
+/usr, and reach no network. Its streams, exit status and signals behave as if
+it ran directly. When it ends, so does everything that it started.
+
+*osabox explain* takes the same options, runs nothing, and shows the sandbox
+that *run* would build on this host.
+
+The trust map, *osabox-policy*(5), decides how tight the walls are. With
+*--agent* it decides alone: an option may lower a limit or repeat what the map
+gives, and one that would widen anything is refused. Without *--agent* a person
+is typing: the \*/\* row is the start, and the options adjust it.
+
+A wall that cannot be built is an error, never a weaker sandbox. Isolation
+limits the damage of prompt injection; it does not prevent it.
+
+# OPTIONS
+
+A value follows its option as the next word, or after "=". Only *--env*,
+*--grant*, *--allow*, *--ro* and *--rw* may be repeated.
+
+## Who is asking
+
+Names have at most 128 ASCII letters, digits and marks from ".\_-:@+=", and do
+not start with a dot.
+
+*--agent* _NAME_
+	The agent that chose the command. Needs *--trust*. An agent or trust that
+	no other row names gets the \*/\* row. Letter case is ignored.
+
+*--trust* _NAME_
+	Where the agent's input came from. Needs *--agent*.
+
+*--session* _ID_
+	Names the session in the audit log. Without it, a run is a session of its
+	own.
+
+*--policy* _FILE_
+	The trust map to use. See *FILES* for the default.
+
+## The command
+
+*-c* _TEXT_
+	Run _TEXT_ with /bin/sh.
+
+*--workdir* _DIR_
+	The directory that the command can write, at its own path. The default is
+	the current one. See *PATHS*.
+
+*--chdir* _DIR_
+	Where the command starts: a path inside, taken from the work directory if
+	it is relative.
+
+*--archive* _DIR_
+	Show _DIR_ read-only at /archive. It must lie under an *archive* directory
+	of one of the run's grants.
+
+*--env* _NAME_=_VALUE_
+	Set a variable. Those that name a proxy, certificate authorities or a
+	secret of the policy are refused, in any letter case.
+
+*--result* _FILE_
+	Write how the run ended to _FILE_, also when it is refused. See *RESULT*.
+
+*--via* _WAY_
+	How to launch: *auto* (the default), *direct* or *helper*. This version
+	has no helper.
+
+*--json*
+	For *explain* only: print one JSON object.
+
+## Limits
+
+Sizes are binary: 256M, 1 GB and 512MiB all work. Without *--agent*, any limit
+may be *none*. The defaults given here are the shipped policy's.
+
+*--timeout* _TIME_
+	Wall time, such as 5s, 250ms or 1m30s. Default: 60s.
+
+*--memory* _SIZE_
+	Memory of all processes together. Default: 1G.
+
+*--cpus* _N_
+	Processors, such as 1, 0.5 or 200%. Default: 2.
+
+*--tasks* _N_
+	Processes and threads. Default: 64.
+
+*--tmp-size* _SIZE_
+	Room in each of /tmp and /dev/shm. Default: 256M.
+
+*--work-size* _SIZE_
+	Growth of the work directory. Default: 256M.
+
+*--requests* _N_
+	Each grant's budget of requests. See *--allow*.
+
+*--bytes* _SIZE_
+	Each grant's budget of bytes. See *--allow*.
+
+## Walls and doors
+
+*--level* _NAME_
+	Use this level of the policy. With *--agent*, it must be at least as tight
+	as the map's in every key. At rung 0 there is no isolation: only the
+	timeout applies, and *--ro*, *--rw*, *--archive* and the other limits have
+	no effect.
+
+*--grant* _NAME_
+	Add this grant of the policy.
+
+*--allow* _HOST_
+	Add a host to the allowlist. This version checks hosts and budgets and
+	shows them in *explain*, but has no proxy: no sandbox can reach any host.
+
+*--ro* _PATH_
+	Show a file or directory read-only, at its own path.
+
+*--rw* _PATH_
+	Show a file or directory writable, at its own path.
+
+# PATHS
+
+The work directory must lie under the level's *workdirs*, if it has any. From
+rung 1 up, these cannot be the work directory:
+
+- your home directory, by *HOME* or by your account, and those above it;
+- key directories such as ~/.ssh, ~/.gnupg and ~/.aws, and all below them;
+- the system's, such as /usr, /usr/bin, /etc, /proc, /sys, /dev and /run;
+- /tmp and /var/tmp themselves, which hold other programs' sockets.
+
+Paths may be nested in any order, and the deepest decides. If one path is given
+both ways, *--ro* wins. A key directory that lies below a shown path is hidden.
+The host's /, /proc and /dev are never shown, and /sys only read-only.
+
+A path that leads through a symlink is found inside under both names. But a
+link is refused if it lies where a sandbox could have planted it: in the work
+directory, in another writable path of this run, or in a directory under
+*workdirs*. The same goes for the policy's path and, *workdirs* aside, for
+*--result*. Osabox does not know what else earlier runs could write.
+
+Every place where a policy is looked for, and all of Osabox's state and sockets,
+are hidden wherever a shown path would bring them in. If such a place does not
+exist and the command could create it, the run is refused. Places are known by
+their paths: a hard link to one, or a second mount of it, is not recognised.
+
+# EXPLAIN
+
+*explain* shows each limit as this host would enforce it. It fails, with status
+125, where *run* would be refused. With *--json* the fields are:
+
+*level*, *rung*, *engine*, *grants*
+	What was decided.
+
+*policy*, *row*, *agent*, *trust*, *session*
+	What decided it. The last three are null if they were not given.
+
+*network*, *egress*
+	"loopback" and "none"; at rung 0, "host" and "unrestricted".
+
+*allow*, *egress_rules*
+	The allowed hosts; and for each grant its *grant*, *allow*, *tunnel*,
+	*methods*, *requests* and *bytes*.
+
+*workdir*, *chdir*, *argv*
+	Where and what would run.
+
+*writable*, *scratch*, *read_only*, *protected*, *hidden*
+	Lists of paths inside. What is written to *scratch* is gone after the run.
+
+*environment*
+	A list of NAME=VALUE; null at rung 0, where it is the caller's.
+
+*limits*
+	*memory*, *tmp_size* and *work_size* in bytes, *cpus*, *tasks* and
+	*timeout_ms*; null where there is no limit.
+
+*enforced_by*, *watched*
+	As in the result; and the limits that Osabox watches, rather than the
+	kernel. A watched limit can be passed for a moment.
+
+*landlock*
+	The Landlock ABI in use, or 0.
+
+# RESULT
+
+*--result* writes one JSON object. Here and in *explain*, fields and their lists
+of values may grow: pass over what you do not know.
+
+*outcome*
+	*exited*, *signaled*, *timeout*, *memory*, *disk*, *cancelled* or *error*.
+
+*exit_code*, *signal*
+	Osabox's exit status, and the signal that ended the command, or null.
+
+*level*, *rung*, *engine*, *policy*
+	The sandbox and the path of the policy, or "built-in". Each is null if the
+	run was refused before it was known.
+
+*wall_ms*, *cpu_ms*, *peak_memory*
+	What the run used, in milliseconds and bytes.
+
+*limits_hit*
+	The policy keys of the limits that were reached.
+
+*enforced_by*
+	*cgroup2*, *cgroup1*, *rlimit* or *none*.
+
+*egress*
+	*requests*, *bytes*, and *denied*: a list of *host* and *reason*.
+
+*message*
+	What Osabox said about the ending, or an empty string.
+
+# EXIT STATUS
+
+The command's own, or else:
+
+*124*
+	The timeout was reached.
+
+*125*
+	Osabox refused the run, or failed.
+
+*126*
+	The command is not executable.
+
+*127*
+	The command was not found.
+
+*128*+_N_
+	Signal _N_ ended the command.
+
+A command can exit with these too; the result tells them apart. Osabox's own
+messages go to standard error and start with "osabox:".
+
+# ENVIRONMENT
+
+In a sandbox the command gets *PATH*=/usr/local/bin:/usr/bin:/bin, *HOME* (the
+work directory), *LANG*=C.UTF-8, *USER* and *LOGNAME* ("sandbox"), and *TERM* if
+a standard stream is a terminal. Then come the level's *keep_env*, its *env* and
+*--env*, each replacing what came before. *keep_env* keeps no variable that
+*--env* may not set. If it keeps the name of a locale that the host lacks,
+*LC_ALL* becomes C.UTF-8. At rung 0 the command starts from the caller's whole
+environment.
+
+Osabox itself reads:
+
+*OSABOX_POLICY*
+	The absolute path of the policy.
+
+*OSABOX_SOCKET*
+	A socket to keep out of every sandbox's reach.
+
+*HOME*, *XDG_CONFIG_HOME*, *XDG_STATE_HOME*, *XDG_DATA_HOME*
+	Where its files are.
+
+# FILES
+
+$XDG_CONFIG_HOME/osabox/policy.ini, /etc/osabox/policy.ini
+	Without *--policy* or *OSABOX_POLICY*, the first that exists is the policy;
+	else the built-in one is. None is taken from the current directory.
+
+$XDG_STATE_HOME/osabox/audit.jsonl
+	One line for each run.
+
+# EXAMPLES
+
+Run a script in the current directory:
+
+	osabox run -- python3 script.py
+
+Run an agent's command, and learn how it ended:
+
+	osabox run --agent researcher --trust web --workdir /tmp/work/1 \\++
+--result /tmp/1.json -c 'make test'
+
+Use a tool that is installed outside /usr:
+
+	osabox run --ro /opt/node -- /opt/node/bin/node app.js
+
+# SEE ALSO
+
+*osabox-policy*(5), *osaboxctl*(8)

@@ -1,0 +1,1 @@
+unit_tests += {'name': 'request', 'sources': files('request.c'), 'dependencies': policy}
