@@ -90,7 +90,7 @@ set_defaults(struct plan *plan)
 static bool
 is_kept(const struct decision *decision, struct variable variable)
 {
-	if (!variable.value || (!*variable.value && names_locale(variable.name)))
+	if (!*variable.value && names_locale(variable.name))
 		return false;
 	FOR_EACH_IN(pattern, decision->level->keep_env)
 		if (fnmatch(*pattern, variable.name, 0) == 0)
@@ -107,7 +107,7 @@ keep_variables(struct decision *decision)
 	for (char **entry = environ; decision->level->keep_env.count && entry && *entry; entry++) {
 		struct variable variable = split(decision, *entry);
 
-		if (!is_kept(decision, variable))
+		if (!variable.value || !is_kept(decision, variable))
 			continue;
 		plan_set_variable(decision->plan, variable.name, variable.value);
 		if (!lacking && names_locale(variable.name))

@@ -75,11 +75,12 @@ appearances(struct decision *decision, const char *path)
 	struct arena *arena = &decision->arena;
 	struct strings targets = { 0 };
 
-	FOR_EACH_IN(step, decision->plan->mounts)
+	FOR_EACH_IN(step, decision->plan->mounts) {
+		size_t length = strlen(step->source);
+
 		if (step->kind == PLAN_BIND && path_is_within(path, step->source))
-			add_once(arena, &targets,
-				 arena_printf(arena, "%s%s", step->target,
-					      path + strlen(step->source)));
+			add_once(arena, &targets, arena_printf(arena, "%s%s", step->target, path + length));
+	}
 	return targets;
 }
 
@@ -163,8 +164,13 @@ reserved_hide(struct decision *decision)
 
 	FOR_EACH_IN(path, paths)
 		TRY(hide_place(decision, *path, &hidden));
-	FOR_EACH_IN(key, decision->keys)
+	FOR_EACH_IN(key, decision->keys) {
 		if (key->status == 0)
 			TRY(hide_keys(decision, key->real));
+		/* One run could lock a parent, so that the next would find nothing to hide. */
+		if (key->status == -EACCES && binds_find(decision, key->real, BIND_WRITES))
+			return error_set(-EACCES, "cannot hide %s, where keys are kept: %m. Restore "
+					 "the modes of the directories above it.", key->real);
+	}
 	return 0;
 }

@@ -100,27 +100,33 @@ level_is_within(const struct policy_level *level, const struct policy_level *bou
 	       is_subset(&bound->protect, &level->protect);
 }
 
+/* The key of `level` that asks for a wall which no engine builds, or NULL. */
+static const char *
+unsupported_key(const struct policy_level *level)
+{
+	if (level->rung == 0)
+		return NULL;
+	if (level->rung > 2)
+		return "rung";
+	if (level->engine != PLAN_ENGINE_NATIVE)
+		return "engine";
+	if (level->image)
+		return "image";
+	return level->seccomp ? "seccomp" : NULL;
+}
+
 static int
 check_supported(const struct policy_level *level)
 {
-	const char *key = NULL, *value = NULL;
+	const char *key = unsupported_key(level);
 
-	if (level->rung > 0 && level->engine != PLAN_ENGINE_NATIVE)
-		key = "engine", value = plan_engine_names[level->engine];
-	else if (level->rung > 2)
-		key = "rung", value = "3";
-	else if (level->rung > 0 && level->image)
-		key = "image", value = level->image;
-	else if (level->rung > 0 && level->seccomp)
-		key = "seccomp", value = level->seccomp;
 	if (!key)
 		return 0;
-	return error_set(
-		-ENOTSUP,
-		"level %s asks for %s = %s, which this version of Osabox cannot provide, and "
-		"it will not run a weaker sandbox instead. Use another level, or change "
-		"[level %s].",
-		level->name, key, value, level->name);
+	return error_set(-ENOTSUP,
+			 "this version of Osabox cannot provide the `%s` of level %s, and will not "
+			 "run a weaker sandbox instead. It has rungs 0 to 2 on the native engine, "
+			 "without `image` or `seccomp`. Use another level, or change [level %s].",
+			 key, level->name, level->name);
 }
 
 static int
@@ -160,22 +166,15 @@ add_grant(struct decision *decision, const char *name, bool may_widen)
 	return 0;
 }
 
-/* Reads a flag's value. With --agent, `ceiling` is the most that it may be. */
 static int
-parse_limit(const struct decision *decision, const char *flag, const char *text,
-	    const struct limit_kind *kind, uint64_t ceiling, uint64_t *limit)
+check_ceiling(const struct decision *decision, const char *flag, const char *text, uint64_t value,
+	      uint64_t ceiling, struct units_text (*format)(uint64_t value))
 {
-	uint64_t value = LIMIT_NONE;
-
-	if (strcasecmp(text, "none") != 0 && kind->parse(text, &value) < 0)
-		return error_set(-EINVAL, "%s: %s", flag, error_text());
-	if (decision->request->agent && value > ceiling) {
-		terms_refuse_widening(decision, flag, text);
-		return error_set(-EPERM, "%s It allows %s = %s.", error_text(), kind->key,
-				 kind->format(ceiling).text);
-	}
-	*limit = value;
-	return 0;
+	if (!decision->request->agent || value <= ceiling)
+		return 0;
+	terms_refuse_widening(decision, flag, text);
+	return error_set(-EPERM, "%s The most that it allows is %s.", error_text(),
+			 format(ceiling).text);
 }
 
 static int
@@ -185,17 +184,11 @@ choose_limits(struct decision *decision)
 
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
 		const char *text = decision->request->limits[limit], *flag = limit_flags[limit];
-		uint64_t value = decision->level->limits[limit];
+		uint64_t ceiling = decision->level->limits[limit], value = ceiling;
 
-		if (text)
-			TRY(parse_limit(decision, flag, text, &limit_kinds[limit], value, &value));
-		/* Some tools read 0 as "no limit". Guessing either way would be wrong for someone.
-		 */
-		if (text && value == 0)
-			return error_set(-EINVAL,
-					 "%s %s would let nothing run. Give more than zero, or "
-					 "\"none\" for no limit.",
-					 flag, text);
+		if (text && policy_parse_limit(limit, text, &value) < 0)
+			return error_set(-EINVAL, "%s: %s", flag, error_text());
+		TRY(check_ceiling(decision, flag, text, value, ceiling, limit_kinds[limit].format));
 		if (plan->rung > 0 || limit == LIMIT_TIMEOUT)
 			plan->limits[limit] = value;
 	}
@@ -258,12 +251,28 @@ add_typed_hosts(struct decision *decision)
 	return 0;
 }
 
+/* On entry, *budget is the most that an agent may ask for. */
+static int
+read_budget(const struct decision *decision, const struct limit_kind *kind, const char *text,
+	    uint64_t *budget)
+{
+	uint64_t value = LIMIT_NONE;
+
+	if (!text)
+		return 0;
+	if (strcasecmp(text, "none") != 0 && kind->parse(text, &value) < 0)
+		return error_set(-EINVAL, "%s: %s", kind->key, error_text());
+	TRY(check_ceiling(decision, kind->key, text, value, *budget, kind->format));
+	*budget = value;
+	return 0;
+}
+
 /* The flag sets each grant's budget, so with --agent it must fit under each of them. */
 static int
 choose_budgets(struct decision *decision)
 {
-	static const struct limit_kind count = { "requests", 0, units_parse_count, units_count };
-	static const struct limit_kind size = { "bytes", 0, units_parse_size, units_size };
+	static const struct limit_kind count = { "--requests", 0, units_parse_count, units_count };
+	static const struct limit_kind size = { "--bytes", 0, units_parse_size, units_size };
 	const struct request *request = decision->request;
 	uint64_t requests = LIMIT_NONE, bytes = LIMIT_NONE;
 
@@ -271,11 +280,8 @@ choose_budgets(struct decision *decision)
 		requests = MIN(requests, egress->requests);
 		bytes = MIN(bytes, egress->bytes);
 	}
-	if (request->requests)
-		TRY(parse_limit(decision, "--requests", request->requests, &count, requests,
-				&requests));
-	if (request->bytes)
-		TRY(parse_limit(decision, "--bytes", request->bytes, &size, bytes, &bytes));
+	TRY(read_budget(decision, &count, request->requests, &requests));
+	TRY(read_budget(decision, &size, request->bytes, &bytes));
 	FOR_EACH_IN(egress, decision->plan->egress) {
 		egress->requests = request->requests ? requests : egress->requests;
 		egress->bytes = request->bytes ? bytes : egress->bytes;

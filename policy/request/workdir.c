@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/fd.h"
 #include "base/path.h"
 #include "policy/request/decision.h"
 
@@ -34,11 +35,17 @@ static const struct {
 /* Other programs keep their sockets here, ssh-agent and the X server among them. */
 static const char *const shared_places[] = { "/tmp", "/var/tmp" };
 
-/* Reading the file spares most starts the name service's set-up. */
+/*
+ * Reading the file spares most starts the name service's set-up, and reading it from memory
+ * spares fgetpwent() an lseek() for each line.
+ */
 static const char *
 account_home(struct arena *arena)
 {
-	FILE *file = fopen("/etc/passwd", "re");
+	char text[8192];
+	ssize_t length = fd_read_file(AT_FDCWD, "/etc/passwd", text, sizeof(text));
+	const char *end = length > 0 ? strrchr(text, '\n') : NULL;
+	FILE *file = end ? fmemopen(text, end + 1 - text, "r") : NULL;
 	const struct passwd *account = NULL;
 	uid_t uid = geteuid();
 

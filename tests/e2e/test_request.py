@@ -213,7 +213,7 @@ def test_a_work_directory_keeps_its_own_path(user, parent):
 
 
 def test_a_work_directory_through_a_link(caller):
-    real = caller.mkdir("../ż: a, b")
+    real = caller.mkdir(caller.base / "ż: a, b")
     link = caller.symlink("../link", real.name)
     assert shell(caller, f"touch {link}/made; pwd -P", "--workdir", link) == f"{real}\n"
     assert (real / "made").exists()
@@ -246,7 +246,8 @@ def test_nested_binds(caller):
 
 
 def test_granted_paths(user):
-    source, out = user.write("../read/file", "text").parent, user.mkdir("../write")
+    source = user.write(user.base / "read/file", "text").parent
+    out = user.mkdir(user.base / "write")
     user.write_policy(policy(rest=f"[grant g]\nread = {source}\nwrite = {out}", grants="+ g"))
     shell(user, f"cp {source}/file {out} && ! touch {source}/new", *STEWARD)
     assert (out / "file").read_text() == "text"
@@ -281,8 +282,9 @@ def test_a_planted_link_steers_no_result(user, flags):
 
 
 def test_a_policy_behind_a_planted_link_is_refused(user):
-    user.symlink("policy.ini", user.write("../policy.ini", SHIPPED))
-    assert "planted" in refusal(user, "--policy", "policy.ini")
+    link = user.symlink("policy.ini", user.write("../policy.ini", SHIPPED))
+    assert "planted" in refusal(user, "--policy", link)
+    assert "planted" in refusal(user, "--policy", link.name)
 
 
 # Osabox's own places.
@@ -295,6 +297,12 @@ def test_own_places_and_keys_are_hidden(caller):
     for flag in "--ro", "--rw":
         found = shell(caller, f"grep -rl canary {caller.home}; true", flag, caller.home)
         assert found == f"{caller.home}/plain/file\n"
+
+
+def test_keys_behind_a_link_are_hidden(user):
+    user.symlink(user.home / ".ssh", user.write("dotfiles/ssh/id", "canary").parent)
+    assert shell(user, "grep -rl canary .; chmod 0 dotfiles") == ""
+    assert "keys are kept" in refusal(user)
 
 
 def test_own_places_are_hidden_in_the_archive(user):
