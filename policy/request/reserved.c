@@ -58,13 +58,13 @@ is_within_any(const char *path, const struct strings *directories)
 	return false;
 }
 
-/* The source of a bind that the caller or a grant chose at or below `path`, or NULL. */
-static const char *
+/* The first bind that the caller or a grant chose at or below `path`, or NULL. */
+static const struct plan_mount *
 bound_within(const struct plan *plan, const char *path)
 {
 	FOR_EACH_IN(step, plan->mounts)
 		if ((step->flags & PLAN_RESOLVED) && path_is_within(step->source, path))
-			return step->source;
+			return step;
 	return NULL;
 }
 
@@ -79,7 +79,8 @@ appearances(struct decision *decision, const char *path)
 		size_t length = strlen(step->source);
 
 		if (step->kind == PLAN_BIND && path_is_within(path, step->source))
-			add_once(arena, &targets, arena_printf(arena, "%s%s", step->target, path + length));
+			add_once(arena, &targets,
+				 arena_printf(arena, "%s%s", step->target, path + length));
 	}
 	return targets;
 }
@@ -121,13 +122,13 @@ static int
 hide_place(struct decision *decision, const char *path, struct strings *hidden)
 {
 	struct location place = location_find(&decision->arena, path);
-	const char *bound = bound_within(decision->plan, place.real);
+	const struct plan_mount *bound = bound_within(decision->plan, place.real);
 
 	if (bound)
 		return error_set(-EPERM,
 				 "%s cannot be shown to a sandbox: %s is a place for " OWN_FILES
 				 ". Choose a path outside it.",
-				 bound, place.real);
+				 bound->source, place.real);
 	TRY(check_coverable(decision, &place, hidden));
 	if (place.status == 0 && !is_within_any(place.real, hidden)) {
 		hide(decision, place.real);
@@ -140,7 +141,8 @@ hide_place(struct decision *decision, const char *path, struct strings *hidden)
 static int
 hide_keys(struct decision *decision, const char *keys)
 {
-	const char *bound = bound_within(decision->plan, keys), *archive = decision->archive.real;
+	const struct plan_mount *bound = bound_within(decision->plan, keys);
+	const char *archive = decision->archive.real;
 
 	if (archive && path_is_within(archive, keys))
 		return error_set(-EPERM,
@@ -148,7 +150,7 @@ hide_keys(struct decision *decision, const char *keys)
 				 archive);
 	if (!bound)
 		hide(decision, keys);
-	else if (!same(bound, keys) && appearances(decision, keys).count)
+	else if (!same(bound->source, keys) && appearances(decision, keys).count)
 		return error_set(
 			-EPERM,
 			"%s cannot be shown together with a directory above %s, where keys "
@@ -169,8 +171,10 @@ reserved_hide(struct decision *decision)
 			TRY(hide_keys(decision, key->real));
 		/* One run could lock a parent, so that the next would find nothing to hide. */
 		if (key->status == -EACCES && binds_find(decision, key->real, BIND_WRITES))
-			return error_set(-EACCES, "cannot hide %s, where keys are kept: %m. Restore "
-					 "the modes of the directories above it.", key->real);
+			return error_set(-EACCES,
+					 "cannot hide %s, where keys are kept: %m. Restore "
+					 "the modes of the directories above it.",
+					 key->real);
 	}
 	return 0;
 }
