@@ -11,24 +11,24 @@
 #define LARGEST (UINT64_C(1) << 53)
 
 struct unit {
-	const char *names; /* each between spaces; the first is the one printed */
+	const char *names; /* each between spaces; the first is printed, and "  " is no name */
 	uint64_t worth;
 };
 
 static const struct unit size_units[] = {
-	{ " T TB TiB ", UINT64_C(1) << 40 },
-	{ " G GB GiB Gi ", 1 << 30 },
-	{ " M MB MiB Mi ", 1 << 20 },
-	{ " K KB KiB Ki ", 1 << 10 },
+	{ " T TB TiB Ti terabyte terabytes ", UINT64_C(1) << 40 },
+	{ " G GB GiB Gi gigabyte gigabytes ", 1 << 30 },
+	{ " M MB MiB Mi megabyte megabytes ", 1 << 20 },
+	{ " K KB KiB Ki kilobyte kilobytes ", 1 << 10 },
 	{ " B byte bytes  ", 1 },
 	{ 0 },
 };
 static const struct unit time_units[] = {
 	{ " d day days ", 86400000 },
-	{ " h hr hour hours ", 3600000 },
+	{ " h hr hrs hour hours ", 3600000 },
 	{ " m min mins minute minutes ", 60000 },
 	{ " s sec secs second seconds  ", 1000 },
-	{ " ms msec ", 1 },
+	{ " ms msec millisecond milliseconds ", 1 },
 	{ 0 },
 };
 static const struct unit cpu_units[] = { { "  cpu cpus core cores ", 1000 }, { " % ", 10 }, { 0 } };
@@ -77,8 +77,11 @@ read_term(const char **cursor, const struct unit *units, uint64_t *value, uint64
 	while (isalpha((unsigned char)text[length]) || text[length] == '%')
 		length++;
 	*worth = worth_of(units, text, length);
-	if (*worth == 0 || (*worth == 1 && scale > 1))
+	if (*worth == 0 || (*worth == 1 && digits % scale != 0))
 		return -EINVAL;
+	/* Sizes and counts come in thousands, and many countries write 1024 as 1.024. */
+	if (scale == 1000 && digits >= scale && (units == size_units || units == no_units))
+		return -EDOM;
 	if (digits * *worth / scale > LARGEST)
 		return -ERANGE;
 	*value = (uint64_t)(digits * *worth / scale);
@@ -95,12 +98,19 @@ parse(const char *text, const struct unit *units, const char *expected, uint64_t
 	do {
 		int has_unit = read_term(&cursor, units, &value, &worth);
 
-		if (has_unit == -ERANGE || total + value > LARGEST)
-			return error_set(-ERANGE, "\"%s\" is too large. Write %s.", text, expected);
+		if (has_unit == -ERANGE || (has_unit >= 0 && total + value > LARGEST))
+			return error_set(-ERANGE, "\"%.80s\" is too large. Write %s.", text,
+					 expected);
+		if (has_unit == -EDOM)
+			return error_set(-EDOM,
+					 "the point in \"%.80s\" could mark thousands or a "
+					 "fraction. Write it without one.",
+					 text);
 		/* Only a duration has several terms: each with a unit, and the largest first. */
 		if (has_unit < 0 || worth >= previous || (*cursor && units != time_units) ||
 		    (!has_unit && (*cursor || previous != UINT64_MAX)))
-			return error_set(-EINVAL, "cannot read \"%s\". Write %s.", text, expected);
+			return error_set(-EINVAL, "cannot read \"%.80s\". Write %s.", text,
+					 expected);
 		total += value;
 		previous = worth;
 	} while (*cursor);
@@ -162,8 +172,12 @@ struct units_text
 units_cpus(uint64_t thousandths)
 {
 	struct units_text result;
+	int length = snprintf(result.text, sizeof(result.text), "%" PRIu64 ".%03u",
+			      thousandths / 1000, (unsigned)(thousandths % 1000));
 
-	snprintf(result.text, sizeof(result.text), "%.15g", (double)thousandths / 1000);
+	while (result.text[length - 1] == '0')
+		length--;
+	result.text[length - (result.text[length - 1] == '.')] = '\0';
 	return result;
 }
 

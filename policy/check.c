@@ -102,6 +102,12 @@ check_engine(struct draft *draft, const struct draft_section *section, struct po
 					 "Give that level engine = %s, or another rung.",
 					 plan_engine_names[level->engine], level->name, level->rung,
 					 plan_engine_names[usual]));
+	if (level->seccomp && level->engine != PLAN_ENGINE_PODMAN)
+		return at_line(draft, key_line(section, "seccomp"),
+			       error_set(-EINVAL,
+					 "only podman takes a seccomp profile, and [level %s] uses "
+					 "the engine %s. Remove the key from it.",
+					 level->name, plan_engine_names[level->engine]));
 	if (level->image && level->rung < 2)
 		return at_line(draft, key_line(section, "image"),
 			       error_set(-EINVAL,

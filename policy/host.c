@@ -72,7 +72,7 @@ read_endpoint(struct arena *arena, const char *text, struct endpoint *endpoint)
 	char *colon = strchr(*host == '[' ? strchrnul(host, ']') : host, ':');
 
 	*endpoint = (struct endpoint){ .host = host, .path = strchrnul(text, '/') };
-	if (strpbrk(text, SYNTAX_BLANKS ";"))
+	if (strpbrk(text, SYNTAX_BLANKS ",;"))
 		return "put commas between hosts.";
 	if (starts_with(endpoint->path, "//") && colon && !colon[1])
 		return "leave out the scheme, and write example.org or example.org:8443/path.";
@@ -115,7 +115,7 @@ encode_path(struct arena *arena, const char *path)
 	char *encoded = arena_alloc(arena, 3 * strlen(path) + 1), *end = encoded;
 
 	for (; *path && !same(path, "/"); path++) {
-		if (strchr(SYNTAX_WORD "/-.~!$&'()+,=:@%", *path))
+		if (strchr(SYNTAX_WORD "/-.~!$&'()+=:@%", *path))
 			*end++ = *path;
 		else
 			end += snprintf(end, 4, "%%%02X", (uint8_t)*path);

@@ -140,7 +140,11 @@ extend_row(struct draft *draft, const char *rest)
 	int found;
 
 	while ((found = syntax_next_entry(&policy->arena, &rest, "+,", &name)) > 0) {
-		if (strpbrk(name.text, SYNTAX_BLANKS "+/"))
+		if (name.enclosed) {
+			TRY(extend_row(draft, name.text));
+			continue;
+		}
+		if (strpbrk(name.text, SYNTAX_BLANKS "/"))
 			return value_refuse(name.text,
 					    "write a row as agent/trust = level + grant + grant.");
 		TRY(value_name(&policy->arena, &name));
@@ -202,6 +206,11 @@ extend_list(struct draft *draft, const char *rest)
 	int found;
 
 	while ((found = syntax_next_entry(arena, &rest, ",", &entry)) > 0) {
+		if (value_is_list(key->check, &entry)) {
+			TRY(extend_list(draft,
+					entry.text)); /* two kinds of quote: at most two deep */
+			continue;
+		}
 		TRY(key->check(arena, &entry));
 		if (key->flags & KEY_PAIRS &&
 		    claim(draft, SCOPE_OF_LINE(section->line), entry.text))
@@ -242,6 +251,18 @@ take_value(struct draft *draft, const char *value)
 }
 
 static int
+refuse_key(struct draft *draft, const char *name)
+{
+	int code = keys_refuse(&draft->policy->arena, current_section(draft)->type, name);
+
+	if (draft->key && draft->key->kind == KEY_LIST &&
+	    (draft->key->flags & KEY_PAIRS || strchr(name, '.')))
+		return error_set(code, "%s To continue %s, indent the line more than that key.",
+				 error_text(), draft->key->name);
+	return code;
+}
+
+static int
 open_key(struct draft *draft, const struct syntax_line *line)
 {
 	struct draft_section *section = current_section(draft);
@@ -249,7 +270,7 @@ open_key(struct draft *draft, const struct syntax_line *line)
 	unsigned *first;
 
 	if (!key)
-		return keys_refuse(&draft->policy->arena, section->type, line->key);
+		return refuse_key(draft, line->key);
 	first = &section->key_lines[key - section_kinds[section->type].items];
 	if (*first && key->kind != KEY_LIST)
 		return error_set(-EINVAL, "%s is already set on line %u. Keep one of them.",
@@ -296,8 +317,12 @@ is_continuation(const struct draft *draft, const struct syntax_line *line)
 static int
 continue_line(struct draft *draft, const char *text)
 {
+	const struct key *bare = keys_find(current_section(draft)->type, text);
+
 	if (draft->in_row)
 		return extend_row(draft, text);
+	if (bare && bare->kind == KEY_SWITCH)
+		return value_refuse(text, "this key needs a value. Add = yes.");
 	if (draft->key->kind != KEY_LIST)
 		return error_set(-EINVAL,
 				 "this indented line would continue %s, which takes one value. "

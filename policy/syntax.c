@@ -25,12 +25,12 @@ struct reader {
 
 /* What word processors and web pages leave behind, and the eye cannot tell from ASCII. */
 static const struct {
-	const char *first, *last, *name, *remedy;
+	const char *first, *last, *name, *remedy; /* a space has no name, and needs no remedy */
 } lookalikes[] = {
-	{ "\u00a0", "\u00a0", "a non-breaking space", "Type a plain space" },
-	{ "\u202f", "\u202f", "a non-breaking space", "Type a plain space" },
-	{ "\u2000", "\u200a", "a typographic space", "Type a plain space" },
-	{ "\u3000", "\u3000", "a wide space", "Type a plain space" },
+	{ "\u00a0", "\u00a0", NULL, NULL },
+	{ "\u202f", "\u202f", NULL, NULL },
+	{ "\u2000", "\u200a", NULL, NULL },
+	{ "\u3000", "\u3000", NULL, NULL },
 	{ "\u00ad", "\u00ad", "an invisible character", "Retype the line" },
 	{ "\u200b", "\u200f", "an invisible character", "Retype the line" },
 	{ "\u202a", "\u202e", "an invisible character", "Retype the line" },
@@ -66,40 +66,58 @@ is_quote(char character)
 	return character == '"' || character == '\'';
 }
 
+/* Returns the length of an unusual space that starts here, else 0, or an error. */
 static int
 check_character(const char *at)
 {
 	if ((uint8_t)*at < 0x80)
 		return 0;
-	FOR_EACH(kind, lookalikes)
-		if (strncmp(at, kind->first, strlen(kind->first)) >= 0 &&
-		    strncmp(at, kind->last, strlen(kind->last)) <= 0)
-			return error_set(-EINVAL, "this line holds %s. %s.", kind->name,
-					 kind->remedy);
+	FOR_EACH(kind, lookalikes) {
+		size_t length = strlen(kind->first);
+
+		if (strnlen(at, length) < length || strncmp(at, kind->first, length) < 0 ||
+		    strncmp(at, kind->last, length) > 0 || !text_is_utf8(at, length))
+			continue;
+		if (!kind->name)
+			return (int)length;
+		return error_set(-EINVAL, "this line holds %s. %s.", kind->name, kind->remedy);
+	}
 	return 0;
 }
 
-/* A comment starts at a # or ; that begins a word. Quotes hide it, and allow any character. */
+/*
+ * Makes every space a plain one, and cuts off the comment, which starts at a # or ; that begins
+ * a word. What stands in quotes is left as it is.
+ */
 static int
-cut_comment(char *text)
+clean_line(char *text)
 {
-	char previous = ',', *at;
+	char previous = ',', *end = text;
 
-	for (at = text; *at; at++) {
-		bool begins_word =
-			at == text || isblank((uint8_t)at[-1]) || (*text == '[' && previous == ']');
+	for (const char *at = text; *at;) {
+		bool begins_word = end == text || isblank((uint8_t)end[-1]) ||
+				   (*text == '[' && previous == ']');
+		const char *close =
+			is_quote(*at) && strchr("=:,", previous) ? strchr(at + 1, *at) : NULL;
+		int space = check_character(at);
 
+		TRY(space);
 		if ((*at == '#' || *at == ';') && begins_word)
 			break;
-		if (is_quote(*at) && strchr("=:,", previous) && strchr(at + 1, *at))
-			at = strchr(at + 1, *at);
-		TRY(check_character(at));
-		if (!isblank((uint8_t)*at))
-			previous = *at;
+		if (space > 0) {
+			*end++ = ' ';
+			at += space;
+			continue;
+		}
+		do
+			*end++ = *at++;
+		while (close && at <= close);
+		if (!isblank((uint8_t)end[-1]))
+			previous = end[-1];
 	}
-	while (at > text && isblank((uint8_t)at[-1]))
-		at--;
-	*at = '\0';
+	while (end > text && isblank((uint8_t)end[-1]))
+		end--;
+	*end = '\0';
 	return 0;
 }
 
@@ -154,10 +172,10 @@ read_line(struct reader *reader)
 	TRY(check_controls(text, stop - start));
 	while (starts_with(text, BOM)) /* not only on line 1: files get joined */
 		text += strlen(BOM);
+	TRY(clean_line(text));
 	reader->line = (struct syntax_line){ .indent = strspn(text, SYNTAX_BLANKS) };
 	text += reader->line.indent;
 	reader->line.text = text;
-	TRY(cut_comment(text));
 	if (!text_is_utf8(text, strlen(text)))
 		return error_set(-EINVAL, "this line is not UTF-8. Save the file as UTF-8.");
 	return *text == '[' ? read_section(reader) : 0;
@@ -244,7 +262,7 @@ syntax_next_entry(struct arena *arena, const char **rest, const char *separators
 	length = strcspn(start, separators);
 	open = opening_quote(start, length);
 	if (!open) {
-		*entry = (struct syntax_entry){ syntax_trim(arena, start, length), false };
+		*entry = (struct syntax_entry){ .text = syntax_trim(arena, start, length) };
 		*rest = start + length;
 		return 1;
 	}
@@ -259,6 +277,7 @@ syntax_next_entry(struct arena *arena, const char **rest, const char *separators
 				 "whole entry in quotes, and commas between entries.",
 				 start);
 	entry->quoted = true;
+	entry->enclosed = open == start;
 	entry->text = arena_printf(arena, "%.*s%.*s", (int)(open - start), start,
 				   (int)(close - open - 1), open + 1);
 	return 1;

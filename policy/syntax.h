@@ -19,7 +19,8 @@ int syntax_read(const char *text, size_t length, syntax_handler *handle, void *c
 
 struct syntax_entry {
 	char *text;
-	bool quoted;
+	bool quoted;   /* in whole, or after its "=" */
+	bool enclosed; /* in whole */
 };
 
 /* Takes the next entry that is not empty off *rest. Returns 1, or 0 if there is none. */

@@ -93,7 +93,7 @@ value_protected_path(struct arena *arena, struct syntax_entry *entry)
 		return value_refuse(
 			path, "write a path relative to the work directory, such as .git/hooks.");
 	TRY(check_path(entry));
-	if (strstr(path, ", ") || (!entry->quoted && strchr(path, ' ')))
+	if (!entry->quoted && strchr(path, ' '))
 		return value_refuse(
 			path,
 			"put commas between paths, and quotes around each one that holds a space.");
@@ -194,4 +194,22 @@ value_word(struct arena *arena UNUSED, struct syntax_entry *entry)
 		return value_refuse(entry->text,
 				    "write one word of ASCII letters, digits and _ - . @ : / +");
 	return 0;
+}
+
+bool
+value_is_list(value_check *kind, const struct syntax_entry *entry)
+{
+	for (const char *at = entry->text; entry->enclosed && (at = strchr(at, ','));) {
+		const char *next = ++at;
+
+		next += strspn(next, SYNTAX_BLANKS);
+		if (kind == value_path && *next != '/' && *next != '~')
+			continue;
+		if (kind == value_protected_path && next == at)
+			continue;
+		if (kind == value_assignment && next[variable_length(next)] != '=')
+			continue;
+		return true;
+	}
+	return false;
 }

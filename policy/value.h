@@ -25,5 +25,8 @@ value_check value_host;     /* [*.]host[:port] */
 value_check value_resolve;  /* host=ADDRESS:PORT */
 value_check value_upstream; /* [http://]host:port */
 
+/* Whether the quotes around this entry of `kind` were meant to go around a whole list. */
+bool value_is_list(value_check *kind, const struct syntax_entry *entry);
+
 /* 'cannot use "TEXT": WHY' */
 int value_refuse(const char *text, const char *why);

@@ -1,0 +1,259 @@
+osabox-policy(5)
+
+# NAME
+
+osabox-policy - the trust map that decides what a command may do
+
+# DESCRIPTION
+
+A *level* says how tight the walls are. A *grant* opens a door in them. A *row*
+gives one level, and any grants, to an agent whose input comes from some source.
+
+```
+[trust]
+researcher/* = strict + web
+*/*          = strict
+
+[level strict]
+rung = 2
+
+[grant web]
+allow   = arxiv.org, docs.python.org
+methods = GET, HEAD
+```
+
+*osaboxctl policy check* reads the policy and names its first fault, with file
+and line. *osaboxctl policy show* prints it as tables. A policy with a fault
+runs nothing.
+
+Egress, secrets, images, the helper, and the engines *podman* and *gvisor* are
+part of the format, so their keys are checked. This release does not carry them
+out: a sandbox has no network, whatever its grants allow.
+
+# FILES
+
+Osabox reads one policy, the first of:
+
+. The file given to *--policy*.
+. The file named by *$OSABOX_POLICY*, which must be an absolute path.
+. _$XDG_CONFIG_HOME/osabox/policy.ini_, by default _~/.config/osabox/policy.ini_.
+. _/etc/osabox/policy.ini_.
+. The built-in one. A copy to start from is installed as _share/osabox/policy.ini_.
+
+It never looks in the current directory. A named file that is missing is an
+error. So is a usual place that cannot be read, or that is a dangling symlink.
+
+# SYNTAX
+
+The file is UTF-8, with or without a byte order mark, and its lines end with LF,
+CRLF or CR. It may be 1M long, and so may a line. It may define 256 levels.
+
+Sections, keys and names ignore letter case. A name has up to 128 ASCII letters,
+digits and *\_ - . @*. A section, a row, and a key that is not a list may each
+stand once. Their order does not matter.
+
+A *#* or *;* starts a comment at the start of a line or after a blank.
+
+A list takes commas, repeated keys and indented lines. An indented line that
+reads as _key_ = _value_ is a key.
+
+```
+allow = arxiv.org, docs.python.org
+allow = pypi.org,
+        files.pythonhosted.org   # wheels
+```
+
+Straight quotes, single or double, go around a whole entry or around the value
+in _NAME_=_VALUE_. They keep commas, blanks and comment signs as text, and there
+are no escapes. Quotes around a whole list leave it a list: they are split at a
+comma that another entry plainly follows, which in *protect* is a comma and a
+space. Outside quotes and comments, a non-breaking space is a space, and
+invisible characters, typographic dashes and curly quotes are refused.
+
+Values are written as follows.
+
+_size_
+	512M, 1 GB, 1.5GiB. All are binary: 1G and 1 GB are 1024M. A bare number
+	is bytes.
+
+_duration_
+	500ms, 60s, 1m30s, 2h, 1d. A bare number is seconds.
+
+_path_
+	It starts with / or ~/, and has no "..", wildcard or variable. For an
+	account without a home, ~ is _/nonexistent_.
+
+_switch_
+	yes, true, on or 1; no, false, off or 0. The default is no.
+
+Any limit may be *none*. Zero is refused, and so is a value too small to be
+meant, such as *memory = 512*.
+
+# KEYS
+
+## Above the first section
+
+*version* = _number_
+	The version of the format: 1, also when the key is absent. A newer one is
+	refused.
+
+## [trust]
+
+Each row is _agent_/_trust_ = _level_ + _grant_ + _grant_... Either name on the
+left may be \*, which matches any name. The most specific row wins, wherever it
+stands: _a_/_t_, then _a_/\* or \*/_t_, then \*/\*.
+
+The row \*/\* is required. A policy with both _a_/\* and \*/_t_ must have the row
+_a_/_t_, to settle which applies.
+
+## [defaults] and [level NAME]
+
+Each level starts from [defaults]. A key of the level *replaces* the default,
+and that includes the lists *workdirs* and *keep_env*. Only *protect* and *env*
+*add* to the default's list, so no level loses a protection by naming another.
+Those two take up to 512 entries in a section.
+
+*rung* = _number_
+	Required. 0 is no isolation, and only the timeout applies. 1 is
+	namespaces, seccomp, Landlock and limits. 2 adds a noexec _/tmp_ and a
+	tighter filter. 3 is gVisor. Rungs 4 and 5 (microVM, VM) are refused.
+
+*engine* = _name_
+	It follows from the rung: none at 0, native at 1 and 2, gvisor at 3.
+	Rung 2 may choose podman. Any other pair is refused.
+
+*image* = _name_
+	The image that serves as root, at rung 2 or 3.
+
+*memory* = _size_
+	Default 1G, at least 4M.
+
+*cpus* = _number_
+	Such as 2, 0.5 or 200%. Default 2, at least 0.01.
+
+*tasks* = _number_
+	Processes and threads. Default 64, at least 1.
+
+*timeout* = _duration_
+	Default 60s, at least 10ms.
+
+*tmp_size* = _size_
+	For each of _/tmp_ and _/dev/shm_. Default 256M, at least 16K.
+
+*work_size* = _size_
+	How much the work directory may grow. Default 256M, at least 16K.
+
+*workdirs* = _path_, ...
+	If set, the work directory must lie under one of these. A level lifts a
+	default with *workdirs = /*.
+
+*keep_env* = _name_, ...
+	The caller's variables that the command gets. \* and ? are wildcards, and
+	letter case counts. An empty list keeps none.
+
+*env* = _NAME_=_VALUE_, ...
+	Variables to set. A level's replaces a default of the same name.
+
+*protect* = _relative path_, ...
+	What the command cannot change in the work directory. Put quotes around a
+	path that holds a space.
+
+*seccomp* = _path_
+	Another seccomp profile, for podman. Other engines refuse the key.
+
+*require_cgroup* = _switch_
+	Refuse to run where no cgroup can enforce the limits.
+
+## [grant NAME]
+
+*archive* = _path_, ...
+	The directories that *--archive* may lie under.
+
+*read* = _path_, ...
+	What the command may read.
+
+*write* = _path_, ...
+	What the command may read and write.
+
+*allow* = _host_, ...
+	Each is _host_ or \*._domain_, then optionally :_port_ (default 443), then
+	optionally /_whole_/_segments_ of a path. There is no scheme. Host names
+	are ASCII, and an IPv6 address goes in brackets. An empty list allows
+	nothing.
+
+*tunnel* = _host_, ...
+	Hosts whose TLS passes unopened, written without paths. Not in a grant
+	that has *secrets*, *approve*, or a path in *allow*.
+
+*methods* = _method_, ...
+	The methods of HTTP or WebDAV that *allow* permits. Without the key, any.
+	It does not reach *tunnel*.
+
+*requests* = _number_
+	A session's budget of requests. Default 60, at least 1.
+
+*bytes* = _size_
+	A session's budget of traffic. Default 20M, at least 1K.
+
+*resolve* = _host_=_address_:_port_, ...
+	Pins a host to an address.
+
+*ca_file* = _path_
+	The certificates with which to verify these hosts.
+
+*secrets* = _name_, ...
+	The [secret] sections that the command may use.
+
+*capabilities* = _name_, ...
+	What the command may ask its gateway to do.
+
+*approve* = _switch_
+	Ask the gateway before each request.
+
+## [secret NAME]
+
+The policy never holds a secret's value.
+
+*env* = _NAME_
+	Required. The variable that holds the placeholder.
+
+*hosts* = _host_, ...
+	Required. The only hosts that get the value, written without paths.
+
+*header* = _name_
+	The only header that gets the value. Default Authorization.
+
+*store* = user | system
+	Whose vault holds the value. Default user.
+
+*users* = _account_, ...
+	Who may use a secret with *store = system*. Default nobody.
+
+## [proxy]
+
+*upstream* = http://_host_:_port_
+	A further proxy through which to connect.
+
+## [helper]
+
+Ceilings for all of one user's runs together. They count only in the helper's
+own, root-owned policy.
+
+*memory* = _size_
+	At least 4M.
+
+*cpus* = _number_
+	At least 0.01.
+
+*tasks* = _number_
+	At least 1.
+
+*connections* = _number_
+	At least 1.
+
+*foreign_mounts* = _switch_
+	Serve callers in another mount namespace, such as hardened services.
+
+# SEE ALSO
+
+*osabox*(1), *osaboxctl*(8)
