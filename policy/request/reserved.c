@@ -155,7 +155,7 @@ hide_keys(struct decision *decision, const char *keys)
 			-EPERM,
 			"%s cannot be shown together with a directory above %s, where keys "
 			"are kept and which is therefore hidden. Keep one of the two.",
-			bound, keys);
+			bound->source, keys);
 	return 0;
 }
 
