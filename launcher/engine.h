@@ -6,10 +6,12 @@
 
 #include "launcher/launcher.h"
 
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
+
 /* What the command inherits from whoever asked for it, beside the plan. */
 struct heritage {
-	int streams[3];           /* -1 for one that is closed */
-	uint64_t ignored_signals; /* bit N-1 for signal N */
+	int streams[3];                            /* -1 for one that is closed */
+	uint64_t ignored_signals, blocked_signals; /* SIGNAL_BIT()s */
 	uint32_t umask;
 };
 

@@ -33,6 +33,9 @@ order(struct foreground *foreground, enum order_kind kind, int signal)
 static void
 inherit(struct heritage *heritage, int closed)
 {
+	sigset_t blocked;
+
+	sigprocmask(SIG_BLOCK, NULL, &blocked);
 	for (int fd = 0; fd <= 2; fd++)
 		heritage->streams[fd] = closed & (1 << fd) ? -1 : fd;
 	heritage->umask = umask(0);
@@ -41,7 +44,9 @@ inherit(struct heritage *heritage, int closed)
 		struct sigaction action;
 
 		if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
-			heritage->ignored_signals |= UINT64_C(1) << (number - 1);
+			heritage->ignored_signals |= SIGNAL_BIT(number);
+		if (sigismember(&blocked, number))
+			heritage->blocked_signals |= SIGNAL_BIT(number);
 	}
 }
 
@@ -54,7 +59,7 @@ catch_signals(const struct heritage *heritage)
 
 	sigemptyset(&set);
 	FOR_EACH(number, caught)
-		if (!(heritage->ignored_signals >> (*number - 1) & 1))
+		if (!(heritage->ignored_signals & SIGNAL_BIT(*number)))
 			sigaddset(&set, *number);
 	sigprocmask(SIG_BLOCK, &set, NULL);
 	signal(SIGCHLD, SIG_DFL);
@@ -102,6 +107,17 @@ handle_signals(struct foreground *foreground)
 	}
 }
 
+/* So that whoever is at the other end of a pipe notices when the command closes it. */
+static void
+let_go_of_streams(void)
+{
+	AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO && nothing >= 0; fd++)
+		if (!isatty(fd))
+			dup2(nothing, fd);
+}
+
 /* Returns false once the run has ended. */
 static bool
 turn(struct foreground *foreground)
@@ -144,6 +160,7 @@ launcher_run(const struct plan *plan, enum launcher_via via, int closed, struct 
 	if (foreground.signals < 0 || engine_start(plan, via, &heritage, &foreground.run) < 0) {
 		result_fail(result);
 	} else {
+		let_go_of_streams();
 		while (turn(&foreground))
 			;
 		foreground.run->engine->finish(foreground.run, result);

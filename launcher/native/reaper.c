@@ -24,18 +24,19 @@ struct reaper {
 static void
 become_command(const struct setup *setup)
 {
-	sigset_t none;
+	const struct heritage *heritage = &setup->heritage;
+	sigset_t blocked;
 
 	setpgid(0, 0);
 	if (setup->terminal >= 0)
 		tcsetpgrp(setup->terminal, getpid());
-	for (int number = 1; number < SIGSYS; number++)
-		if (number != SIGKILL && number != SIGSTOP)
-			signal(number, setup->heritage.ignored_signals >> (number - 1) & 1
-					       ? SIG_IGN
-					       : SIG_DFL);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
+	sigemptyset(&blocked);
+	for (int number = 1; number < SIGSYS; number++) {
+		signal(number, heritage->ignored_signals & SIGNAL_BIT(number) ? SIG_IGN : SIG_DFL);
+		if (heritage->blocked_signals & SIGNAL_BIT(number))
+			sigaddset(&blocked, number);
+	}
+	sigprocmask(SIG_SETMASK, &blocked, NULL);
 	execvp(setup->plan->argv.items[0], setup->plan->argv.items);
 }
 
