@@ -24,18 +24,10 @@ static const struct {
 	int (*run)(const struct global_options *global, int argc, char **argv);
 	const char *help;
 } commands[] = {
-#ifdef HAVE_DOCTOR
 	{ "doctor", doctor_command, "what this host offers, and how to get what it lacks" },
-#endif
-#ifdef HAVE_POLICY
 	{ "policy", policy_command, "check the trust map, or show it as a table" },
-#endif
-#ifdef HAVE_SELFTEST
 	{ "selftest", selftest_command, "try to escape from every level" },
-#endif
-#ifdef HAVE_LOG
 	{ "log", log_command, "print the audit log" },
-#endif
 };
 
 static int
