@@ -7,7 +7,6 @@ import signal
 import socket
 import subprocess
 import threading
-import time
 from pathlib import Path
 
 import pytest
@@ -288,14 +287,22 @@ def test_no_zombie_under_a_pid_1_that_reaps_nothing(caller, level, orphans, comm
     assert orphans.unreaped() == {}
 
 
+# A program of its own, since pytest takes longer to fork than the launcher does to start.
+KILL_WHILE_STARTING = """
+import os, sys, time
+for step in range(500):
+    launcher = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ)
+    time.sleep(0.010 * step / 500)
+    os.kill(launcher, 9)
+    assert os.waitpid(launcher, 0)[1] == 9
+"""
+
+
 @pytest.mark.parametrize("level", ["host", "strict"])
 def test_launcher_killed_while_it_starts_leaves_no_survivor(caller, level, orphans):
+    osabox = caller.run_argv("--level", level, "--", *LINGER.split())
     silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    for step in range(500):
-        process = caller.start("--level", level, "--", *LINGER.split(), **silent)
-        time.sleep(0.010 * step / 500)
-        process.kill()
-        assert process.wait() == -signal.SIGKILL
+    caller.call("python3", "-c", KILL_WHILE_STARTING, *osabox, **silent).check()
     assert orphans.survivors() == {}
 
 

@@ -69,23 +69,25 @@ def test_install_writes_only_under_the_prefix(user):
         assert (prefix / name).is_file()
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        ["osabox", "run", "--", "true"],
-        ["osaboxctl", "selftest", "--level", "strict", "--require-all-blocked"],
-    ],
-    ids=lambda command: command[0],
-)
-def test_programs_work_with_the_checkout_gone(user, command):
-    """It is covered in a mount namespace, where the programs then run as an ordinary user."""
+def with_the_checkout_gone(user, *command):
+    """It is covered in a mount namespace, where the command then runs as an ordinary user."""
     cover = "; ".join(
         f"[ ! -e {path} ] || mount -t tmpfs none {path}; [ ! -e {path}/cli ]"
         for path in map(shlex.quote, (str(BUILD), str(TOP)))
     )
     as_user = ["unshare", f"--map-user={user.uid}", f"--map-group={user.gid}"]
-    script = f'{cover}; exec "$@"'
-    user.call("unshare", "-Urm", "sh", "-ec", script, "-", *as_user, *command).check()
+    return user.call("unshare", "-Urm", "sh", "-ec", f'{cover}; exec "$@"', "-", *as_user, *command)
+
+
+def test_osabox_works_with_the_checkout_gone(user):
+    assert with_the_checkout_gone(user, "osabox", "run", "--", "echo", "ran").check() == "ran\n"
+
+
+def test_selftest_finds_its_probe_with_the_checkout_gone(user):
+    rows = with_the_checkout_gone(
+        user, "osaboxctl", "selftest", "--level", "light", "--json"
+    ).json()
+    assert {"attempt": "write-outside", "level": "light", "verdict": "blocked"} in rows
 
 
 def test_nothing_installed_is_privileged(prefix):

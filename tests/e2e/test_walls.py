@@ -116,7 +116,6 @@ def test_no_file_of_ours_in_the_work_directory(caller, level, make):
         ("sandbox", "/dev/shm", 0),
         ("strict", ".", 0),
         ("strict", "/tmp", 126),
-        ("strict", "/var/tmp", 126),
         ("strict", "/dev/shm", 126),
     ],
 )

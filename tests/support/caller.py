@@ -17,7 +17,7 @@ from support.places import prefix, program, public_directory, remove_tree
 # Only ends a test that hangs. No test measures time against it.
 PATIENCE = 60
 
-NO_CGROUP_WARNING = re.compile(r"^osabox: .*\bcgroup.*\n", re.MULTILINE)
+NO_CGROUP_WARNING = re.compile(r"^osabox: warning: no cgroup.*\n", re.MULTILINE)
 
 
 def wait_until(condition, what, seconds=PATIENCE / 4):

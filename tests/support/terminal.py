@@ -47,7 +47,7 @@ class Terminal:
 
     def expect(self, pattern):
         """Reads up to the next match, and returns it. What was typed is echoed, and matches too."""
-        deadline = time.monotonic() + PATIENCE / 4
+        deadline = time.monotonic() + PATIENCE / 6
         while not (match := re.search(pattern, self._unread)):
             ready = select.select([self.master], [], [], max(0, deadline - time.monotonic()))[0]
             assert ready, f"the terminal never showed {pattern!r}, only {self._unread[-2000:]!r}"
