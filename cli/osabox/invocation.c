@@ -1,5 +1,7 @@
 #include "cli/osabox/invocation.h"
 
+#include "base/fd.h"
+#include "base/places.h"
 #include "cli/options.h"
 
 #define TEXT(field) OPTION_TEXT, offsetof(struct invocation, field)
@@ -90,6 +92,9 @@ invocation_parse(struct invocation *invocation, int argc, char **argv)
 int
 invocation_plan(const struct invocation *invocation, struct plan *plan)
 {
+	/* Only a state directory that exists can be hidden. If it cannot be made, the log says so.
+	 */
+	AUTO_CLOSE int state = place_open(PLACE_STATE);
 	struct policy policy;
 	int status;
 

@@ -8,25 +8,28 @@
 #include "cli/osabox/result_file.h"
 #include "plan/audit/audit.h"
 
-/* Everything that can refuse a run. A refusal too is logged and written to --result. */
-static int
-prepare(struct invocation *invocation, int argc, char **argv, struct plan *plan,
-	struct audit *audit, struct result_file *file)
+/* Notes the first refusal only: a later one is usually its consequence. */
+static void
+note(int status, struct result *result)
 {
-	char refusal[ERROR_TEXT_MAX];
+	if (status < 0 && !result->message[0])
+		result_fail(result);
+}
+
+/* Everything that can refuse a run. A refusal too is logged and written to --result. */
+static void
+prepare(struct invocation *invocation, int argc, char **argv, struct plan *plan,
+	struct audit *audit, struct result_file *file, struct result *result)
+{
 	int status = invocation_parse(invocation, argc, argv);
 
-	if (status == 0)
-		status = audit_open(audit);
-	if (status == 0)
-		status = invocation_plan(invocation, plan);
-	if (!invocation->result)
-		return status;
-	if (status == 0)
-		return result_file_open(file, plan, invocation->result);
-	snprintf(refusal, sizeof(refusal), "%s", error_text());
-	result_file_open(file, plan, invocation->result);
-	return error_set(status, "%s", refusal);
+	note(status, result);
+	if (status == 0) {
+		note(invocation_plan(invocation, plan), result);
+		note(request_check_state(plan) ?: audit_open(audit), result);
+	}
+	if (invocation->result)
+		note(result_file_open(file, plan, invocation->result), result);
 }
 
 int
@@ -39,9 +42,8 @@ run_command(int argc, char **argv, int closed)
 	struct plan plan;
 
 	plan_init(&plan);
-	if (prepare(&invocation, argc, argv, &plan, &audit, &file) < 0)
-		result_fail(&result);
-	else
+	prepare(&invocation, argc, argv, &plan, &audit, &file, &result);
+	if (!result.message[0])
 		launcher_run(&plan, invocation.via, closed, &result);
 
 	/* A reader that has left must not keep the run out of the log. */

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/places.h"
 #include "policy/request/decision.h"
 
 static const char *
@@ -129,6 +130,28 @@ writable_around(const struct plan *plan, const char *link)
 	return NULL;
 }
 
+static int
+refuse_planted(const struct plan *plan, const struct location *location)
+{
+	FOR_EACH_IN(link, location->links) {
+		const char *writable = writable_around(plan, link->path);
+
+		if (writable)
+			return location_refuse_link(location, link, writable);
+	}
+	return 0;
+}
+
+int
+request_check_state(const struct plan *plan)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	const char *path = place_path(&arena, PLACE_STATE);
+	struct location state = path ? location_find(&arena, path) : (struct location){ 0 };
+
+	return refuse_planted(plan, &state);
+}
+
 int
 request_open_parent(struct plan *plan, const char *path, const char **name)
 {
@@ -141,12 +164,7 @@ request_open_parent(struct plan *plan, const char *path, const char **name)
 		return error_set(-EISDIR, "\"%s\" names no file. End it with a file's name.", path);
 	parent = location_find(&arena, slash ? arena_copy_bytes(&arena, path, last - path) : ".");
 	parent.named = path;
-	FOR_EACH_IN(link, parent.links) {
-		const char *writable = writable_around(plan, link->path);
-
-		if (writable)
-			return location_refuse_link(&parent, link, writable);
-	}
+	TRY(refuse_planted(plan, &parent));
 	fd = parent.status;
 	if (fd == 0)
 		fd = fd_open(AT_FDCWD, parent.real, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);

@@ -17,7 +17,7 @@ struct request {
 /*
  * Fills a plan that is fresh from plan_init(). The plan keeps no pointer into the policy or the
  * request. After a refusal, plan->origin and plan->argv hold what was known, for the log,
- * and the plan is good for request_open_parent() and nothing else.
+ * and the plan is good for the two functions below and nothing else.
  */
 int request_plan(const struct request *request, const struct policy *policy, struct plan *plan);
 
@@ -26,3 +26,6 @@ int request_plan(const struct request *request, const struct policy *policy, str
  * file's name in it. No symlink that a sandbox of this plan could have planted is followed.
  */
 int request_open_parent(struct plan *plan, const char *path, const char **name);
+
+/* Refuses a state directory behind such a symlink, so that not even a refusal is logged there. */
+int request_check_state(const struct plan *plan);
