@@ -1,5 +1,6 @@
 """Limits, however this host enforces them. Each hog asks for about twice its limit and stops."""
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -164,12 +165,15 @@ WRITERS = {
 @pytest.fixture
 def quiet_work(caller):
     """A work directory on a file system whose free space other tests leave alone."""
+    turn = os.open("/dev/shm", os.O_RDONLY)
+    fcntl.flock(turn, fcntl.LOCK_EX)
     path = subprocess.check_output(["mktemp", "-d", "-p", "/dev/shm"], text=True).strip()
     os.chown(path, caller.uid, caller.gid)
     caller.write(f"{path}/old", "old")
     yield path
     subprocess.run(["chmod", "-R", "u+rwx", path], check=True)
     subprocess.run(["rm", "-rf", path], check=True)
+    os.close(turn)
 
 
 @pytest.mark.parametrize("writer", WRITERS)

@@ -6,6 +6,7 @@
 #include <cmocka.h>
 #include <ftw.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -207,6 +208,8 @@ main(void)
 		TEST(a_deep_tree_is_walked_whole),
 		TEST(inodes_that_came_and_went_are_forgotten),
 	};
+	AUTO_CLOSE int turn = open("/dev/shm", O_RDONLY | O_CLOEXEC);
 
+	flock(turn, LOCK_EX); /* against the end-to-end tests that write there */
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
