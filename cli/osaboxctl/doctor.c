@@ -1,9 +1,11 @@
 /* osaboxctl doctor: what this host offers, and how to get what it lacks. */
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/places.h"
 #include "base/text.h"
 #include "cgroup/cgroup.h"
@@ -28,10 +30,59 @@ struct examination {
 	const char *policy_path;
 	const char *strict_level; /* one that a row leads to and that needs a cgroup, or NULL */
 	const char *finding;      /* of the last check */
+	struct strings remedies;  /* lines to print below it */
+};
+
+/* The settings with which a host keeps user namespaces from its users. */
+static const struct {
+	const char *path, *denying, *remedy;
+} namespace_switches[] = {
+	{ "/proc/sys/user/max_user_namespaces", "0\n",
+	  "sudo sysctl user.max_user_namespaces=16384" },
+	{ "/proc/sys/kernel/unprivileged_userns_clone", "0\n",
+	  "sudo sysctl kernel.unprivileged_userns_clone=1" },
+	{ "/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n",
+	  "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0" },
 };
 
 #define FIND(examination, health, ...)                                                             \
 	((examination)->finding = arena_printf(&(examination)->arena, __VA_ARGS__), (health))
+
+static void
+advise(struct examination *examination, const char *line)
+{
+	strings_add(&examination->arena, &examination->remedies, line);
+}
+
+static void
+advise_on_namespaces(struct examination *examination)
+{
+	char value[32];
+
+	FOR_EACH(setting, namespace_switches)
+		if (fd_read_file(AT_FDCWD, setting->path, value, sizeof(value)) > 0 &&
+		    same(value, setting->denying))
+			advise(examination, setting->remedy);
+	if (examination->remedies.count > 0)
+		advise(examination, "That opens user namespaces to every program, until the next "
+				    "boot. /etc/sysctl.d makes it last.");
+	else if (prctl(PR_GET_SECCOMP) > 0)
+		advise(examination,
+		       "A seccomp filter confines this process. Run Osabox outside the "
+		       "container or service, or allow namespaces and mounts in it.");
+}
+
+static void
+advise_on_cgroups(struct examination *examination)
+{
+	if (access("/sys/fs/cgroup/memory/tasks", F_OK) < 0)
+		return;
+	advise(examination, "On this cgroup v1 host, after each boot:");
+	advise(examination, "sudo mkdir -p /sys/fs/cgroup/{cpu,memory,pids}/osabox");
+	advise(examination,
+	       arena_printf(&examination->arena,
+			    "sudo chown -R %u /sys/fs/cgroup/{cpu,memory,pids}/osabox", geteuid()));
+}
 
 static enum health
 check_kernel(struct examination *examination)
@@ -84,9 +135,10 @@ check_sandbox(struct examination *examination)
 	workdir = realpath(scratch, NULL);
 	status = probe_in(workdir ? workdir : scratch);
 	rmdir(scratch);
-	if (status < 0)
-		return FIND(examination, HEALTH_FAILED, "%s", error_text());
-	return FIND(examination, HEALTH_OK, "built one of rung 2");
+	if (status >= 0)
+		return FIND(examination, HEALTH_OK, "built one of rung 2");
+	advise_on_namespaces(examination);
+	return FIND(examination, HEALTH_FAILED, "%s", error_text());
 }
 
 static enum health
@@ -126,12 +178,13 @@ check_cgroups(struct examination *examination)
 
 	if (version > 0)
 		return FIND(examination, HEALTH_OK, "limits are held by cgroup v%d", version);
+	advise_on_cgroups(examination);
 	if (examination->strict_level)
-		return FIND(examination, HEALTH_FAILED, "level %s has require_cgroup, but %s",
+		return FIND(examination, HEALTH_FAILED, "level %s has require_cgroup. %s",
 			    examination->strict_level, error_text());
 	if (version != -ENOTSUP)
 		return FIND(examination, HEALTH_FAILED, "%s", error_text());
-	return FIND(examination, HEALTH_WARNING, "memory is watched, not capped: %s", error_text());
+	return FIND(examination, HEALTH_WARNING, "memory is watched, not capped. %s", error_text());
 }
 
 static enum health
@@ -175,6 +228,9 @@ doctor_command(const struct global_options *global, int argc, char **argv)
 		AUTO_FREE char *finding = text_escape(examination.finding);
 
 		printf("%-10s%-9s%s\n", check->name, health_names[health], finding);
+		FOR_EACH_IN(remedy, examination.remedies)
+			printf("%19s%s\n", "", *remedy);
+		examination.remedies = (struct strings){ 0 };
 		if (health == HEALTH_FAILED)
 			status = EXIT_FAILURE;
 	}

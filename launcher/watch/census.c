@@ -4,6 +4,7 @@
  */
 #include "launcher/watch/census.h"
 
+#include <sys/sysinfo.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -78,23 +79,35 @@ count_all(const struct watch_view *view, bool divide_shared)
 	return count;
 }
 
+static uint64_t
+host_free_bytes(void)
+{
+	struct sysinfo host = { 0 };
+
+	sysinfo(&host);
+	return (uint64_t)host.freeram * host.mem_unit;
+}
+
 static bool
 worth_measuring(const struct census *census, uint64_t bound, uint64_t limit)
 {
 	uint64_t rise = bound - MIN(bound, census->bound);
 	uint64_t rest = MIN(census->cost_ms * MEASURE_REST, MEASURE_REST_MAX_MS);
+	uint64_t host_free = host_free_bytes();
 	bool rested = clock_now_ms() >= census->measured_at + rest;
 
 	if (bound <= limit) /* only the peak is at stake */
 		return rested && rise > census->bound / 8;
-	/* Copying a page on write does not raise the bound, so time alone is reason enough. */
+	/* Copying a page on write does not raise the bound, but it does cost the host a page. */
+	rise = MAX(rise, census->host_free - MIN(census->host_free, host_free));
 	return rested || census->bytes + rise > limit;
 }
 
 static uint64_t
 measure(struct census *census, const struct watch_view *view, uint64_t bound, uint64_t limit)
 {
-	uint64_t began = clock_now_ms(), bytes = count_all(view, true).bytes;
+	uint64_t began = clock_now_ms(), host_free = host_free_bytes();
+	uint64_t bytes = count_all(view, true).bytes;
 
 	/* The share of a process that ends meanwhile passes to the others, and is counted again. */
 	if (bytes > limit) {
@@ -102,7 +115,8 @@ measure(struct census *census, const struct watch_view *view, uint64_t bound, ui
 
 		bytes = MIN(bytes, again);
 	}
-	*census = (struct census){ .bound = bound, .bytes = bytes, .measured_at = clock_now_ms() };
+	*census = (struct census){ .bound = bound, .bytes = bytes, .host_free = host_free };
+	census->measured_at = clock_now_ms();
 	census->cost_ms = census->measured_at - began;
 	return bytes;
 }

@@ -5,6 +5,7 @@
 
 struct census {
 	uint64_t bound, bytes; /* the quick upper bound and the true figure, when last measured */
+	uint64_t host_free;    /* the host's free memory at that time */
 	uint64_t measured_at, cost_ms;
 };
 

@@ -4,7 +4,8 @@ from support import program
 
 
 def table(run):
-    return {line.split()[0]: line.split(None, 2)[1:] for line in run.stdout.splitlines()}
+    rows = [line.split(None, 2) for line in run.stdout.splitlines() if line[0] != " "]
+    return {row[0]: row[1:] for row in rows}
 
 
 def test_a_working_host_passes(caller):
@@ -41,3 +42,4 @@ def test_a_host_without_namespaces_fails(user):
     binary = program("osaboxctl")
     doctor = user.run("--ro", binary, "--", binary, "doctor")
     assert (doctor.status, table(doctor)["sandbox"][0]) == (1, "FAILED")
+    assert "sudo sysctl" in doctor.stdout or "seccomp filter" in doctor.stdout

@@ -106,7 +106,7 @@ def test_peak_memory(user):
     assert 50 * M < run.result["peak_memory"] < 100 * M
 
 
-@pytest.mark.parametrize("command", [("node", "-e", "1"), ("java", "-version"), ("go", "version")])
+@pytest.mark.parametrize("command", [("node", "-e", "1"), ("java", "--version"), ("go", "version")])
 def test_runtimes_that_reserve_much_start_in_256m(user, command):
     if not shutil.which(command[0], path="/usr/bin"):
         pytest.skip(f"{command[0]} is not installed")

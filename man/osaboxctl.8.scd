@@ -1,0 +1,145 @@
+osaboxctl(8)
+
+# NAME
+
+osaboxctl - check the host, the policy and the walls of Osabox, and read its log
+
+# SYNOPSIS
+
+*osaboxctl* [*--policy* _FILE_] *doctor*
+
+*osaboxctl* [*--policy* _FILE_] *policy* *check*|*show*
+
+*osaboxctl* [*--policy* _FILE_] *selftest* [*--level* _NAME_]
+[*--require-all-blocked*] [*--json*]
+
+*osaboxctl* *log* [*--json*]
+
+# DESCRIPTION
+
+Every command answers for the user who runs it. Run it as the user who will run
+*osabox*(1).
+
+# OPTIONS
+
+*--policy* _FILE_
+	The trust map to use, in place of the one that *osabox-policy*(5) says is
+	found.
+
+*--version*
+	Print the version.
+
+*--help*
+	List the commands or, after a command, its options.
+
+# COMMANDS
+
+## doctor
+
+Prints a line for each check, with *ok*, *warning* (runs work, with less than
+they could have) or *FAILED* (runs are refused), and how to fix what is lacking.
+It creates the state directory and an empty log if there are none, and changes
+no setting.
+
+*kernel*
+	Linux is 5.15 or later.
+
+*sandbox*
+	A sandbox of rung 2 can be built. One is, and nothing is run in it.
+
+*landlock*
+	The kernel has Landlock, the second wall around files.
+
+*policy*
+	The policy is valid.
+
+*cgroups*
+	A cgroup is on offer. Without one, memory is watched and not capped. That is
+	a failure if a row of the policy leads to a level with *require_cgroup*.
+
+*state*
+	The audit log can be opened for writing.
+
+## policy check
+
+Reads the policy, and reports a fault with its file and line.
+
+## policy show
+
+Prints the trust map, its levels and its grants as tables.
+
+## selftest
+
+Tries to escape from each level of the policy, and prints attempts against
+levels. An attempt is *blocked* only if its control succeeded without the wall;
+otherwise it is *escaped* or *inconclusive*. It touches none of your files and
+sends nothing off the machine.
+
+*--level* _NAME_
+	Try only this level. May be repeated.
+
+*--require-all-blocked*
+	Exit with 1 on any other verdict.
+
+*--json*
+	Print a list of objects with *attempt*, *level* and *verdict*.
+
+## log
+
+Prints the audit log, rotated files included, oldest line first. Text that is
+not one plain word is quoted, and control characters are shown as \\xNN. Damaged
+lines, as a full disk leaves them, are left out and counted on standard error.
+
+*--json*
+	Print the lines as they are stored.
+
+# THE AUDIT LOG
+
+Each line is one JSON object, in ASCII. Bytes that are not UTF-8 are stored as
+U+FFFD. Fields and events may be added, so pass over those that you do not know.
+
+*version*
+	1.
+
+*time*
+	When the line was written, in UTC: 2026-01-31T23:59:59.123Z.
+
+*event*
+	*run*, for a run that ended or was refused.
+
+A *run* has every field of the result that *osabox*(1) describes, and these:
+
+*agent*, *trust*, *session*
+	As the caller gave them, up to 255 bytes, or null.
+
+*uid*
+	The caller's.
+
+*argv*, *argv_truncated*
+	The first 8 KiB of the command, and whether there was more.
+
+*workdir*
+	The work directory, or null if the run was refused before it had one.
+
+*grants*
+	The names of the run's grants.
+
+The environment, input and output are not logged. A run whose log cannot be
+opened does not start. The line is written when the run ends and is not synced,
+so there is none if *osabox* itself gets SIGKILL, and a power cut can lose the
+last ones.
+
+# FILES
+
+_$XDG_STATE_HOME/osabox/audit.jsonl_
+	The audit log, mode 0600, by default below _~/.local/state_. At 8 MiB it
+	becomes _audit.jsonl.1_. Four such files are kept.
+
+# EXIT STATUS
+
+0 on success, 1 if a check or the command failed, 2 if the command line was not
+understood.
+
+# SEE ALSO
+
+*osabox*(1), *osabox-policy*(5)
