@@ -10,8 +10,7 @@ osaboxctl - check the host, the policy and the walls of Osabox, and read its log
 
 *osaboxctl* [*--policy* _FILE_] *policy* *check*|*show*
 
-*osaboxctl* [*--policy* _FILE_] *selftest* [*--level* _NAME_]
-[*--require-all-blocked*] [*--json*]
+*osaboxctl* [*--policy* _FILE_] *selftest* [*--level* _NAME_] [*--require-all-blocked*] [*--json*]
 
 *osaboxctl* *log* [*--json*]
 

@@ -49,7 +49,7 @@ struct growth {
 	bool exceeded;
 
 	/* The file system: growth since the start, and all rises since the last walks began. */
-	int64_t first_used, used, inodes_used;
+	int64_t first_used, used, least_used, inodes_used;
 	int64_t rise, rise_in_walk;
 	bool blind; /* its figures do not cover the whole directory */
 	uint64_t interval;
@@ -85,6 +85,7 @@ look(struct growth *growth)
 	rise = MAX(used - growth->used, 0) +
 	       MAX(inodes - growth->inodes_used, 0) * EMPTY_FILE_BYTES;
 	growth->used = used;
+	growth->least_used = MIN(growth->least_used, used);
 	growth->inodes_used = inodes;
 	growth->rise += rise;
 	growth->rise_in_walk += rise;
@@ -192,7 +193,8 @@ judge(struct growth *growth)
 	if (tally->met_changed)
 		growth->unexplained = growth->used - seen;
 	if (tally->met_changed && !growth->judged && !growth->blind)
-		growth->freed = MAX(seen - MAX(growth->used, tally->used_before), 0);
+		growth->freed =
+			MAX(seen - MAX(growth->used, tally->used_before), -growth->least_used);
 	if (!tally->obscured)
 		growth->unexplained_in_view = tally->used_before - seen;
 	growth->grown =

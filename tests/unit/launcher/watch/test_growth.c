@@ -131,6 +131,26 @@ what_is_deleted_makes_room(UNUSED void **state)
 }
 
 static void
+so_it_does_during_a_long_first_walk(UNUSED void **state)
+{
+	char name[16];
+
+	assert_int_equal(mkdir("many", 0700), 0);
+	for (int i = 0; i < 5000; i++) {
+		snprintf(name, sizeof(name), "many/%d", i);
+		allocate(name, 0);
+	}
+	allocate("old", 2 * LIMIT);
+	begin();
+	assert_int_equal(unlink("old"), 0);
+	growth_step(growth, -1);
+	allocate("new", 2 * LIMIT);
+	for (int step = 0; step < 1000; step++)
+		growth_step(growth, -1);
+	assert_false(verdict());
+}
+
+static void
 links_count_once_and_holes_not_at_all(UNUSED void **state)
 {
 	begin();
@@ -203,6 +223,7 @@ main(void)
 		TEST(old_files_and_other_writers_do_not_count),
 		TEST(a_file_made_just_before_the_run_is_old),
 		TEST(what_is_deleted_makes_room),
+		TEST(so_it_does_during_a_long_first_walk),
 		TEST(links_count_once_and_holes_not_at_all),
 		TEST(empty_files_count),
 		TEST(a_deep_tree_is_walked_whole),
