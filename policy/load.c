@@ -1,5 +1,6 @@
 /* Finds the policy in force and reads it. A file that cannot be read is never passed over. */
 #include <libgen.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -65,12 +66,17 @@ load_file(const char *path, const char *remedy, struct policy *policy)
 
 	if (code < 0)
 		return error_set(code, "cannot read the policy \"%s\": %m. %s", path, remedy);
+	/* Links stay in the path, so that a request can see one that a sandbox planted. */
 	if (*path != '/') {
-		absolute = realpath(path, NULL);
-		if (!absolute)
+		AUTO_FREE char *here = getcwd(NULL, 0);
+
+		if (!here)
 			return error_set(-errno,
 					 "cannot tell where \"%s\" is: %m. Give its absolute path.",
 					 path);
+		path += starts_with(path, "./") ? 2 : 0;
+		if (asprintf(&absolute, "%s/%s", same(here, "/") ? "" : here, path) < 0)
+			must(NULL);
 	}
 	return policy_parse(buffer_bytes(&text), buffer_length(&text), absolute ? absolute : path,
 			    policy);

@@ -281,10 +281,7 @@ def test_a_planted_link_steers_no_result(user, flags):
     assert victim.read_text() == "mine"
 
 
-RESOLVED_EARLY = pytest.mark.xfail(reason="policy_load() resolves the links of a relative path")
-
-
-@pytest.mark.parametrize("absolute", [True, pytest.param(False, marks=RESOLVED_EARLY)])
+@pytest.mark.parametrize("absolute", [True, False])
 def test_a_policy_behind_a_planted_link_is_refused(user, absolute):
     link = user.symlink("policy.ini", user.write("../policy.ini", SHIPPED))
     assert "planted" in refusal(user, "--policy", link if absolute else link.name)
