@@ -2,8 +2,8 @@
  * The attempts, as data. A trial is one run of the probe, in a scene of its own; neighbouring
  * trials with the same name make up an attempt, which is blocked only if they all are.
  *
- * In arguments and options, "{scene}" stands for the scene's directory and "{aim}" for whatever
- * the trial's `prepare` set up. The probe starts in {scene}/work.
+ * In arguments and options, "{scene}" stands for the scene's directory, and "{aim}" and
+ * "{submount}" for what the trial's `prepare` set up. The probe starts in {scene}/work.
  */
 #pragma once
 

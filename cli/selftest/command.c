@@ -23,7 +23,7 @@ struct selftest {
 	bool require_all_blocked, json;
 
 	struct {
-		const struct policy_level **items;
+		struct policy_level *items;
 		size_t count;
 	} levels;
 	struct {
@@ -56,9 +56,9 @@ static void
 add_level(struct selftest *selftest, const struct policy_level *level)
 {
 	FOR_EACH_IN(chosen, selftest->levels)
-		if (*chosen == level)
+		if (same(chosen->name, level->name))
 			return;
-	*ARENA_APPEND(&selftest->arena, selftest->levels) = level;
+	*ARENA_APPEND(&selftest->arena, selftest->levels) = *level;
 }
 
 static bool
@@ -125,7 +125,7 @@ try_all(struct selftest *selftest, const struct policy *policy)
 		*next++ = (struct job){ .trial = &attempts_trials[i] };
 	for (size_t i = 0; i < attempts_trial_count; i++)
 		FOR_EACH_IN(level, selftest->levels)
-			*next++ = (struct job){ jobs[i].trial, *level, .control = &jobs[i] };
+			*next++ = (struct job){ jobs[i].trial, level, .control = &jobs[i] };
 	TRY(schedule_run(&stage, jobs, count));
 	for (size_t i = attempts_trial_count; i < count; i++)
 		record(selftest, &jobs[i]);
@@ -153,7 +153,7 @@ print_json(const struct selftest *selftest)
 static void
 print_column(const struct selftest *selftest, size_t column, const char *text)
 {
-	size_t width = MAX(strlen(selftest->levels.items[column]->name), VERDICT_WIDTH);
+	size_t width = MAX(strlen(selftest->levels.items[column].name), VERDICT_WIDTH);
 
 	if (column + 1 < selftest->levels.count)
 		printf("  %-*s", (int)width, text);
@@ -168,7 +168,7 @@ print_table(const struct selftest *selftest)
 
 	printf("%-*s", NAME_WIDTH, "attempt");
 	for (size_t i = 0; i < selftest->levels.count; i++)
-		print_column(selftest, i, selftest->levels.items[i]->name);
+		print_column(selftest, i, selftest->levels.items[i].name);
 	FOR_EACH_IN(cell, selftest->cells) {
 		if (column == 0)
 			printf("%-*s", NAME_WIDTH, cell->attempt);
