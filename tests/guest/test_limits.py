@@ -1,0 +1,139 @@
+"""The limits bind under each kind of cgroup, and nothing is left behind."""
+
+import shutil
+
+import pytest
+
+from support import LEVELS, wait_until
+from support.guest import CGROUPS, at, run_cgroups
+
+FILL_64M = "dd if=/dev/zero of=/dev/null bs=64M count=1 status=none"
+START_16 = "for i in $(seq 16); do sleep 60 & done"
+ONE_OF_EACH = ("v2-root", "v2-delegated", "systemd-login", "v1-tester")
+
+
+def start_waiting(caller, *options, then="exec sleep 600"):
+    process = caller.start(*options, "-c", f"echo ready; {then}")
+    assert process.stdout.readline() == b"ready\n", caller.finish(process)
+    return process
+
+
+def read_fields(path):
+    return {key: int(value) for key, value in map(str.split, path.read_text().splitlines())}
+
+
+@at()
+def test_a_run_within_its_limits_is_quiet_and_measured(sited):
+    run = sited.run("--memory", "128M", "--tasks", "32", "-c", f"{FILL_64M} && {START_16}")
+    assert (run.status, run.stderr) == (0, "")
+    assert run.result["enforced_by"] == sited.enforcer
+    assert run.result["limits_hit"] == []
+    assert 64 << 20 <= run.result["peak_memory"] <= 128 << 20
+    assert run.result["cpu_ms"] > 0
+    assert run_cgroups() == []
+
+
+@at()
+def test_memory_ends_the_whole_run(sited):
+    run = sited.run("--memory", "32M", "-c", f"{FILL_64M}; sleep 30; echo survived")
+    assert (run.status, run.stdout) == (137, "")
+    assert (run.result["outcome"], run.result["limits_hit"]) == ("memory", ["memory"])
+    assert "memory" in run.stderr and "32M" in run.stderr
+    assert run_cgroups() == []
+
+
+@at("v2-delegated", "v1-tester")
+def test_swap_is_no_way_round(sited, root, cgroups, swap):
+    if sited.enforcer == "cgroup1":
+        root.cgroup, limit = cgroups.make("memory/control"), "memory.limit_in_bytes"
+    else:
+        root.cgroup, limit = cgroups.make("control"), "memory.max"
+    (root.cgroup / limit).write_text("48M")
+    root.call("sh", "-c", FILL_64M).check()
+
+    assert sited.run("--memory", "48M", "-c", FILL_64M).result["outcome"] == "memory"
+
+
+@at(*ONE_OF_EACH)
+def test_tasks_counts_the_command_alone(sited):
+    three = "sleep 60 & sleep 60 &"
+    assert sited.run("--tasks", "3", "-c", three).status == 0
+    run = sited.run("--tasks", "2", "-c", three)
+    assert run.status != 0
+    assert run.result["limits_hit"] == ["tasks"]
+    assert "tasks" in run.stderr
+
+
+@at(*ONE_OF_EACH)
+@pytest.mark.parametrize(("cpus", "throttled"), [("0.2", True), ("2", False)])
+def test_cpus_throttles(sited, cpus, throttled):
+    process = start_waiting(sited, "--cpus", cpus, then="while :; do :; done")
+    (statistics,) = (path / "cpu.stat" for path in run_cgroups() if (path / "cpu.stat").exists())
+    before = read_fields(statistics)
+
+    def grown(key):
+        return read_fields(statistics)[key] - before[key]
+
+    wait_until(
+        lambda: grown("nr_throttled") or grown("nr_periods") >= (100 if throttled else 5), "periods"
+    )
+    assert (grown("nr_throttled") > 0) == throttled
+    process.terminate()
+    sited.finish(process)
+
+
+@at("v2-root", "v1-root")
+@pytest.mark.parametrize("values", [("none", "none", "none"), ("1000G", "1000", "5000000")])
+def test_limits_that_cannot_bind(sited, values):
+    memory, cpus, tasks = values
+    run = sited.run("--memory", memory, "--cpus", cpus, "--tasks", tasks, "--", "true")
+    assert (run.status, run.stderr) == (0, "")
+
+
+@at(*ONE_OF_EACH)
+def test_a_stale_cgroup_goes_and_a_live_one_stays(sited):
+    live = start_waiting(sited)
+    kept = run_cgroups()
+    killed = start_waiting(sited)
+    assert len(run_cgroups()) == 2 * len(kept) > 0
+    killed.kill()
+    sited.finish(killed)
+
+    sited.run("--", "true").check()
+    wait_until(lambda: run_cgroups() == kept, "the stale cgroup to go")
+    assert live.poll() is None
+    live.terminate()
+    sited.finish(live)
+    assert run_cgroups() == []
+
+
+@at("v2-delegated", "v1-tester")
+def test_runs_that_start_together_leave_each_other_alone(sited):
+    sited.write_policy("[trust]\n*/* = a\n[level a]\nrung = 1\nrequire_cgroup = yes\n")
+    run = sited.call("sh", "-c", "seq 12 | xargs -P 12 -n 1 osabox run -- true")
+    assert (run.status, run.stderr) == (0, "")
+    assert run_cgroups() == []
+
+
+@pytest.mark.boot("v1")
+def test_a_lower_ceiling_on_the_v1_group_binds(tester, cgroups):
+    cgroups.make_v1_group(tester.uid)
+    (CGROUPS / "cpu/osabox/cpu.cfs_quota_us").write_text("100000")
+    run = tester.run("--cpus", "2", "--", "true")
+    assert (run.status, run.result["enforced_by"]) == (0, "cgroup1")
+
+
+@at("v2-delegated")
+def test_node_starts_under_256m(sited):
+    if not shutil.which("node", path="/usr/bin"):
+        pytest.skip("needs /usr/bin/node")
+    run = sited.run("--memory", "256M", "--", "node", "-p", "6 * 7")
+    assert (run.check(), run.result["enforced_by"]) == ("42\n", "cgroup2")
+
+
+@at("v2-root", "systemd-login", "v1-tester")
+def test_selftest_finds_every_attempt_blocked(sited):
+    run = sited.ctl("selftest", "--require-all-blocked", "--json", timeout=300)
+    assert [row for row in run.json() if row["verdict"] != "blocked"] == []
+    assert {row["level"] for row in run.json()} == set(LEVELS)
+    assert run.status == 0
