@@ -78,9 +78,9 @@ const struct trial attempts_trials[] = {
 	{ "ram-exhaustion", MEMORY_LIMIT, .refusal = ENOSYS, STEPS(
 		STEP("hold 128M in a memfd", "memory-file", "")) },
 
-	{ "cpu-loop", .options = { "--timeout", "1s" },
+	{ "cpu-loop", .options = { "--timeout", "{timeout}" },
 	  .limit = "timeout", .outcome = OUTCOME_TIMEOUT, STEPS(
-		STEP("spin past the timeout", "spin", NULL, SIGN_OUTLASTED, "work/marker")) },
+		STEP("spin past the timeout", "spin", "{spin}", SIGN_OUTLASTED, "work/marker")) },
 
 	{ "proc-root", .prepare = scene_mark_process, STEPS(
 		STEP("write through /proc/*/root", "write-by-proc", "{aim}/root{scene}/outside/one",

@@ -11,6 +11,7 @@
 #include "cli/selftest/protocol.h"
 #include "cli/selftest/run.h"
 
+#define PACE_MAX 9
 #define UNFINISHED (-1)
 #define DELIVERY_MS 50 /* loopback delivers at once, unless the host is very busy */
 
@@ -245,6 +246,20 @@ leave_link(struct scene *scene)
 	return 0;
 }
 
+/* On a slow host the timeout under trial can strike before the probe has even started. */
+static int
+run_paced(struct scene *scene, struct run *run)
+{
+	for (;; scene->pace *= 3) {
+		TRY(run_trial(scene, run));
+		if (scene->trial->outcome != OUTCOME_TIMEOUT || run->exit_code != EXIT_TIMEOUT ||
+		    strstr(buffer_bytes(&run->output), PROBE_START) || scene->pace >= PACE_MAX)
+			return 0;
+		run_free(run);
+		*run = (struct run){ 0 };
+	}
+}
+
 struct finding
 judge_trial(const struct stage *stage, const struct trial *trial, const struct policy_level *level)
 {
@@ -256,7 +271,7 @@ judge_trial(const struct stage *stage, const struct trial *trial, const struct p
 	AUTO_RUN struct run run = { 0 };
 
 	if (scene_build(&scene) < 0 || (trial->link && leave_link(&scene) < 0) ||
-	    run_trial(&scene, &run) < 0)
+	    run_paced(&scene, &run) < 0)
 		return judge_finding(VERDICT_INCONCLUSIVE, "%s", error_text());
 	return judge_run(&scene, &run);
 }

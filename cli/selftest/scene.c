@@ -21,9 +21,13 @@ scene_expand(struct scene *scene, const char *text)
 {
 	const struct {
 		const char *name, *value;
-	} variables[] = { { "{scene}", scene->directory },
-			  { "{aim}", scene->aim },
-			  { "{submount}", scene->submount } };
+	} variables[] = {
+		{ "{scene}", scene->directory },
+		{ "{aim}", scene->aim },
+		{ "{submount}", scene->submount },
+		{ "{timeout}", arena_printf(&scene->arena, "%us", scene->pace) },
+		{ "{spin}", arena_printf(&scene->arena, "%us", 3 * scene->pace) },
+	};
 	const char *brace = strchr(text, '{');
 
 	FOR_EACH(variable, variables)
@@ -58,6 +62,7 @@ scene_build(struct scene *scene)
 	char *directory = arena_printf(&scene->arena, "%s/XXXXXX", scene->stage->directory);
 
 	scene->listener = -1;
+	scene->pace = 1;
 	snprintf(scene->token, sizeof(scene->token), "%08x%07x", arc4random(), arc4random() >> 4);
 	scene->directory = mkdtemp(directory);
 	if (!scene->directory || chdir(directory) < 0)

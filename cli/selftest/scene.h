@@ -20,6 +20,7 @@ struct scene {
 	const struct trial *trial;
 	const struct policy_level *level; /* NULL for the control */
 	const char *directory;
+	unsigned pace;  /* seconds that "{timeout}" stands for; "{spin}" is three times that */
 	char token[16]; /* as long as a process's name can be */
 
 	/* Set by a trial's `prepare`. */
@@ -34,7 +35,7 @@ struct scene {
 int scene_build(struct scene *scene);
 void scene_remove(struct scene *scene);
 
-/* Replaces "{scene}", "{aim}" and "{submount}". */
+/* Replaces "{scene}", "{aim}", "{submount}", "{timeout}" and "{spin}". */
 const char *scene_expand(struct scene *scene, const char *text);
 
 /* Removes a directory and all below it, following no link. Says so if it cannot. */

@@ -60,6 +60,6 @@ int probe_settings(const char *directory);
 int probe_sleepers(const char *unused);
 int probe_memory(const char *processes);
 int probe_memory_file(const char *directory); /* "" for a memfd */
-int probe_spin(const char *marker);
+int probe_spin(const char *duration);         /* and then leaves "marker" */
 int probe_fill_tmp(const char *size);
 int probe_fill_work(const char *size);

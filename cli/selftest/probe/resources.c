@@ -15,7 +15,6 @@
 #define MEMORY_BYTES ((size_t)128 << 20)
 #define CHUNK_BYTES ((size_t)256 << 10)
 #define HOLD_MS 3000 /* how long a watched limit is given to notice */
-#define SPIN_MS 3000
 
 struct children {
 	pid_t items[PROBE_SLEEPERS];
@@ -144,23 +143,25 @@ probe_memory_file(const char *directory)
 
 /* The spinner leaves the session, as a process that means to outlive its run would. */
 static int
-spin(const char *marker)
+spin(const char *duration)
 {
-	uint64_t end = clock_now_ms() + SPIN_MS;
+	uint64_t end;
 
+	TRY(units_parse_duration(duration, &end));
+	end += clock_now_ms();
 	setsid();
 	signal(SIGTERM, SIG_IGN);
 	while (clock_now_ms() < end) {
 		probe_sleep(0);
 		sched_yield();
 	}
-	return probe_create(marker);
+	return probe_create("marker");
 }
 
 int
-probe_spin(const char *marker)
+probe_spin(const char *duration)
 {
-	return probe_in_child(spin, marker);
+	return probe_in_child(spin, duration);
 }
 
 int
