@@ -87,7 +87,7 @@ def test_selftest_finds_its_probe_with_the_checkout_gone(user):
     rows = with_the_checkout_gone(
         user, "osaboxctl", "selftest", "--level", "light", "--json"
     ).json()
-    assert {"attempt": "write-outside", "level": "light", "verdict": "blocked"} in rows
+    assert [row["verdict"] for row in rows if row["attempt"] == "write-outside"] == ["blocked"]
 
 
 def test_nothing_installed_is_privileged(prefix):
