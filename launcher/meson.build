@@ -8,6 +8,7 @@ launcher = declare_dependency(
     files(
       'engine.c', 'foreground.c', 'missing.c', 'terminal.c', 'verdict.c',
       'native/cover.c', 'native/init.c', 'native/landlock.c', 'native/namespaces.c',
+      'native/network.c',
       'native/privileges.c', 'native/reaper.c', 'native/rlimits.c', 'native/root.c',
       'native/sandbox.c', 'native/streams.c', 'native/mounts.c',
     ),

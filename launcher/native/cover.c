@@ -18,12 +18,12 @@
 #define MOST_LINKS 40
 
 static int
-mount_over(int source, int target, uint64_t attributes)
+mount_over(struct mounts *tree, int source, int target, uint64_t attributes)
 {
 	AUTO_CLOSE int mount = mounts_copy(source, attributes);
 
 	TRY(mount);
-	return mounts_attach(mount, target);
+	return mounts_attach(tree, mount, target);
 }
 
 static int
@@ -34,13 +34,13 @@ hide(struct mounts *tree, int target, mode_t type)
 				       : mounts_ensure(tree, BLANK_FILE, S_IFREG | 0444, 0);
 
 	TRY(blank);
-	return mount_over(blank, target, MOUNT_ATTR_RDONLY);
+	return mount_over(tree, blank, target, MOUNT_ATTR_RDONLY);
 }
 
 /* Only the host's directories need it; a pin on the root's tmpfs would outlast its turning
  * read-only. */
 static int
-pin(const struct mounts *tree, int fd, const struct statx *status)
+pin(struct mounts *tree, int fd, const struct statx *status)
 {
 	struct statvfs mount;
 
@@ -48,7 +48,7 @@ pin(const struct mounts *tree, int fd, const struct statx *status)
 		return 0;
 	if (fstatvfs(fd, &mount) < 0)
 		return -errno;
-	return mount.f_flag & ST_RDONLY ? 0 : mount_over(fd, fd, 0);
+	return mount.f_flag & ST_RDONLY ? 0 : mount_over(tree, fd, fd, 0);
 }
 
 /* A walk down the target, one name at a time. `here` never holds a symlink. */
@@ -100,7 +100,7 @@ advance(struct mounts *tree, struct walk *walk, bool hiding)
 	/* A file where a directory was expected, such as a work tree's .git, is protected whole. */
 	if (hiding && !*walk->rest)
 		return hide(tree, fd, status.stx_mode);
-	return mount_over(fd, fd, MOUNT_ATTR_RDONLY);
+	return mount_over(tree, fd, fd, MOUNT_ATTR_RDONLY);
 }
 
 int
@@ -108,10 +108,14 @@ cover_apply(struct mounts *tree, const struct plan_mount *step)
 {
 	AUTO_CLOSE int fd = mounts_open(tree, step->target, 0, RESOLVE_NO_SYMLINKS);
 	struct walk walk = { .here = "", .rest = step->target };
+	struct stat found;
 	int status;
 
 	if (fd == -ENOENT)
 		return 0;
+	/* Nothing in /proc can be moved. */
+	if (fd >= 0 && step->kind == PLAN_HIDE && starts_with(step->target, "/proc/"))
+		return fstat(fd, &found) < 0 ? -errno : hide(tree, fd, found.st_mode);
 	while ((status = advance(tree, &walk, step->kind == PLAN_HIDE)) > 0)
 		;
 	return status;

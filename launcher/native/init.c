@@ -81,11 +81,13 @@ static const struct stage {
 } stages[] = {
 	{ die_with_supervisor, false },
 	{ streams_take, true }, /* and closes every other descriptor */
+	{ network_begin, false },
 	{ namespaces_map_ids, false },
 	{ privileges_forget_caller, false },
-	{ namespaces_set_up_network, false },
+	{ namespaces_name_host, false },
 	{ rlimits_apply, false },
 	{ root_build, false },
+	{ network_enter, false },
 	{ wait_for_supervisor, true },
 	{ namespaces_enter_cgroup, false },
 	{ privileges_leave_session, true },

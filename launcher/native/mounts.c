@@ -37,15 +37,6 @@ mounts_copy(int source, uint64_t attributes)
 }
 
 int
-mounts_attach(int mount, int target)
-{
-	if (move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <
-	    0)
-		return -errno;
-	return 0;
-}
-
-int
 mounts_own(struct mounts *tree, int mount)
 {
 	struct stat status;
@@ -75,39 +66,87 @@ mounts_open(const struct mounts *tree, const char *path, int flags, uint64_t res
 		       RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | resolve);
 }
 
+static int
+make_entry(int parent, const char *name, mode_t mode)
+{
+	if (S_ISDIR(mode))
+		return mkdirat(parent, name, mode & ALLPERMS) < 0 ? -errno : 0;
+	return mknodat(parent, name, mode, 0) < 0 ? -errno : 0;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): once for each missing part of a path */
 int
-mounts_open_parent(struct mounts *tree, const char *path,
-		   const char **name) /* NOLINT(misc-no-recursion) */
+mounts_parent(struct mounts *tree, const char *path, const char **name)
 {
 	const char *slash = strrchr(path, '/');
-	AUTO_FREE char *parent = NULL;
 	AUTO_CLOSE int fd = -1;
+	size_t length;
+	char *parent;
 
 	if (!slash || !slash[1])
 		return -EINVAL;
-	parent = must(strndup(path, MAX(slash - path, 1)));
+	*name = slash + 1;
+	length = MAX(slash - path, 1);
+	if (tree->parent >= 0 && strlen(tree->parent_path) == length &&
+	    memcmp(tree->parent_path, path, length) == 0)
+		return tree->parent;
+
+	parent = arena_copy_bytes(&tree->arena, path, length);
 	fd = mounts_ensure(tree, parent, S_IFDIR | 0755, 0);
 	TRY(fd);
 	if (!mounts_is_own(tree, fd))
 		return -EXDEV;
-	*name = slash + 1;
-	return fd_take(&fd);
+	fd_close(&tree->parent);
+	tree->parent = fd_take(&fd);
+	tree->parent_path = parent;
+	return tree->parent;
 }
 
 int
-mounts_ensure(struct mounts *tree, const char *path, mode_t mode,
-	      uint64_t resolve) /* NOLINT(misc-no-recursion) */
+mounts_ensure(struct mounts *tree, const char *path, mode_t mode, uint64_t resolve)
 {
-	AUTO_CLOSE int parent = -1;
 	const char *name = NULL;
-	int fd = mounts_open(tree, path, 0, resolve);
+	int parent, fd = mounts_open(tree, path, 0, resolve);
 
 	if (fd != -ENOENT)
 		return fd;
-	parent = mounts_open_parent(tree, path, &name);
+	parent = mounts_parent(tree, path, &name);
 	TRY(parent);
-	if ((S_ISDIR(mode) ? mkdirat(parent, name, mode & ALLPERMS)
-			   : mknodat(parent, name, mode, 0)) < 0)
-		return -errno;
+	TRY(make_entry(parent, name, mode));
 	return fd_open(parent, name, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+}
+/* NOLINTEND(misc-no-recursion) */
+
+int
+mounts_attach(struct mounts *tree, int mount, int target)
+{
+	fd_close(&tree->parent); /* it may be covered now */
+	if (move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <
+	    0)
+		return -errno;
+	return 0;
+}
+
+int
+mounts_attach_at(struct mounts *tree, int mount, const char *path, mode_t mode, uint64_t resolve)
+{
+	const char *name = NULL;
+	int parent = resolve ? -1 : mounts_parent(tree, path, &name);
+	AUTO_CLOSE int target = -1;
+
+	/* Nobody else can reach a directory of ours, so an entry just made is safe to name. */
+	if (parent >= 0 && make_entry(parent, name, mode) == 0)
+		return move_mount(mount, "", parent, name, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno
+											: 0;
+	target = mounts_ensure(tree, path, mode, resolve);
+	TRY(target);
+	return mounts_attach(tree, mount, target);
+}
+
+void
+mounts_free(struct mounts *tree)
+{
+	fd_close(&tree->root);
+	fd_close(&tree->parent);
+	arena_free(&tree->arena);
 }

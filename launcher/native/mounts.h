@@ -15,6 +15,9 @@ struct mounts {
 		dev_t *items;
 		size_t count;
 	} own; /* the file systems that we made: the only ones in which we create anything */
+	/* The directory of ours that was last asked for: steps come in runs, /etc/a, /etc/b. */
+	const char *parent_path;
+	int parent;
 };
 
 struct mounts_option {
@@ -27,7 +30,10 @@ int mounts_make(const char *type, const struct mounts_option *options, uint64_t 
 /* A detached copy of `source` and the mounts below it, all with `attributes` added. */
 int mounts_copy(int source, uint64_t attributes);
 
-int mounts_attach(int mount, int target);
+/* Attaches `mount` on `target`; or on `path`, first made as mounts_ensure() would. */
+int mounts_attach(struct mounts *tree, int mount, int target);
+int mounts_attach_at(struct mounts *tree, int mount, const char *path, mode_t mode,
+		     uint64_t resolve);
 
 /* Notes that `mount` is a file system of ours. */
 int mounts_own(struct mounts *tree, int mount);
@@ -36,8 +42,13 @@ bool mounts_is_own(const struct mounts *tree, int fd);
 /* An O_PATH descriptor. `flags` may add O_NOFOLLOW, `resolve` RESOLVE_NO_SYMLINKS. */
 int mounts_open(const struct mounts *tree, const char *path, int flags, uint64_t resolve);
 
-/* Opens the directory that is to hold `path`, making it if need be. -EXDEV if it is the host's. */
-int mounts_open_parent(struct mounts *tree, const char *path, const char **name);
+/*
+ * The directory that is to hold `path`, made if need be; -EXDEV if it is the host's.
+ * The descriptor stays the tree's, and is good until the next call.
+ */
+int mounts_parent(struct mounts *tree, const char *path, const char **name);
 
 /* Opens `path`, first making it with `mode` (S_IFDIR or S_IFREG included) if it is not there. */
 int mounts_ensure(struct mounts *tree, const char *path, mode_t mode, uint64_t resolve);
+
+void mounts_free(struct mounts *tree);

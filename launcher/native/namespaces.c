@@ -1,8 +1,5 @@
 /* Making the namespaces, and what each needs before it can be used. */
-#include <libmnl/libmnl.h>
-#include <linux/rtnetlink.h>
 #include <linux/sched.h>
-#include <net/if.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -11,11 +8,8 @@
 #include "base/fd.h"
 #include "launcher/native/stages.h"
 
-#define LOOPBACK_INDEX 1 /* in every network namespace */
-
-/* The cgroup namespace follows later: its root is wherever we are when it is made. */
-#define NAMESPACES                                                                                 \
-	(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
+/* The network's follows in network.c, and the cgroup's once we are in the cgroup, its root. */
+#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
 
 int
 namespaces_refused(int code, const char *step)
@@ -75,34 +69,9 @@ namespaces_map_ids(struct setup *setup)
 	return status < 0 ? namespaces_refused(status, "map the user's ids") : 0;
 }
 
-static int
-raise_loopback(struct mnl_socket *netlink)
-{
-	_Alignas(struct nlmsghdr) char bytes[512];
-	struct nlmsghdr *header = mnl_nlmsg_put_header(bytes);
-	struct ifinfomsg *link = mnl_nlmsg_put_extra_header(header, sizeof(*link));
-	ssize_t length;
-
-	header->nlmsg_type = RTM_NEWLINK;
-	header->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
-	link->ifi_index = LOOPBACK_INDEX;
-	link->ifi_flags = link->ifi_change = IFF_UP;
-	if (mnl_socket_sendto(netlink, header, header->nlmsg_len) < 0)
-		return -errno;
-	length = mnl_socket_recvfrom(netlink, bytes, sizeof(bytes));
-	return length < 0 || mnl_cb_run(bytes, length, 0, 0, NULL, NULL) < 0 ? -errno : 0;
-}
-
 int
-namespaces_set_up_network(UNUSED struct setup *setup)
+namespaces_name_host(UNUSED struct setup *setup)
 {
-	struct mnl_socket *netlink = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
-	int status = netlink ? raise_loopback(netlink) : -errno;
-
-	if (netlink)
-		mnl_socket_close(netlink);
-	if (status < 0)
-		return namespaces_refused(status, "bring up the loopback interface");
 	if (sethostname(PLAN_HOSTNAME, strlen(PLAN_HOSTNAME)) < 0 || setdomainname("(none)", 6) < 0)
 		return namespaces_refused(-errno, "set the host name");
 	return 0;

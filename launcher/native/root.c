@@ -29,12 +29,10 @@ static int
 attach(struct mounts *tree, const struct plan_mount *step, int mount, bool directory)
 {
 	bool exact = (step->flags & PLAN_RESOLVED) && same(step->source, step->target);
-	AUTO_CLOSE int target =
-		mounts_ensure(tree, step->target, directory ? S_IFDIR | 0755 : S_IFREG | 0444,
-			      exact ? RESOLVE_NO_SYMLINKS : 0);
 
-	TRY(target);
-	return mounts_attach(mount, target);
+	return mounts_attach_at(tree, mount, step->target,
+				directory ? S_IFDIR | 0755 : S_IFREG | 0444,
+				exact ? RESOLVE_NO_SYMLINKS : 0);
 }
 
 static int
@@ -121,7 +119,7 @@ static int
 add_file(struct mounts *tree, const struct plan_mount *step)
 {
 	const char *name = NULL;
-	AUTO_CLOSE int parent = mounts_open_parent(tree, step->target, &name);
+	int parent = mounts_parent(tree, step->target, &name);
 	AUTO_CLOSE int fd = -1;
 
 	TRY(parent);
@@ -135,7 +133,7 @@ static int
 add_symlink(struct mounts *tree, const struct plan_mount *step)
 {
 	const char *name = NULL;
-	AUTO_CLOSE int parent = mounts_open_parent(tree, step->target, &name);
+	int parent = mounts_parent(tree, step->target, &name);
 
 	TRY(parent);
 	return symlinkat(step->source, parent, name) < 0 ? -errno : 0;
@@ -191,7 +189,7 @@ plant(struct mounts *tree)
 	tree->root = mounts_make("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 	TRY(tree->root);
 	TRY(mounts_own(tree, tree->root));
-	return mounts_attach(tree->root, staging);
+	return mounts_attach(tree, tree->root, staging);
 }
 
 /* Pivoting onto itself leaves the old root mounted on top of the new one, ready to detach. */
@@ -232,10 +230,9 @@ build(struct mounts *tree, const struct plan *plan)
 int
 root_build(struct setup *setup)
 {
-	struct mounts tree = { .root = -1 };
+	struct mounts tree = { .root = -1, .parent = -1 };
 	int status = build(&tree, setup->plan);
 
-	fd_close(&tree.root);
-	arena_free(&tree.arena);
+	mounts_free(&tree);
 	return status;
 }

@@ -9,8 +9,12 @@
 pid_t namespaces_clone(const struct setup *setup, int cgroup, int *pidfd, bool *in_cgroup);
 int namespaces_refused(int code, const char *step); /* records why `step` may have failed */
 int namespaces_map_ids(struct setup *setup);
-int namespaces_set_up_network(struct setup *setup);
+int namespaces_name_host(struct setup *setup);
 int namespaces_enter_cgroup(struct setup *setup);
+
+/* network.c */
+int network_begin(struct setup *setup);
+int network_enter(struct setup *setup);
 
 /* root.c */
 int root_build(struct setup *setup);
