@@ -12,7 +12,7 @@
 #define SERVICE "org.freedesktop.systemd1"
 #define OBJECT "/org/freedesktop/systemd1"
 #define MANAGER SERVICE ".Manager"
-#define PATIENCE_MS 5000ULL
+#define PATIENCE_MS 10000ULL
 
 /* The part of sd-bus(3) that is used here. Its ABI is stable, so building needs no header. */
 struct bus;
@@ -59,13 +59,13 @@ static const struct cgroup_symbol library_symbols[] = {
 	{ NULL, NULL },
 };
 
-/* The ways to the manager, below the user's runtime directory. */
+/* The ways to the manager, below the user's runtime directory. The bus may have to start first. */
 static const struct door {
 	const char *path;
 	bool is_bus;
 } doors[] = {
-	{ "bus", true },
 	{ "systemd/private", false },
+	{ "bus", true },
 };
 
 struct request {

@@ -50,7 +50,7 @@ def children(cgroup):
 def test_require_cgroup_is_met(sited):
     sited.write_policy(STRICT_POLICY)
     run = sited.run("--", "true")
-    assert (run.status, run.result["enforced_by"]) == (0, sited.enforcer)
+    assert (run.status, run.stderr, run.result["enforced_by"]) == (0, "", sited.enforcer)
 
 
 @at("v2-root", "systemd-root")
@@ -156,10 +156,14 @@ def test_a_unit_of_the_users_gets_a_scope_too(sited):
 
 
 @at("systemd-login")
-def test_systemd_is_reached_without_a_bus(sited, request):
-    bus = Path(f"/run/user/{TESTER}/bus")
-    aside = bus.rename(bus.with_name("aside"))
-    request.addfinalizer(lambda: aside.rename(bus))
+def test_systemd_is_also_reached_over_the_bus(sited, request):
+    runtime = Path(f"/run/user/{TESTER}")
+    status = "busctl", "--user", "status", "org.freedesktop.systemd1"
+    env = {"XDG_RUNTIME_DIR": runtime}
+    wait_until(lambda: sited.call(*status, env=env).status == 0, "systemd to join the bus", 60)
+    private = runtime / "systemd/private"
+    aside = private.rename(runtime / "aside")
+    request.addfinalizer(lambda: aside.rename(private))
     assert parent_of_run(sited).match("osabox-*.scope")
 
 
