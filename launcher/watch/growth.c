@@ -3,8 +3,9 @@
  * walk, and the walk is the judge: growth is what the directory holds, less what each inode that
  * is older than the run held when it was first met.
  *
- * No walk precedes the command, which may thus change an old file before it is met. Only for
- * that, and for directories that cannot be read, does the file system's figure count: see judge().
+ * Only a small tree is walked whole before the command starts. In a larger one, it may change an
+ * old file before it is met. Only for that, and for directories that cannot be read, does the file
+ * system's figure count: see judge().
  */
 #include "launcher/watch/growth.h"
 
@@ -26,10 +27,12 @@
 #define SLICE_MS 2
 #define QUIET_SLICE_MS 1
 #define QUIET_PAUSE_MS 50 /* between the slices of a walk that nothing calls for */
-#define ROUTINE_MS 5000   /* between such walks: others' deletions can hide the run's writes */
+#define ROUTINE_MS 1000   /* between such walks: others' deletions can hide the run's writes */
 #define ROUTINE_REST 500  /* or this many times as long as the last one took */
 #define FALSE_ALARM_REST 30
 #define FINISH_MS 10000
+#define SMALL_TREE                                                                                 \
+	UINT64_C(100) /* steps of a walk that fit in the time that init needs for its mounts */
 
 /* What one walk has found. Sizes are in bytes, and signed: a directory may shrink. */
 struct tally {
@@ -66,6 +69,7 @@ struct growth {
 	struct tally tally;
 	uint32_t walk;
 	bool judged;
+	bool small; /* the first walk was done before the command started */
 	uint64_t rest_until, routine_at;
 };
 
@@ -90,30 +94,6 @@ look(struct growth *growth)
 	growth->rise += rise;
 	growth->rise_in_walk += rise;
 	return rise;
-}
-
-int
-growth_create(const char *path, uint64_t limit, struct growth **growth)
-{
-	int root = fd_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
-	struct growth *made;
-
-	if (root < 0)
-		return error_set(root, "cannot watch the work directory %s: %m.", path);
-	made = must(malloc(sizeof(*made)));
-	*made = (struct growth){
-		.path = path,
-		.root = root,
-		.limit = (int64_t)MIN(limit, INT64_MAX),
-		.interval = LOOK_MIN_MS,
-	};
-	clock_gettime(CLOCK_REALTIME_COARSE, &made->start);
-	clock_gettime(CLOCK_REALTIME, &made->exact_start);
-	look(made);
-	made->first_used = made->used;
-	made->used = made->rise = 0;
-	*growth = made;
-	return 0;
 }
 
 static bool
@@ -225,13 +205,13 @@ begin_walk(struct growth *growth, int proc)
 }
 
 static void
-walk_for(struct growth *growth, uint64_t ms)
+walk_for(struct growth *growth, uint64_t ms, uint64_t steps)
 {
 	uint64_t began = clock_now_ms(), spent = 0;
 	enum tree_step step = TREE_BUSY;
 	struct statx file;
 
-	while (step != TREE_END && spent < ms) {
+	while (step != TREE_END && spent < ms && steps-- > 0) {
 		step = tree_next(growth->tree, &file);
 		if (step == TREE_FILE || step == TREE_UNREADABLE)
 			count(growth, step, &file);
@@ -242,6 +222,33 @@ walk_for(struct growth *growth, uint64_t ms)
 		tree_close(&growth->tree);
 		judge(growth);
 	}
+}
+
+int
+growth_create(const char *path, uint64_t limit, struct growth **growth)
+{
+	int root = fd_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+	struct growth *made;
+
+	if (root < 0)
+		return error_set(root, "cannot watch the work directory %s: %m.", path);
+	made = must(malloc(sizeof(*made)));
+	*made = (struct growth){
+		.path = path,
+		.root = root,
+		.limit = (int64_t)MIN(limit, INT64_MAX),
+		.interval = LOOK_MIN_MS,
+	};
+	clock_gettime(CLOCK_REALTIME_COARSE, &made->start);
+	clock_gettime(CLOCK_REALTIME, &made->exact_start);
+	look(made);
+	made->first_used = made->used;
+	made->used = made->rise = 0;
+	begin_walk(made, -1);
+	walk_for(made, FINISH_MS, SMALL_TREE);
+	made->small = made->judged;
+	*growth = made;
+	return 0;
 }
 
 static bool
@@ -260,7 +267,7 @@ growth_step(struct growth *growth, int proc)
 	if (!growth->tree && now >= (alarmed(growth) ? growth->rest_until : growth->routine_at))
 		begin_walk(growth, proc);
 	if (growth->tree)
-		walk_for(growth, alarmed(growth) ? SLICE_MS : QUIET_SLICE_MS);
+		walk_for(growth, alarmed(growth) ? SLICE_MS : QUIET_SLICE_MS, UINT64_MAX);
 	if (!growth->tree)
 		return now + growth->interval;
 	return alarmed(growth) ? now : now + QUIET_PAUSE_MS;
@@ -269,11 +276,14 @@ growth_step(struct growth *growth, int proc)
 void
 growth_finish(struct growth *growth)
 {
+	bool needed;
+
 	look(growth);
-	if (growth->exceeded || !(alarmed(growth) || (growth->blind && growth->judged)))
+	needed = alarmed(growth) || (growth->blind && growth->judged);
+	if (growth->exceeded || !(needed || growth->small))
 		return;
 	begin_walk(growth, -1);
-	walk_for(growth, FINISH_MS);
+	walk_for(growth, FINISH_MS, needed ? UINT64_MAX : 4 * SMALL_TREE);
 }
 
 bool

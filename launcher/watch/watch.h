@@ -23,7 +23,7 @@ struct watch_report {
 struct watch;
 
 /*
- * Call it before the command can run. It notes the starting point and walks nothing.
+ * Call it before the command can run. It notes the starting point and takes no time.
  * `has_cgroup` leaves memory and tasks to the kernel. The plan must outlive the watch.
  */
 int watch_create(const struct plan *plan, bool has_cgroup, struct watch **watch);

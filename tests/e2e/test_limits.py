@@ -195,3 +195,12 @@ def test_what_was_there_and_what_others_write_do_not_count(user):
     wait_until((user.work / "ready").exists, "the command to start")
     user.write(user.base / "other", bytes(32 * M))
     assert_untroubled(user.finish(process, "\n"))
+
+
+def test_space_that_others_free_does_not_excuse_growth(user):
+    others = user.write("../others", bytes(16 << 20))
+    script = "echo ready; read -r go; head -c 8M /dev/zero >big"
+    process = user.start("--work-size", "4M", "-c", script, stdin=subprocess.PIPE)
+    assert process.stdout.readline() == b"ready\n"
+    others.unlink()
+    assert user.finish(process, "go\n").result["outcome"] == "disk"

@@ -130,13 +130,20 @@ def test_size_and_resize(terminal, launch):
     terminal.expect("42 132")
 
 
-@pytest.mark.parametrize("redirected", [[], ["stdin"], ["stdin", "stdout", "stderr"]], ids="+".join)
-def test_dev_tty(terminal, launch, redirected):
-    script = 'exec </dev/tty >/dev/tty; printf "name? "; read -r name; echo "hello $name"'
-    terminal.spawn(*launch, "sh", "-c", script, **dict.fromkeys(redirected, subprocess.DEVNULL))
+ASK = 'exec </dev/tty >/dev/tty; printf "name? "; read -r name; echo "hello $name"'
+
+
+def test_dev_tty(terminal, launch):
+    terminal.spawn(*launch, "sh", "-c", ASK)
     terminal.expect(r"name\? ")
     terminal.type("you\n")
     terminal.expect("hello you")
+
+
+def test_a_terminal_that_is_no_stream_is_not_lent(terminal, launch):
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+    process = terminal.spawn(*launch, "sh", "-c", "exec </dev/tty", **streams)
+    assert (process.wait() == 0) == (not launch)
 
 
 def test_redirected_streams_bypass_the_terminal(caller, terminal, launch):
