@@ -29,8 +29,9 @@ config.set_quoted('OSABOX_LIBEXECDIR', get_option('prefix') / libexecdir)
 configure_file(output: 'config.h', configuration: config)
 
 top = include_directories('.')
-inih = dependency('inih')
-jansson = dependency('jansson')
+# Each shared library adds about 2% to the start of a sandbox.
+inih = dependency('inih', static: get_option('static_parsers'))
+jansson = dependency('jansson', static: get_option('static_parsers'))
 
 subdir('base')
 subdir('plan')

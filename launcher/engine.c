@@ -41,6 +41,7 @@ launcher_probe(const struct plan *plan, enum launcher_via via, struct launcher_o
 	engine_wait(run);
 	found = run->offer;
 	run->engine->finish(run, &result);
+	run->engine->release(run);
 	if (result.outcome != OUTCOME_EXITED)
 		return error_set(-EPERM, "%s", result.message);
 	found.limits[LIMIT_TIMEOUT] = plan->limits[LIMIT_TIMEOUT];

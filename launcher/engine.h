@@ -52,7 +52,9 @@ struct engine {
 	int (*start)(const struct plan *plan, const struct heritage *heritage, struct run **run);
 	enum run_event (*step)(struct run *run);
 	void (*order)(struct run *run, struct order order);
-	void (*finish)(struct run *run, struct result *result); /* and frees the run */
+	void (*finish)(struct run *run, struct result *result);
+	/* Waits for the kernel to take the sandbox down, so report the result first. */
+	void (*release)(struct run *run);
 };
 
 /* Rungs 0 to 2. */

@@ -149,7 +149,7 @@ turn(struct foreground *foreground)
 	return event != RUN_ENDED;
 }
 
-void
+struct run *
 launcher_run(const struct plan *plan, enum launcher_via via, int closed, struct result *result)
 {
 	struct foreground foreground = { .terminal = TERMINAL_NONE, .cancel_at = CLOCK_NEVER };
@@ -168,4 +168,12 @@ launcher_run(const struct plan *plan, enum launcher_via via, int closed, struct 
 		missing_advise(plan, result);
 	}
 	fd_close(&foreground.signals);
+	return foreground.run;
+}
+
+void
+launcher_release(struct run *run)
+{
+	if (run)
+		run->engine->release(run);
 }

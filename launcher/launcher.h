@@ -24,6 +24,10 @@ int launcher_probe(const struct plan *plan, enum launcher_via via, struct launch
 /*
  * Runs the plan in the foreground, with this process's streams, terminal and signals.
  * `closed` is what fd_reserve_standard() returned. Every failure becomes the result.
+ * Report that, and then give what this returned to launcher_release().
  */
-void launcher_run(const struct plan *plan, enum launcher_via via, int closed,
-		  struct result *result);
+struct run *launcher_run(const struct plan *plan, enum launcher_via via, int closed,
+			 struct result *result);
+
+/* Waits until the kernel has taken the sandbox down. Takes NULL. */
+void launcher_release(struct run *run);

@@ -39,12 +39,13 @@ run_command(int argc, char **argv, int closed)
 	struct audit audit = { -1, -1 };
 	struct result_file file = RESULT_FILE_NONE;
 	struct result result = { 0 };
+	struct run *run = NULL;
 	struct plan plan;
 
 	plan_init(&plan);
 	prepare(&invocation, argc, argv, &plan, &audit, &file, &result);
 	if (!result.message[0])
-		launcher_run(&plan, invocation.via, closed, &result);
+		run = launcher_run(&plan, invocation.via, closed, &result);
 
 	/* A reader that has left must not keep the run out of the log. */
 	signal(SIGPIPE, SIG_IGN);
@@ -57,6 +58,7 @@ run_command(int argc, char **argv, int closed)
 		result.exit_code = EXIT_REFUSED;
 	}
 	audit_close(&audit);
+	launcher_release(run);
 	plan_free(&plan);
 	invocation_free(&invocation);
 	return result.exit_code;

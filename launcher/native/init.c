@@ -1,6 +1,7 @@
 /* The sandbox's set-up, as a list of stages. It runs in the new process, before the command. */
 #include "launcher/native/init.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -19,6 +20,42 @@ static int
 die_with_supervisor(UNUSED struct setup *setup)
 {
 	return prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? error_set(-errno, "prctl failed: %m.") : 0;
+}
+
+/*
+ * The mounts take as long as all the other stages together, so a thread does them meanwhile.
+ * Capabilities, the filter and the network namespace belong to one thread, and do not affect it.
+ */
+static struct {
+	pthread_t thread;
+	int status;
+	char error[ERROR_TEXT_MAX];
+} mounter;
+
+static void *
+mounter_main(void *setup)
+{
+	mounter.status = root_build(setup);
+	text_copy(mounter.error, sizeof(mounter.error), error_text());
+	return NULL;
+}
+
+static int
+begin_root(struct setup *setup)
+{
+	int code = pthread_create(&mounter.thread, NULL, mounter_main, setup);
+
+	return code ? error_set(-code, "cannot start a thread: %m.") : 0;
+}
+
+static int
+finish_root(UNUSED struct setup *setup)
+{
+	int code = pthread_join(mounter.thread, NULL);
+
+	if (code)
+		return error_set(-code, "cannot wait for the mounts: %m.");
+	return mounter.status < 0 ? error_set(mounter.status, "%s", mounter.error) : 0;
 }
 
 /* It gives the word once we are in the cgroup and its watch is set. */
@@ -59,6 +96,8 @@ announce(struct setup *setup)
 	struct message_fds fds = { 0 };
 	int master = -1, status;
 
+	if (setup->warning && setup->heritage.streams[2] >= 0)
+		say("warning: no cgroup, so limits are watched, not hard: %s", setup->warning);
 	TRY(streams_replace_terminal(setup, &master));
 	for (int i = 0; i < NOTICE_FD_COUNT; i++) {
 		int fd = i == NOTICE_FD_TERMINAL ? master : -1;
@@ -81,22 +120,22 @@ static const struct stage {
 } stages[] = {
 	{ die_with_supervisor, false },
 	{ streams_take, true }, /* and closes every other descriptor */
-	{ network_begin, false },
 	{ namespaces_map_ids, false },
 	{ privileges_forget_caller, false },
-	{ namespaces_name_host, false },
 	{ rlimits_apply, false },
-	{ root_build, false },
+	{ begin_root, false },
+	{ namespaces_name_host, false },
 	{ network_enter, false },
 	{ wait_for_supervisor, true },
 	{ namespaces_enter_cgroup, false },
 	{ privileges_leave_session, true },
 	{ privileges_leave_keyring, false },
 	{ privileges_drop, false },
+	{ privileges_load_filter, false },
+	{ finish_root, false },
 	{ change_directory, true },
 	{ announce, true },
 	{ landlock_restrict, false },
-	{ privileges_load_filter, false },
 };
 
 static int

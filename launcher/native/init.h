@@ -9,6 +9,7 @@ struct setup {
 	struct heritage heritage;
 	int channel; /* to the supervisor: orders come in, notices go out */
 	bool has_cgroup;
+	const char *warning; /* why there is none; said once the walls stand */
 	uid_t host_uid;
 	gid_t host_gid;
 	uint64_t deadline;
@@ -38,6 +39,7 @@ struct notice {
 	enum notice_kind kind;
 	int value;
 	uint32_t survivors; /* the processes that outlived the command */
+	uint64_t cpu_ms, largest_resident;
 	char text[ERROR_TEXT_MAX];
 };
 

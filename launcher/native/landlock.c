@@ -59,13 +59,12 @@ allow(const struct ruleset *ruleset, int fd, uint64_t access)
 static int
 allow_mount(const struct ruleset *ruleset, const struct plan_mount *mount)
 {
-	AUTO_CLOSE int fd = fd_open(AT_FDCWD, mount->target, O_PATH, 0, RESOLVE_NO_MAGICLINKS);
+	AUTO_CLOSE int fd = open(mount->target, O_PATH | O_CLOEXEC);
 	struct stat status;
 
-	if (fd == -ENOENT)
+	if (fd < 0 && errno == ENOENT)
 		return 0; /* a later mount covers it */
-	TRY(fd);
-	if (fstat(fd, &status) < 0)
+	if (fd < 0 || fstat(fd, &status) < 0)
 		return -errno;
 	if (S_ISSOCK(status.st_mode))
 		return allow(ruleset, fd, ACCESS_RESOLVE_UNIX);
@@ -90,9 +89,8 @@ allow_stream(const struct ruleset *ruleset, int fd)
 static int
 add_rules(const struct ruleset *ruleset, const struct plan *plan)
 {
-	AUTO_CLOSE int root = fd_open(AT_FDCWD, "/", O_PATH, 0, 0);
+	AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
 
-	TRY(root);
 	TRY(allow(ruleset, root, ACCESS_READ));
 	FOR_EACH_IN(mount, plan->mounts)
 		if (mount->flags & (PLAN_WRITABLE | PLAN_DEVICE | PLAN_RESOLVED))

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -52,7 +53,11 @@ start_command(struct reaper *reaper)
 	environ = plan->environment.items ?: no_variables;
 	umask(reaper->setup->heritage.umask);
 	/* NOLINTBEGIN(clang-analyzer-*fork): we have one thread and no handlers to disturb. */
-	child = vfork();
+	/* For a moment after it is joined, the thread that did the mounts still counts as a task.
+	 */
+	for (volatile int tries = 100; (child = vfork()) < 0 && errno == EAGAIN && tries > 0;
+	     tries--)
+		usleep(1000);
 	if (child == 0) {
 		become_command(reaper->setup);
 		exec_error = errno;
@@ -174,6 +179,22 @@ end_everyone(struct reaper *reaper)
 	}
 }
 
+static uint64_t
+milliseconds(struct timeval time)
+{
+	return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_usec / 1000;
+}
+
+static void
+add_usage(struct notice *ending)
+{
+	struct rusage usage = { 0 };
+
+	getrusage(RUSAGE_CHILDREN, &usage);
+	ending->cpu_ms = milliseconds(usage.ru_utime) + milliseconds(usage.ru_stime);
+	ending->largest_resident = (uint64_t)usage.ru_maxrss * 1024;
+}
+
 void
 reaper_run(struct setup *setup, struct notice *ending)
 {
@@ -201,4 +222,5 @@ reaper_run(struct setup *setup, struct notice *ending)
 	ending->kind = look_after(&reaper, signals) ? NOTICE_EXITED : NOTICE_TIMED_OUT;
 	ending->survivors = end_everyone(&reaper);
 	ending->value = reaper.status;
+	add_usage(ending);
 }

@@ -16,7 +16,6 @@
  */
 #include <signal.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -47,8 +46,10 @@ struct sandbox {
 };
 
 static void
-sandbox_free(struct sandbox *sandbox)
+sandbox_free(struct run *run)
 {
+	struct sandbox *sandbox = (struct sandbox *)run;
+
 	if (sandbox->init > 0) {
 		kill(sandbox->init, SIGKILL);
 		waitpid(sandbox->init, NULL, 0);
@@ -87,6 +88,7 @@ choose_enforcer(struct sandbox *sandbox, struct setup *setup)
 				 error_text());
 	offer->enforced_by = ENFORCER_RLIMIT;
 	text_copy(offer->no_cgroup, sizeof(offer->no_cgroup), error_text());
+	setup->warning = offer->no_cgroup;
 	rlimits_describe(setup, offer);
 	return 0;
 }
@@ -139,9 +141,6 @@ launch(struct sandbox *sandbox, struct setup *setup)
 	TRY(wake_on(sandbox, sandbox->pidfd));
 	if (sandbox->cgroup)
 		TRY(wake_on(sandbox, cgroup_alarm(sandbox->cgroup)));
-	if (sandbox->run.offer.enforced_by == ENFORCER_RLIMIT && setup->heritage.streams[2] >= 0)
-		say("warning: no cgroup, so limits are watched, not hard: %s",
-		    sandbox->run.offer.no_cgroup);
 	tell_init(sandbox, (struct order){ ORDER_THAW, 0 });
 	return 0;
 }
@@ -178,7 +177,7 @@ sandbox_start(const struct plan *plan, const struct heritage *heritage, struct r
 	memcpy(sandbox->run.offer.limits, plan->limits, sizeof(plan->limits));
 	status = launch(sandbox, &setup);
 	if (status < 0)
-		sandbox_free(sandbox);
+		sandbox_free(&sandbox->run);
 	else
 		*run = &sandbox->run;
 	return status;
@@ -294,16 +293,11 @@ sandbox_step(struct run *run)
 	}
 	while (count > 0 && event == RUN_QUIET && listen_to_init(sandbox, &event))
 		;
-	if (event == RUN_QUIET && init_gone)
+	/* Init sends its ending only when it is the last one left. */
+	if (event == RUN_QUIET && (init_gone || sandbox->ending.kind != NOTICE_NONE))
 		return RUN_ENDED;
 	keep_time(sandbox);
 	return event;
-}
-
-static uint64_t
-milliseconds(struct timeval time)
-{
-	return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_usec / 1000;
 }
 
 /* Asks the kernel and the watch what the run used, and which limits it came up against. */
@@ -311,21 +305,17 @@ static void
 take_stock(struct sandbox *sandbox, struct verdict *verdict, struct result *result)
 {
 	struct cgroup_usage usage = { 0 };
-	struct rusage resources = { 0 };
 
-	wait4(sandbox->init, &verdict->status, 0, &resources);
-	sandbox->init = 0;
 	result->wall_ms = clock_now_ms() - sandbox->began_at;
 	if (sandbox->watch)
 		watch_finish(sandbox->watch, &sandbox->report);
 	if (sandbox->cgroup)
 		cgroup_read(sandbox->cgroup, &usage);
 	result->enforced_by = sandbox->run.offer.enforced_by;
-	result->cpu_ms =
-		usage.cpu_ms ?: milliseconds(resources.ru_utime) + milliseconds(resources.ru_stime);
+	result->cpu_ms = usage.cpu_ms ?: sandbox->ending.cpu_ms;
 	result->peak_memory =
 		usage.peak_memory
-			?: MAX(sandbox->report.peak_memory, (uint64_t)resources.ru_maxrss * 1024);
+			?: MAX(sandbox->report.peak_memory, sandbox->ending.largest_resident);
 
 	verdict->reached = sandbox->report.reached;
 	/* Under an rlimit a refused fork leaves no trace, but a full house at the end tells. */
@@ -343,6 +333,10 @@ sandbox_finish(struct run *run, struct result *result)
 	const struct notice *ending = &sandbox->ending;
 	struct verdict verdict = { 0 };
 
+	if (ending->kind == NOTICE_NONE) {
+		waitpid(sandbox->init, &verdict.status, 0);
+		sandbox->init = 0;
+	}
 	take_stock(sandbox, &verdict, result);
 	if (ending->kind == NOTICE_TIMED_OUT && verdict.cause == STOP_NONE)
 		verdict.cause = STOP_TIMEOUT;
@@ -359,7 +353,7 @@ sandbox_finish(struct run *run, struct result *result)
 	} else {
 		verdict_pass(&verdict, sandbox->plan, result);
 	}
-	sandbox_free(sandbox);
 }
 
-const struct engine native_engine = { sandbox_start, sandbox_step, sandbox_order, sandbox_finish };
+const struct engine native_engine = { sandbox_start, sandbox_step, sandbox_order, sandbox_finish,
+				      sandbox_free };

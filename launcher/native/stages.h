@@ -13,7 +13,6 @@ int namespaces_name_host(struct setup *setup);
 int namespaces_enter_cgroup(struct setup *setup);
 
 /* network.c */
-int network_begin(struct setup *setup);
 int network_enter(struct setup *setup);
 
 /* root.c */
