@@ -1,0 +1,68 @@
+# Bash completion for osabox, osaboxctl and osaboxd. All that it knows, it reads from --help.
+# shellcheck shell=bash
+
+# Fills its caller's `options` (by name, the name of the value), `choices`, `commands` and `verbs`.
+_osabox_read_help() {
+	local line word words
+	local option='^  (-[-a-z0-9]+) ([A-Z][^ ]*)? +(.*)' command='^  ([a-z][-a-z]*)  '
+	local list='^[a-z]+(, [a-z]+)* or [a-z]+$'
+	options=([--help]='') choices=() commands=() verbs=()
+	while IFS= read -r line; do
+		if [[ $line =~ $option ]]; then
+			word=${BASH_REMATCH[1]} line=${BASH_REMATCH[3]}
+			options[$word]=${BASH_REMATCH[2]}
+			[[ $line =~ $list ]] && line=${line//,/} && choices[$word]=${line/ or / }
+		elif [[ $line =~ $command ]]; then
+			commands+=("${BASH_REMATCH[1]}")
+		elif [[ $line == usage:* ]]; then
+			read -ra words <<<"$line"
+			for word in "${words[@]:$#+1}"; do
+				[[ $word == [a-z]* ]] && verbs+=("$word")
+			done
+		fi
+	done < <(PATH=$PATH:/usr/local/sbin:/usr/sbin "$@" --help 2>/dev/null </dev/null)
+}
+
+_osabox_offer() {
+	mapfile -t COMPREPLY < <(compgen "$@" -- "$current")
+}
+
+_osabox_offer_value() {
+	case ${options[$1]} in
+	DIR) compopt -o filenames 2>/dev/null; _osabox_offer -d ;;
+	FILE | PATH) compopt -o filenames 2>/dev/null; _osabox_offer -f ;;
+	*) _osabox_offer -W "${choices[$1]-}" ;;
+	esac
+}
+
+_osabox() {
+	local program=${1/#\~\//$HOME/} current=$2 index word waiting='' commands verbs
+	local -A options choices
+	COMPREPLY=()
+	_osabox_read_help "$program"
+	for ((index = 1; index < COMP_CWORD; index++)); do
+		word=${COMP_WORDS[index]}
+		if [[ $word == -- ]]; then
+			if ((index + 1 == COMP_CWORD)); then _osabox_offer -c; else compopt -o default; fi
+			return
+		elif [[ $waiting ]]; then
+			# Bash splits --option=value into three words.
+			[[ $word == = ]] || waiting=''
+		elif [[ $word == -* && ${options[$word]-} ]]; then
+			waiting=$word
+		elif [[ $word && " ${commands[*]} " == *" $word "* ]]; then
+			_osabox_read_help "$program" "$word"
+		elif [[ $word != -* ]]; then
+			verbs=()
+		fi
+	done
+	if [[ $waiting ]]; then
+		_osabox_offer_value "$waiting"
+	elif [[ $current == -* ]] || ((${#commands[@]} + ${#verbs[@]} == 0)); then
+		_osabox_offer -W "${!options[*]}"
+	else
+		_osabox_offer -W "${commands[*]} ${verbs[*]}"
+	fi
+}
+
+complete -F _osabox osabox osaboxctl osaboxd

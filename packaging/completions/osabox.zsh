@@ -1,0 +1,44 @@
+#compdef osabox osaboxctl osaboxd
+# All that this knows, it reads from --help.
+
+# Fills its caller's `specs`, `subcommands` and `verbs`.
+_osabox_read_help() {
+	local line name value help action MATCH MBEGIN MEND
+	local -a match mbegin mend
+	local -x PATH=$PATH:/usr/local/sbin:/usr/sbin
+	specs=('--help[list the options]') subcommands=() verbs=()
+	for line in ${(f)"$("$@" --help 2>/dev/null </dev/null)"}; do
+		if [[ $line =~ '^  (-[-a-z0-9]+) ([A-Z][^ ]*)? +(.*)' ]]; then
+			name=$match[1] value=$match[2] help=$match[3] action=' '
+			[[ $value == DIR ]] && action='_files -/'
+			[[ $value == (FILE|PATH) ]] && action=_files
+			[[ $help =~ '^[a-z]+(, [a-z]+)* or [a-z]+$' ]] && action="(${${help//,/}/ or / })"
+			specs+=("*${name}[${help//\]/\\]}]${value:+:${value//:/\\:}:$action}")
+		elif [[ $line =~ '^  ([a-z][-a-z]*)  +(.*)' ]]; then
+			subcommands+=("$match[1]:$match[2]")
+		elif [[ $line == usage:* ]]; then
+			verbs=(${(M)${${=line}[$#+2,-1]}:#[a-z]*})
+		fi
+	done
+}
+
+local program=${(Q)words[1]/#\~\//$HOME/} curcontext=$curcontext state state_descr line
+local dashes=${words[(i)--]}
+local -a specs subcommands verbs
+local -A opt_args
+
+if ((dashes < CURRENT)); then
+	shift dashes words
+	((CURRENT -= dashes))
+	_normal
+	return
+fi
+
+_osabox_read_help $program
+if (($#subcommands)); then
+	_arguments -C $specs '1:command:{_describe command subcommands}' '*:: :->below' && return
+	[[ $state == below && -n ${(M)subcommands:#${words[1]}:*} ]] || return 1
+	_osabox_read_help $program $words[1]
+fi
+(($#verbs)) && specs+=("1:action:($verbs)")
+_arguments $specs

@@ -1,0 +1,87 @@
+"""What Tab offers in real shells. The answers come from the programs' option tables."""
+
+import fcntl
+import os
+import re
+import select
+import shlex
+import termios
+import tty
+
+import pytest
+
+from support import prefix
+from support.caller import PATIENCE
+
+# Each makes Control-T print the line and empty it.
+SETUP = {
+    "bash": r"""
+        . {share}/bash-completion/completions/osabox
+        bind -x '"\C-t": printf "\n<<%s>>\n" "$READLINE_LINE"; READLINE_LINE='
+    """,
+    "zsh": r"""
+        fpath=({share}/zsh/site-functions $fpath)
+        autoload -U compinit && compinit -u -D
+        report() {{ printf '\n<<%s>>\n' "$BUFFER"; BUFFER= }}
+        zle -N report; bindkey -e; bindkey '^T' report
+    """,
+}
+
+# What is typed, and what Tab adds.
+CASES = [
+    ("osabox ex", "plain"),
+    ("osabox run --work-s", "ize"),
+    ("osabox run --agent explain --work-s", "ize"),
+    ("osabox explain --js", "on"),
+    ("osabox run --js", ""),
+    ("osabox run --via he", "lper"),
+    ("osabox run --workdir some", "-directory/"),
+    ("osabox run --policy some-f", "ile"),
+    ("osabox run -- sha512s", "um"),
+    ("osabox run -- true --work-s", ""),
+    ("osaboxctl --policy some-file self", "test"),
+    ("osaboxctl selftest --req", "uire-all-blocked"),
+    ("osaboxctl policy ch", "eck"),
+    ("osaboxd --gr", "oup"),
+]
+
+
+def read_until(terminal, pattern):
+    seen = b""
+    while not (found := re.search(pattern, seen)):
+        assert select.select([terminal], [], [], PATIENCE)[0], seen
+        seen += os.read(terminal, 4096)
+    return found
+
+
+def take_terminal():
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+
+def complete(user, shell, lines):
+    """What each line becomes after a Tab."""
+    setup = SETUP[shell].format(share=shlex.quote(str(prefix() / "share")))
+    file = user.write(user.home / f".{shell}rc", f"{setup}\nPS1='ready> '\n")
+    command = ["bash", "--rcfile", file] if shell == "bash" else ["zsh", "--no-globalrcs"]
+    env = {"TERM": "dumb", "PATH": f"{prefix()}/sbin:{user.env['PATH']}"}
+    terminal, theirs = os.openpty()
+    # A shell leaves raw mode while it runs a binding, and keys typed then must not be edited.
+    tty.setcbreak(theirs)
+    try:
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+        user.spawn(*command, env=env, prepare=take_terminal, **streams)
+        read_until(terminal, b"ready> ")
+        for line in lines:
+            os.write(terminal, f"{line}\t\x14".encode())
+            yield read_until(terminal, b"<<(.*)>>")[1].decode().strip()
+    finally:
+        os.close(terminal)
+        os.close(theirs)
+
+
+@pytest.mark.parametrize("shell", SETUP)
+def test_tab(user, shell):
+    user.mkdir("some-directory")
+    user.write("some-file", "")
+    completed = complete(user, shell, [typed for typed, _ in CASES])
+    assert list(completed) == [typed + added for typed, added in CASES]

@@ -1,0 +1,145 @@
+"""The two ways to get the helper, each from nothing and back to nothing."""
+
+import grp
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import BUILD, prefix
+from support.guest import CGROUPS
+
+pytestmark = pytest.mark.boot("systemd")
+
+POLICY = Path("/etc/osabox/policy.ini")
+COPY = Path("/usr/local/lib/osabox-helper")
+PLACES = [
+    *("/etc", "/etc/systemd/system", "/etc/systemd/system/sockets.target.wants", "/run"),
+    *("/usr/bin", "/usr/sbin", "/usr/libexec", "/usr/local/lib", "/usr/share", "/usr/share/doc"),
+    *("/lib/systemd/system", "/var/lib", "/var/lib/systemd/deb-systemd-helper-enabled", CGROUPS),
+]
+
+
+def as_root(*command, **variables):
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def traces():
+    files = {path for place in PLACES for path in Path(place).glob("*osabox*")}
+    return files | {group.gr_name for group in grp.getgrall() if group.gr_name == "osabox"}
+
+
+def helper_pid():
+    return int(as_root("systemctl", "show", "--value", "--property=MainPID", "osaboxd.service"))
+
+
+@pytest.fixture
+def denied():
+    """No user namespaces for ordinary users."""
+    switch = Path("/proc/sys/kernel/unprivileged_userns_clone")
+    before = switch.read_text()
+    switch.write_text("0")
+    yield
+    switch.write_text(before)
+
+
+@pytest.fixture
+def package():
+    found = list(Path(f"{BUILD}-package").glob("osabox_*.deb"))
+    if not found:
+        pytest.skip(f"no package in {BUILD}-package: `./dev package` builds it")
+    # A container's image forbids packages to start services.
+    Path("/usr/sbin/policy-rc.d").unlink(missing_ok=True)
+    return found[0]
+
+
+def dpkg(*arguments):
+    """Without triggers: indexing the man pages takes minutes here."""
+    return as_root("dpkg", "--no-triggers", "--force-unsafe-io", *arguments)
+
+
+def check_main_job(tester, osabox):
+    secret = tester.write(tester.home / "secret", "private\n")
+    script = f"cat {secret} 2>/dev/null; echo made > made; cat made"
+    run = tester.call(osabox, "run", "--result", tester.result_file, "-c", script)
+    assert (run.status, run.stdout, run.stderr) == (0, "made\n", "")
+    assert run.result["enforced_by"] == "cgroup2"
+    assert (tester.work / "made").stat().st_uid == tester.uid
+
+
+def check_refused(tester, osabox):
+    run = tester.call(osabox, "run", "--", "true")
+    assert run.status == 125 and "osabox" in run.stderr and "sudo" in run.stderr, run
+
+
+def check_run_survives(tester, osabox, restart):
+    script = "echo started; read -r word; echo $word"
+    waiting = tester.spawn(osabox, "run", "--timeout", "9m", "-c", script, stdin=subprocess.PIPE)
+    assert waiting.stdout.readline() == b"started\n"
+    before = helper_pid()
+    restart()
+    assert 0 != before != helper_pid()
+    assert tester.finish(waiting, "survived\n").check() == "survived\n"
+
+
+def next_version(package, directory):
+    """Its policy differs too, as one day it will."""
+    as_root("dpkg-deb", "--raw-extract", package, directory / "tree")
+    control = directory / "tree/DEBIAN/control"
+    control.write_text(control.read_text().replace("\nVersion: ", "\nVersion: 1:"))
+    with open(directory / "tree" / POLICY.relative_to("/"), "a") as policy:
+        policy.write("; shipped later\n")
+    as_root("dpkg-deb", "-Znone", "--build", directory / "tree", directory / "next.deb")
+    return directory / "next.deb"
+
+
+def test_package(package, denied, tester, tmp_path):
+    osabox = "/usr/bin/osabox"
+    before = traces()
+    dpkg("--install", package)
+    assert as_root("systemctl", "is-active", "osaboxd.socket") == "active\n"
+    check_refused(tester, osabox)
+    as_root("/usr/libexec/osabox/osabox-setup-helper", SUDO_USER="tester")
+    assert not COPY.exists()
+    check_main_job(tester, osabox)
+
+    edited = POLICY.read_text() + "; edited\n"
+    POLICY.write_text(edited)
+    upgrade = next_version(package, tmp_path)
+    check_run_survives(tester, osabox, lambda: dpkg("--force-confold", "--install", upgrade))
+    assert POLICY.read_text() == edited
+    check_main_job(tester, osabox)
+
+    dpkg("--remove", "osabox")
+    assert helper_pid() == 0 and not Path(osabox).exists()
+    assert POLICY.read_text() == edited
+    dpkg("--purge", "osabox")
+    assert traces() <= before
+
+
+def test_setup_from_a_users_prefix(denied, tester):
+    mine = tester.home / "my prefix"
+    shutil.copytree(prefix(), mine, symlinks=True)
+    as_root("chown", "-R", "tester:", mine)
+    osabox, setup = mine / "bin/osabox", mine / "libexec/osabox/osabox-setup-helper"
+    before = traces()
+    check_refused(tester, osabox)
+
+    as_root(setup, "tester")
+    check_main_job(tester, osabox)
+    assert Path(f"/proc/{helper_pid()}/exe").readlink() == COPY / "osaboxd"
+    for path in (COPY, *COPY.iterdir()):
+        assert (path.lstat().st_uid, path.lstat().st_mode & 0o022) == (0, 0), path
+
+    with open(mine / "sbin/osaboxd", "ab") as newer:
+        newer.write(b"\0")
+    check_run_survives(tester, osabox, lambda: as_root(setup, "tester"))
+    assert (COPY / "osaboxd").read_bytes() == (mine / "sbin/osaboxd").read_bytes()
+
+    as_root(setup, "--remove")
+    assert traces() <= before
+    check_refused(tester, osabox)
