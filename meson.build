@@ -38,8 +38,14 @@ subdir('plan')
 subdir('policy')
 subdir('cgroup')
 subdir('launcher')
+if import('fs').exists('helper/meson.build')
+  subdir('helper')
+endif
 subdir('cli')
 subdir('man')
+if import('fs').exists('packaging/meson.build')
+  subdir('packaging')
+endif
 if get_option('tests')
   subdir('tests')
 endif

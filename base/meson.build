@@ -3,7 +3,7 @@ base = declare_dependency(
   link_with: static_library('base',
     files(
       'arena.c', 'buffer.c', 'clock.c', 'error.c', 'fd.c', 'message.c', 'path.c', 'places.c',
-      'text.c', 'units.c',
+      'socket.c', 'text.c', 'units.c', 'wire.c',
     ),
     include_directories: top,
   ),

@@ -76,6 +76,28 @@ message_receive(int socket, void *bytes, size_t size, struct message_fds *fds, i
 	return message.msg_flags & (MSG_TRUNC | MSG_CTRUNC) ? -EMSGSIZE : got;
 }
 
+uint32_t
+message_fds_pack(struct message_fds *fds, const int *slots, size_t count)
+{
+	uint32_t present = 0;
+
+	for (size_t i = 0; i < count && fds->count < MESSAGE_FDS_MAX; i++) {
+		if (slots[i] >= 0) {
+			fds->items[fds->count++] = slots[i];
+			present |= 1U << i;
+		}
+	}
+	return present;
+}
+
+void
+message_fds_unpack(struct message_fds *fds, uint32_t present, int *slots, size_t count)
+{
+	for (size_t i = 0, next = 0; i < count; i++)
+		slots[i] =
+			(present >> i & 1) && next < fds->count ? fd_take(&fds->items[next++]) : -1;
+}
+
 void
 message_fds_close(struct message_fds *fds)
 {

@@ -71,9 +71,17 @@ place_open(enum place place)
 }
 
 const char *
+place_socket(void)
+{
+	const char *path = getenv("OSABOX_SOCKET");
+
+	return path && *path ? path : PLACE_SYSTEM_RUNTIME "/osabox.sock";
+}
+
+const char *
 place_program(struct arena *arena, const char *name)
 {
-	static const char *const nearby[] = { ".", "../libexec/osabox", "../../bin" };
+	static const char *const nearby[] = { ".", "..", "../libexec/osabox", "../../bin" };
 	char self[PATH_MAX] = "";
 	const char *path;
 

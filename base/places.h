@@ -27,5 +27,8 @@ const char *place_default_path(struct arena *arena, enum place place, const char
 /* Opens the user's directory, making it (mode 0700) if need be. */
 int place_open(enum place place);
 
+/* The helper's socket: $OSABOX_SOCKET, or the usual one. */
+const char *place_socket(void);
+
 /* The path of one of our programs: beside the running one, in its libexec, or as installed. */
 const char *place_program(struct arena *arena, const char *name);

@@ -28,3 +28,13 @@ executable('osabox-probe', probe_sources,
   install: true,
   install_dir: libexecdir,
 )
+
+executable('osabox-builder', 'builder/main.c',
+  dependencies: launcher,
+  install: true,
+  install_dir: libexecdir,
+)
+
+if import('fs').exists('osaboxd/meson.build')
+  subdir('osaboxd')
+endif

@@ -4,26 +4,106 @@
 #include <poll.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
+#include "base/places.h"
+#include "base/text.h"
+#include "cgroup/cgroup.h"
+#include "launcher/builder/builder.h"
+#include "launcher/restriction.h"
+
+const char *const launcher_via_names[LAUNCHER_VIA_COUNT] = {
+	[LAUNCHER_VIA_AUTO] = "auto",
+	[LAUNCHER_VIA_DIRECT] = "direct",
+	[LAUNCHER_VIA_HELPER] = "helper",
+};
+
+struct run
+run_initial(const struct engine *engine)
+{
+	struct run run = { .engine = engine, .fd = -1, .wake_at = CLOCK_NEVER };
+
+	FOR_EACH(fd, run.fds)
+		*fd = -1;
+	return run;
+}
+
+void
+run_close(struct run *run)
+{
+	fd_close(&run->fd);
+	FOR_EACH(fd, run->fds)
+		fd_close(fd);
+}
+
+/* `helper` is why the helper was of no use, or NULL if it was not tried. */
+static int
+explain_denial(const char *step, const char *helper)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+
+	if (helper)
+		return error_set(ENGINE_DENIED, "%s %s, and %s", step, restriction_name(), helper);
+	if (builder_is_there())
+		return error_set(ENGINE_DENIED,
+				 "%s %s. Leave out --via direct, to go through the helper.", step,
+				 restriction_name());
+	return error_set(ENGINE_DENIED,
+			 "%s %s. Osabox's helper gets round that; set it up once with `sudo %s`.",
+			 step, restriction_name(), place_program(&arena, "osabox-setup-helper"));
+}
+
+static int
+start_direct(const struct plan *plan, const struct heritage *heritage, const char *helper,
+	     struct run **run)
+{
+	int status = native_engine.start(plan, heritage, run);
+
+	return status == ENGINE_DENIED ? explain_denial(error_text(), helper) : status;
+}
+
+/*
+ * Directly where that gives namespaces and a cgroup, else through the helper, and only then with
+ * rlimits. A suspected restriction changes only the order, and saves an attempt.
+ */
+static int
+start_best(const struct plan *plan, const struct heritage *heritage, struct run **run)
+{
+	char helper[ERROR_TEXT_MAX];
+	int status = ENGINE_DENIED;
+
+	if (!restriction_suspected() && cgroup_probe() > 0)
+		status = native_engine.start(plan, heritage, run);
+	if (status == ENGINE_DENIED)
+		status = builder_engine.start(plan, heritage, run);
+	if (status != BUILDER_UNAVAILABLE)
+		return status;
+	text_copy(helper, sizeof(helper), error_text());
+	return start_direct(plan, heritage, helper, run);
+}
 
 int
 engine_start(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,
 	     struct run **run)
 {
-	if (plan->engine != PLAN_ENGINE_NONE && plan->engine != PLAN_ENGINE_NATIVE)
+	/* Rung 0 needs no namespace, and so no helper. */
+	if (plan->engine == PLAN_ENGINE_NONE)
+		return native_engine.start(plan, heritage, run);
+	if (plan->engine != PLAN_ENGINE_NATIVE)
 		return error_set(-ENOTSUP, "this Osabox has no %s engine. Use `engine = native`.",
 				 plan_engine_names[plan->engine]);
 	if (via == LAUNCHER_VIA_HELPER)
-		return error_set(-ENOTSUP, "this Osabox has no helper. Use --via direct.");
-	return native_engine.start(plan, heritage, run);
+		return builder_engine.start(plan, heritage, run);
+	if (via == LAUNCHER_VIA_AUTO && builder_is_there())
+		return start_best(plan, heritage, run);
+	return start_direct(plan, heritage, NULL, run);
 }
 
 void
 engine_wait(struct run *run)
 {
-	do
+	while (run->engine->step(run) != RUN_ENDED)
 		poll(&(struct pollfd){ .fd = run->fd, .events = POLLIN }, 1,
 		     clock_timeout(run->wake_at));
-	while (run->engine->step(run) != RUN_ENDED);
 }
 
 int

@@ -1,8 +1,10 @@
 /*
- * What every engine does, so that one loop can drive any of them. Nothing here blocks for long:
- * wait until `fd` is readable or `wake_at` has come, call step(), and act on the event.
+ * What every engine does, so that one loop can drive any of them. After start(), wait
+ * until `fd` is readable or `wake_at` has come, call step(), and act on the event.
  */
 #pragma once
+
+#include <sys/types.h>
 
 #include "launcher/launcher.h"
 
@@ -31,23 +33,31 @@ struct order {
 
 enum run_event {
 	RUN_QUIET,
-	RUN_STARTED, /* the walls stand; `terminal` is set */
 	RUN_STOPPED, /* the command was stopped by a signal */
 	RUN_ENDED,   /* call finish() */
+};
+
+/* What the sandbox hands out. Whoever takes one from `fds` closes it. */
+enum run_fd {
+	RUN_FD_TERMINAL, /* the master of the command's pty */
+	RUN_FD_COUNT,
 };
 
 struct run {
 	const struct engine *engine;
 	int fd;
-	uint64_t wake_at; /* base/clock.h */
-	int terminal;     /* the master of the command's pty, or -1; whoever takes it closes it */
+	uint64_t wake_at;      /* base/clock.h */
+	int fds[RUN_FD_COUNT]; /* -1 where there is none */
 	struct launcher_offer offer;
 };
 
+/* What start() gives if the host keeps user namespaces from the caller. */
+#define ENGINE_DENIED (-EUSERS)
+
 struct engine {
 	/*
-	 * The plan must outlive the run. One with no argv builds the walls and ends with status 0.
-	 * A failure after start() has returned becomes the result.
+	 * Returns once the walls stand; a later failure becomes the result. The plan must outlive
+	 * the run. One with no argv builds the walls and ends with status 0.
 	 */
 	int (*start)(const struct plan *plan, const struct heritage *heritage, struct run **run);
 	enum run_event (*step)(struct run *run);
@@ -59,6 +69,14 @@ struct engine {
 
 /* Rungs 0 to 2. */
 extern const struct engine native_engine;
+
+/* The same, in a user namespace that is there already and whose capabilities we hold. */
+int native_start_within(const struct plan *plan, const struct heritage *heritage, uid_t host_uid,
+			struct run **run);
+
+/* For engines: a run with nothing open yet; and closing what it has. */
+struct run run_initial(const struct engine *engine);
+void run_close(struct run *run);
 
 /* Starts the plan on the engine that it names. */
 int engine_start(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,

@@ -141,8 +141,6 @@ turn(struct foreground *foreground)
 	}
 
 	event = run->engine->step(run);
-	if (event == RUN_STARTED && run->terminal >= 0)
-		terminal_attach(&foreground->terminal, fd_take(&run->terminal));
 	/* Only the person at the keyboard may stop us: a command must not escape its watch so. */
 	if (event == RUN_STOPPED && terminal_take_suspend(&foreground->terminal))
 		suspend(foreground, 0);
@@ -160,6 +158,9 @@ launcher_run(const struct plan *plan, enum launcher_via via, int closed, struct 
 	if (foreground.signals < 0 || engine_start(plan, via, &heritage, &foreground.run) < 0) {
 		result_fail(result);
 	} else {
+		if (foreground.run->fds[RUN_FD_TERMINAL] >= 0)
+			terminal_attach(&foreground.terminal,
+					fd_take(&foreground.run->fds[RUN_FD_TERMINAL]));
 		let_go_of_streams();
 		while (turn(&foreground))
 			;

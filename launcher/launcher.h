@@ -7,10 +7,14 @@ enum launcher_via {
 	LAUNCHER_VIA_AUTO,
 	LAUNCHER_VIA_DIRECT,
 	LAUNCHER_VIA_HELPER,
+	LAUNCHER_VIA_COUNT,
 };
+
+extern const char *const launcher_via_names[LAUNCHER_VIA_COUNT];
 
 /* How this host would really carry a plan out. */
 struct launcher_offer {
+	enum launcher_via via; /* direct or helper */
 	enum enforcer enforced_by;
 	uint32_t watched; /* LIMIT_BIT()s that the supervisor watches; the kernel holds the rest */
 	uint64_t limits[LIMIT_COUNT];   /* as enforced: affinity, for one, knows only whole CPUs */

@@ -77,8 +77,10 @@ not start with a dot.
 	Write how the run ended to _FILE_, also when it is refused. See *RESULT*.
 
 *--via* _WAY_
-	How to launch: *auto* (the default), *direct* or *helper*. This version
-	has no helper.
+	How to launch: *direct*, or through the *helper*, *osaboxd*(8), at
+	*$OSABOX_SOCKET* (default _/run/osabox/osabox.sock_). The default, *auto*,
+	launches directly where that gives namespaces and a cgroup, else through the
+	helper, and only then directly with rlimits. Rung 0 is always direct.
 
 *--json*
 	For *explain* only: print one JSON object.

@@ -46,6 +46,7 @@ enum plan_mount_flag {
 	PLAN_DEVICE = 1 << 2,   /* device nodes work */
 	PLAN_OPTIONAL = 1 << 3, /* a missing source is passed over */
 	PLAN_RESOLVED = 1 << 4, /* `source` was checked as it stands: a symlink in it is an error */
+	PLAN_ALL_FLAGS = (1 << 5) - 1,
 };
 
 struct plan_mount {

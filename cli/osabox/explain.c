@@ -217,6 +217,7 @@ explain_print(const struct plan *plan, const struct launcher_offer *offer, bool 
 		return explain_print_json(plan, offer);
 	print_decision(&arena, plan);
 	print_engine(plan, offer);
+	line(LABEL("via"), "%s", launcher_via_names[offer->via]);
 	print_network(&arena, plan);
 	print_paths(&arena, plan);
 	print_environment(plan);

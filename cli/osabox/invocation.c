@@ -45,15 +45,9 @@ static const struct option_table explain_table =
 static int
 parse_via(const char *name, enum launcher_via *via)
 {
-	static const char *const names[] = {
-		[LAUNCHER_VIA_AUTO] = "auto",
-		[LAUNCHER_VIA_DIRECT] = "direct",
-		[LAUNCHER_VIA_HELPER] = "helper",
-	};
-
-	FOR_EACH(candidate, names) {
+	FOR_EACH(candidate, launcher_via_names) {
 		if (same(*candidate, name)) {
-			*via = candidate - names;
+			*via = candidate - launcher_via_names;
 			return 0;
 		}
 	}

@@ -1,6 +1,5 @@
 /* osaboxctl doctor: what this host offers, and how to get what it lacks. */
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -10,7 +9,7 @@
 #include "base/text.h"
 #include "cgroup/cgroup.h"
 #include "cli/osaboxctl/commands.h"
-#include "launcher/launcher.h"
+#include "launcher/builder/builder.h"
 #include "plan/audit/audit.h"
 #include "policy/policy.h"
 
@@ -28,21 +27,10 @@ static const char *const health_names[] = { "ok", "warning", "FAILED" };
 struct examination {
 	struct arena arena;
 	const char *policy_path;
-	const char *strict_level; /* one that a row leads to and that needs a cgroup, or NULL */
-	const char *finding;      /* of the last check */
-	struct strings remedies;  /* lines to print below it */
-};
-
-/* The settings with which a host keeps user namespaces from its users. */
-static const struct {
-	const char *path, *denying, *remedy;
-} namespace_switches[] = {
-	{ "/proc/sys/user/max_user_namespaces", "0\n",
-	  "sudo sysctl user.max_user_namespaces=16384" },
-	{ "/proc/sys/kernel/unprivileged_userns_clone", "0\n",
-	  "sudo sysctl kernel.unprivileged_userns_clone=1" },
-	{ "/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n",
-	  "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0" },
+	const char *strict_level;    /* one that a row leads to and that needs a cgroup, or NULL */
+	struct launcher_offer offer; /* of the sandbox that was tried; zeroes if it failed */
+	const char *finding;         /* of the last check */
+	struct strings remedies;     /* lines to print below it */
 };
 
 #define FIND(examination, health, ...)                                                             \
@@ -52,24 +40,6 @@ static void
 advise(struct examination *examination, const char *line)
 {
 	strings_add(&examination->arena, &examination->remedies, line);
-}
-
-static void
-advise_on_namespaces(struct examination *examination)
-{
-	char value[32];
-
-	FOR_EACH(setting, namespace_switches)
-		if (fd_read_file(AT_FDCWD, setting->path, value, sizeof(value)) > 0 &&
-		    same(value, setting->denying))
-			advise(examination, setting->remedy);
-	if (examination->remedies.count > 0)
-		advise(examination, "That opens user namespaces to every program, until the next "
-				    "boot. /etc/sysctl.d makes it last.");
-	else if (prctl(PR_GET_SECCOMP) > 0)
-		advise(examination,
-		       "A seccomp filter confines this process. Run Osabox outside the "
-		       "container or service, or allow namespaces and mounts in it.");
 }
 
 static void
@@ -99,9 +69,8 @@ check_kernel(struct examination *examination)
 }
 
 static int
-probe_in(const char *workdir)
+probe_in(const char *workdir, enum launcher_via via, struct launcher_offer *offer)
 {
-	struct launcher_offer offer;
 	struct plan plan;
 	int status;
 
@@ -116,29 +85,47 @@ probe_in(const char *workdir)
 	plan_add_root(&plan);
 	plan_add_mount(&plan, (struct plan_mount){ PLAN_BIND, PLAN_WRITABLE, .source = workdir,
 						   .target = workdir });
-	status = launcher_probe(&plan, LAUNCHER_VIA_AUTO, &offer);
+	status = launcher_probe(&plan, via, offer);
 	plan_free(&plan);
 	return status;
 }
 
-static enum health
-check_sandbox(struct examination *examination)
+static int
+probe(enum launcher_via via, struct launcher_offer *offer)
 {
 	char scratch[] = "/tmp/osabox-doctor-XXXXXX";
 	AUTO_FREE char *workdir = NULL;
 	int status;
 
 	if (!mkdtemp(scratch))
-		return FIND(
-			examination, HEALTH_FAILED,
+		return error_set(
+			-errno,
 			"cannot make a directory in /tmp to try one in: %m. Make /tmp writable.");
 	workdir = realpath(scratch, NULL);
-	status = probe_in(workdir ? workdir : scratch);
+	status = probe_in(workdir ? workdir : scratch, via, offer);
 	rmdir(scratch);
-	if (status >= 0)
-		return FIND(examination, HEALTH_OK, "built one of rung 2");
-	advise_on_namespaces(examination);
-	return FIND(examination, HEALTH_FAILED, "%s", error_text());
+	return status;
+}
+
+static enum health
+check_sandbox(struct examination *examination)
+{
+	if (probe(LAUNCHER_VIA_AUTO, &examination->offer) < 0)
+		return FIND(examination, HEALTH_FAILED, "%s", error_text());
+	return FIND(examination, HEALTH_OK, "built one of rung 2%s",
+		    examination->offer.via == LAUNCHER_VIA_HELPER ? ", through the helper" : "");
+}
+
+static enum health
+check_helper(struct examination *examination)
+{
+	struct launcher_offer offer;
+
+	if (!builder_is_there() && examination->offer.via == LAUNCHER_VIA_DIRECT)
+		return FIND(examination, HEALTH_OK, "not set up, and not needed for namespaces");
+	if (probe(LAUNCHER_VIA_HELPER, &offer) < 0)
+		return FIND(examination, HEALTH_WARNING, "%s", error_text());
+	return FIND(examination, HEALTH_OK, "answers, and admits you");
 }
 
 static enum health
@@ -146,7 +133,10 @@ check_landlock(struct examination *examination)
 {
 	long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_ASK_VERSION);
 
-	if (version > 0)
+	if (version == 1)
+		return FIND(examination, HEALTH_WARNING,
+			    "ABI 1 is too narrow to use. Boot Linux 5.19 or later.");
+	if (version > 1)
 		return FIND(examination, HEALTH_OK, "ABI %ld", version);
 	return FIND(examination, HEALTH_WARNING, "files have one wall and not two. %s",
 		    errno == EOPNOTSUPP ? "Boot with `landlock` added to the kernel's lsm= list; "
@@ -176,6 +166,10 @@ check_cgroups(struct examination *examination)
 {
 	int version = cgroup_probe();
 
+	if (examination->offer.via == LAUNCHER_VIA_HELPER &&
+	    examination->offer.enforced_by == ENFORCER_CGROUP2)
+		return FIND(examination, HEALTH_OK,
+			    "limits are held by cgroup v2, through the helper");
 	if (version > 0)
 		return FIND(examination, HEALTH_OK, "limits are held by cgroup v%d", version);
 	advise_on_cgroups(examination);
@@ -203,8 +197,9 @@ static const struct {
 	const char *name;
 	enum health (*run)(struct examination *examination);
 } checks[] = {
-	{ "kernel", check_kernel }, { "sandbox", check_sandbox }, { "landlock", check_landlock },
-	{ "policy", check_policy }, { "cgroups", check_cgroups }, { "state", check_state },
+	{ "kernel", check_kernel },     { "sandbox", check_sandbox }, { "helper", check_helper },
+	{ "landlock", check_landlock }, { "policy", check_policy },   { "cgroups", check_cgroups },
+	{ "state", check_state },
 };
 
 static const struct option_row rows[] = {

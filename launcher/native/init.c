@@ -94,21 +94,16 @@ announce(struct setup *setup)
 	};
 	struct notice notice = { .kind = NOTICE_STARTED };
 	struct message_fds fds = { 0 };
-	int master = -1, status;
+	int slots[NOTICE_FD_COUNT], status;
 
+	for (int i = 0; i < NOTICE_FD_COUNT; i++)
+		slots[i] = paths[i] && setup_is_isolated(setup)
+				   ? open(paths[i], O_RDONLY | O_NONBLOCK | O_CLOEXEC)
+				   : -1;
 	if (setup->warning && setup->heritage.streams[2] >= 0)
 		say("warning: no cgroup, so limits are watched, not hard: %s", setup->warning);
-	TRY(streams_replace_terminal(setup, &master));
-	for (int i = 0; i < NOTICE_FD_COUNT; i++) {
-		int fd = i == NOTICE_FD_TERMINAL ? master : -1;
-
-		if (paths[i] && setup_is_isolated(setup))
-			fd = open(paths[i], O_RDONLY | O_CLOEXEC);
-		if (fd >= 0) {
-			fds.items[fds.count++] = fd;
-			notice.value |= 1 << i;
-		}
-	}
+	TRY(streams_replace_terminal(setup, &slots[RUN_FD_TERMINAL]));
+	notice.value = (int)message_fds_pack(&fds, slots, NOTICE_FD_COUNT);
 	status = message_send(setup->channel, &notice, offsetof(struct notice, text), &fds);
 	message_fds_close(&fds);
 	return status < 0 ? error_set(status, "cannot reach the supervisor: %m.") : 0;
@@ -156,12 +151,13 @@ void
 init_main(struct setup *setup)
 {
 	struct notice ending = { .kind = NOTICE_EXITED };
+	int status = set_up(setup);
 
-	if (set_up(setup) < 0)
-		ending = (struct notice){ .kind = NOTICE_FAILED, .value = EXIT_REFUSED };
+	if (status < 0)
+		ending = (struct notice){ .kind = NOTICE_REFUSED, .value = status };
 	else if (setup->plan->argv.count > 0)
 		reaper_run(setup, &ending);
-	if (ending.kind == NOTICE_FAILED)
+	if (ending.kind == NOTICE_REFUSED || ending.kind == NOTICE_FAILED)
 		text_copy(ending.text, sizeof(ending.text), error_text());
 	message_send(setup->channel, &ending, sizeof(ending), NULL);
 	_exit(0);

@@ -8,6 +8,7 @@ struct setup {
 	const struct plan *plan;
 	struct heritage heritage;
 	int channel; /* to the supervisor: orders come in, notices go out */
+	bool within; /* the user namespace is the builder's, and is there already */
 	bool has_cgroup;
 	const char *warning; /* why there is none; said once the walls stand */
 	uid_t host_uid;
@@ -16,10 +17,9 @@ struct setup {
 	int terminal; /* the slave of the command's pty, or -1 */
 };
 
-/* The descriptors that can come with NOTICE_STARTED, in this order. */
+/* The descriptors that can come with NOTICE_STARTED: each run_fd, and then the watch's. */
 enum notice_fd {
-	NOTICE_FD_TERMINAL,
-	NOTICE_FD_PROC,
+	NOTICE_FD_PROC = RUN_FD_COUNT,
 	NOTICE_FD_TMP,
 	NOTICE_FD_SHM,
 	NOTICE_FD_SEGMENTS,
@@ -30,6 +30,7 @@ enum notice_kind {
 	NOTICE_NONE,
 	NOTICE_STARTED,   /* value: a bit for each notice_fd that is attached */
 	NOTICE_STOPPED,   /* the command was stopped by a signal */
+	NOTICE_REFUSED,   /* value: the negative errno of the stage that failed; with text */
 	NOTICE_FAILED,    /* value: the exit status, 125 to 127; with text */
 	NOTICE_EXITED,    /* value: the wait status */
 	NOTICE_TIMED_OUT, /* value: the wait status */

@@ -9,16 +9,15 @@
 #include "launcher/native/stages.h"
 
 /* The network's follows in network.c, and the cgroup's once we are in the cgroup, its root. */
-#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
+#define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
 
 int
 namespaces_refused(int code, const char *step)
 {
-	if (code == -EPERM || code == -EACCES)
-		return error_set(code,
-				 "cannot %s: %m. This host denies user namespaces to this user; "
-				 "`osaboxctl doctor` says what to do.",
-				 step);
+	if (code == -EPERM || code == -EACCES) {
+		error_record(code, "cannot %s: %m.", step);
+		return ENGINE_DENIED;
+	}
 	if (code == -ENOSPC)
 		return error_set(
 			code,
@@ -32,7 +31,8 @@ namespaces_refused(int code, const char *step)
 pid_t
 namespaces_clone(const struct setup *setup, int cgroup, int *pidfd, bool *in_cgroup)
 {
-	uint64_t flags = CLONE_PIDFD | (setup_is_isolated(setup) ? NAMESPACES : 0);
+	uint64_t namespaces = NAMESPACES | (setup->within ? 0 : CLONE_NEWUSER);
+	uint64_t flags = CLONE_PIDFD | (setup_is_isolated(setup) ? namespaces : 0);
 	struct clone_args arguments = {
 		.flags = flags | (cgroup >= 0 ? CLONE_INTO_CGROUP : 0),
 		.pidfd = (uintptr_t)pidfd,
@@ -55,9 +55,12 @@ namespaces_clone(const struct setup *setup, int cgroup, int *pidfd, bool *in_cgr
 int
 namespaces_map_ids(struct setup *setup)
 {
-	AUTO_CLOSE int self = fd_open(AT_FDCWD, "/proc/self", O_PATH | O_DIRECTORY, 0, 0);
-	int status = self;
+	AUTO_CLOSE int self = -1;
+	int status;
 
+	if (setup->within)
+		return 0;
+	status = self = fd_open(AT_FDCWD, "/proc/self", O_PATH | O_DIRECTORY, 0, 0);
 	if (status >= 0)
 		status = fd_write_file(self, "uid_map", "%u %u 1", setup->plan->uid,
 				       setup->host_uid);

@@ -47,7 +47,7 @@ cap_pids(uint64_t tasks)
 			     FIRST_REUSED_PID + tasks);
 }
 
-/* Set inside the user namespace, the limit counts only that namespace's tasks. */
+/* Set inside the user namespace, the limit counts only its tasks: init and a builder too. */
 static int
 limit_tasks(const struct setup *setup, uint64_t tasks)
 {
@@ -57,7 +57,7 @@ limit_tasks(const struct setup *setup, uint64_t tasks)
 		return 0;
 	if (getrlimit(RLIMIT_NPROC, &limit) < 0)
 		return -errno;
-	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, tasks + 1);
+	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, tasks + 1 + setup->within);
 	if (setrlimit(RLIMIT_NPROC, &limit) < 0)
 		return -errno;
 	return setup->host_uid == 0 ? cap_pids(tasks) : 0;

@@ -14,6 +14,7 @@
  * SIGKILL, and the kernel ends a pid namespace with its init. Rung 0 is the same picture
  * without the box.
  */
+#include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -41,6 +42,7 @@ struct sandbox {
 	pid_t init;
 	int pidfd, channel;
 	uint64_t began_at, deadline, watch_at, kill_at;
+	bool started;
 	enum stop_cause cause;
 	struct notice ending;
 };
@@ -58,8 +60,7 @@ sandbox_free(struct run *run)
 	watch_free(sandbox->watch);
 	fd_close(&sandbox->pidfd);
 	fd_close(&sandbox->channel);
-	fd_close(&sandbox->run.fd);
-	fd_close(&sandbox->run.terminal);
+	run_close(run);
 	free(sandbox);
 }
 
@@ -145,44 +146,6 @@ launch(struct sandbox *sandbox, struct setup *setup)
 	return 0;
 }
 
-static int
-sandbox_start(const struct plan *plan, const struct heritage *heritage, struct run **run)
-{
-	struct sandbox *sandbox = must(malloc(sizeof(*sandbox)));
-	uint64_t now = clock_now_ms(), timeout = plan->limits[LIMIT_TIMEOUT];
-	struct setup setup = {
-		.plan = plan,
-		.heritage = *heritage,
-		.host_uid = geteuid(),
-		.host_gid = getegid(),
-		.deadline = timeout == LIMIT_NONE ? CLOCK_NEVER : now + timeout,
-		.terminal = -1,
-	};
-	int status;
-
-	*sandbox = (struct sandbox){
-		.run = { .engine = &native_engine,
-			 .fd = -1,
-			 .wake_at = setup.deadline,
-			 .terminal = -1,
-			 .offer.watched = LIMIT_BIT(LIMIT_TIMEOUT) },
-		.plan = plan,
-		.pidfd = -1,
-		.channel = -1,
-		.began_at = now,
-		.deadline = setup.deadline,
-		.watch_at = CLOCK_NEVER,
-		.kill_at = CLOCK_NEVER,
-	};
-	memcpy(sandbox->run.offer.limits, plan->limits, sizeof(plan->limits));
-	status = launch(sandbox, &setup);
-	if (status < 0)
-		sandbox_free(&sandbox->run);
-	else
-		*run = &sandbox->run;
-	return status;
-}
-
 /* The first cause counts. Init is never killed at rung 0, where only it can end the rest. */
 static void
 stop(struct sandbox *sandbox, enum stop_cause cause)
@@ -210,13 +173,10 @@ static void
 begin(struct sandbox *sandbox, int present, struct message_fds *received)
 {
 	int fds[NOTICE_FD_COUNT];
-	size_t next = 0;
 
-	for (int i = 0; i < NOTICE_FD_COUNT; i++)
-		fds[i] = (present >> i & 1) && next < received->count
-				 ? fd_take(&received->items[next++])
-				 : -1;
-	sandbox->run.terminal = fds[NOTICE_FD_TERMINAL];
+	message_fds_unpack(received, present, fds, NOTICE_FD_COUNT);
+	memcpy(sandbox->run.fds, fds, sizeof(sandbox->run.fds));
+	sandbox->started = true;
 	if (!sandbox->watch)
 		return;
 	watch_begin(sandbox->watch, &(struct watch_view){
@@ -242,7 +202,6 @@ listen_to_init(struct sandbox *sandbox, enum run_event *event)
 		epoll_ctl(sandbox->run.fd, EPOLL_CTL_DEL, sandbox->channel, NULL);
 	if (notice.kind == NOTICE_STARTED) {
 		begin(sandbox, notice.value, &fds);
-		*event = RUN_STARTED;
 	} else if (notice.kind == NOTICE_STOPPED) {
 		*event = RUN_STOPPED;
 	} else if (notice.kind != NOTICE_NONE) {
@@ -343,9 +302,10 @@ sandbox_finish(struct run *run, struct result *result)
 	if (ending->kind == NOTICE_EXITED || ending->kind == NOTICE_TIMED_OUT)
 		verdict.status = ending->value;
 
-	if (ending->kind == NOTICE_FAILED && verdict.cause == STOP_NONE) {
+	if ((ending->kind == NOTICE_FAILED || ending->kind == NOTICE_REFUSED) &&
+	    verdict.cause == STOP_NONE) {
 		result->outcome = OUTCOME_ERROR;
-		result->exit_code = ending->value;
+		result->exit_code = ending->kind == NOTICE_FAILED ? ending->value : EXIT_REFUSED;
 		result_say(result, "%.*s", ERROR_TEXT_MAX - 1, ending->text);
 	} else if (ending->kind == NOTICE_NONE && !WIFSIGNALED(verdict.status)) {
 		error_record(-EIO, "the sandbox's init ended without a report.");
@@ -353,6 +313,74 @@ sandbox_finish(struct run *run, struct result *result)
 	} else {
 		verdict_pass(&verdict, sandbox->plan, result);
 	}
+}
+
+/* A stage that fails before the command's turn is an error, which another way in may not have. */
+static int
+await_walls(struct sandbox *sandbox)
+{
+	struct run *run = &sandbox->run;
+
+	do
+		poll(&(struct pollfd){ .fd = run->fd, .events = POLLIN }, 1,
+		     clock_timeout(run->wake_at));
+	while (sandbox_step(run) != RUN_ENDED && !sandbox->started);
+	if (sandbox->ending.kind == NOTICE_REFUSED && sandbox->cause == STOP_NONE)
+		return error_set(sandbox->ending.value, "%s", sandbox->ending.text);
+	run->wake_at = 0;
+	return 0;
+}
+
+static int
+start(struct setup *setup, struct run **run)
+{
+	struct sandbox *sandbox = must(malloc(sizeof(*sandbox)));
+	uint64_t now = clock_now_ms(), timeout = setup->plan->limits[LIMIT_TIMEOUT];
+	int status;
+
+	setup->deadline = timeout == LIMIT_NONE ? CLOCK_NEVER : now + timeout;
+	setup->terminal = -1;
+	*sandbox = (struct sandbox){
+		.run = run_initial(&native_engine),
+		.plan = setup->plan,
+		.pidfd = -1,
+		.channel = -1,
+		.began_at = now,
+		.deadline = setup->deadline,
+		.watch_at = CLOCK_NEVER,
+		.kill_at = CLOCK_NEVER,
+	};
+	sandbox->run.wake_at = setup->deadline;
+	sandbox->run.offer.via = LAUNCHER_VIA_DIRECT;
+	sandbox->run.offer.watched = LIMIT_BIT(LIMIT_TIMEOUT);
+	memcpy(sandbox->run.offer.limits, setup->plan->limits, sizeof(setup->plan->limits));
+	status = launch(sandbox, setup) ?: await_walls(sandbox);
+	if (status < 0)
+		sandbox_free(&sandbox->run);
+	else
+		*run = &sandbox->run;
+	return status;
+}
+
+static int
+sandbox_start(const struct plan *plan, const struct heritage *heritage, struct run **run)
+{
+	struct setup setup = {
+		.plan = plan, .heritage = *heritage, .host_uid = geteuid(), .host_gid = getegid()
+	};
+
+	return start(&setup, run);
+}
+
+int
+native_start_within(const struct plan *plan, const struct heritage *heritage, uid_t host_uid,
+		    struct run **run)
+{
+	struct setup setup = {
+		.plan = plan, .heritage = *heritage, .within = true, .host_uid = host_uid
+	};
+
+	return start(&setup, run);
 }
 
 const struct engine native_engine = { sandbox_start, sandbox_step, sandbox_order, sandbox_finish,

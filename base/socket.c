@@ -1,0 +1,36 @@
+#include "base/socket.h"
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "base/text.h"
+
+int
+socket_address(const char *path, struct sockaddr_un *address)
+{
+	if (strlen(path) >= sizeof(address->sun_path))
+		return -ENAMETOOLONG;
+	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	text_copy(address->sun_path, sizeof(address->sun_path), path);
+	return 0;
+}
+
+int
+socket_connect(const char *path)
+{
+	AUTO_CLOSE int fd = -1;
+	struct sockaddr_un address;
+
+	TRY(socket_address(path, &address));
+	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+		return -errno;
+	return fd_take(&fd);
+}
+
+int
+socket_peer(int fd, struct ucred *peer)
+{
+	socklen_t size = sizeof(*peer);
+
+	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &size) < 0 ? -errno : 0;
+}

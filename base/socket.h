@@ -1,0 +1,11 @@
+/* Unix stream sockets. Each function returns a negative errno and records no message. */
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+int socket_address(const char *path, struct sockaddr_un *address);
+int socket_connect(const char *path);
+
+/* The kernel's word on who connected, or on who listens. */
+int socket_peer(int fd, struct ucred *peer);

@@ -1,0 +1,167 @@
+/* The client's end of the launch socket. */
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/places.h"
+#include "base/socket.h"
+#include "launcher/builder/builder.h"
+#include "launcher/builder/protocol.h"
+#include "plan/json.h"
+
+struct client {
+	struct run run;
+	struct result result;
+	bool ended;
+};
+
+static const char *
+launch_socket(struct arena *arena)
+{
+	return arena_printf(arena, "%s.launch", place_socket());
+}
+
+bool
+builder_is_there(void)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+
+	return access(launch_socket(&arena), F_OK) == 0;
+}
+
+static int
+call_helper(void)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	const char *path = launch_socket(&arena);
+	AUTO_CLOSE int fd = socket_connect(path);
+	struct ucred peer;
+
+	if (fd < 0) {
+		error_record(fd, "cannot reach the helper at %s: %m. Set it up with `sudo %s`.",
+			     path, place_program(&arena, "osabox-setup-helper"));
+		return BUILDER_UNAVAILABLE;
+	}
+	/* Whoever listens gets our streams and our command. */
+	if (socket_peer(fd, &peer) < 0 || peer.uid != 0)
+		return error_set(BUILDER_UNAVAILABLE,
+				 "what listens at %s is not root in this user namespace, "
+				 "and so is not the helper. Call it from the host.",
+				 path);
+	return fd_take(&fd);
+}
+
+static int
+read_refusal(int socket, struct frame *frame)
+{
+	AUTO_JSON json_t *line = NULL;
+	const char *message = "it gave no reason.";
+
+	buffer_read_all(&frame->body, socket);
+	line = json_loads(buffer_bytes(&frame->body), 0, NULL);
+	json_unpack(line, "{s{ss}}", "error", "message", &message);
+	return error_set(BUILDER_UNAVAILABLE, "the helper refused: %s", message);
+}
+
+static int
+await_start(struct run *run)
+{
+	AUTO_FRAME struct frame frame = { 0 };
+	struct frame_started started;
+	int status;
+
+	/* The builder keeps the time while it builds, so only its silence before that could last.
+	 */
+	poll(&(struct pollfd){ .fd = run->fd, .events = POLLIN }, 1, 5 * FRAME_PATIENCE_MS);
+	status = frame_receive(run->fd, &frame);
+	if (status == -EPROTO && buffer_bytes(&frame.body)[0] == '{')
+		return read_refusal(run->fd, &frame);
+	if (status < 0)
+		return error_set(status, "the helper failed: %s See `journalctl -u osaboxd`.",
+				 error_text());
+	if (!frame_is(&frame, FRAME_STARTED, &started, sizeof(started)))
+		return error_set(-EPERM, "%s", buffer_bytes(&frame.body));
+	run->offer = started.offer;
+	run->offer.via = LAUNCHER_VIA_HELPER;
+	message_fds_unpack(&frame.fds, started.present, run->fds, RUN_FD_COUNT);
+	return 0;
+}
+
+static int
+client_start(const struct plan *plan, const struct heritage *heritage, struct run **run)
+{
+	struct run started = run_initial(&builder_engine);
+	struct frame request = { 0 };
+	struct client *client;
+	int status = protocol_write_plan(plan, heritage, &request);
+
+	if (status >= 0)
+		status = started.fd = call_helper();
+	if (status >= 0) {
+		/* If it has hung up already, the reason is waiting to be read. */
+		frame_send(started.fd, FRAME_PLAN, buffer_bytes(&request.body),
+			   buffer_length(&request.body), &request.fds);
+		status = await_start(&started);
+	}
+	buffer_free(&request.body);
+	if (status < 0) {
+		run_close(&started);
+		return status;
+	}
+	client = must(calloc(1, sizeof(*client)));
+	client->run = started;
+	*run = &client->run;
+	return 0;
+}
+
+static enum run_event
+client_step(struct run *run)
+{
+	struct client *client = (struct client *)run;
+	AUTO_FRAME struct frame frame = { 0 };
+	int status;
+
+	if (client->ended)
+		return RUN_ENDED;
+	if (poll(&(struct pollfd){ .fd = run->fd, .events = POLLIN }, 1, 0) <= 0)
+		return RUN_QUIET;
+	status = frame_receive(run->fd, &frame);
+	if (status == 0 && frame.kind == FRAME_STOPPED)
+		return RUN_STOPPED;
+	if (status < 0 ||
+	    !frame_is(&frame, FRAME_RESULT, &client->result, sizeof(client->result))) {
+		error_record(-EPIPE,
+			     "the helper's builder was ended, and the run with it. It may have "
+			     "met a [helper] ceiling, or been killed.");
+		client->result.enforced_by = run->offer.enforced_by;
+		result_fail(&client->result);
+	}
+	client->ended = true;
+	return RUN_ENDED;
+}
+
+static void
+client_order(struct run *run, struct order order)
+{
+	frame_send(run->fd, FRAME_ORDER, &order, sizeof(order), NULL);
+}
+
+static void
+client_finish(struct run *run, struct result *result)
+{
+	*result = ((struct client *)run)->result;
+}
+
+/* The builder hangs up once it has taken the sandbox down. */
+static void
+client_release(struct run *run)
+{
+	shutdown(run->fd, SHUT_WR);
+	poll(&(struct pollfd){ .fd = run->fd, .events = POLLRDHUP }, 1, FRAME_PATIENCE_MS);
+	run_close(run);
+	free(run);
+}
+
+const struct engine builder_engine = { client_start, client_step, client_order, client_finish,
+				       client_release };

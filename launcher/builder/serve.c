@@ -1,0 +1,124 @@
+/*
+ * The builder's end of the launch socket. It has the caller's ids, and capabilities in a user
+ * namespace that root owns. The caller is not trusted: it must not come to hold them.
+ */
+#include <poll.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "launcher/builder/builder.h"
+#include "launcher/builder/protocol.h"
+
+/* Only the peer's own id is mapped, and root's is the one that is not mapped to itself. */
+static int
+find_host_uid(uid_t *uid)
+{
+	char map[128], *next = map;
+	ssize_t length = fd_read_file(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map));
+	unsigned long inside, outside;
+
+	if (length < 0)
+		return error_set((int)length, "cannot read the builder's uid_map: %m.");
+	inside = strtoul(next, &next, 10);
+	outside = strtoul(next, &next, 10);
+	if (inside != geteuid() || strtoul(next, &next, 10) != 1)
+		return error_set(-EPERM, "the builder is not in a namespace of osaboxd's making.");
+	*uid = outside;
+	return 0;
+}
+
+static int
+start(int connection, struct plan *plan, struct run **run)
+{
+	AUTO_FRAME struct frame frame = { 0 };
+	struct heritage heritage;
+	uid_t host_uid = 0;
+	int status;
+
+	TRY(find_host_uid(&host_uid));
+	TRY(frame_receive(connection, &frame));
+	TRY(protocol_read_plan(&frame, plan, &heritage));
+	if (plan->uid != geteuid() || plan->gid != getegid())
+		status = error_set(
+			-EPERM,
+			"through the helper, a command has its caller's ids and no others.");
+	else
+		status = native_start_within(plan, &heritage, host_uid, run);
+	FOR_EACH(stream, heritage.streams)
+		fd_close(stream);
+	return status;
+}
+
+static void
+announce(int connection, struct run *run)
+{
+	struct message_fds fds = { 0 };
+	struct frame_started started = { 0 };
+
+	started.offer = run->offer;
+	started.present = message_fds_pack(&fds, run->fds, RUN_FD_COUNT);
+	frame_send(connection, FRAME_STARTED, &started, sizeof(started), &fds);
+	FOR_EACH(fd, run->fds)
+		fd_close(fd);
+}
+
+/* Returns false if the client has gone, or makes no sense. */
+static bool
+pass_order(int connection, struct run *run)
+{
+	AUTO_FRAME struct frame frame = { 0 };
+	struct order order;
+
+	if (frame_receive(connection, &frame) < 0 ||
+	    !frame_is(&frame, FRAME_ORDER, &order, sizeof(order)) || order.kind >= ORDER_KIND_COUNT)
+		return false;
+	run->engine->order(run, order);
+	return true;
+}
+
+static void
+supervise(int connection, struct run *run)
+{
+	struct pollfd waits[] = {
+		{ .fd = run->fd, .events = POLLIN },
+		{ .fd = connection, .events = POLLIN },
+	};
+
+	for (enum run_event event; (event = run->engine->step(run)) != RUN_ENDED;) {
+		/* A client that is not reading must not hold the watch up. */
+		if (event == RUN_STOPPED &&
+		    poll(&(struct pollfd){ .fd = connection, .events = POLLOUT }, 1, 0) == 1)
+			frame_send(connection, FRAME_STOPPED, NULL, 0, NULL);
+		poll(waits, COUNT_OF(waits), clock_timeout(run->wake_at));
+		if (waits[1].revents && !pass_order(connection, run)) {
+			run->engine->order(run, (struct order){ ORDER_CANCEL, 0 });
+			waits[1].fd = -1;
+		}
+	}
+}
+
+int
+builder_serve(int connection)
+{
+	struct result result = { 0 };
+	struct run *run = NULL;
+	struct plan plan;
+	int status;
+
+	prctl(PR_SET_DUMPABLE, 0);
+	plan_init(&plan);
+	status = start(connection, &plan, &run);
+	if (status < 0) {
+		frame_send(connection, FRAME_REFUSED, error_text(), strlen(error_text()), NULL);
+	} else {
+		announce(connection, run);
+		supervise(connection, run);
+		run->engine->finish(run, &result);
+		frame_send(connection, FRAME_RESULT, &result, sizeof(result), NULL);
+		run->engine->release(run);
+	}
+	plan_free(&plan);
+	return status;
+}

@@ -1,0 +1,49 @@
+#include "plan/wire.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#define HIGHEST_RUNG 3
+
+static void
+wire_path(struct wire *wire, const char **path)
+{
+	wire_text(wire, path);
+	if (wire->status == 0 && (**path != '/' || strlen(*path) >= PATH_MAX))
+		wire->status = -EBADMSG;
+}
+
+static void
+wire_mount(struct wire *wire, struct plan_mount *mount)
+{
+	WIRE_ENUM(wire, &mount->kind, PLAN_MOUNT_KIND_COUNT);
+	wire_u32(wire, &mount->flags, PLAN_ALL_FLAGS);
+	wire_u32(wire, &mount->mode, ALLPERMS);
+	wire_u64(wire, &mount->size);
+	wire_text(wire, &mount->source);
+	wire_path(wire, &mount->target);
+}
+
+void
+wire_plan(struct wire *wire, struct plan *plan)
+{
+	/* A message about a limit says whom to ask for more. */
+	wire_optional_text(wire, &plan->origin.agent);
+	wire_optional_text(wire, &plan->origin.level);
+
+	WIRE_ENUM(wire, &plan->engine, PLAN_ENGINE_COUNT);
+	wire_u32(wire, &plan->rung, HIGHEST_RUNG);
+	wire_u32(wire, &plan->uid, UINT32_MAX);
+	wire_u32(wire, &plan->gid, UINT32_MAX);
+	WIRE_LIST(wire, plan->mounts);
+	FOR_EACH_IN(mount, plan->mounts)
+		wire_mount(wire, mount);
+	wire_strings(wire, &plan->argv);
+	wire_strings(wire, &plan->environment);
+	wire_path(wire, &plan->workdir);
+	wire_path(wire, &plan->chdir);
+	FOR_EACH(limit, plan->limits)
+		wire_u64(wire, limit);
+	wire_bool(wire, &plan->require_cgroup);
+}
