@@ -39,7 +39,6 @@ put_decision(json_t *object, const struct plan *plan)
 	put(object, "level", json_from_text(origin->level));
 	put(object, "rung", json_integer(plan->rung));
 	put(object, "engine", json_from_text(plan_engine_names[plan->engine]));
-	put(object, "via", json_from_text(launcher_via_names[offer->via]));
 	put(object, "policy", json_from_text(origin->policy));
 	put(object, "row", json_from_text(origin->row));
 	put(object, "agent", json_from_text(origin->agent));
@@ -122,6 +121,7 @@ put_limits(json_t *object, const struct launcher_offer *offer)
 	}
 	put(object, "limits", limits);
 	put(object, "watched", watched);
+	put(object, "via", json_from_text(launcher_via_names[offer->via]));
 	put(object, "enforced_by", json_string(enforcer_names[offer->enforced_by]));
 }
 
