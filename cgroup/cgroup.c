@@ -7,10 +7,6 @@
 #include "base/fd.h"
 #include "cgroup/internal.h"
 
-/* The most that pids.max takes, and far more CPUs than there are. Beyond them nothing binds. */
-#define TASKS_MAX (4ULL << 20)
-#define CPUS_MAX (1000ULL << 20)
-
 /* A hybrid host mounts v2 further down, but keeps its controllers in v1. */
 static const struct cgroup_version *
 host_version(void)
@@ -45,9 +41,9 @@ cgroup_create(const struct cgroup_limits *limits, struct cgroup_run **run)
 		.borrowed = -1,
 		.alarm = -1,
 	};
-	if (limits->tasks <= TASKS_MAX)
+	if (limits->tasks <= CGROUP_TASKS_MAX)
 		made->controllers |= CGROUP_BIT(CGROUP_PIDS);
-	if (limits->cpus <= CPUS_MAX)
+	if (limits->cpus <= CGROUP_CPUS_MAX)
 		made->controllers |= CGROUP_BIT(CGROUP_CPU);
 
 	code = made->version->create(made, limits);

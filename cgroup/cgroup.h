@@ -50,3 +50,10 @@ void cgroup_read(struct cgroup_run *run, struct cgroup_usage *usage);
 
 /* Call it once every member has been reaped. Takes NULL. */
 void cgroup_destroy(struct cgroup_run *run);
+
+/*
+ * For the helper, as root. Sets the ceilings of all the user's connections together, delegates
+ * the cgroup of this one, and returns a leaf of it for CLONE_INTO_CGROUP. A process in that leaf
+ * can use cgroup_create(). -ENOTSUP as above, if the host has no cgroup v2 to offer.
+ */
+int cgroup_open_connection(uid_t uid, unsigned number, const struct cgroup_limits *ceilings);

@@ -8,6 +8,10 @@
 #define CGROUP_RUN_PREFIX "osabox-run-"
 #define CGROUP_NAME_MAX 48
 
+/* The most that pids.max takes, and far more CPUs than there are. Beyond them nothing binds. */
+#define CGROUP_TASKS_MAX (4ULL << 20)
+#define CGROUP_CPUS_MAX (1000ULL << 20)
+
 enum cgroup_controller {
 	CGROUP_MEMORY,
 	CGROUP_PIDS,
@@ -68,6 +72,14 @@ typedef int cgroup_remover(int parent, const char *name);
 
 void cgroup_sweep(int parent, cgroup_remover *remover);
 void cgroup_release(struct cgroup_run *run, cgroup_remover *remover);
+
+/* v2.c: the steps that the helper's tree shares with a run. Each records a message. */
+
+int cgroup_make_directory(int parent, const char *name); /* opens it, new or not */
+int cgroup_hand_down(int directory, unsigned controllers);
+int cgroup_set_number(int directory, const char *file, uint64_t value);
+int cgroup_limit_memory(int directory, uint64_t bytes); /* swap included */
+int cgroup_limit_cpus(int directory, uint64_t thousandths);
 
 /* v2_home.c: the cgroup below which runs may be made. */
 

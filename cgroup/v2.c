@@ -49,8 +49,8 @@ switch_controllers(int directory, char sign, unsigned controllers)
 	return fd_write_file(directory, "cgroup.subtree_control", "%s", text);
 }
 
-static int
-hand_down(int directory, unsigned controllers)
+int
+cgroup_hand_down(int directory, unsigned controllers)
 {
 	unsigned lacking =
 		controllers & ~cgroup_read_controllers(directory, "cgroup.subtree_control");
@@ -63,8 +63,8 @@ hand_down(int directory, unsigned controllers)
 	return 0;
 }
 
-static int
-make_directory(int parent, const char *name)
+int
+cgroup_make_directory(int parent, const char *name)
 {
 	int directory;
 
@@ -79,7 +79,7 @@ make_directory(int parent, const char *name)
 static int
 step_aside(int home)
 {
-	AUTO_CLOSE int leaf = make_directory(home, LAUNCHER_LEAF);
+	AUTO_CLOSE int leaf = cgroup_make_directory(home, LAUNCHER_LEAF);
 	int code;
 
 	TRY(leaf);
@@ -133,14 +133,14 @@ open_parent(struct cgroup_run *run)
 	AUTO_CLOSE int home = open_home(run);
 
 	TRY(home);
-	TRY(hand_down(home, run->controllers));
+	TRY(cgroup_hand_down(home, run->controllers));
 	if (geteuid() != 0) {
 		run->parent = fd_take(&home);
 		return 0;
 	}
-	run->parent = make_directory(home, CGROUP_GROUP);
+	run->parent = cgroup_make_directory(home, CGROUP_GROUP);
 	TRY(run->parent);
-	return hand_down(run->parent, run->controllers);
+	return cgroup_hand_down(run->parent, run->controllers);
 }
 
 static int
@@ -149,27 +149,24 @@ check_set(int code, const char *file)
 	return code < 0 ? error_set(code, "Cannot set the cgroup's %s: %m.", file) : 0;
 }
 
-static int
-set_number(int directory, const char *file, uint64_t value)
+int
+cgroup_set_number(int directory, const char *file, uint64_t value)
 {
 	return check_set(fd_write_file(directory, file, "%" PRIu64, value), file);
 }
 
-static int
-limit_memory(int directory, uint64_t bytes)
+int
+cgroup_limit_memory(int directory, uint64_t bytes)
 {
 	int code;
 
-	TRY(set_number(directory, "memory.oom.group", 1));
-	if (bytes == CGROUP_NO_LIMIT)
-		return 0;
-	TRY(set_number(directory, "memory.max", bytes));
-	code = set_number(directory, "memory.swap.max", 0);
+	TRY(cgroup_set_number(directory, "memory.max", bytes));
+	code = cgroup_set_number(directory, "memory.swap.max", 0);
 	return code == -ENOENT ? check_swap_accounting(directory) : code;
 }
 
-static int
-limit_cpus(int directory, uint64_t thousandths)
+int
+cgroup_limit_cpus(int directory, uint64_t thousandths)
 {
 	struct cgroup_bandwidth share = cgroup_bandwidth(thousandths);
 
@@ -198,18 +195,20 @@ v2_create(struct cgroup_run *run, const struct cgroup_limits *limits)
 	TRY(open_parent(run));
 	cgroup_sweep(run->parent, v2_remove);
 	TRY(cgroup_claim(run));
-	TRY(limit_memory(run->directory, limits->memory));
+	TRY(cgroup_set_number(run->directory, "memory.oom.group", 1));
+	if (limits->memory != CGROUP_NO_LIMIT)
+		TRY(cgroup_limit_memory(run->directory, limits->memory));
 	if (run->controllers & CGROUP_BIT(CGROUP_PIDS))
-		TRY(set_number(run->directory, "pids.max", limits->tasks));
+		TRY(cgroup_set_number(run->directory, "pids.max", limits->tasks));
 	if (run->controllers & CGROUP_BIT(CGROUP_CPU))
-		TRY(limit_cpus(run->directory, limits->cpus));
+		TRY(cgroup_limit_cpus(run->directory, limits->cpus));
 	return 0;
 }
 
 static int
 v2_attach(struct cgroup_run *run, pid_t pid)
 {
-	return set_number(run->directory, "cgroup.procs", pid);
+	return cgroup_set_number(run->directory, "cgroup.procs", pid);
 }
 
 static void

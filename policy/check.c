@@ -201,6 +201,9 @@ finish_section(struct draft *draft, struct draft_section *section)
 	case SECTION_PROXY:
 		draft->policy->upstream = section->fields.upstream;
 		return 0;
+	case SECTION_HELPER:
+		draft->policy->helper = section->fields.helper;
+		return 0;
 	default:
 		return 0;
 	}

@@ -45,10 +45,7 @@ union key_fields {
 	struct policy_level level;
 	struct policy_grant grant;
 	struct policy_secret secret;
-	struct {
-		uint64_t memory, cpus, tasks, connections;
-		bool foreign_mounts;
-	} helper; /* only checked: the helper reads its own file */
+	struct policy_helper helper;
 	const char *upstream;
 	uint64_t version;
 };

@@ -43,6 +43,13 @@ struct policy_secret {
 	bool system; /* store = system */
 };
 
+/* It counts only in the helper's own file. A ceiling is 0 if it is not set, and may be LIMIT_NONE.
+ */
+struct policy_helper {
+	uint64_t memory, cpus, tasks, connections;
+	bool foreign_mounts;
+};
+
 struct policy_row {
 	const char *agent, *trust; /* either may be "*" */
 	const char *level;
@@ -71,6 +78,7 @@ struct policy {
 		size_t count;
 	} secrets;
 	const char *upstream; /* or NULL */
+	struct policy_helper helper;
 };
 
 /*

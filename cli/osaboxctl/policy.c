@@ -164,6 +164,24 @@ add_secret(struct table *table, const struct policy_secret *secret)
 }
 
 static void
+add_ceiling(struct table *table, const char *key, uint64_t value,
+	    struct units_text (*format)(uint64_t value))
+{
+	if (value)
+		add_text(table, "helper", key, value == LIMIT_NONE ? "none" : format(value).text);
+}
+
+static void
+add_helper(struct table *table, const struct policy_helper *helper)
+{
+	add_ceiling(table, "memory", helper->memory, units_size);
+	add_ceiling(table, "cpus", helper->cpus, units_cpus);
+	add_ceiling(table, "tasks", helper->tasks, units_count);
+	add_ceiling(table, "connections", helper->connections, units_count);
+	add_text(table, "helper", "foreign_mounts", helper->foreign_mounts ? "yes" : NULL);
+}
+
+static void
 show_keys(struct arena *arena, const struct policy *policy)
 {
 	struct table table = { .arena = arena };
@@ -178,6 +196,7 @@ show_keys(struct arena *arena, const struct policy *policy)
 	FOR_EACH_IN(secret, policy->secrets)
 		add_secret(&table, secret);
 	add_text(&table, "proxy", "upstream", policy->upstream);
+	add_helper(&table, &policy->helper);
 	print_table(&table);
 }
 

@@ -1,0 +1,5 @@
+osaboxd = executable('osaboxd', 'main.c',
+  dependencies: [options, policy, helper],
+  install: true,
+  install_dir: get_option('sbindir'),
+)

@@ -1,0 +1,96 @@
+osaboxd(8)
+
+# NAME
+
+osaboxd - give ordinary users Osabox's sandbox where user namespaces are denied
+
+# SYNOPSIS
+
+*osaboxd* [*--socket* _PATH_] [*--policy* _FILE_] [*--group* _NAME_]
+
+# DESCRIPTION
+
+*osaboxd* is the helper. It runs as root, in the foreground, and reads no byte
+from a client. For each connection that it admits, it starts the builder with
+the caller's own ids and groups, in a user namespace that root owns. The builder
+then makes one sandbox for *osabox*(1). Where the host has cgroup v2, it starts
+in a cgroup under the user's ceilings.
+
+Stopping or restarting *osaboxd* ends no run. On *SIGTERM*, *SIGINT* or *SIGHUP*
+it serves the connections that it has accepted, removes the socket if it made
+it, and exits.
+
+# OPTIONS
+
+*--socket* _PATH_
+	Listen on _PATH_*.launch*. The default is _/run/osabox/osabox.sock_. It is
+	not used when systemd passes the socket, whose name must end in *.launch*.
+
+*--policy* _FILE_
+	Read *[helper]* from _FILE_, a whole policy. The default is
+	_/etc/osabox/policy.ini_, which may be absent.
+
+*--group* _NAME_
+	Serve the members of this group, given by name or number. The default is
+	*osabox*.
+
+*--version*
+	Print the version.
+
+*--help*
+	List the options.
+
+# WHO IS SERVED
+
+Root, and the members of the group. Anyone may connect, and the user database is
+asked each time, so joining and leaving both count with no new login:
+
+	sudo usermod -aG osabox alice
+
+If the database has no entry for the caller, or for the group's number, the
+groups of the calling process decide.
+
+A caller in another user namespace or in a chroot is refused. So is one in
+another mount namespace, such as a service with *PrivateTmp=*, unless
+*foreign_mounts* is set. *A service that is a member can start processes outside
+its own confinement*, with the full rights of its account.
+
+A refusal gives its cause and remedy. It goes to the standard error of
+*osaboxd*, and to the client as one line, after which the connection is closed:
+
+```
+{"jsonrpc":"2.0","id":null,"error":{"code":-32001,"message":"..."}}
+```
+
+# THE POLICY
+
+Only *[helper]* counts; *osabox-policy*(5) lists its keys and their defaults.
+The file must belong to root and be writable by nobody else. A change holds from
+the next connection on. While the file has a fault, every connection is refused,
+with the file and line.
+
+# RUNNING IT AS A SERVICE
+
+The builders inherit the mount namespace, resource limits, scheduling and system
+call filter of *osaboxd*. So its unit must leave it in the host's namespaces,
+with _/proc/sys_ and _/sys/fs/cgroup_ writable. Without cgroup v2 the builders
+stay in the service's cgroup, and outlive it only with *KillMode=process*.
+
+# FILES
+
+_/run/osabox/osabox.sock.launch_
+	The socket.
+
+_/run/osabox/osabox.sock.slots/_
+	Lock files that count each user's connections. Keep them over a restart.
+
+_/sys/fs/cgroup/osabox/user-UID/_
+	All of one user's runs.
+
+# EXIT STATUS
+
+0 after a signal to stop, 1 if it cannot serve, 2 for a wrong command line.
+
+# SEE ALSO
+
+*osabox*(1), *osabox-policy*(5), *osaboxctl*(8)
