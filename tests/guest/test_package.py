@@ -1,4 +1,4 @@
-"""The two ways to get the helper, each from nothing and back to nothing."""
+"""The ways to get the helper, each from nothing and back to nothing."""
 
 import grp
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, prefix
+from support import BUILD, TOP, prefix
 from support.guest import CGROUPS
 
 pytestmark = pytest.mark.boot("systemd")
@@ -71,9 +71,9 @@ def check_main_job(tester, osabox):
     assert (tester.work / "made").stat().st_uid == tester.uid
 
 
-def check_refused(tester, osabox):
+def check_refused(tester, osabox, remedy="osabox-setup-helper"):
     run = tester.call(osabox, "run", "--", "true")
-    assert run.status == 125 and "osabox" in run.stderr and "sudo" in run.stderr, run
+    assert run.status == 125 and remedy in run.stderr, run
 
 
 def check_run_survives(tester, osabox, restart):
@@ -102,7 +102,7 @@ def test_package(package, denied, tester, tmp_path):
     before = traces()
     dpkg("--install", package)
     assert as_root("systemctl", "is-active", "osaboxd.socket") == "active\n"
-    check_refused(tester, osabox)
+    check_refused(tester, osabox, "sudo usermod -aG osabox tester")
     as_root("/usr/libexec/osabox/osabox-setup-helper", SUDO_USER="tester")
     assert not COPY.exists()
     check_main_job(tester, osabox)
@@ -143,3 +143,48 @@ def test_setup_from_a_users_prefix(denied, tester):
     as_root(setup, "--remove")
     assert traces() <= before
     check_refused(tester, osabox)
+
+
+@pytest.fixture
+def sudo_for_tester():
+    rule = Path("/etc/sudoers.d/tester")
+    rule.write_text("tester ALL = NOPASSWD: ALL\n")
+    yield
+    rule.unlink()
+
+
+def built_checkout(tester):
+    """As much of one as `./dev run` uses, with nothing left to compile."""
+    if not (BUILD / "cli").exists():
+        pytest.skip(f"no build in {BUILD}")
+    top = tester.home / "checkout"
+    for name in ("dev", "policy/policy.ini"):
+        tester.write(top / name, (TOP / name).read_bytes(), 0o755)
+    tester.write(top / "build/build.ninja", "build all: phony\n")
+    for file in (*BUILD.glob("cli/osabox*"), *BUILD.glob("packaging/osabox*")):
+        copy = top / "build" / file.relative_to(BUILD)
+        if file.is_symlink():
+            tester.symlink(copy, file.readlink())
+        elif file.is_file():
+            tester.write(copy, file.read_bytes(), file.stat().st_mode)
+    return top
+
+
+def test_dev_run_sets_up_the_helper(denied, sudo_for_tester, tester):
+    top = built_checkout(tester)
+    before = traces()
+
+    def messages():
+        run = tester.call(top / "dev", "run", "--", "cat", input="ran")
+        assert run.check() == "ran"
+        return run.stderr
+
+    assert messages().startswith("dev: this host denies you user namespaces, so installing")
+    assert messages() == ""
+    with open(top / "build/cli/osabox-builder", "ab") as newer:
+        newer.write(b"\0")
+    assert messages().startswith("dev: the helper is older than this build")
+    assert (COPY / "osabox-builder").read_bytes() == (top / "build/cli/osabox-builder").read_bytes()
+
+    as_root(COPY / "osabox-setup-helper", "--remove")
+    assert traces() <= before
