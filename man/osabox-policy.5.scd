@@ -26,9 +26,9 @@ methods = GET, HEAD
 and line. *osaboxctl policy show* prints it as tables. A policy with a fault
 runs nothing.
 
-Egress, secrets, images, the helper, and the engines *podman* and *gvisor* are
-part of the format, so their keys are checked. This release does not carry them
-out: a sandbox has no network, whatever its grants allow.
+Egress, secrets, images, and the engines *podman* and *gvisor* are part of the
+format, so their keys are checked. This release does not carry them out:
+a sandbox has no network, whatever its grants allow.
 
 # FILES
 
@@ -236,24 +236,31 @@ The policy never holds a secret's value.
 
 ## [helper]
 
-Ceilings for all of one user's runs together. They count only in the helper's
-own, root-owned policy.
+Ceilings for all of one user's runs through *osaboxd*(8) together. They count
+only in the helper's own, root-owned policy. Each may be *none*.
+
+*memory*, *cpus* and *tasks* need cgroup v2. Without it their defaults do not
+apply, and setting one makes the helper refuse every connection.
 
 *memory* = _size_
-	At least 4M.
+	At least 4M. The runs get no swap. The default is three quarters of the
+	host's memory.
 
 *cpus* = _number_
-	At least 0.01.
+	At least 0.01. The default is *none*: busy users get equal shares.
 
 *tasks* = _number_
-	At least 1.
+	At least 1, but each run needs a few for its builder and init. The default
+	is 8192.
 
 *connections* = _number_
-	At least 1.
+	How many runs at once. At least 1; the default is 256. The helper serves
+	no more than 1024, whatever is set.
 
 *foreign_mounts* = _switch_
-	Serve callers in another mount namespace, such as hardened services.
+	Serve callers in another mount namespace, such as hardened services. Paths
+	then mean what they mean on the host. The default is *no*.
 
 # SEE ALSO
 
-*osabox*(1), *osaboxctl*(8)
+*osabox*(1), *osaboxctl*(8), *osaboxd*(8)

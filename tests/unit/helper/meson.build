@@ -1,0 +1,1 @@
+unit_tests += {'name': 'helper', 'sources': files('test_helper.c'), 'dependencies': [helper, jansson]}
