@@ -119,7 +119,7 @@ static const struct stage {
 	{ privileges_forget_caller, false },
 	{ rlimits_apply, false },
 	{ begin_root, false },
-	{ namespaces_name_host, false },
+	{ namespaces_enter_ipc_and_uts, false },
 	{ network_enter, false },
 	{ wait_for_supervisor, true },
 	{ namespaces_enter_cgroup, false },

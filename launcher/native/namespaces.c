@@ -8,8 +8,9 @@
 #include "base/fd.h"
 #include "launcher/native/stages.h"
 
-/* The network's follows in network.c, and the cgroup's once we are in the cgroup, its root. */
-#define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
+/* The others are made later, beside the mounts; the cgroup's once we are in the cgroup, its root.
+ */
+#define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID)
 
 int
 namespaces_refused(int code, const char *step)
@@ -73,8 +74,10 @@ namespaces_map_ids(struct setup *setup)
 }
 
 int
-namespaces_name_host(UNUSED struct setup *setup)
+namespaces_enter_ipc_and_uts(UNUSED struct setup *setup)
 {
+	if (unshare(CLONE_NEWIPC | CLONE_NEWUTS) < 0)
+		return namespaces_refused(-errno, "create the namespaces");
 	if (sethostname(PLAN_HOSTNAME, strlen(PLAN_HOSTNAME)) < 0 || setdomainname("(none)", 6) < 0)
 		return namespaces_refused(-errno, "set the host name");
 	return 0;

@@ -9,7 +9,7 @@
 pid_t namespaces_clone(const struct setup *setup, int cgroup, int *pidfd, bool *in_cgroup);
 int namespaces_refused(int code, const char *step); /* records why `step` may have failed */
 int namespaces_map_ids(struct setup *setup);
-int namespaces_name_host(struct setup *setup);
+int namespaces_enter_ipc_and_uts(struct setup *setup);
 int namespaces_enter_cgroup(struct setup *setup);
 
 /* network.c */
