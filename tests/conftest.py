@@ -1,18 +1,27 @@
 """Fixtures for every test. The programs under test are those below $OSABOX_PREFIX."""
 
+import contextlib
 import os
 
 import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import LEVELS, Caller, places, program  # noqa: E402
+from support import LEVELS, Caller, places  # noqa: E402
 from support.caller import ordinary_ids  # noqa: E402
+from support.helper import Helper  # noqa: E402
 from support.processes import Orphans  # noqa: E402
+
+MARKERS = [
+    "also_via_helper: `caller` is also a user who goes through the helper, at the default level alone",
+    "direct_only: an exception to also_via_helper",
+]
 
 
 def pytest_configure(config):
     """Installs the build, once: parallel workers inherit the variable."""
+    for marker in MARKERS:
+        config.addinivalue_line("markers", marker)
     if "OSABOX_PREFIX" not in os.environ:
         destination = places.public_directory()
         config.add_cleanup(lambda: places.remove_tree(destination))
@@ -29,15 +38,38 @@ def pytest_unconfigure(config):
         reporter.write_line(f"{passed} passed, {failed} failed, {skipped} skipped")
 
 
-def make_caller(request, kind):
-    if kind == "root" and os.geteuid() != 0:
+def pytest_generate_tests(metafunc):
+    if "caller" in metafunc.fixturenames:
+        marked = metafunc.definition.get_closest_marker
+        helped = ["helped"] if marked("also_via_helper") and not marked("direct_only") else []
+        metafunc.parametrize("caller", ["root", "user", *helped], indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    def wanted(item):
+        values = item.callspec.params if hasattr(item, "callspec") else {}
+        levels = {values.get(name, "strict") for name in ("level", "launch")}
+        return values.get("caller") != "helped" or levels == {"strict"}
+
+    items[:] = filter(wanted, items)
+
+
+def need_root():
+    if os.geteuid() != 0:
         pytest.skip("needs root, and the tests were started by an ordinary user")
+
+
+def make_caller(request, kind):
+    if kind == "helped":
+        return request.getfixturevalue("helper").serve(make_caller(request, "user"))
+    if kind == "root":
+        need_root()
     made = Caller(0, 0) if kind == "root" else Caller(*ordinary_ids())
     request.addfinalizer(made.close)
     return made
 
 
-@pytest.fixture(params=["root", "user"])
+@pytest.fixture
 def caller(request):
     """Runs the test twice: as root and as an ordinary user."""
     return make_caller(request, request.param)
@@ -54,6 +86,21 @@ def root(request):
     return make_caller(request, "root")
 
 
+@pytest.fixture
+def helper():
+    """A running osaboxd that admits the ordinary user. No builder may outlive the test."""
+    need_root()
+    with contextlib.closing(Helper(group=ordinary_ids()[1])) as made:
+        made.start()
+        yield made
+
+
+@pytest.fixture
+def helped(request, helper):
+    """An ordinary user whose runs go through `helper`."""
+    return make_caller(request, "helped")
+
+
 @pytest.fixture(params=LEVELS)
 def level(request):
     """Runs the test at each level of the shipped policy that isolates."""
@@ -61,11 +108,11 @@ def level(request):
 
 
 @pytest.fixture(params=["direct", "host", *LEVELS])
-def launch(request):
+def launch(request, caller):
     """Words to put before a command. The control, `direct`, shows what it does without Osabox."""
     if request.param == "direct":
         return []
-    return [program("osabox"), "run", "--level", request.param, "--"]
+    return caller.launch("--level", request.param, "--")
 
 
 @pytest.fixture

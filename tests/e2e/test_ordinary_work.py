@@ -7,6 +7,8 @@ import pytest
 from support import program
 from support.ordinary_work import CASES
 
+pytestmark = pytest.mark.also_via_helper
+
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(caller, level, case):
@@ -90,6 +92,7 @@ def test_command_outside_usr_gets_a_flag_that_works(caller, level, named_by):
     assert caller.run("--level", level, "--ro", advised, "--", tool, env=env).check() == "ran\n"
 
 
+@pytest.mark.direct_only
 def test_refused_proc_is_explained(caller, level):
     """A container covers parts of its /proc, after which the kernel mounts no fresh one."""
 

@@ -13,6 +13,8 @@ import pytest
 
 from support import LEVELS, wait_until
 
+pytestmark = pytest.mark.also_via_helper
+
 EVERY_BYTE = bytes(range(256)) + random.Random(0).randbytes(1 << 20)
 
 # Longer than any test waits, so a run that waited for this fails.
@@ -203,6 +205,7 @@ def test_not_executable_is_126(caller, level, command):
     assert run.status == 126 and command in run.messages
 
 
+@pytest.mark.direct_only
 def test_not_found_is_127_at_rung_0_too(caller):
     run = caller.run("--level", "host", "--", "no-such-command")
     assert run.status == 127 and "no-such-command" in run.messages

@@ -7,9 +7,11 @@ import subprocess
 
 import pytest
 
-from support import program, wait_until
+from support import wait_until
 from support.processes import children
 from support.terminal import Terminal
+
+pytestmark = pytest.mark.also_via_helper
 
 CONTROL_C, CONTROL_D, CONTROL_Z = "\x03", "\x04", "\x1a"
 PROMPT = "bash> "
@@ -68,7 +70,7 @@ def test_callers_terminal_is_out_of_reach(terminal, level):
         return found
 
     assert devices() == {theirs}
-    assert theirs not in devices(program("osabox"), "run", "--level", level, "--")
+    assert theirs not in devices(*terminal.caller.launch("--level", level, "--"))
 
 
 def test_typing_and_end_of_input(terminal, launch):
@@ -176,7 +178,7 @@ def test_modes_are_restored_after_any_ending(terminal, level, end):
     before = terminal.modes()
     last = {"exit": "exit", "crash": "kill -KILL $$"}.get(end, "exec sleep 300")
     flags = ["--timeout", "1s"] if end == "timeout" else []
-    osabox = [program("osabox"), "run", "--level", level, *flags]
+    osabox = terminal.caller.launch("--level", level, *flags)
     # Unlike an interactive shell, this one leaves the modes as it finds them.
     outer = ["sh", "-c", '"$@"; echo ended; exec sleep 300', "-"]
     shell = terminal.spawn(*outer, *osabox, "-c", f"stty raw -echo; echo ready; {last}")

@@ -12,6 +12,8 @@ import pytest
 from support import program
 from support.processes import prctl
 
+pytestmark = pytest.mark.also_via_helper
+
 PROTECTING_LEVELS = ["sandbox", "strict"]
 
 # Ways to keep a repository, as (script that makes it, changes that `protect` must stop).
@@ -72,6 +74,7 @@ def changes_that_succeed(caller, level, layout):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.direct_only
 def test_every_change_succeeds_where_nothing_is_protected(caller, layout):
     assert changes_that_succeed(caller, "light", layout) == LAYOUTS[layout][1]
 
@@ -97,7 +100,7 @@ def test_protected_symlink_shows_nothing_from_outside(caller, level):
     script = ["-c", "cat .git/config; echo changed >> .git/config; echo ran"]
     assert caller.run("--level", level, *script).check() == "ran\n"
     assert outside.read_text() == "private\n"
-    assert caller.run("--level", "host", *script).check() == "private\nran\n"
+    assert caller.osabox("run", "--level", "host", *script).check() == "private\nran\n"
 
 
 @pytest.mark.parametrize("make", [":", "mkdir .git", *(make for make, _ in LAYOUTS.values())])
@@ -168,6 +171,7 @@ def test_every_namespace_is_new(caller, level, outer_filter):
     assert len(set(run.check().split()) - outside) == len(NAMESPACES)
 
 
+@pytest.mark.direct_only
 def test_rung_0_works_without_clone3(caller):
     assert caller.run("--level", "host", "-c", "exit 3", prepare=refuse_clone3).status == 3
 

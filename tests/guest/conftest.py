@@ -74,6 +74,7 @@ class StandIn(pytest.Item):
         marker = original.get_closest_marker("boot")
         self.boot = marker.args[0] if marker else "v2"
         self.where = original.reportinfo()
+        self.seconds = 0
 
     def reportinfo(self):
         return self.where
@@ -82,12 +83,21 @@ class StandIn(pytest.Item):
         tests = [i.nodeid for i in self.session.items if getattr(i, "boot", None) == self.boot]
         reports, output = boot_once(self.config, self.boot, tests)
         reports = reports.get(self.nodeid, [])
+        self.seconds = sum(report.get("seconds", 0) for report in reports)
         if failures := [report["text"] for report in reports if report["outcome"] == "failed"]:
             pytest.fail("\n".join(failures), pytrace=False)
         if skips := [report["text"] for report in reports if report["outcome"] == "skipped"]:
             pytest.skip(skips[0])
         if [report["phase"] for report in reports] != ["setup", "call", "teardown"]:
             pytest.fail(f"the guest did not finish this test:\n{output}", pytrace=False)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Has --durations show each test's own time in the guest."""
+    report = (yield).get_result()
+    if isinstance(item, StandIn) and call.when == "call":
+        report.duration = item.seconds
 
 
 @pytest.hookimpl(trylast=True)
@@ -110,6 +120,7 @@ def pytest_runtest_logreport(report):
         "test": report.nodeid,
         "phase": report.when,
         "outcome": report.outcome,
+        "seconds": report.duration,
         "text": report.longrepr[2] if skip else report.longreprtext + report.capstderr,
     }
     print(f"\n{REPORT}{json.dumps(fields)}", flush=True)

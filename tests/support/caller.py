@@ -75,6 +75,8 @@ class Caller:
 
     def __init__(self, uid, gid):
         self.uid, self.gid = uid, gid
+        self.groups = []
+        self.via = []  # options that choose the way to the sandbox
         self.is_root = uid == 0
         self.base = public_directory()
         os.chown(self.base, uid, gid)
@@ -91,6 +93,8 @@ class Caller:
             "XDG_CONFIG_HOME": str(self.config.parent),
             "XDG_STATE_HOME": str(self.state.parent),
             "XDG_DATA_HOME": str(self.data.parent),
+            # Nothing listens here. A helper that the host has is not the one under test.
+            "OSABOX_SOCKET": str(self.base / "no-helper.sock"),
         }
         self._started = []
 
@@ -142,7 +146,7 @@ class Caller:
 
     # Processes.
 
-    def _become(self):
+    def become(self):
         for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
             signal.signal(number, signal.SIG_DFL)
         os.umask(0o022)
@@ -152,7 +156,7 @@ class Caller:
         for descriptor in range(3):
             if stat.S_ISFIFO(os.fstat(descriptor).st_mode):
                 os.fchown(descriptor, self.uid, self.gid)
-        os.setgroups([])
+        os.setgroups(self.groups)
         os.setgid(self.gid)
         os.setuid(self.uid)
 
@@ -163,7 +167,7 @@ class Caller:
         """
 
         def before_exec():
-            self._become()
+            self.become()
             if prepare:
                 prepare()
 
@@ -203,9 +207,12 @@ class Caller:
     def ctl(self, *arguments, **options):
         return self.call(program("osaboxctl"), *arguments, **options)
 
+    def launch(self, *arguments):
+        return [program("osabox"), "run", *self.via, *arguments]
+
     def run_argv(self, *arguments):
         self.result_file.unlink(missing_ok=True)
-        return [program("osabox"), "run", "--result", self.result_file, *arguments]
+        return self.launch("--result", self.result_file, *arguments)
 
     def run(self, *arguments, **options):
         """`osabox run --result FILE ARGUMENTS`, with the result read."""

@@ -36,16 +36,20 @@ def at(*sites):
 
 
 class GuestCaller(Caller):
-    """Root or tester. Its processes start in `cgroup`, if that is set."""
+    """Root or tester. Its processes start in `cgroup` and under AppArmor's `profile`, if set."""
 
     def __init__(self, uid):
         super().__init__(uid, uid)
-        self.cgroup = None
+        self.cgroup = self.profile = None
+        # The guest's default socket is the tests' own.
+        del self.env["OSABOX_SOCKET"]
 
-    def _become(self):
+    def become(self):
         if self.cgroup:
             (self.cgroup / "cgroup.procs").write_text("0")
-        super()._become()
+        if self.profile:
+            Path("/proc/self/attr/apparmor/exec").write_text(f"exec {self.profile}")
+        super().become()
 
 
 class Cgroups:

@@ -18,8 +18,8 @@ def prefix():
 
 
 def program(name):
-    helper = prefix() / "libexec/osabox" / name
-    return helper if helper.exists() else prefix() / "bin" / name
+    paths = [prefix() / directory / name for directory in ("bin", "sbin", "libexec/osabox")]
+    return next((path for path in paths if path.exists()), paths[0])
 
 
 def public_directory():

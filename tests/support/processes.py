@@ -28,6 +28,14 @@ def children(parent):
     return found
 
 
+def has_ended(pid):
+    """Reaped or not."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
 class Orphans:
     """Stands in for pid 1: whatever outlives its parent becomes this process's child.
 
