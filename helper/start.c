@@ -59,6 +59,25 @@ take_ids(const struct call *call)
 	return check(setresuid(uid, uid, uid), "take your uid");
 }
 
+/*
+ * These are the new namespace's own, and raising them takes SYS_RESOURCE, which goes next.
+ * What is used in it also counts against its owner, so a run gets only a small share of root's.
+ */
+static int
+limit_namespace(void)
+{
+	static const char *const limits[][2] = {
+		{ "/proc/sys/user/max_user_namespaces", "0" },
+		{ "/proc/sys/user/max_inotify_instances", "8" },
+		{ "/proc/sys/user/max_inotify_watches", "8192" },
+	};
+
+	FOR_EACH(limit, limits)
+		TRY(check(fd_write_file(AT_FDCWD, (*limit)[0], "%s", (*limit)[1]),
+			  "set a limit in /proc/sys/user"));
+	return 0;
+}
+
 static int
 narrow_bounding_set(uint64_t kept)
 {
@@ -115,10 +134,8 @@ become_program(struct call *call, int slot)
 
 	TRY(check(setsid(), "start a session"));
 	TRY(check(chdir("/"), "leave its directory"));
-	/* The limit is the new namespace's own. Raising it takes SYS_RESOURCE, which goes next. */
 	if (capabilities)
-		TRY(check(fd_write_file(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "0"),
-			  "forbid nested user namespaces in /proc/sys/user"));
+		TRY(limit_namespace());
 	TRY(narrow_bounding_set(capabilities));
 	TRY(take_ids(call));
 	TRY(keep_capabilities(capabilities));

@@ -2,6 +2,7 @@
 #include "launcher/engine.h"
 
 #include <poll.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -33,6 +34,17 @@ run_close(struct run *run)
 	fd_close(&run->fd);
 	FOR_EACH(fd, run->fds)
 		fd_close(fd);
+}
+
+void
+heritage_init(struct heritage *heritage)
+{
+	*heritage =
+		(struct heritage){ .streams = { -1, -1, -1 }, .umask = umask(0), .interrupt = -1 };
+	umask(heritage->umask);
+	heritage->nice = getpriority(PRIO_PROCESS, 0);
+	for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+		getrlimit(resource, &heritage->rlimits[resource]);
 }
 
 /* `helper` is why the helper was of no use, or NULL if it was not tried. */
@@ -109,12 +121,13 @@ engine_wait(struct run *run)
 int
 launcher_probe(const struct plan *plan, enum launcher_via via, struct launcher_offer *offer)
 {
-	const struct heritage nothing = { .streams = { -1, -1, -1 } };
+	struct heritage nothing;
 	struct plan walls = *plan;
 	struct launcher_offer found;
 	struct result result = { 0 };
 	struct run *run;
 
+	heritage_init(&nothing);
 	walls.argv = (struct strings){ 0 };
 	walls.limits[LIMIT_TIMEOUT] = LIMIT_NONE;
 	TRY(engine_start(&walls, via, &nothing, &run));

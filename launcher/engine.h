@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include "launcher/launcher.h"
@@ -15,6 +16,11 @@ struct heritage {
 	int streams[3];                            /* -1 for one that is closed */
 	uint64_t ignored_signals, blocked_signals; /* SIGNAL_BIT()s */
 	uint32_t umask;
+	/* A builder does not descend from the caller. It takes these, but raises none of its own.
+	 */
+	int32_t nice;
+	struct rlimit rlimits[RLIM_NLIMITS];
+	int interrupt; /* readable once the caller would rather not wait for a start; or -1 */
 };
 
 enum order_kind {
@@ -77,6 +83,9 @@ int native_start_within(const struct plan *plan, const struct heritage *heritage
 /* For engines: a run with nothing open yet; and closing what it has. */
 struct run run_initial(const struct engine *engine);
 void run_close(struct run *run);
+
+/* Fills in what comes from this process, but for its streams and signals, which are left out. */
+void heritage_init(struct heritage *heritage);
 
 /* Starts the plan on the engine that it names. */
 int engine_start(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,

@@ -2,7 +2,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -35,11 +34,10 @@ inherit(struct heritage *heritage, int closed)
 {
 	sigset_t blocked;
 
+	heritage_init(heritage);
 	sigprocmask(SIG_BLOCK, NULL, &blocked);
 	for (int fd = 0; fd <= 2; fd++)
 		heritage->streams[fd] = closed & (1 << fd) ? -1 : fd;
-	heritage->umask = umask(0);
-	umask(heritage->umask);
 	for (int number = 1; number < SIGSYS; number++) {
 		struct sigaction action;
 
@@ -154,7 +152,7 @@ launcher_run(const struct plan *plan, enum launcher_via via, int closed, struct 
 	struct heritage heritage = { 0 };
 
 	inherit(&heritage, closed);
-	foreground.signals = catch_signals(&heritage);
+	heritage.interrupt = foreground.signals = catch_signals(&heritage);
 	if (foreground.signals < 0 || engine_start(plan, via, &heritage, &foreground.run) < 0) {
 		result_fail(result);
 	} else {

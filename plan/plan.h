@@ -32,11 +32,12 @@ enum plan_mount_kind {
 	PLAN_FILE,      /* that holds the text `source`, with `mode` */
 	PLAN_SYMLINK,   /* that points at `source` */
 	/*
-	 * These two cover what an earlier step brought in, and do nothing if it is not there.
+	 * These three cover what an earlier step brought in, and do nothing if it is not there.
 	 * In a writable bind they also pin each parent, so that the target cannot be moved aside.
 	 */
 	PLAN_PROTECT, /* read-only */
 	PLAN_HIDE,    /* empty and read-only */
+	PLAN_PIN,     /* as it is */
 	PLAN_MOUNT_KIND_COUNT,
 };
 

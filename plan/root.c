@@ -105,8 +105,12 @@ add_java(struct plan *plan)
 		path = arena_printf(&plan->arena, "%s/management", path);
 		plan_add_mount(plan, (struct plan_mount){ PLAN_HIDE, .target = path });
 	}
-	if (machines)
-		closedir(machines);
+	if (!machines)
+		return;
+	closedir(machines);
+	/* Maven likewise; its settings.xml can hold passwords. */
+	plan_add_mount(plan, (struct plan_mount)BIND("/etc/maven/m2.conf"));
+	plan_add_mount(plan, (struct plan_mount)BIND("/etc/maven/logging"));
 }
 
 static void

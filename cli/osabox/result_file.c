@@ -1,6 +1,7 @@
 #include "cli/osabox/result_file.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -29,6 +30,7 @@ int
 result_file_open(struct result_file *file, struct plan *plan, const char *path)
 {
 	AUTO_CLOSE int directory = -1;
+	struct stat status;
 
 	file->path = path;
 	if (is_stream(path)) {
@@ -37,13 +39,25 @@ result_file_open(struct result_file *file, struct plan *plan, const char *path)
 	}
 	directory = request_open_parent(plan, path, &file->name);
 	TRY(directory);
-	if (faccessat(directory, ".", W_OK, AT_EACCESS) < 0)
+	if (faccessat(directory, ".", W_OK, AT_EACCESS) < 0 || fstat(directory, &status) < 0)
 		return cannot_write(file, -errno);
 	/* If we are killed, an earlier run's result must not pass for this one's. */
 	if (unlinkat(directory, file->name, 0) < 0 && errno != ENOENT)
 		return cannot_write(file, -errno);
+	file->mode = status.st_mode & ALLPERMS;
 	file->directory = fd_take(&directory);
 	return 0;
+}
+
+/* A command could leave a forgery, and then lock us out of the directory. */
+static void
+unlock(int directory, mode_t mode)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", directory);
+	if (faccessat(directory, ".", W_OK | X_OK, AT_EACCESS) < 0)
+		chmod(path, mode);
 }
 
 /* Renaming replaces whatever the command left under that name, and follows none of it. */
@@ -81,6 +95,8 @@ result_file_write(struct result_file *file, const struct plan *plan, const struc
 	text = must(json_dumps(object, 0));
 	if (asprintf(&line, "%s\n", text) < 0)
 		must(NULL);
+	if (directory >= 0)
+		unlock(directory, file->mode);
 	if (stream >= 0)
 		status = fd_write_all(stream, line, strlen(line));
 	else

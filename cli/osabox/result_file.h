@@ -6,6 +6,7 @@
 struct result_file {
 	const char *path, *name;
 	int directory; /* in which a regular file is replaced whole, or -1 */
+	uint32_t mode; /* of that directory, before the run */
 	int stream;    /* for /dev/stderr, /dev/fd/N and the like, or -1 */
 };
 

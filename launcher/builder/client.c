@@ -10,6 +10,9 @@
 #include "launcher/builder/protocol.h"
 #include "plan/json.h"
 
+#define PROMPT_MS 1000
+#define PATIENCE_MS 30000
+
 struct client {
 	struct run run;
 	struct result result;
@@ -49,6 +52,8 @@ call_helper(void)
 				 "what listens at %s is not root in this user namespace, "
 				 "and so is not the helper. Call it from the host.",
 				 path);
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO,
+		   &(struct timeval){ .tv_sec = FRAME_PATIENCE_MS / 1000 }, sizeof(struct timeval));
 	return fd_take(&fd);
 }
 
@@ -64,6 +69,23 @@ read_refusal(int socket, struct frame *frame)
 	return error_set(BUILDER_UNAVAILABLE, "the helper refused: %s", message);
 }
 
+/* A healthy helper answers at once. Only after that do the caller's signals end the wait. */
+static int
+await_answer(int socket, const struct plan *plan, const struct heritage *heritage)
+{
+	struct pollfd waits[] = {
+		{ .fd = socket, .events = POLLIN },
+		{ .fd = heritage->interrupt, .events = POLLIN },
+	};
+
+	if (poll(waits, 1, PROMPT_MS) <= 0)
+		poll(waits, COUNT_OF(waits), (int)MIN(plan->limits[LIMIT_TIMEOUT], PATIENCE_MS));
+	if (waits[0].revents)
+		return 0;
+	return error_set(waits[1].revents ? -EINTR : BUILDER_UNAVAILABLE,
+			 "the helper did not answer. See `systemctl status osaboxd`.");
+}
+
 static int
 await_start(struct run *run)
 {
@@ -71,9 +93,6 @@ await_start(struct run *run)
 	struct frame_started started;
 	int status;
 
-	/* The builder keeps the time while it builds, so only its silence before that could last.
-	 */
-	poll(&(struct pollfd){ .fd = run->fd, .events = POLLIN }, 1, 5 * FRAME_PATIENCE_MS);
 	status = frame_receive(run->fd, &frame);
 	if (status == -EPROTO && buffer_bytes(&frame.body)[0] == '{')
 		return read_refusal(run->fd, &frame);
@@ -102,7 +121,7 @@ client_start(const struct plan *plan, const struct heritage *heritage, struct ru
 		/* If it has hung up already, the reason is waiting to be read. */
 		frame_send(started.fd, FRAME_PLAN, buffer_bytes(&request.body),
 			   buffer_length(&request.body), &request.fds);
-		status = await_start(&started);
+		status = await_answer(started.fd, plan, heritage) ?: await_start(&started);
 	}
 	buffer_free(&request.body);
 	if (status < 0) {

@@ -85,6 +85,8 @@ carry(struct wire *wire, struct plan *plan, struct heritage *heritage, uint32_t 
 	wire_u64(wire, &heritage->ignored_signals);
 	wire_u64(wire, &heritage->blocked_signals);
 	wire_u32(wire, &heritage->umask, 0777);
+	wire_bytes(wire, &heritage->nice, sizeof(heritage->nice));
+	wire_bytes(wire, heritage->rlimits, sizeof(heritage->rlimits));
 	wire_plan(wire, plan);
 	return wire_finish(wire);
 }

@@ -33,7 +33,7 @@ static int
 start(int connection, struct plan *plan, struct run **run)
 {
 	AUTO_FRAME struct frame frame = { 0 };
-	struct heritage heritage;
+	struct heritage heritage = { .interrupt = -1 };
 	uid_t host_uid = 0;
 	int status;
 

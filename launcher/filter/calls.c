@@ -109,6 +109,7 @@ const struct call_refusal call_refusals[] = {
 
 	{ "ioctl", EPERM, { { TEST_EQUALS, 1, TIOCSTI } } },
 	{ "ioctl", EPERM, { { TEST_EQUALS, 1, TIOCLINUX } } },
+	{ "ioctl", EPERM, { { TEST_EQUALS, 1, TIOCSETD } } }, /* it loads a kernel module */
 
 	/* The work directory is nosuid only inside. On the host such a file would be a way in. */
 	{ "chmod fchmod creat mknod", EPERM, { { TEST_ANY_BIT, 1, SET_ID } } },
@@ -136,5 +137,9 @@ const struct call_refusal call_refusals[] = {
 	FAMILY(AF_KEY),
 	/* Asking for SCTP, L2TP, MPTCP or the like would have the kernel load that module. */
 	{ "socket", EPROTONOSUPPORT, { { TEST_ABOVE, 2, IPPROTO_ICMPV6 } } },
+	{ "socket", ESOCKTNOSUPPORT, { { TEST_TYPE, 1, SOCK_DCCP } } },
+	{ "socket",
+	  ESOCKTNOSUPPORT,
+	  { { TEST_TYPE, 1, SOCK_SEQPACKET }, { TEST_DIFFERS, 0, AF_UNIX } } },
 	{ 0 },
 };

@@ -19,7 +19,8 @@ struct call_test {
 		TEST_EQUALS,
 		TEST_DIFFERS,
 		TEST_ABOVE,
-		TEST_ANY_BIT
+		TEST_ANY_BIT,
+		TEST_TYPE, /* a socket's, whatever flags come with it */
 	} kind;
 	unsigned argument;
 	uint32_t value;

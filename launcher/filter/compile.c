@@ -16,6 +16,7 @@
 #include "launcher/filter/filter.h"
 
 #define BINARY_TREE 2
+#define SOCKET_TYPE_MASK 0xf
 
 struct comparisons {
 	struct scmp_arg_cmp items[32];
@@ -65,6 +66,9 @@ spell_out(const struct call_test *test)
 	if (test->kind == TEST_EQUALS)
 		any.items[0] =
 			SCMP_CMP(test->argument, SCMP_CMP_MASKED_EQ, UINT32_MAX, test->value);
+	if (test->kind == TEST_TYPE)
+		any.items[0] =
+			SCMP_CMP(test->argument, SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, test->value);
 	if (test->kind == TEST_DIFFERS || test->kind == TEST_ABOVE)
 		any.items[0] =
 			SCMP_CMP(test->argument,

@@ -75,7 +75,7 @@ follow(struct mounts *tree, struct walk *walk, int link)
 
 /* Returns 1 if there is further to go. */
 static int
-advance(struct mounts *tree, struct walk *walk, bool hiding)
+advance(struct mounts *tree, struct walk *walk, enum plan_mount_kind kind)
 {
 	const char *name = walk->rest + strspn(walk->rest, "/"), *end = strchrnul(name, '/');
 	const char *path =
@@ -97,10 +97,13 @@ advance(struct mounts *tree, struct walk *walk, bool hiding)
 		walk->here = path;
 		return 1;
 	}
+	if (kind == PLAN_PIN)
+		return pin(tree, fd, &status);
 	/* A file where a directory was expected, such as a work tree's .git, is protected whole. */
-	if (hiding && !*walk->rest)
+	if (kind == PLAN_HIDE && !*walk->rest)
 		return hide(tree, fd, status.stx_mode);
-	return mount_over(tree, fd, fd, MOUNT_ATTR_RDONLY);
+	/* A link may lead off the host's files, where there is nothing to protect. */
+	return mounts_is_own(tree, fd) ? 0 : mount_over(tree, fd, fd, MOUNT_ATTR_RDONLY);
 }
 
 int
@@ -116,7 +119,7 @@ cover_apply(struct mounts *tree, const struct plan_mount *step)
 	/* Nothing in /proc can be moved. */
 	if (fd >= 0 && step->kind == PLAN_HIDE && starts_with(step->target, "/proc/"))
 		return fstat(fd, &found) < 0 ? -errno : hide(tree, fd, found.st_mode);
-	while ((status = advance(tree, &walk, step->kind == PLAN_HIDE)) > 0)
+	while ((status = advance(tree, &walk, step->kind)) > 0)
 		;
 	return status;
 }

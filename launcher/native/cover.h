@@ -1,4 +1,4 @@
-/* PLAN_PROTECT and PLAN_HIDE: mounts laid over what a bind brought in. */
+/* PLAN_PROTECT, PLAN_HIDE and PLAN_PIN: mounts laid over what a bind brought in. */
 #pragma once
 
 #include "launcher/native/mounts.h"

@@ -120,6 +120,13 @@ mounts_ensure(struct mounts *tree, const char *path, mode_t mode, uint64_t resol
 int
 mounts_attach(struct mounts *tree, int mount, int target)
 {
+	struct stat root, status;
+
+	if (fstat(tree->root, &root) < 0 || fstat(target, &status) < 0)
+		return -errno;
+	/* Later steps would miss a mount on the root itself, and "/.." would lead into it. */
+	if (status.st_dev == root.st_dev && status.st_ino == root.st_ino)
+		return -EINVAL;
 	fd_close(&tree->parent); /* it may be covered now */
 	if (move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <
 	    0)

@@ -21,6 +21,23 @@ struct reaper {
 	int status; /* its wait status, once `command` is 0 */
 };
 
+/* RLIMIT_NPROC counts something else in the builder's namespace, and may hold `tasks` already. */
+static void
+take_callers_limits(const struct heritage *heritage)
+{
+	for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
+		struct rlimit limit;
+
+		if (resource == RLIMIT_NPROC || getrlimit(resource, &limit) < 0)
+			continue;
+		limit.rlim_max = MIN(limit.rlim_max, heritage->rlimits[resource].rlim_max);
+		limit.rlim_cur = MIN(limit.rlim_max, heritage->rlimits[resource].rlim_cur);
+		setrlimit(resource, &limit);
+	}
+	if (heritage->nice > getpriority(PRIO_PROCESS, 0))
+		setpriority(PRIO_PROCESS, 0, heritage->nice);
+}
+
 /* In the child of vfork(). It returns only if exec fails. */
 static void
 become_command(const struct setup *setup)
@@ -28,6 +45,8 @@ become_command(const struct setup *setup)
 	const struct heritage *heritage = &setup->heritage;
 	sigset_t blocked;
 
+	if (setup->within)
+		take_callers_limits(heritage);
 	setpgid(0, 0);
 	if (setup->terminal >= 0)
 		tcsetpgrp(setup->terminal, getpid());

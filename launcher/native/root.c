@@ -151,6 +151,7 @@ static const struct {
 	[PLAN_FILE] = { add_file, "write" },
 	[PLAN_SYMLINK] = { add_symlink, "make the link" },
 	[PLAN_PROTECT] = { cover_apply, "protect" },
+	[PLAN_PIN] = { cover_apply, "pin" },
 	[PLAN_HIDE] = { cover_apply, "hide" },
 };
 
@@ -189,7 +190,10 @@ plant(struct mounts *tree)
 	tree->root = mounts_make("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 	TRY(tree->root);
 	TRY(mounts_own(tree, tree->root));
-	return mounts_attach(tree, tree->root, staging);
+	return move_mount(tree->root, "", staging, "",
+			  MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0
+		       ? -errno
+		       : 0;
 }
 
 /* Pivoting onto itself leaves the old root mounted on top of the new one, ready to detach. */

@@ -1,6 +1,7 @@
 /* The command's standard streams, and its terminal. */
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -69,12 +70,27 @@ open_pty(struct setup *setup, int model, int *master)
 	return 0;
 }
 
+/* Root could chmod the host's /dev/null through a stream. The sandbox's is on a read-only mount. */
+static void
+replace_null(int fd)
+{
+	AUTO_CLOSE int own = -1;
+	struct stat status;
+
+	if (fstat(fd, &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3))
+		own = open("/dev/null", (fcntl(fd, F_GETFL) & O_ACCMODE) | O_CLOEXEC);
+	if (own >= 0)
+		dup2(own, fd);
+}
+
 int
 streams_replace_terminal(struct setup *setup, int *master)
 {
 	for (int fd = 0; fd <= 2; fd++) {
 		int status = 0;
 
+		if (setup->host_uid == 0)
+			replace_null(fd);
 		if (!isatty(fd))
 			continue;
 		if (setup->terminal < 0)

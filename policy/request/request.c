@@ -172,6 +172,9 @@ request_open_parent(struct plan *plan, const char *path, const char **name)
 		return error_set(fd,
 				 "cannot open the directory of %s: %m. Make it, or choose another.",
 				 path);
+	/* Or the command could move the directory aside, and put a forgery in its place. */
+	if (plan->rung > 0 && writable_around(plan, parent.real))
+		plan_add_mount(plan, (struct plan_mount){ PLAN_PIN, .target = parent.real });
 	*name = keep(plan, last);
 	return fd;
 }

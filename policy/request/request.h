@@ -23,7 +23,8 @@ int request_plan(const struct request *request, const struct policy *policy, str
 
 /*
  * Opens the directory that is to hold a file of Osabox's own, such as --result, and gives the
- * file's name in it. No symlink that a sandbox of this plan could have planted is followed.
+ * file's name in it. No symlink that a sandbox of this plan could have planted is followed,
+ * and the plan gains a step that keeps the directory in its place.
  */
 int request_open_parent(struct plan *plan, const char *path, const char **name);
 
