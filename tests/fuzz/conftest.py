@@ -1,4 +1,7 @@
-"""Builds and runs libFuzzer targets. See docs/development.md for how to add one."""
+"""Builds and runs libFuzzer targets. A parser joins with NAME.c and test_NAME.py, like `plan`.
+
+For a longer search, or another one, set $OSABOX_FUZZ_RUNS or $OSABOX_FUZZ_SEED.
+"""
 
 import os
 import re
