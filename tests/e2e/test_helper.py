@@ -400,6 +400,12 @@ def test_a_bad_plan_is_refused_and_harms_nobody(helper, helped, other):
     assert_alive(other, bystander)
 
 
+def test_a_plan_raises_neither_priority_nor_rlimits(helper, helped):
+    show = ["/bin/sh", "-c", "nice; ulimit -Hn; ulimit -Hr"]
+    output = answer(helper, helped, wire.frame(plan_of(helped, nice=-20, argv=show)))[2]
+    assert output == helped.call(*show).check()
+
+
 def test_a_half_sent_plan_is_refused(helper, helped):
     whole = wire.frame(plan_of(helped))
     for length in (1, wire.HEADER.size, len(whole) // 2, len(whole) - 1):

@@ -15,6 +15,7 @@ ENGINE_NONE, ENGINE_NATIVE, ENGINE_PODMAN = range(3)
 BIND, TMPFS, PROC, DEVPTS, DIRECTORY, FILE, SYMLINK, PROTECT, HIDE = range(9)
 WRITABLE, NO_EXEC, DEVICE, OPTIONAL, RESOLVED = (1 << bit for bit in range(5))
 NO_LIMIT = 2**64 - 1
+RLIMIT_COUNT = 16
 
 HEADER = struct.Struct("=III")
 
@@ -48,6 +49,7 @@ class Plan:
     gid: int
     streams: int = 0b110  # a bit for each one that is attached
     umask: int = 0o022
+    nice: int = 0
     agent: str | None = None
     level: str | None = "by-hand"
     engine: int = ENGINE_NATIVE
@@ -63,6 +65,7 @@ class Plan:
         return b"".join(
             [
                 u32(self.streams) + u64(0, 0) + u32(self.umask),
+                struct.pack("=i", self.nice) + u64(NO_LIMIT, NO_LIMIT) * RLIMIT_COUNT,
                 *(u32(0) if name is None else u32(1) + text(name) for name in names),
                 u32(self.engine, self.rung, self.uid, self.gid),
                 listed(self.mounts),
