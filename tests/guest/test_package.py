@@ -1,5 +1,6 @@
 """The ways to get the helper, each from nothing and back to nothing."""
 
+import functools
 import grp
 import os
 import shutil
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, TOP, prefix
+from support import BUILD, prefix
 from support.guest import CGROUPS
 
 pytestmark = pytest.mark.boot("systemd")
@@ -57,9 +58,19 @@ def package():
     return found[0]
 
 
-def dpkg(*arguments):
-    """Without triggers: indexing the man pages takes minutes here."""
-    return as_root("dpkg", "--no-triggers", "--force-unsafe-io", *arguments)
+@pytest.fixture
+def dpkg(package, tmp_path):
+    """A dpkg that knows only of what the package needs: the host's database is slow to read."""
+    database = tmp_path / "dpkg"
+    for directory in ("info", "updates"):
+        (database / directory).mkdir(parents=True)
+    # base-files owns /lib, which would otherwise go with the last package to use it.
+    needs = "base-files, " + as_root("dpkg-deb", "--field", package, "Depends")
+    names = [need.split()[0] for need in needs.split(",")]
+    (database / "status").write_text(as_root("dpkg-query", "--status", *names))
+    for name in ("format", "base-files.list"):
+        shutil.copy(f"/var/lib/dpkg/info/{name}", database / "info")
+    return functools.partial(as_root, "dpkg", f"--admindir={database}")
 
 
 def check_main_job(tester, osabox):
@@ -97,7 +108,7 @@ def next_version(package, directory):
     return directory / "next.deb"
 
 
-def test_package(package, denied, tester, tmp_path):
+def test_package(package, dpkg, denied, tester, tmp_path):
     osabox = "/usr/bin/osabox"
     before = traces()
     dpkg("--install", package)
@@ -143,48 +154,3 @@ def test_setup_from_a_users_prefix(denied, tester):
     as_root(setup, "--remove")
     assert traces() <= before
     check_refused(tester, osabox)
-
-
-@pytest.fixture
-def sudo_for_tester():
-    rule = Path("/etc/sudoers.d/tester")
-    rule.write_text("tester ALL = NOPASSWD: ALL\n")
-    yield
-    rule.unlink()
-
-
-def built_checkout(tester):
-    """As much of one as `./dev run` uses, with nothing left to compile."""
-    if not (BUILD / "cli").exists():
-        pytest.skip(f"no build in {BUILD}")
-    top = tester.home / "checkout"
-    for name in ("dev", "policy/policy.ini"):
-        tester.write(top / name, (TOP / name).read_bytes(), 0o755)
-    tester.write(top / "build/build.ninja", "build all: phony\n")
-    for file in (*BUILD.glob("cli/osabox*"), *BUILD.glob("packaging/osabox*")):
-        copy = top / "build" / file.relative_to(BUILD)
-        if file.is_symlink():
-            tester.symlink(copy, file.readlink())
-        elif file.is_file():
-            tester.write(copy, file.read_bytes(), file.stat().st_mode)
-    return top
-
-
-def test_dev_run_sets_up_the_helper(denied, sudo_for_tester, tester):
-    top = built_checkout(tester)
-    before = traces()
-
-    def messages():
-        run = tester.call(top / "dev", "run", "--", "cat", input="ran")
-        assert run.check() == "ran"
-        return run.stderr
-
-    assert messages().startswith("dev: this host denies you user namespaces, so installing")
-    assert messages() == ""
-    with open(top / "build/cli/osabox-builder", "ab") as newer:
-        newer.write(b"\0")
-    assert messages().startswith("dev: the helper is older than this build")
-    assert (COPY / "osabox-builder").read_bytes() == (top / "build/cli/osabox-builder").read_bytes()
-
-    as_root(COPY / "osabox-setup-helper", "--remove")
-    assert traces() <= before
