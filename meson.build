@@ -38,14 +38,10 @@ subdir('plan')
 subdir('policy')
 subdir('cgroup')
 subdir('launcher')
-if import('fs').exists('helper/meson.build')
-  subdir('helper')
-endif
+subdir('helper')
 subdir('cli')
 subdir('man')
-if import('fs').exists('packaging/meson.build')
-  subdir('packaging')
-endif
+subdir('packaging')
 if get_option('tests')
   subdir('tests')
 endif

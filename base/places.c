@@ -81,8 +81,8 @@ place_socket(void)
 const char *
 place_program(struct arena *arena, const char *name)
 {
-	static const char *const nearby[] = { ".", "..", "../libexec/osabox", "../../bin" };
-	char self[PATH_MAX] = "";
+	static const char *const nearby[] = { ".", "../libexec/osabox", "../../bin" };
+	char self[PATH_MAX] = "", found[PATH_MAX];
 	const char *path;
 
 	if (readlink("/proc/self/exe", self, sizeof(self) - 1) > 0) {
@@ -90,8 +90,8 @@ place_program(struct arena *arena, const char *name)
 
 		FOR_EACH(relative, nearby) {
 			path = arena_printf(arena, "%s/%s/%s", directory, *relative, name);
-			if (access(path, X_OK) == 0)
-				return path;
+			if (access(path, X_OK) == 0 && realpath(path, found))
+				return arena_copy(arena, found);
 		}
 	}
 	path = arena_printf(arena, OSABOX_LIBEXECDIR "/%s", name);

@@ -35,6 +35,8 @@ executable('osabox-builder', 'builder/main.c',
   install_dir: libexecdir,
 )
 
-if import('fs').exists('osaboxd/meson.build')
-  subdir('osaboxd')
-endif
+executable('osaboxd', 'osaboxd/main.c',
+  dependencies: [options, policy, helper],
+  install: true,
+  install_dir: get_option('sbindir'),
+)

@@ -1,5 +1,0 @@
-osaboxd = executable('osaboxd', 'main.c',
-  dependencies: [options, policy, helper],
-  install: true,
-  install_dir: get_option('sbindir'),
-)
