@@ -32,6 +32,13 @@ top = include_directories('.')
 # Each shared library adds about 2% to the start of a sandbox.
 inih = dependency('inih', static: get_option('static_parsers'))
 jansson = dependency('jansson', static: get_option('static_parsers'))
+# Debian's mbedTLS 2.28 comes without pkg-config files.
+mbedtls = []
+foreach name : ['mbedtls', 'mbedx509', 'mbedcrypto']
+  found = dependency(name, required: false)
+  mbedtls += found.found() ? found : cc.find_library(name)
+endforeach
+mbedcrypto = mbedtls[2]
 
 subdir('base')
 subdir('plan')
@@ -39,6 +46,8 @@ subdir('policy')
 subdir('cgroup')
 subdir('launcher')
 subdir('helper')
+subdir('secrets')
+subdir('netproxy')
 subdir('cli')
 subdir('man')
 subdir('packaging')

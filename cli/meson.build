@@ -1,6 +1,9 @@
 # The programs are linked here, side by side, so that they find each other in the build
 # directory as they do once installed.
 subdir('selftest')
+if import('fs').exists('secret/meson.build')
+  subdir('secret')
+endif
 
 options = declare_dependency(
   dependencies: base,
@@ -19,7 +22,8 @@ executable('osabox',
 executable('osaboxctl',
   files('osaboxctl/doctor.c', 'osaboxctl/log.c', 'osaboxctl/main.c', 'osaboxctl/policy.c'),
   selftest_sources,
-  dependencies: [options, policy, launcher],
+  get_variable('secret_command_sources', []),
+  dependencies: [options, policy, launcher, secrets, get_variable('selftest_needs', [])],
   install: true,
 )
 
@@ -40,3 +44,19 @@ executable('osaboxd', 'osaboxd/main.c',
   install: true,
   install_dir: get_option('sbindir'),
 )
+
+if is_variable('proxy_server')
+  executable('osabox-proxy', 'proxy/main.c',
+    dependencies: proxy_server,
+    install: true,
+    install_dir: libexecdir,
+  )
+endif
+
+if is_variable('fetch')
+  executable('osabox-fetch', 'fetch/main.c',
+    dependencies: fetch,
+    install: true,
+    install_dir: libexecdir,
+  )
+endif

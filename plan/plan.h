@@ -12,6 +12,14 @@
 #define PLAN_PATH "/usr/local/bin:/usr/bin:/bin"
 #define PLAN_NOBODY 65534 /* the uid and gid under which a root caller appears */
 
+/* Where a sandbox that has egress finds its way out. */
+#define PLAN_PROXY_ADDRESS "127.0.0.2" /* /etc/hosts gives it to each host that is named exactly   \
+					*/
+#define PLAN_PROXY_PORT 61080          /* above the ports that the kernel hands out */
+#define PLAN_PROXY_SOCKET "/run/osabox/proxy.sock"
+#define PLAN_PROXY_ROOTS "/run/osabox/ca.pem"
+#define PLAN_TOOLS "/run/osabox/bin"
+
 enum plan_engine {
 	PLAN_ENGINE_NONE,
 	PLAN_ENGINE_NATIVE,
@@ -31,6 +39,7 @@ enum plan_mount_kind {
 	PLAN_DIRECTORY, /* with `mode` */
 	PLAN_FILE,      /* that holds the text `source`, with `mode` */
 	PLAN_SYMLINK,   /* that points at `source` */
+	PLAN_SOCKET,    /* that listens, and is handed out for the proxy */
 	/*
 	 * These three cover what an earlier step brought in, and do nothing if it is not there.
 	 * In a writable bind they also pin each parent, so that the target cannot be moved aside.
@@ -72,7 +81,19 @@ struct plan_egress {
 	const char *grant; /* NULL for the hosts of --allow */
 	struct strings allow, tunnel;
 	struct strings methods;   /* empty for any */
+	struct strings resolve;   /* HOST=ADDRESS:PORT */
+	struct strings secrets;   /* names, each in plan->secrets */
+	const char *ca_file;      /* or NULL */
 	uint64_t requests, bytes; /* LIMIT_NONE where there is none */
+	bool approve;
+};
+
+/* The value is never part of a plan. */
+struct plan_secret {
+	const char *name, *header;
+	const char *placeholder; /* random, and of letters, digits and "-" alone */
+	struct strings hosts;
+	bool system;
 };
 
 struct plan {
@@ -90,6 +111,12 @@ struct plan {
 		struct plan_egress *items;
 		size_t count;
 	} egress;
+	struct {
+		struct plan_secret *items;
+		size_t count;
+	} secrets;
+	const char *upstream; /* a proxy to go through, or NULL */
+	bool listen;          /* open the proxy's ports inside */
 
 	struct strings argv;
 	struct strings environment; /* NAME=VALUE; all that the command gets */

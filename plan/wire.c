@@ -46,4 +46,40 @@ wire_plan(struct wire *wire, struct plan *plan)
 	FOR_EACH(limit, plan->limits)
 		wire_u64(wire, limit);
 	wire_bool(wire, &plan->require_cgroup);
+	wire_bool(wire, &plan->listen);
+}
+
+static void
+wire_grant(struct wire *wire, struct plan_egress *grant)
+{
+	wire_optional_text(wire, &grant->grant);
+	wire_strings(wire, &grant->allow);
+	wire_strings(wire, &grant->tunnel);
+	wire_strings(wire, &grant->methods);
+	wire_strings(wire, &grant->resolve);
+	wire_strings(wire, &grant->secrets);
+	wire_optional_text(wire, &grant->ca_file);
+	wire_u64(wire, &grant->requests);
+	wire_u64(wire, &grant->bytes);
+	wire_bool(wire, &grant->approve);
+}
+
+void
+wire_egress(struct wire *wire, struct plan *plan)
+{
+	wire_optional_text(wire, &plan->origin.agent);
+	wire_optional_text(wire, &plan->origin.trust);
+	wire_optional_text(wire, &plan->origin.session);
+	wire_optional_text(wire, &plan->upstream);
+	WIRE_LIST(wire, plan->egress);
+	FOR_EACH_IN(grant, plan->egress)
+		wire_grant(wire, grant);
+	WIRE_LIST(wire, plan->secrets);
+	FOR_EACH_IN(secret, plan->secrets) {
+		wire_text(wire, &secret->name);
+		wire_text(wire, &secret->header);
+		wire_text(wire, &secret->placeholder);
+		wire_strings(wire, &secret->hosts);
+		wire_bool(wire, &secret->system);
+	}
 }

@@ -5,7 +5,7 @@ if not cmocka.found()
 endif
 
 unit_tests = []
-foreach folder : ['base', 'plan', 'plan/audit', 'policy', 'policy/request', 'cgroup', 'launcher', 'launcher/watch', 'helper']
+foreach folder : ['base', 'plan', 'plan/audit', 'policy', 'policy/request', 'cgroup', 'launcher', 'launcher/watch', 'helper', 'secrets', 'netproxy/rules', 'netproxy/tls', 'netproxy/server', 'netproxy/fetch']
   if import('fs').exists('unit' / folder / 'meson.build')
     subdir('unit' / folder)
   endif

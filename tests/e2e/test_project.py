@@ -22,7 +22,7 @@ LAYERS = {
     "helper": ["cgroup"],
     "netproxy": ["secrets", "policy", "plan"],
     "gateway": ["policy", "launcher"],
-    "cli": ["gateway"],
+    "cli": ["gateway", "helper", "netproxy"],
 }
 
 

@@ -1,0 +1,43 @@
+/*
+ * Between a run's owner (`osabox`) and its osabox-proxy. The owner starts it with no arguments, its
+ * own XDG and HOME variables, /dev/null as 0 and 1, and these descriptors. It serves until the
+ * channel ends, then logs the requests that were still open, sends their events, and exits.
+ *
+ * `osabox-proxy --make-authority` only calls tls_make_authority().
+ */
+#pragma once
+
+enum door_fd {
+	DOOR_FD_CHANNEL = 3, /* SOCK_SEQPACKET: one JSON object a packet */
+	DOOR_FD_PLAN,        /* a file that holds wire_egress() of the plan */
+	/* Listening sockets. The first two speak proxy HTTP; the last gets a ClientHello at once.
+	 */
+	DOOR_FD_PROXY_PORT,
+	DOOR_FD_PROXY_SOCKET,
+	DOOR_FD_HTTPS_PORT,
+	DOOR_FD_END,
+};
+
+#define DOOR_PACKET_MAX 65536
+#define DOOR_ANSWER_MS 30000
+#define DOOR_PLAN_MAX (4 << 20)
+
+/* The authority's certificate in PEM, below the state directory. */
+#define DOOR_AUTHORITY "authority/certificate.pem"
+
+/*
+ * The proxy sends:
+ *
+ *   {"event": "ready"}                   it has its secrets and budgets, and is confined
+ *   {"event": "failed", "message": M}    it cannot serve, and exits
+ *   {"event": "request", ...}            a request has ended or was refused: the fields of its
+ *                                        audit line (session, agent, method, host, path, address,
+ *                                        status, bytes, verdict "allowed" or "denied", reason,
+ *                                        secrets), and for a denial the `message` that it sent
+ *   {"event": "approve", "id": N, "method", "host", "port", "path", "grant"}
+ *                                        before a request under `approve = yes` is forwarded.
+ *                                        The owner answers {"id": N, "allow": B, "reason": R};
+ *                                        no answer in DOOR_ANSWER_MS is a refusal
+ *
+ * It writes the audit line itself. The owner only counts, and tells its caller of denials.
+ */

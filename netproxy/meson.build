@@ -1,0 +1,5 @@
+subdir('rules')
+subdir('tls')
+subdir('server')
+subdir('door')
+subdir('fetch')

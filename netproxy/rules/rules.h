@@ -1,0 +1,40 @@
+/* What may go out. Pure functions of the plan: nothing here looks a name up or opens a socket. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "base/error.h"
+#include "plan/plan.h"
+
+struct target {
+	char host[254]; /* in lower case, with no final dot: the string to match and to resolve */
+	uint16_t port;
+};
+
+/* Reads "host" or "host:port", from a CONNECT, a Host header, a URL or an SNI. With a message. */
+int target_parse(const char *authority, size_t length, uint16_t default_port,
+		 struct target *target);
+
+struct ruling {
+	const struct plan_egress *grant; /* that permits it whole; NULL if it is refused */
+	const char *reason;           /* of a refusal, for the log: "host", "path", "method", ... */
+	char message[ERROR_TEXT_MAX]; /* of a refusal: why, what is allowed, and to ask a human */
+};
+
+/* The grant under which the target passes through unopened, or NULL. */
+const struct plan_egress *rules_find_tunnel(const struct plan *plan, const struct target *target);
+
+/* For a request that is inspected. `path` is as it came, with its query. */
+void rules_judge(const struct plan *plan, const struct target *target, const char *method,
+		 const char *path, struct ruling *ruling);
+
+/* Whether the secret may be sent to the target under this grant. */
+bool rules_give_secret(const struct plan_egress *grant, const struct plan_secret *secret,
+		       const struct target *target);
+
+/* The address to which the grant's `resolve` pins the target, if it does. */
+bool rules_find_pin(const struct plan_egress *grant, const struct target *target,
+		    struct sockaddr_storage *address);
+
+/* NULL if the address may be dialled, else what kind it is: "loopback", "link-local", ... */
+const char *address_refusal(const struct sockaddr *address, bool pinned);

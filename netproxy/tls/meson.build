@@ -1,0 +1,1 @@
+tls = declare_dependency(dependencies: [base, mbedtls])

@@ -1,0 +1,1 @@
+secrets = declare_dependency(dependencies: [base, mbedcrypto])
