@@ -7,6 +7,7 @@
 #include "plan/plan.h"
 
 struct target {
+	/* A name, or an address in its usual spelling. An IPv6 address has no brackets here. */
 	char host[254]; /* in lower case, with no final dot: the string to match and to resolve */
 	uint16_t port;
 };
@@ -14,6 +15,13 @@ struct target {
 /* Reads "host" or "host:port", from a CONNECT, a Host header, a URL or an SNI. With a message. */
 int target_parse(const char *authority, size_t length, uint16_t default_port,
 		 struct target *target);
+
+/* As a URL or a policy writes it: with brackets around an IPv6 address, and no port if it is 443.
+ */
+struct target_text {
+	char text[264];
+};
+struct target_text target_text(const struct target *target);
 
 struct ruling {
 	const struct plan_egress *grant; /* that permits it whole; NULL if it is refused */
@@ -24,7 +32,10 @@ struct ruling {
 /* The grant under which the target passes through unopened, or NULL. */
 const struct plan_egress *rules_find_tunnel(const struct plan *plan, const struct target *target);
 
-/* For a request that is inspected. `path` is as it came, with its query. */
+/*
+ * For a request that is inspected. `path` is as it came, with its query. Of the grants that permit
+ * it, the first with a secret for the target is taken, else the first. A `tunnel` host permits any.
+ */
 void rules_judge(const struct plan *plan, const struct target *target, const char *method,
 		 const char *path, struct ruling *ruling);
 

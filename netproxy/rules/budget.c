@@ -1,0 +1,93 @@
+/* The ledger holds what was spent and never a limit, since each run may bring a lower one. */
+#include "netproxy/rules/budget.h"
+
+#include <time.h>
+
+#include "base/error.h"
+#include "netproxy/rules/ledger.h"
+
+struct budget {
+	struct ledger *ledger;
+	const struct plan_egress *grant;
+	bool has_session;
+};
+
+int
+budget_open(int state, uid_t user, const char *session, const struct plan_egress *grant,
+	    struct budget **budget)
+{
+	struct ledger *ledger;
+
+	TRY(ledger_open(state, user, session, grant->grant, &ledger));
+	*budget = must(malloc(sizeof(**budget)));
+	**budget = (struct budget){ ledger, grant, session != NULL };
+	return 0;
+}
+
+/* Takes as much of `wanted` as is left below `limit`. */
+static uint64_t
+take(_Atomic uint64_t *counter, uint64_t limit, uint64_t wanted)
+{
+	uint64_t spent = *counter, taken;
+
+	do
+		taken = spent < limit ? MIN(wanted, limit - spent) : 0;
+	while (taken > 0 && !atomic_compare_exchange_weak(counter, &spent, spent + taken));
+	return taken;
+}
+
+static int
+refuse(const struct budget *budget, const char *key, const char *limit, const char *unit)
+{
+	const char *owner = budget->has_session ? "session" : "run";
+
+	if (!budget->grant->grant)
+		return error_set(
+			-EDQUOT,
+			"this %s has used up its budget of %s %s. Ask a human to raise --%s.",
+			owner, limit, unit, key);
+	return error_set(-EDQUOT,
+			 "this %s has used up its budget of %s %s. Ask a human to raise `%s` in "
+			 "[grant %s].",
+			 owner, limit, unit, key, budget->grant->grant);
+}
+
+static int
+refuse_bytes(const struct budget *budget)
+{
+	return refuse(budget, "bytes", units_size(budget->grant->bytes).text, "of traffic");
+}
+
+int
+budget_charge_request(struct budget *budget)
+{
+	uint64_t limit = budget->grant->requests;
+
+	budget->ledger->used = time(NULL);
+	if (budget->ledger->bytes >= budget->grant->bytes)
+		return refuse_bytes(budget);
+	if (take(&budget->ledger->requests, limit, 1) == 0)
+		return refuse(budget, "requests", units_count(limit).text,
+			      limit == 1 ? "request" : "requests");
+	return 0;
+}
+
+size_t
+budget_charge_bytes(struct budget *budget, size_t wanted)
+{
+	size_t taken = take(&budget->ledger->bytes, budget->grant->bytes, wanted);
+
+	budget->ledger->used = time(NULL);
+	if (taken < wanted)
+		refuse_bytes(budget);
+	return taken;
+}
+
+void
+budget_close(struct budget *budget)
+{
+	if (!budget)
+		return;
+	ledger_close(budget->ledger);
+	free(budget);
+}

@@ -1,0 +1,188 @@
+#include "netproxy/rules/ledger.h"
+
+#include <dirent.h>
+#include <mbedtls/md.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/fd.h"
+
+#define FORMAT "osabudg1"
+#define HASH_SIZE 32
+#define NAME_LENGTH ((size_t)2 * HASH_SIZE)
+#define SWEEP_STAMP "swept"
+#define SWEEP_SECONDS ((int64_t)60 * 60)
+#define BENEATH (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
+
+_Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "the counters are shared between processes");
+
+/* A grant's name has no newline, so different owners never give the same text. */
+static int
+make_name(uid_t user, const char *session, const char *grant, char name[NAME_LENGTH + 1])
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	const char *owner = arena_printf(&arena, "%u\n%s\n%s", user, grant ?: "", session);
+	uint8_t hash[HASH_SIZE];
+
+	if (mbedtls_md(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), (const uint8_t *)owner,
+		       strlen(owner), hash) != 0)
+		return error_set(-EIO, "cannot name the session's budget: SHA-256 failed.");
+	for (size_t i = 0; i < HASH_SIZE; i++)
+		snprintf(name + 2 * i, 3, "%02x", hash[i]);
+	return 0;
+}
+
+/* A file that was never used, or that is not ours to understand, goes by its own date. */
+static bool
+has_expired(int fd)
+{
+	struct ledger stored;
+	struct stat status;
+	int64_t used;
+
+	if (fstat(fd, &status) < 0 || status.st_nlink == 0)
+		return false;
+	used = status.st_mtime;
+	if (pread(fd, &stored, sizeof(stored), 0) == sizeof(stored) &&
+	    memcmp(&stored, FORMAT, strlen(FORMAT)) == 0 && stored.used != 0)
+		used = stored.used;
+	return used <= time(NULL) - LEDGER_LIFETIME_SECONDS;
+}
+
+/* Only the holder of the exclusive lock unlinks, so a file that has a link still has this name. */
+static void
+remove_if_expired(int directory, const char *name)
+{
+	AUTO_CLOSE int fd = fd_open(directory, name, O_RDWR | O_NONBLOCK, 0, BENEATH);
+
+	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && has_expired(fd))
+		unlinkat(directory, name, 0);
+}
+
+/* At most once an hour, so that a start does not cost more with each session of the day. */
+static bool
+sweep_is_due(int directory)
+{
+	AUTO_CLOSE int stamp = fd_open(directory, SWEEP_STAMP, O_RDWR | O_CREAT, 0600, BENEATH);
+	struct stat status;
+
+	return stamp >= 0 && fstat(stamp, &status) == 0 &&
+	       llabs(time(NULL) - status.st_mtime) >= SWEEP_SECONDS && futimens(stamp, NULL) == 0;
+}
+
+static void
+sweep(int directory)
+{
+	AUTO_CLOSE int fd = fd_open(directory, ".", O_RDONLY | O_DIRECTORY, 0, BENEATH);
+	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+
+	if (!listing)
+		return;
+	fd_take(&fd);
+	for (const struct dirent *entry; (entry = readdir(listing));)
+		if (strlen(entry->d_name) == NAME_LENGTH)
+			remove_if_expired(directory, entry->d_name);
+	closedir(listing);
+}
+
+/* -ESTALE: it expired between the opening and the lock. */
+static int
+open_locked(int directory, const char *name)
+{
+	AUTO_CLOSE int fd = fd_open(directory, name, O_RDWR | O_CREAT, 0600, BENEATH);
+	struct stat status;
+
+	TRY(fd);
+	if (TEMP_FAILURE_RETRY(flock(fd, LOCK_SH)) < 0 || fstat(fd, &status) < 0)
+		return -errno;
+	if (status.st_nlink == 0)
+		return -ESTALE;
+	if (status.st_size != 0 && status.st_size != sizeof(struct ledger))
+		return -EBADMSG;
+	/*
+	 * With its block allocated, a full disk is an error now and no SIGBUS later. Where the file
+	 * system cannot do that, posix_fallocate() would write zeroes over another run's counts.
+	 */
+	if (fallocate(fd, 0, 0, sizeof(struct ledger)) < 0 &&
+	    (errno != EOPNOTSUPP || ftruncate(fd, sizeof(struct ledger)) < 0))
+		return -errno;
+	return fd_take(&fd);
+}
+
+/* The mapping keeps the open file, and with it the lock, until it is unmapped. */
+static int
+map(int fd, struct ledger **ledger)
+{
+	struct ledger *mapped = mmap(NULL, sizeof(*mapped), PROT_READ | PROT_WRITE,
+				     fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
+	uint64_t format, found = 0;
+
+	if (mapped == MAP_FAILED)
+		return -errno;
+	memcpy(&format, FORMAT, sizeof(format));
+	if (!atomic_compare_exchange_strong(&mapped->format, &found, format) && found != format) {
+		munmap(mapped, sizeof(*mapped));
+		return -EBADMSG;
+	}
+	mapped->used = time(NULL);
+	*ledger = mapped;
+	return 0;
+}
+
+static int
+open_shared(int state, const char *name, struct ledger **ledger)
+{
+	AUTO_CLOSE int directory = -1, fd = -1;
+
+	if (mkdirat(state, LEDGER_DIRECTORY, 0700) < 0 && errno != EEXIST)
+		return -errno;
+	TRY(directory = fd_open(state, LEDGER_DIRECTORY, O_PATH | O_DIRECTORY, 0, BENEATH));
+	if (sweep_is_due(directory))
+		sweep(directory);
+	remove_if_expired(directory, name);
+	fd = open_locked(directory, name);
+	/* What is there now is new, and cannot expire in its turn. */
+	if (fd == -ESTALE)
+		fd = open_locked(directory, name);
+	TRY(fd);
+	return map(fd, ledger);
+}
+
+int
+ledger_open(int state, uid_t user, const char *session, const char *grant, struct ledger **ledger)
+{
+	char name[NAME_LENGTH + 1];
+	int code;
+
+	if (!session) {
+		code = map(-1, ledger);
+		return code < 0 ? error_set(code, "cannot make the run's budget: %m.") : 0;
+	}
+	TRY(make_name(user, session, grant, name));
+	code = open_shared(state, name, ledger);
+	if (code == -EBADMSG)
+		return error_set(code,
+				 "the session's budget, " LEDGER_DIRECTORY "/%s in Osabox's state "
+				 "directory, is damaged or from a newer Osabox. Remove it, or use "
+				 "another --session.",
+				 name);
+	if (code < 0)
+		return error_set(
+			code,
+			"cannot keep the session's budget in " LEDGER_DIRECTORY "/ of "
+			"Osabox's state directory: %m. Make it writable, with room to spare.");
+	return 0;
+}
+
+void
+ledger_close(struct ledger *ledger)
+{
+	ledger->used = time(NULL);
+	munmap(ledger, sizeof(*ledger));
+}

@@ -1,0 +1,26 @@
+/*
+ * The files in which sessions' spending is kept: budgets/HASH below the state directory, one for
+ * each user, session and grant. A run maps its file and holds a shared lock on it; only a file that
+ * nobody holds can expire.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "base/macros.h"
+
+#define LEDGER_DIRECTORY "budgets"
+#define LEDGER_LIFETIME_SECONDS ((int64_t)24 * 60 * 60)
+
+/* The whole file, in the host's byte order. A file of zeroes is a new one. */
+struct ledger {
+	_Atomic uint64_t format; /* the text "osabudg1" */
+	_Atomic int64_t used;    /* when, in seconds since 1970 */
+	_Atomic uint64_t requests, bytes;
+};
+
+/* With a NULL `session` it is this process's alone. `grant` may be NULL. */
+int ledger_open(int state, uid_t user, const char *session, const char *grant,
+		struct ledger **ledger);
+void ledger_close(struct ledger *ledger);
