@@ -93,6 +93,16 @@ strings_add(struct arena *arena, struct strings *list, const char *text)
 	*ARENA_APPEND(arena, *list) = copy;
 }
 
+struct strings
+strings_copy(struct arena *arena, const struct strings *list)
+{
+	struct strings copy = { 0 };
+
+	FOR_EACH_IN(item, *list)
+		strings_add(arena, &copy, *item);
+	return copy;
+}
+
 bool
 strings_contain(const struct strings *list, const char *text)
 {

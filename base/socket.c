@@ -28,6 +28,20 @@ socket_connect(const char *path)
 }
 
 int
+socket_listen(const char *path)
+{
+	AUTO_CLOSE int fd = -1;
+	struct sockaddr_un address;
+
+	TRY(socket_address(path, &address));
+	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(fd, SOMAXCONN) < 0)
+		return -errno;
+	return fd_take(&fd);
+}
+
+int
 socket_peer(int fd, struct ucred *peer)
 {
 	socklen_t size = sizeof(*peer);

@@ -6,6 +6,7 @@
 
 int socket_address(const char *path, struct sockaddr_un *address);
 int socket_connect(const char *path);
+int socket_listen(const char *path); /* non-blocking, with the mode that the umask leaves */
 
 /* The kernel's word on who connected, or on who listens. */
 int socket_peer(int fd, struct ucred *peer);

@@ -15,7 +15,7 @@ executable('osabox',
     'osabox/explain.c', 'osabox/explain_json.c', 'osabox/invocation.c', 'osabox/main.c',
     'osabox/result_file.c', 'osabox/run.c',
   ),
-  dependencies: [options, policy, launcher],
+  dependencies: [options, policy, launcher, door],
   install: true,
 )
 

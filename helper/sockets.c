@@ -16,7 +16,8 @@
 /* An inherited socket is that of the first row whose suffix it has. */
 static const struct door doors[] = {
 	{ ".launch", "osabox-builder",
-	  CAPABILITY(SYS_ADMIN) | CAPABILITY(NET_ADMIN) | CAPABILITY(SETPCAP) },
+	  CAPABILITY(SYS_ADMIN) | CAPABILITY(NET_ADMIN) | CAPABILITY(NET_BIND_SERVICE) |
+		  CAPABILITY(SETPCAP) },
 };
 _Static_assert(COUNT_OF(doors) <= HELPER_DOORS_MAX, "raise HELPER_DOORS_MAX");
 

@@ -46,6 +46,10 @@ enum run_event {
 /* What the sandbox hands out. Whoever takes one from `fds` closes it. */
 enum run_fd {
 	RUN_FD_TERMINAL, /* the master of the command's pty */
+	/* These three listen inside, for the proxy. */
+	RUN_FD_PROXY_PORT,
+	RUN_FD_PROXY_SOCKET,
+	RUN_FD_HTTPS_PORT,
 	RUN_FD_COUNT,
 };
 

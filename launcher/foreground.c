@@ -19,7 +19,8 @@ static const int caught[] = { SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
 struct foreground {
 	struct run *run;
 	struct terminal terminal;
-	int signals;
+	const struct launcher_companion *companion;
+	int signals, companion_fd;
 	uint64_t cancel_at;
 };
 
@@ -121,18 +122,21 @@ static bool
 turn(struct foreground *foreground)
 {
 	struct run *run = foreground->run;
-	struct pollfd waits[2 + TERMINAL_WAITS] = {
+	struct pollfd waits[3 + TERMINAL_WAITS] = {
 		{ .fd = run->fd, .events = POLLIN },
 		{ .fd = foreground->signals, .events = POLLIN },
+		{ .fd = foreground->companion_fd, .events = POLLIN },
 	};
-	uint64_t wake_at = terminal_prepare(&foreground->terminal, waits + 2);
+	uint64_t wake_at = terminal_prepare(&foreground->terminal, waits + 3);
 	enum run_event event;
 
 	wake_at = MIN(wake_at, MIN(run->wake_at, foreground->cancel_at));
 	poll(waits, COUNT_OF(waits), clock_timeout(wake_at));
-	terminal_relay(&foreground->terminal, waits + 2);
+	terminal_relay(&foreground->terminal, waits + 3);
 	if (waits[1].revents)
 		handle_signals(foreground);
+	if (waits[2].revents)
+		foreground->companion->step(foreground->companion->context);
 	if (clock_now_ms() >= foreground->cancel_at) {
 		order(foreground, ORDER_CANCEL, 0);
 		foreground->cancel_at = CLOCK_NEVER;
@@ -146,9 +150,13 @@ turn(struct foreground *foreground)
 }
 
 struct run *
-launcher_run(const struct plan *plan, enum launcher_via via, int closed, struct result *result)
+launcher_run(const struct plan *plan, enum launcher_via via, int closed,
+	     const struct launcher_companion *companion, struct result *result)
 {
-	struct foreground foreground = { .terminal = TERMINAL_NONE, .cancel_at = CLOCK_NEVER };
+	struct foreground foreground = { .terminal = TERMINAL_NONE,
+					 .companion = companion,
+					 .companion_fd = -1,
+					 .cancel_at = CLOCK_NEVER };
 	struct heritage heritage = { 0 };
 
 	inherit(&heritage, closed);
@@ -159,6 +167,9 @@ launcher_run(const struct plan *plan, enum launcher_via via, int closed, struct 
 		if (foreground.run->fds[RUN_FD_TERMINAL] >= 0)
 			terminal_attach(&foreground.terminal,
 					fd_take(&foreground.run->fds[RUN_FD_TERMINAL]));
+		if (plan->listen)
+			foreground.companion_fd = companion->begin(
+				companion->context, &foreground.run->fds[RUN_FD_PROXY_PORT]);
 		let_go_of_streams();
 		while (turn(&foreground))
 			;

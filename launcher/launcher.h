@@ -25,13 +25,20 @@ struct launcher_offer {
 /* Builds the plan's sandbox without running anything. Fails as launcher_run() would. */
 int launcher_probe(const struct plan *plan, enum launcher_via via, struct launcher_offer *offer);
 
+/* Whoever serves the sandbox's listening sockets, within the launcher's loop. */
+struct launcher_companion {
+	int (*begin)(void *context, int *listeners); /* takes them, and returns what to poll */
+	void (*step)(void *context);                 /* when that is readable */
+	void *context;
+};
+
 /*
  * Runs the plan in the foreground, with this process's streams, terminal and signals.
  * `closed` is what fd_reserve_standard() returned. Every failure becomes the result.
  * Report that, and then give what this returned to launcher_release().
  */
 struct run *launcher_run(const struct plan *plan, enum launcher_via via, int closed,
-			 struct result *result);
+			 const struct launcher_companion *companion, struct result *result);
 
 /* Waits until the kernel has taken the sandbox down. Takes NULL. */
 void launcher_release(struct run *run);

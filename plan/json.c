@@ -28,7 +28,25 @@ limits_hit(const struct result *result)
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		if (result->limits_hit & LIMIT_BIT(limit))
 			json_array_append_new(keys, json_string(limit_kinds[limit].key));
+	if (result->egress && result->egress->out_of_requests)
+		json_array_append_new(keys, json_string("requests"));
+	if (result->egress && result->egress->out_of_bytes)
+		json_array_append_new(keys, json_string("bytes"));
 	return keys;
+}
+
+static json_t *
+egress(const struct result_egress *count)
+{
+	json_t *denied = must(json_array());
+
+	FOR_EACH_IN(denial, count->denied)
+		json_array_append_new(denied,
+				      json_pack("{so so so}", "host", json_from_text(denial->host),
+						"reason", json_from_text(denial->reason), "kind",
+						json_from_text(denial->kind)));
+	return json_pack("{sI sI so}", "requests", (json_int_t)count->requests, "bytes",
+			 (json_int_t)count->bytes, "denied", denied);
 }
 
 json_t *
@@ -51,7 +69,7 @@ json_from_result(const struct plan *plan, const struct result *result)
 		{ "policy", json_from_text(plan->origin.policy) },
 		{ "limits_hit", limits_hit(result) },
 		{ "enforced_by", json_string(enforcer_names[result->enforced_by]) },
-		{ "egress", json_pack("{si si s[]}", "requests", 0, "bytes", 0, "denied") },
+		{ "egress", egress(result->egress ?: &(struct result_egress){ 0 }) },
 		{ "message", json_from_text(result->message) },
 	};
 	json_t *object = must(json_object());

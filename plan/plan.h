@@ -13,9 +13,10 @@
 #define PLAN_NOBODY 65534 /* the uid and gid under which a root caller appears */
 
 /* Where a sandbox that has egress finds its way out. */
-#define PLAN_PROXY_ADDRESS "127.0.0.2" /* /etc/hosts gives it to each host that is named exactly   \
-					*/
-#define PLAN_PROXY_PORT 61080          /* above the ports that the kernel hands out */
+#define PLAN_PROXY_ADDRESS                                                                         \
+	"127.0.0.2"           /* /etc/hosts gives it to each host that is named exactly            \
+			       */
+#define PLAN_PROXY_PORT 61080 /* above the ports that the kernel hands out */
 #define PLAN_PROXY_SOCKET "/run/osabox/proxy.sock"
 #define PLAN_PROXY_ROOTS "/run/osabox/ca.pem"
 #define PLAN_TOOLS "/run/osabox/bin"
@@ -91,7 +92,7 @@ struct plan_egress {
 /* The value is never part of a plan. */
 struct plan_secret {
 	const char *name, *header;
-	const char *placeholder; /* random, and of letters, digits and "-" alone */
+	const char *placeholder; /* of letters, digits and "-" alone */
 	struct strings hosts;
 	bool system;
 };
@@ -140,6 +141,7 @@ const char *plan_get_variable(const struct plan *plan, const char *name);
 
 /*
  * Appends what every sandbox of rung 1 and up holds: /usr, /etc, /dev, /proc and /tmp.
- * Set the rung, the limits and HOME first, and add the work directory and other binds after.
+ * Set the rung, the limits, the egress and HOME first, and add the work directory and other binds
+ * after.
  */
 void plan_add_root(struct plan *plan);

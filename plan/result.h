@@ -34,6 +34,21 @@ enum enforcer {
 extern const char *const outcome_names[OUTCOME_COUNT];
 extern const char *const enforcer_names[ENFORCER_COUNT];
 
+#define RESULT_DENIALS_MAX 32
+
+struct result_denial {
+	const char *host, *kind, *reason;
+};
+
+struct result_egress {
+	uint64_t requests, bytes;
+	bool out_of_requests, out_of_bytes;
+	struct {
+		struct result_denial *items;
+		size_t count;
+	} denied; /* each host and kind once */
+};
+
 struct result {
 	enum outcome outcome;
 	enum enforcer enforced_by;
@@ -41,7 +56,8 @@ struct result {
 	int signal;          /* that ended the command, or 0 */
 	uint32_t limits_hit; /* LIMIT_BIT()s */
 	uint64_t wall_ms, cpu_ms, peak_memory;
-	char message[ERROR_TEXT_MAX]; /* empty if Osabox has nothing to say */
+	const struct result_egress *egress; /* or NULL; no engine sets it */
+	char message[ERROR_TEXT_MAX];       /* empty if Osabox has nothing to say */
 };
 
 /* Makes it the result of a run that Osabox refused or failed, with error_text() as message. */

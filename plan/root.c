@@ -41,9 +41,6 @@ static const struct plan_mount fixed[] = {
 	LINK("/etc/mtab", "../proc/self/mounts"),
 	TEXT("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"),
 	TEXT("/etc/hostname", PLAN_HOSTNAME "\n"),
-	/* git makes up an author's address from the host's full name, and wants a dot in it. */
-	TEXT("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"
-			   "127.0.1.1 " PLAN_HOSTNAME ".localdomain " PLAN_HOSTNAME "\n"),
 
 	DEVICE("/dev/null"),
 	DEVICE("/dev/zero"),
@@ -136,6 +133,37 @@ add_accounts(struct plan *plan)
 }
 
 static void
+add_names(struct arena *arena, struct strings *lines, const struct strings *entries)
+{
+	FOR_EACH_IN(entry, *entries) {
+		int length = (int)strcspn(*entry, ":/");
+
+		if (**entry != '*' && **entry != '[' && strncmp(*entry, "localhost", length) != 0)
+			*ARENA_APPEND(arena, *lines) =
+				arena_printf(arena, PLAN_PROXY_ADDRESS " %.*s\n", length, *entry);
+	}
+}
+
+/* A client that ignores the proxy variables finds the proxy under each allowed name. */
+static void
+add_hosts(struct plan *plan)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	struct strings lines = { 0 };
+
+	/* git makes up an author's address from the host's full name, and wants a dot in it. */
+	strings_add(&arena, &lines,
+		    "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 " PLAN_HOSTNAME
+		    ".localdomain " PLAN_HOSTNAME "\n");
+	FOR_EACH_IN(grant, plan->egress) {
+		add_names(&arena, &lines, &grant->allow);
+		add_names(&arena, &lines, &grant->tunnel);
+	}
+	plan_add_mount(plan,
+		       (struct plan_mount)TEXT("/etc/hosts", strings_join(&arena, &lines, "")));
+}
+
+static void
 add_scratch(struct plan *plan, const char *target)
 {
 	plan_add_mount(plan, (struct plan_mount){
@@ -155,6 +183,7 @@ plan_add_root(struct plan *plan)
 		plan_add_mount(plan, *mount);
 	add_java(plan);
 	add_accounts(plan);
+	add_hosts(plan);
 	FOR_EACH(path, hidden)
 		plan_add_mount(plan, (struct plan_mount){ PLAN_HIDE, .target = *path });
 	if (geteuid() == 0)

@@ -98,8 +98,9 @@ print_engine(const struct plan *plan, const struct launcher_offer *offer)
 static void
 print_hosts(struct arena *arena, const struct plan_egress *egress)
 {
-	line(LABEL(""), "%s%s would allow (methods: %s; requests: %s; bytes: %s):",
-	     egress->grant ? "grant " : "", egress->grant ? egress->grant : "--allow",
+	line(LABEL(""),
+	     "%s%s allows (methods: %s; requests: %s; bytes: %s):", egress->grant ? "grant " : "",
+	     egress->grant ? egress->grant : "--allow",
 	     egress->methods.count ? strings_join(arena, &egress->methods, ", ") : "any",
 	     egress->requests == LIMIT_NONE ? "any" : units_count(egress->requests).text,
 	     egress->bytes == LIMIT_NONE ? "any" : units_size(egress->bytes).text);
@@ -107,6 +108,11 @@ print_hosts(struct arena *arena, const struct plan_egress *egress)
 		line(LABEL(""), "  %s", *host);
 	FOR_EACH_IN(host, egress->tunnel)
 		line(LABEL(""), "  %s (tunnel)", *host);
+	if (egress->secrets.count)
+		line(LABEL(""), "  with the secrets %s",
+		     strings_join(arena, &egress->secrets, ", "));
+	if (egress->approve)
+		line(LABEL(""), "  each request once a gateway approves it");
 }
 
 static void
@@ -118,8 +124,7 @@ print_network(struct arena *arena, const struct plan *plan)
 		return;
 	}
 	line(LABEL("network"), "none: only a loopback of its own, and no DNS");
-	line(LABEL("egress"), "none%s",
-	     plan->egress.count ? ": this version has no proxy, so no host can be reached" : "");
+	line(LABEL("egress"), "%s", plan->listen ? "HTTPS through the proxy" : "none");
 	FOR_EACH_IN(egress, plan->egress)
 		print_hosts(arena, egress);
 }

@@ -56,6 +56,8 @@ rule(const struct plan_egress *egress)
 	put(object, "allow", json_from_strings(&egress->allow));
 	put(object, "tunnel", json_from_strings(&egress->tunnel));
 	put(object, "methods", json_from_strings(&egress->methods));
+	put(object, "secrets", json_from_strings(&egress->secrets));
+	put(object, "approve", json_boolean(egress->approve));
 	put(object, "requests", amount(egress->requests));
 	put(object, "bytes", amount(egress->bytes));
 	return object;
@@ -76,7 +78,10 @@ put_network(json_t *object, const struct plan *plan)
 		}
 	}
 	put(object, "network", json_string(plan->rung ? "loopback" : "host"));
-	put(object, "egress", json_string(plan->rung ? "none" : "unrestricted"));
+	put(object, "egress",
+	    json_string(plan->listen ? "proxy"
+			: plan->rung ? "none"
+				     : "unrestricted"));
 	put(object, "allow", allow);
 	put(object, "egress_rules", rules);
 }

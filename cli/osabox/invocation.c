@@ -32,13 +32,14 @@ static const struct option_row rows[] = {
 	{ "--allow", "HOST", LIST(request.allow), "allow HTTPS to this host" },
 	{ "--ro", "PATH", LIST(request.read_only), "show this path read-only" },
 	{ "--rw", "PATH", LIST(request.writable), "show this path writable" },
+	/* Last, since `fetch` has neither of these, and only `explain` the second. */
 	{ "-c", "TEXT", TEXT(script), "run TEXT with /bin/sh" },
-	/* Last, since only `explain` has it. */
 	{ "--json", NULL, OPTION_SWITCH, offsetof(struct invocation, json), "print JSON" },
 };
 
 static const struct option_table run_table = { "osabox run", "(-- COMMAND [ARG...] | -c TEXT)",
 					       rows, COUNT_OF(rows) - 1 };
+static const struct option_table fetch_table = { "osabox fetch", "URL", rows, COUNT_OF(rows) - 2 };
 static const struct option_table explain_table =
 	OPTION_TABLE("osabox explain", "[-- COMMAND [ARG...]]", rows);
 
@@ -57,7 +58,9 @@ parse_via(const char *name, enum launcher_via *via)
 int
 invocation_parse(struct invocation *invocation, int argc, char **argv)
 {
-	const struct option_table *table = same(argv[0], "run") ? &run_table : &explain_table;
+	const struct option_table *table = same(argv[0], "run")     ? &run_table
+					   : same(argv[0], "fetch") ? &fetch_table
+								    : &explain_table;
 	struct arena *arena = &invocation->arena;
 	struct strings *command = &invocation->request.argv;
 	int next = options_parse(table, argc, argv, arena, invocation);
@@ -75,6 +78,11 @@ invocation_parse(struct invocation *invocation, int argc, char **argv)
 		strings_add(arena, command, "-c");
 		strings_add(arena, command, invocation->script);
 	}
+	if (table == &fetch_table && next == argc)
+		return error_set(-EINVAL, "no URL given. Write `osabox fetch https://HOST/PATH`.");
+	invocation->request.fetch = table == &fetch_table;
+	if (invocation->request.fetch)
+		strings_add(arena, command, PLAN_TOOLS "/fetch");
 	while (next < argc)
 		strings_add(arena, command, argv[next++]);
 	if (table == &run_table && command->count == 0)

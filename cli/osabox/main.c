@@ -12,6 +12,7 @@ static const struct {
 	const char *help;
 } commands[] = {
 	{ "run", run_command, "run a command in a sandbox" },
+	{ "fetch", run_command, "fetch a URL through the proxy, as a sandbox would" },
 	{ "explain", explain_command, "show the sandbox that `run` would build, and why" },
 };
 

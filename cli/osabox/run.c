@@ -1,11 +1,13 @@
-/* osabox run and osabox explain: request, plan, engine, result. */
+/* osabox run, fetch and explain: request, plan, engine, result. */
 #include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "cli/osabox/commands.h"
 #include "cli/osabox/explain.h"
 #include "cli/osabox/invocation.h"
 #include "cli/osabox/result_file.h"
+#include "netproxy/door/door.h"
 #include "plan/audit/audit.h"
 
 /* Notes the first refusal only: a later one is usually its consequence. */
@@ -32,6 +34,48 @@ prepare(struct invocation *invocation, int argc, char **argv, struct plan *plan,
 		note(result_file_open(file, plan, invocation->result), result);
 }
 
+static void
+tell_denial(UNUSED void *context, json_t *event, bool news)
+{
+	if (news)
+		say("%s", json_string_value(json_object_get(event, "message"))
+				  ?: "a request was denied.");
+}
+
+static int
+begin_door(void *door, int *listeners)
+{
+	return door_begin(door, listeners);
+}
+
+static void
+step_door(void *door)
+{
+	door_step(door);
+}
+
+/* A terminal is raw while the command runs, so there the denials wait for its end. */
+static struct run *
+launch(struct plan *plan, enum launcher_via via, int closed, struct door **door,
+       struct result *result)
+{
+	const struct door_owner owner = { .request = isatty(STDERR_FILENO) ? NULL : tell_denial };
+	struct run *run;
+
+	if (plan->listen && door_create(plan, &owner, door) < 0) {
+		result_fail(result);
+		return NULL;
+	}
+	run = launcher_run(plan, via, closed,
+			   &(struct launcher_companion){ begin_door, step_door, *door }, result);
+	if (*door)
+		door_finish(*door, result);
+	if (*door && !owner.request)
+		FOR_EACH_IN(denial, result->egress->denied)
+			say("%s", denial->reason);
+	return run;
+}
+
 int
 run_command(int argc, char **argv, int closed)
 {
@@ -39,13 +83,14 @@ run_command(int argc, char **argv, int closed)
 	struct audit audit = { -1, -1 };
 	struct result_file file = RESULT_FILE_NONE;
 	struct result result = { 0 };
+	struct door *door = NULL;
 	struct run *run = NULL;
 	struct plan plan;
 
 	plan_init(&plan);
 	prepare(&invocation, argc, argv, &plan, &audit, &file, &result);
 	if (!result.message[0])
-		run = launcher_run(&plan, invocation.via, closed, &result);
+		run = launch(&plan, invocation.via, closed, &door, &result);
 
 	/* A reader that has left must not keep the run out of the log. */
 	signal(SIGPIPE, SIG_IGN);
@@ -59,6 +104,7 @@ run_command(int argc, char **argv, int closed)
 	}
 	audit_close(&audit);
 	launcher_release(run);
+	door_free(door);
 	plan_free(&plan);
 	invocation_free(&invocation);
 	return result.exit_code;

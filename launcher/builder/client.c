@@ -170,6 +170,7 @@ static void
 client_finish(struct run *run, struct result *result)
 {
 	*result = ((struct client *)run)->result;
+	result->egress = NULL;
 }
 
 /* The builder hangs up once it has taken the sandbox down. */

@@ -100,6 +100,7 @@ announce(struct setup *setup)
 		slots[i] = paths[i] && setup_is_isolated(setup)
 				   ? open(paths[i], O_RDONLY | O_NONBLOCK | O_CLOEXEC)
 				   : -1;
+	memcpy(slots, setup->fds, sizeof(setup->fds));
 	if (setup->warning && setup->heritage.streams[2] >= 0)
 		say("warning: no cgroup, so limits are watched, not hard: %s", setup->warning);
 	TRY(streams_replace_terminal(setup, &slots[RUN_FD_TERMINAL]));
@@ -121,6 +122,7 @@ static const struct stage {
 	{ begin_root, false },
 	{ namespaces_enter_ipc_and_uts, false },
 	{ network_enter, false },
+	{ network_listen, false },
 	{ wait_for_supervisor, true },
 	{ namespaces_enter_cgroup, false },
 	{ privileges_leave_session, true },

@@ -14,7 +14,8 @@ struct setup {
 	uid_t host_uid;
 	gid_t host_gid;
 	uint64_t deadline;
-	int terminal; /* the slave of the command's pty, or -1 */
+	int fds[RUN_FD_COUNT]; /* to hand out */
+	int terminal;          /* the slave of the command's pty, or -1 */
 };
 
 /* The descriptors that can come with NOTICE_STARTED: each run_fd, and then the watch's. */

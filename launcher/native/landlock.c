@@ -93,7 +93,8 @@ add_rules(const struct ruleset *ruleset, const struct plan *plan)
 
 	TRY(allow(ruleset, root, ACCESS_READ));
 	FOR_EACH_IN(mount, plan->mounts)
-		if (mount->flags & (PLAN_WRITABLE | PLAN_DEVICE | PLAN_RESOLVED))
+		if (mount->kind == PLAN_SOCKET ||
+		    (mount->flags & (PLAN_WRITABLE | PLAN_DEVICE | PLAN_RESOLVED)))
 			TRY(allow_mount(ruleset, mount));
 	for (int fd = 0; fd <= 2; fd++)
 		TRY(allow_stream(ruleset, fd));

@@ -10,6 +10,7 @@
 
 struct mounts {
 	int root;
+	int socket; /* of PLAN_SOCKET, or -1; it is for the caller to close */
 	struct arena arena;
 	struct {
 		dev_t *items;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/socket.h"
 #include "launcher/native/cover.h"
 #include "launcher/native/stages.h"
 
@@ -139,6 +140,21 @@ add_symlink(struct mounts *tree, const struct plan_mount *step)
 	return symlinkat(step->source, parent, name) < 0 ? -errno : 0;
 }
 
+/* bind() takes no directory descriptor, and nothing else of init's uses the current directory. */
+static int
+add_socket(struct mounts *tree, const struct plan_mount *step)
+{
+	const char *name = NULL;
+	int parent = mounts_parent(tree, step->target, &name);
+
+	TRY(parent);
+	if (fchdir(parent) < 0)
+		return -errno;
+	fd_close(&tree->socket);
+	tree->socket = socket_listen(name);
+	return MIN(tree->socket, 0);
+}
+
 static const struct {
 	int (*add)(struct mounts *tree, const struct plan_mount *step);
 	const char *verb;
@@ -150,6 +166,7 @@ static const struct {
 	[PLAN_DIRECTORY] = { add_directory, "make the directory" },
 	[PLAN_FILE] = { add_file, "write" },
 	[PLAN_SYMLINK] = { add_symlink, "make the link" },
+	[PLAN_SOCKET] = { add_socket, "listen at" },
 	[PLAN_PROTECT] = { cover_apply, "protect" },
 	[PLAN_PIN] = { cover_apply, "pin" },
 	[PLAN_HIDE] = { cover_apply, "hide" },
@@ -234,9 +251,10 @@ build(struct mounts *tree, const struct plan *plan)
 int
 root_build(struct setup *setup)
 {
-	struct mounts tree = { .root = -1, .parent = -1 };
+	struct mounts tree = { .root = -1, .socket = -1, .parent = -1 };
 	int status = build(&tree, setup->plan);
 
+	setup->fds[RUN_FD_PROXY_SOCKET] = tree.socket;
 	mounts_free(&tree);
 	return status;
 }

@@ -340,6 +340,8 @@ start(struct setup *setup, struct run **run)
 
 	setup->deadline = timeout == LIMIT_NONE ? CLOCK_NEVER : now + timeout;
 	setup->terminal = -1;
+	FOR_EACH(fd, setup->fds)
+		*fd = -1;
 	*sandbox = (struct sandbox){
 		.run = run_initial(&native_engine),
 		.plan = setup->plan,

@@ -14,6 +14,7 @@ int namespaces_enter_cgroup(struct setup *setup);
 
 /* network.c */
 int network_enter(struct setup *setup);
+int network_listen(struct setup *setup);
 
 /* root.c */
 int root_build(struct setup *setup);

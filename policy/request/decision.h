@@ -61,6 +61,10 @@ int terms_refuse_widening(const struct decision *decision, const char *flag, con
 /* workdir.c: judges the work directory, and finds `workdirs`, `homes` and `keys`. */
 int workdir_check(struct decision *decision);
 
+/* egress.c: the secrets that the grants name; and those with all else that the way out needs. */
+void egress_add_secrets(struct decision *decision);
+void egress_open(struct decision *decision);
+
 /* environment.c */
 int environment_build(struct decision *decision);
 

@@ -1,3 +1,3 @@
 request_sources = files(
-  'binds.c', 'environment.c', 'location.c', 'request.c', 'reserved.c', 'terms.c', 'workdir.c',
+  'binds.c', 'egress.c', 'environment.c', 'location.c', 'request.c', 'reserved.c', 'terms.c', 'workdir.c',
 )

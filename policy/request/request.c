@@ -60,7 +60,28 @@ add_mounts(struct decision *decision)
 
 		plan_add_mount(plan, (struct plan_mount){ PLAN_PROTECT, .target = path });
 	}
+	if (plan->egress.count > 0)
+		egress_open(decision);
 	return reserved_hide(decision);
+}
+
+static int
+decide_fetch(struct decision *decision)
+{
+	struct plan *plan = decision->plan;
+
+	TRY(terms_decide(decision));
+	if (plan->rung == 0)
+		return error_set(-EINVAL,
+				 "level %s has no sandbox, and so no proxy to fetch through. "
+				 "Choose another level.",
+				 plan->origin.level);
+	plan->workdir = plan->chdir = "/tmp";
+	plan->limits[LIMIT_WORK_SIZE] = LIMIT_NONE;
+	TRY(environment_build(decision));
+	plan_add_root(plan);
+	egress_open(decision);
+	return 0;
 }
 
 static int
@@ -104,7 +125,7 @@ request_plan(const struct request *request, const struct policy *policy, struct 
 	int status;
 
 	note_request(&decision);
-	status = decide(&decision);
+	status = request->fetch ? decide_fetch(&decision) : decide(&decision);
 	if (status < 0)
 		note_writable(&decision);
 	arena_free(&decision.arena);

@@ -12,6 +12,7 @@ struct request {
 	struct strings grants, allow, read_only, writable;
 	struct strings env; /* NAME=VALUE */
 	struct strings argv;
+	bool fetch; /* for our own `fetch` tool: the proxy, and none of the caller's files */
 };
 
 /*

@@ -195,16 +195,6 @@ choose_limits(struct decision *decision)
 	return 0;
 }
 
-static struct strings
-keep_list(struct plan *plan, const struct strings *list)
-{
-	struct strings kept = { 0 };
-
-	FOR_EACH_IN(item, *list)
-		strings_add(&plan->arena, &kept, *item);
-	return kept;
-}
-
 static void
 add_granted_hosts(struct plan *plan, const struct policy_grant *grant)
 {
@@ -212,9 +202,13 @@ add_granted_hosts(struct plan *plan, const struct policy_grant *grant)
 		return;
 	*ARENA_APPEND(&plan->arena, plan->egress) = (struct plan_egress){
 		.grant = arena_copy(&plan->arena, grant->name),
-		.allow = keep_list(plan, &grant->allow),
-		.tunnel = keep_list(plan, &grant->tunnel),
-		.methods = keep_list(plan, &grant->methods),
+		.allow = strings_copy(&plan->arena, &grant->allow),
+		.tunnel = strings_copy(&plan->arena, &grant->tunnel),
+		.methods = strings_copy(&plan->arena, &grant->methods),
+		.resolve = strings_copy(&plan->arena, &grant->resolve),
+		.secrets = strings_copy(&plan->arena, &grant->secrets),
+		.ca_file = grant->ca_file ? arena_copy(&plan->arena, grant->ca_file) : NULL,
+		.approve = grant->approve,
 		.requests = grant->requests,
 		.bytes = grant->bytes,
 	};

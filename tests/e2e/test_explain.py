@@ -26,7 +26,7 @@ def test_the_text(user):
     assert found["level"].startswith("strict, rung 2")
     assert found["row"].startswith("researcher/*")
     assert "loopback" in found["network"]
-    assert found["egress"].startswith("none")
+    assert found["egress"].startswith("HTTPS through the proxy")
     assert "arxiv.org" in found["egress"]
     assert found["writable"] == str(user.work)
     assert found["read-only"].startswith("/usr,")
@@ -37,7 +37,7 @@ def test_the_text(user):
 def test_the_json(user):
     plan = explain(user, *RESEARCHER, "--cpus", "1", "--allow", "arxiv.org")
     assert (plan["level"], plan["rung"], plan["engine"]) == ("strict", 2, "native")
-    assert (plan["row"], plan["grants"], plan["egress"]) == ("researcher/*", ["web"], "none")
+    assert (plan["row"], plan["grants"], plan["egress"]) == ("researcher/*", ["web"], "proxy")
     assert plan["allow"] == ["pl.wikipedia.org", "arxiv.org", "isap.sejm.gov.pl", "docs.python.org"]
     assert plan["limits"] == {
         "memory": 1 << 30,

@@ -25,8 +25,10 @@ SOME_GROUP = 54999
 CLONE_NEWUSER = 0x10000000
 
 # What building a sandbox takes. None of these overrides a file's permissions.
-CAP_SETPCAP, CAP_NET_ADMIN, CAP_SYS_ADMIN = 8, 12, 21
-BUILDERS_CAPABILITIES = 1 << CAP_SETPCAP | 1 << CAP_NET_ADMIN | 1 << CAP_SYS_ADMIN
+CAP_SETPCAP, CAP_NET_BIND_SERVICE, CAP_NET_ADMIN, CAP_SYS_ADMIN = 8, 10, 12, 21
+BUILDERS_CAPABILITIES = sum(
+    1 << each for each in (CAP_SETPCAP, CAP_NET_BIND_SERVICE, CAP_NET_ADMIN, CAP_SYS_ADMIN)
+)
 
 
 def start_cat(caller, *options):

@@ -1,0 +1,12 @@
+/* Starting osabox-proxy. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "netproxy/door/door.h"
+
+/* Returns the channel. The listeners stay the caller's. */
+int process_start_proxy(const struct plan *plan, const int listeners[DOOR_LISTENERS], pid_t *pid);
+
+/* Has it make the authority, and waits for that. */
+int process_make_authority(void);

@@ -1,0 +1,79 @@
+#include "netproxy/door/roots.h"
+
+#include <sys/stat.h>
+#include <time.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/fd.h"
+#include "base/places.h"
+#include "netproxy/door/process.h"
+#include "netproxy/door/protocol.h"
+
+#define SYSTEM_ROOTS "/etc/ssl/certs/ca-certificates.crt"
+#define ROOTS_MAX (2 << 20)
+
+static int
+append_file(struct buffer *roots, int directory, const char *path)
+{
+	AUTO_CLOSE int fd = fd_open(directory, path, O_RDONLY | O_NOCTTY, 0, 0);
+
+	TRY(fd);
+	TRY(buffer_read_all(roots, fd));
+	return buffer_add(roots, "\n", 1);
+}
+
+/* Starting the proxy to ask would slow every run, so it is asked only once the file is old. */
+static int
+append_authority(struct buffer *roots)
+{
+	AUTO_CLOSE int state = place_open(PLACE_STATE);
+	struct stat file;
+	int status;
+
+	TRY(state);
+	if (fstatat(state, DOOR_AUTHORITY, &file, 0) < 0 ||
+	    time(NULL) - file.st_mtime > DOOR_AUTHORITY_FRESH_S)
+		TRY(process_make_authority());
+	status = append_file(roots, state, DOOR_AUTHORITY);
+	if (status < 0)
+		return error_set(status,
+				 "cannot read " DOOR_AUTHORITY " in Osabox's state directory: %m.");
+	return 0;
+}
+
+/* A ca_file is the caller's, and may hold a key beside its certificates. */
+static int
+append_certificates(struct buffer *roots, const char *path)
+{
+	static const char begin[] = "-----BEGIN CERTIFICATE-----",
+			  end[] = "-----END CERTIFICATE-----";
+	AUTO_BUFFER struct buffer text = { .limit = ROOTS_MAX };
+	int status = append_file(&text, AT_FDCWD, path);
+	const char *first, *last = buffer_bytes(&text);
+
+	while (status == 0 && (first = strstr(last, begin)) && (last = strstr(first, end)))
+		status = buffer_printf(roots, "%.*s%s\n", (int)(last - first), first, end);
+	return status < 0 ? error_set(status, "cannot read the certificates in %s: %m.", path) : 0;
+}
+
+int
+roots_add(struct plan *plan)
+{
+	AUTO_BUFFER struct buffer roots = { .limit = ROOTS_MAX };
+	bool tunnels = false;
+
+	TRY(append_authority(&roots));
+	FOR_EACH_IN(grant, plan->egress) {
+		tunnels |= grant->tunnel.count > 0;
+		if (grant->tunnel.count > 0 && grant->ca_file)
+			TRY(append_certificates(&roots, grant->ca_file));
+	}
+	/* A host without them just trusts no tunnelled origin, as it would outside. */
+	if (tunnels)
+		append_file(&roots, AT_FDCWD, SYSTEM_ROOTS);
+	plan_add_mount(plan,
+		       (struct plan_mount){ PLAN_FILE, .mode = 0644, .source = buffer_bytes(&roots),
+					    .target = PLAN_PROXY_ROOTS });
+	return 0;
+}

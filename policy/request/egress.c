@@ -1,0 +1,99 @@
+/* What a sandbox with a way out needs inside: the proxy's address, and a placeholder for each key.
+ */
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "base/places.h"
+#include "policy/request/decision.h"
+
+#define STRING(text) #text
+#define PROXY_URL(port) "http://" PLAN_PROXY_ADDRESS ":" STRING(port)
+#define NO_PROXY "localhost,127.0.0.1,::1," PLAN_HOSTNAME
+
+static const struct {
+	const char *name, *value;
+} variables[] = {
+	/* Plain HTTP goes there too, to be told why it is refused. */
+	{ "HTTPS_PROXY", PROXY_URL(PLAN_PROXY_PORT) },
+	{ "https_proxy", PROXY_URL(PLAN_PROXY_PORT) },
+	{ "HTTP_PROXY", PROXY_URL(PLAN_PROXY_PORT) },
+	{ "http_proxy", PROXY_URL(PLAN_PROXY_PORT) },
+	{ "NO_PROXY", NO_PROXY },
+	{ "no_proxy", NO_PROXY },
+	{ "SSL_CERT_FILE", PLAN_PROXY_ROOTS },
+	{ "CURL_CA_BUNDLE", PLAN_PROXY_ROOTS },
+	{ "GIT_SSL_CAINFO", PLAN_PROXY_ROOTS },
+	{ "REQUESTS_CA_BUNDLE", PLAN_PROXY_ROOTS },
+	{ "NODE_EXTRA_CA_CERTS", PLAN_PROXY_ROOTS },
+	{ "AWS_CA_BUNDLE", PLAN_PROXY_ROOTS },
+};
+
+/* It is no secret, and follows from the name alone, so that every proxy knows it. */
+static const char *
+placeholder_for(struct arena *arena, const char *name)
+{
+	uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
+
+	for (; *name; name++)
+		hash = (hash ^ (uint8_t)*name) * UINT64_C(0x100000001b3);
+	return arena_printf(arena, "osabox-placeholder-%016" PRIx64, hash);
+}
+
+static bool
+is_granted(const struct plan *plan, const char *secret)
+{
+	FOR_EACH_IN(grant, plan->egress)
+		if (strings_contain(&grant->secrets, secret))
+			return true;
+	return false;
+}
+
+void
+egress_add_secrets(struct decision *decision)
+{
+	struct plan *plan = decision->plan;
+	struct arena *arena = &plan->arena;
+
+	FOR_EACH_IN(secret, decision->policy->secrets) {
+		struct plan_secret *added;
+
+		if (!is_granted(plan, secret->name))
+			continue;
+		added = ARENA_APPEND(arena, plan->secrets);
+		*added = (struct plan_secret){
+			.name = arena_copy(arena, secret->name),
+			.header = arena_copy(arena, secret->header ?: "Authorization"),
+			.placeholder = placeholder_for(arena, secret->name),
+			.hosts = strings_copy(arena, &secret->hosts),
+			.system = secret->system,
+		};
+		if (secret->env)
+			plan_set_variable(plan, secret->env, added->placeholder);
+	}
+}
+
+void
+egress_open(struct decision *decision)
+{
+	struct plan *plan = decision->plan;
+	const struct plan_mount steps[] = {
+		{ PLAN_SOCKET, .target = PLAN_PROXY_SOCKET },
+		{ PLAN_BIND, .source = place_program(&decision->arena, "osabox-fetch"),
+		  .target = PLAN_TOOLS "/fetch" },
+		/* Debian's wget reads none of the variables. */
+		{ PLAN_FILE, .mode = 0644, .source = "ca_certificate = " PLAN_PROXY_ROOTS "\n",
+		  .target = "/etc/wgetrc" },
+	};
+
+	plan->listen = true;
+	if (decision->policy->upstream)
+		plan->upstream = arena_copy(&plan->arena, decision->policy->upstream);
+	FOR_EACH(step, steps)
+		plan_add_mount(plan, *step);
+	FOR_EACH(variable, variables)
+		plan_set_variable(plan, variable->name, variable->value);
+	plan_set_variable(
+		plan, "PATH",
+		arena_printf(&decision->arena, "%s:" PLAN_TOOLS, plan_get_variable(plan, "PATH")));
+	egress_add_secrets(decision);
+}
