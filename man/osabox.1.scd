@@ -8,14 +8,19 @@ osabox - run a command that an AI agent chose, in a sandbox
 
 *osabox run* [_options_] *--* _COMMAND_ [_ARG_...]++
 *osabox run* [_options_] *-c* _TEXT_++
+*osabox fetch* [_options_] [*--* _FETCH-OPTION_...] _URL_++
 *osabox explain* [_options_] [*--json*]++
 *osabox* *--help* | *--version*
 
 # DESCRIPTION
 
 *osabox run* runs a command that can write its work directory, read the host's
-/usr, and reach no network. Its streams, exit status and signals behave as if
+/usr, and reach only the hosts that it was granted, through *osabox-proxy*(8). Its streams, exit status and signals behave as if
 it ran directly. When it ends, so does everything that it started.
+
+*osabox fetch* takes the same options, and prints what a URL holds. It runs the
+*fetch* tool, which every sandbox with egress has, in a sandbox with none of
+your files. So the same rules, budget and log apply, to each redirect too.
 
 *osabox explain* takes the same options, runs nothing, and shows the sandbox
 that *run* would build on this host.
@@ -126,8 +131,8 @@ may be *none*. The defaults given here are the shipped policy's.
 	Add this grant of the policy.
 
 *--allow* _HOST_
-	Add a host to the allowlist. This version checks hosts and budgets and
-	shows them in *explain*, but has no proxy: no sandbox can reach any host.
+	Allow HTTPS to a host, written as in a grant's *allow*. These hosts share a
+	budget of their own, of 60 requests and 20M.
 
 *--ro* _PATH_
 	Show a file or directory read-only, at its own path.
@@ -172,11 +177,11 @@ their paths: a hard link to one, or a second mount of it, is not recognised.
 	What decided it. The last three are null if they were not given.
 
 *network*, *egress*
-	"loopback" and "none"; at rung 0, "host" and "unrestricted".
+	"loopback", and "proxy" or "none"; at rung 0, "host" and "unrestricted".
 
 *allow*, *egress_rules*
 	The allowed hosts; and for each grant its *grant*, *allow*, *tunnel*,
-	*methods*, *requests* and *bytes*.
+	*methods*, *secrets*, *approve*, *requests* and *bytes*.
 
 *workdir*, *chdir*, *argv*
 	Where and what would run.
@@ -223,7 +228,8 @@ of values may grow: pass over what you do not know.
 	*cgroup2*, *cgroup1*, *rlimit* or *none*.
 
 *egress*
-	*requests*, *bytes*, and *denied*: a list of *host* and *reason*.
+	This run's *requests* and *bytes*, and *denied*: a list of *host*, *reason*
+	(a sentence) and *kind* (a word), with each host and kind once, 32 at most.
 
 *message*
 	What Osabox said about the ending, or an empty string.
