@@ -227,7 +227,7 @@ is_granted(const struct decision *decision, const char *host)
 static int
 add_typed_hosts(struct decision *decision)
 {
-	struct plan_egress typed = { .requests = LIMIT_NONE, .bytes = LIMIT_NONE };
+	struct plan_egress typed = { .requests = POLICY_REQUESTS, .bytes = POLICY_BYTES };
 	struct plan *plan = decision->plan;
 
 	FOR_EACH_IN(entry, decision->request->allow) {
