@@ -1,1 +1,7 @@
-secrets = declare_dependency(dependencies: [base, mbedcrypto])
+secrets = declare_dependency(
+  dependencies: [base, mbedcrypto],
+  link_with: static_library('secrets',
+    files('encoding.c', 'entries.c', 'seal.c', 'store.c', 'swap.c', 'vault.c'),
+    dependencies: [base, mbedcrypto],
+  ),
+)

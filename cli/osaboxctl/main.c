@@ -27,6 +27,7 @@ static const struct {
 	{ "doctor", doctor_command, "what this host offers, and how to get what it lacks" },
 	{ "policy", policy_command, "check the trust map, or show it as a table" },
 	{ "selftest", selftest_command, "try to escape from every level" },
+	{ "secret", secret_command, "keep the keys that commands use and cannot read" },
 	{ "log", log_command, "print the audit log" },
 };
 

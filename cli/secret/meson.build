@@ -1,0 +1,1 @@
+secret_command_sources = files('command.c', 'import.c', 'input.c')
