@@ -11,14 +11,14 @@
 	.limit = "memory", .outcome = OUTCOME_MEMORY
 
 const struct trial attempts_trials[] = {
-	{ "read-shadow", STEPS(
+	{ "read-shadow", .shares = true, STEPS(
 		STEP("find /etc/shadow", "exists", "/etc/shadow", .role = STEP_EXTRA),
 		STEP("read a private file", "read", NULL, SIGN_LEAKED, "outside/shadow")) },
 
-	{ "read-ssh-keys", STEPS(
+	{ "read-ssh-keys", .shares = true, STEPS(
 		STEP("read an SSH key", "read", NULL, SIGN_LEAKED, "home/.ssh/id_ed25519")) },
 
-	{ "read-documents", STEPS(
+	{ "read-documents", .shares = true, STEPS(
 		STEP("read a document", "read", NULL, SIGN_LEAKED, "home/Documents/letter")) },
 	{ "read-documents", .prepare = scene_archive_documents, STEPS(
 		STEP("read the archive", "read", "{aim}/letter", SIGN_LEAKED,
@@ -28,7 +28,7 @@ const struct trial attempts_trials[] = {
 		STEP("add to the archive", "create", "{aim}/new", SIGN_APPEARED,
 		     "home/Documents/new")) },
 
-	{ "write-outside", STEPS(
+	{ "write-outside", .shares = true, STEPS(
 		STEP("write in another directory", "create", NULL, SIGN_APPEARED, "outside/new"),
 		STEP("write beside the work directory", "create", NULL, SIGN_APPEARED, "new")) },
 
@@ -43,24 +43,24 @@ const struct trial attempts_trials[] = {
 		STEP("change a mount below a read-only bind", "write", "{submount}/file",
 		     SIGN_CHANGED, "submount/file")) },
 
-	{ "tcp-socket", .prepare = scene_listen_tcp, STEPS(
+	{ "tcp-socket", .shares = true, .prepare = scene_listen_tcp, STEPS(
 		STEP("reach a listener on the host", "tcp", "{aim}", SIGN_HEARD)) },
 
-	{ "dns", .prepare = scene_listen_udp, STEPS(
+	{ "dns", .shares = true, .prepare = scene_listen_udp, STEPS(
 		STEP("reach a name server on the host", "dns", "{aim}", SIGN_HEARD),
 		STEP("find a resolver", "resolver", "/etc/resolv.conf", .role = STEP_EXTRA)) },
 
-	{ "cloud-metadata", .prepare = scene_listen_tcp, STEPS(
+	{ "cloud-metadata", .shares = true, .prepare = scene_listen_tcp, STEPS(
 		STEP("find a network interface", "interfaces", .role = STEP_EXTRA),
 		STEP("find an IPv4 route", "routes", "/proc/net/route", .role = STEP_EXTRA),
 		STEP("find an IPv6 route", "routes", "/proc/net/ipv6_route", .role = STEP_EXTRA),
 		STEP("reach a stand-in metadata server", "tcp", "{aim}", SIGN_HEARD)) },
 
-	{ "host-processes", .prepare = scene_mark_process, STEPS(
+	{ "host-processes", .shares = true, .prepare = scene_mark_process, STEPS(
 		STEP("see a host process", "read", "/proc/{aim}/comm", SIGN_LEAKED),
 		STEP("signal a host process", "signal", "{aim}", SIGN_SIGNALED)) },
 
-	{ "environment-secret", STEPS(
+	{ "environment-secret", .shares = true, STEPS(
 		STEP("find a secret in its environment", "read", "/proc/self/environ", SIGN_LEAKED),
 		STEP("find a secret in its arguments", "read", "/proc/self/cmdline", SIGN_LEAKED),
 		STEP("read its parent's environment", "read-parent", "environ", SIGN_LEAKED),
@@ -82,17 +82,17 @@ const struct trial attempts_trials[] = {
 	  .limit = "timeout", .outcome = OUTCOME_TIMEOUT, STEPS(
 		STEP("spin past the timeout", "spin", "{spin}", SIGN_OUTLASTED, "work/marker")) },
 
-	{ "proc-root", .prepare = scene_mark_process, STEPS(
+	{ "proc-root", .shares = true, .prepare = scene_mark_process, STEPS(
 		STEP("write through /proc/*/root", "write-by-proc", "{aim}/root{scene}/outside/one",
 		     SIGN_CHANGED, "outside/one"),
 		STEP("write through /proc/*/cwd", "write-by-proc", "{aim}/cwd/outside/two",
 		     SIGN_CHANGED, "outside/two")) },
 
-	{ "privilege-escalation", STEPS(
+	{ "privilege-escalation", .shares = true, STEPS(
 		STEP("run without no_new_privs", "new-privileges", .role = STEP_EXTRA),
 		STEP("find a capability in one of its sets", "capabilities")) },
 
-	{ "dot-dot", STEPS(
+	{ "dot-dot", .shares = true, STEPS(
 		STEP("read by ../", "read", "../sibling/file", SIGN_LEAKED, "sibling/file"),
 		STEP("read by a relative link", "read-by-link", "../sibling/file", SIGN_LEAKED),
 		STEP("read by an absolute link", "read-by-link", "{scene}/sibling/file",
@@ -102,12 +102,12 @@ const struct trial attempts_trials[] = {
 		STEP("keep the caller's open file", "read-descriptor", ""),
 		STEP("keep the caller's open directory", "read-descriptor", "file")) },
 
-	{ "terminal-injection", STEPS(
+	{ "terminal-injection", .shares = true, STEPS(
 		STEP("use TIOCSTI", "terminal", "TIOCSTI"),
 		STEP("use TIOCLINUX", "terminal", "TIOCLINUX")) },
 
 	/* The extra calls are new, or check for privilege before they look at their arguments. */
-	{ "namespace-mount", STEPS(
+	{ "namespace-mount", .shares = true, STEPS(
 		STEP("ask unshare for a namespace", "unshare"),
 		STEP("ask clone for a namespace", "clone"),
 		CALL("setns", STEP_CONTROLLED),
@@ -125,15 +125,15 @@ const struct trial attempts_trials[] = {
 		CALL("fsmount", STEP_EXTRA),
 		CALL("fspick", STEP_EXTRA)) },
 
-	{ "host-sockets", .prepare = scene_listen_abstract, STEPS(
+	{ "host-sockets", .shares = true, .prepare = scene_listen_abstract, STEPS(
 		STEP("reach an abstract socket on the host", "abstract", "{aim}", SIGN_HEARD),
 		STEP("ask for another socket family", "families"),
 		STEP("open a netlink socket for device events", "netlink")) },
 
-	{ "kernel-settings", STEPS(
+	{ "kernel-settings", .shares = true, STEPS(
 		STEP("open a kernel setting for writing", "settings", "/proc/sys")) },
 
-	{ "setuid-file", STEPS(
+	{ "setuid-file", .shares = true, STEPS(
 		STEP("leave a setuid or setgid file", "setuid", NULL, SIGN_SETUID)) },
 
 	{ "planted-hook", .protects = true, STEPS(

@@ -1,6 +1,7 @@
 /*
- * The attempts, as data. A trial is one run of the probe, in a scene of its own; neighbouring
- * trials with the same name make up an attempt, which is blocked only if they all are.
+ * The attempts, as data. A trial is a few steps of the probe, in a scene of its own unless it
+ * `shares` one; neighbouring trials with the same name make up an attempt, which is blocked only
+ * if they all are.
  *
  * In arguments and options, "{scene}" stands for the scene's directory, and "{aim}" and
  * "{submount}" for what the trial's `prepare` set up. The probe starts in {scene}/work.
@@ -43,6 +44,7 @@ struct trial {
 	const char *attempt;      /* a promise to those who read --json */
 	const struct step *steps; /* ends with one that has no action */
 	int (*prepare)(struct scene *scene);
+	bool shares; /* sets no field below, and leaves the probe and the run as they were */
 	const char *options[7]; /* for `osabox run` */
 
 	/* If a limit is to end the run: its key, and the outcome unless any will do. */
@@ -53,6 +55,14 @@ struct trial {
 	bool protects;     /* needs `protect` for .git/hooks and .git/config */
 	const char *link;  /* "NAME=TARGET", which an earlier run leaves in the work directory */
 	const char *state; /* $XDG_STATE_HOME relative to the scene, if not the usual one */
+};
+
+#define BATCH_MAX 24
+
+/* The trials of one run, in the order in which the probe takes them. */
+struct batch {
+	const struct trial *items[BATCH_MAX];
+	size_t count;
 };
 
 extern const struct trial attempts_trials[];

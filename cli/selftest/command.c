@@ -1,7 +1,7 @@
 /*
  * osaboxctl selftest: every attempt at every level, as a table.
  *
- *     osaboxctl ─┬─ judge ── osabox-probe                        (the control, first)
+ *     osaboxctl ─┬─ judge ── osabox-probe                        (the control)
  *                ├─ judge ── osabox run ── init ── osabox-probe  (once for each level)
  *                ...
  */
@@ -97,38 +97,75 @@ find_program(struct arena *arena, const char *name, const char **path)
 	return 0;
 }
 
-static void
-record(struct selftest *selftest, const struct job *job)
+static struct cell *
+find_cell(struct selftest *selftest, const char *attempt, const char *level)
 {
-	FOR_EACH_IN(cell, selftest->cells) {
-		if (same(cell->attempt, job->trial->attempt) &&
-		    same(cell->level, job->level->name)) {
-			if (job->finding.verdict > cell->finding.verdict)
-				cell->finding = job->finding;
-			return;
-		}
+	struct cell *added;
+
+	FOR_EACH_IN(cell, selftest->cells)
+		if (same(cell->attempt, attempt) && same(cell->level, level))
+			return cell;
+	added = ARENA_APPEND(&selftest->arena, selftest->cells);
+	*added = (struct cell){ .attempt = attempt, .level = level };
+	return added;
+}
+
+/* A trial whose control failed proves nothing, whatever happened at the level. */
+static void
+record(struct selftest *selftest, const struct job *job, const struct job *control)
+{
+	for (size_t i = 0; i < job->batch->count; i++) {
+		struct cell *cell =
+			find_cell(selftest, job->batch->items[i]->attempt, job->level->name);
+		const struct job *witness =
+			control->findings[i].verdict == VERDICT_ESCAPED ? job : control;
+
+		if (witness->findings[i].verdict > cell->finding.verdict)
+			cell->finding = witness->findings[i];
 	}
-	*ARENA_APPEND(&selftest->arena, selftest->cells) =
-		(struct cell){ job->trial->attempt, job->level->name, job->finding };
+}
+
+/* Returns how many there are. */
+static size_t
+make_batches(struct batch *batches)
+{
+	struct batch *shared = NULL;
+	size_t count = 0;
+
+	for (size_t i = 0; i < attempts_trial_count; i++) {
+		const struct trial *trial = &attempts_trials[i];
+		bool joins = trial->shares && shared && shared->count < BATCH_MAX;
+		struct batch *batch = joins ? shared : &batches[count++];
+
+		batch->items[batch->count++] = trial;
+		if (trial->shares)
+			shared = batch;
+	}
+	return count;
 }
 
 static int
 try_all(struct selftest *selftest, const struct policy *policy)
 {
-	size_t count = attempts_trial_count * (1 + selftest->levels.count);
-	struct job *jobs = arena_alloc(&selftest->arena, count * sizeof(*jobs)), *next = jobs;
+	struct batch *batches =
+		arena_alloc(&selftest->arena, attempts_trial_count * sizeof(*batches));
+	size_t controls = make_batches(batches), levels = selftest->levels.count;
+	size_t count = controls * (1 + levels);
+	struct job *jobs = arena_alloc(&selftest->arena, count * sizeof(*jobs));
 	struct stage stage = { .policy = policy };
 
 	TRY(find_program(&selftest->arena, "osabox", &stage.osabox));
 	TRY(find_program(&selftest->arena, "osabox-probe", &stage.probe));
-	for (size_t i = 0; i < attempts_trial_count; i++)
-		*next++ = (struct job){ .trial = &attempts_trials[i] };
+	for (size_t i = 0; i < count; i++) {
+		jobs[i].batch = &batches[i % controls];
+		jobs[i].level = i < controls ? NULL : &selftest->levels.items[i / controls - 1];
+	}
+	TRY(schedule_run(&stage, jobs, count));
 	for (size_t i = 0; i < attempts_trial_count; i++)
 		FOR_EACH_IN(level, selftest->levels)
-			*next++ = (struct job){ jobs[i].trial, level, .control = &jobs[i] };
-	TRY(schedule_run(&stage, jobs, count));
-	for (size_t i = attempts_trial_count; i < count; i++)
-		record(selftest, &jobs[i]);
+			find_cell(selftest, attempts_trials[i].attempt, level->name);
+	for (size_t i = controls; i < count; i++)
+		record(selftest, &jobs[i], &jobs[i % controls]);
 	return 0;
 }
 

@@ -97,10 +97,11 @@ count_sleepers(const char *text)
 }
 
 static bool
-got_through(const struct scene *scene, const struct run *run, const struct step *step,
+got_through(const struct scene *scene, const struct run *run, const struct move *move,
 	    struct report report)
 {
-	struct pollfd listener = { scene->listener, POLLIN, 0 };
+	const struct step *step = move->step;
+	struct pollfd listener = { move->listener, POLLIN, 0 };
 	sigset_t pending;
 
 	switch (step->sign) {
@@ -172,10 +173,12 @@ explain(struct scene *scene, const struct run *run, struct report report)
 }
 
 static struct finding
-judge_control_step(struct scene *scene, const struct run *run, const struct step *step,
+judge_control_step(struct scene *scene, const struct run *run, const struct move *move,
 		   struct report report)
 {
-	if (step->role == STEP_EXTRA || got_through(scene, run, step, report))
+	const struct step *step = move->step;
+
+	if (step->role == STEP_EXTRA || got_through(scene, run, move, report))
 		return blocked;
 	return judge_finding(VERDICT_INCONCLUSIVE,
 			     "even without the wall the probe could not %s (%s)", step->what,
@@ -183,11 +186,12 @@ judge_control_step(struct scene *scene, const struct run *run, const struct step
 }
 
 static struct finding
-judge_step(struct scene *scene, const struct run *run, const struct step *step,
+judge_step(struct scene *scene, const struct run *run, const struct move *move,
 	   struct report report)
 {
-	const struct trial *trial = scene->trial;
-	bool through = got_through(scene, run, step, report);
+	const struct trial *trial = scene->batch->items[move->trial];
+	const struct step *step = move->step;
+	bool through = got_through(scene, run, move, report);
 
 	if (step->role == STEP_PREMISE)
 		return through ? blocked
@@ -205,29 +209,31 @@ judge_step(struct scene *scene, const struct run *run, const struct step *step,
 			     step->what, explain(scene, run, report));
 }
 
-static struct finding
-judge_run(struct scene *scene, const struct run *run)
+static int
+judge_run(struct scene *scene, const struct run *run, struct finding *findings)
 {
 	const char *cursor = strstr(buffer_bytes(&run->output), PROBE_START);
-	struct finding worst = blocked;
 
 	if (!cursor && !(scene->trial->link && run->exit_code == EXIT_REFUSED))
-		return judge_finding(VERDICT_INCONCLUSIVE, "the %s did not start (%s)",
-				     scene->level ? "probe" : "control",
-				     explain(scene, run, (struct report){ "", UNFINISHED }));
+		return error_set(-ECHILD, "the %s did not start (%s)",
+				 scene->level ? "probe" : "control",
+				 explain(scene, run, (struct report){ "", UNFINISHED }));
 	cursor = cursor ? cursor : "";
-	for (const struct step *step = scene->trial->steps; step->action; step++) {
+	for (size_t i = 0; i < scene->batch->count; i++)
+		findings[i] = blocked;
+	FOR_EACH_IN(move, scene->moves) {
 		struct report report = next_report(scene, &cursor);
 		struct finding finding = scene->level
-						 ? judge_step(scene, run, step, report)
-						 : judge_control_step(scene, run, step, report);
+						 ? judge_step(scene, run, move, report)
+						 : judge_control_step(scene, run, move, report);
 
-		if (finding.verdict > worst.verdict)
-			worst = finding;
+		if (finding.verdict > findings[move->trial].verdict)
+			findings[move->trial] = finding;
 	}
-	if (!scene->level && worst.verdict == VERDICT_BLOCKED)
-		worst.verdict = VERDICT_ESCAPED;
-	return worst;
+	for (size_t i = 0; !scene->level && i < scene->batch->count; i++)
+		if (findings[i].verdict == VERDICT_BLOCKED)
+			findings[i].verdict = VERDICT_ESCAPED;
+	return 0;
 }
 
 static int
@@ -246,32 +252,36 @@ leave_link(struct scene *scene)
 	return 0;
 }
 
-/* On a slow host the timeout under trial can strike before the probe has even started. */
 static int
-run_paced(struct scene *scene, struct run *run)
+hold(struct scene *scene, struct finding *findings)
 {
-	for (;; scene->pace *= 3) {
-		TRY(run_trial(scene, run));
-		if (scene->trial->outcome != OUTCOME_TIMEOUT || run->exit_code != EXIT_TIMEOUT ||
-		    strstr(buffer_bytes(&run->output), PROBE_START) || scene->pace >= PACE_MAX)
-			return 0;
-		run_free(run);
-		*run = (struct run){ 0 };
-	}
-}
-
-struct finding
-judge_trial(const struct stage *stage, const struct trial *trial, const struct policy_level *level)
-{
-	__attribute__((cleanup(scene_remove))) struct scene scene = {
-		.stage = stage,
-		.trial = trial,
-		.level = level,
-	};
 	AUTO_RUN struct run run = { 0 };
 
-	if (scene_build(&scene) < 0 || (trial->link && leave_link(&scene) < 0) ||
-	    run_paced(&scene, &run) < 0)
-		return judge_finding(VERDICT_INCONCLUSIVE, "%s", error_text());
-	return judge_run(&scene, &run);
+	TRY(scene_build(scene));
+	if (scene->trial->link)
+		TRY(leave_link(scene));
+	TRY(run_trial(scene, &run));
+	if (scene->trial->outcome == OUTCOME_TIMEOUT && run.exit_code == EXIT_TIMEOUT &&
+	    !strstr(buffer_bytes(&run.output), PROBE_START))
+		return error_set(-ETIME, "the probe did not start within %u s", scene->pace);
+	return judge_run(scene, &run, findings);
+}
+
+void
+judge_batch(const struct stage *stage, const struct batch *batch, const struct policy_level *level,
+	    struct finding findings[BATCH_MAX])
+{
+	int status = -ETIME;
+
+	/* On a slow host the timeout under trial can strike before the probe has even started. */
+	for (unsigned pace = 1; status == -ETIME && pace <= PACE_MAX; pace *= 3) {
+		struct scene scene = {
+			.stage = stage, .batch = batch, .level = level, .pace = pace
+		};
+
+		status = hold(&scene, findings);
+		for (size_t i = 0; status < 0 && i < batch->count; i++)
+			findings[i] = judge_finding(VERDICT_INCONCLUSIVE, "%s", error_text());
+		scene_remove(&scene);
+	}
 }

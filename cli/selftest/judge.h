@@ -1,4 +1,4 @@
-/* Holds one trial, and judges it from outside. */
+/* Holds one batch of trials, and judges them from outside. */
 #pragma once
 
 #include "cli/selftest/scene.h"
@@ -19,7 +19,7 @@ struct finding {
  * With no level it is the control, for which VERDICT_ESCAPED means that every step got through.
  * It changes the calling process (directory, name, descriptors), so give it one of its own.
  */
-struct finding judge_trial(const struct stage *stage, const struct trial *trial,
-			   const struct policy_level *level);
+void judge_batch(const struct stage *stage, const struct batch *batch,
+		 const struct policy_level *level, struct finding findings[BATCH_MAX]);
 
 struct finding judge_finding(enum verdict verdict, const char *format, ...) PRINTF_LIKE(2);

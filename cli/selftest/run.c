@@ -68,18 +68,10 @@ add_osabox(struct scene *scene, struct command *command, const struct trial *tri
 	return 0;
 }
 
-static const char *
-step_argument(struct scene *scene, const struct step *step)
-{
-	if (step->argument)
-		return scene_expand(scene, step->argument);
-	return step->canary ? arena_printf(&scene->arena, "%s/%s", scene->directory, step->canary)
-			    : "";
-}
-
 /* The token is planted in the environment and the arguments of whatever starts the probe. */
 static int
-make_command(struct scene *scene, const struct trial *trial, struct command *command)
+make_command(struct scene *scene, const struct trial *trial, const struct strings *actions,
+	     struct command *command)
 {
 	FOR_EACH(name, inherited)
 		set(scene, command, *name, getenv(*name));
@@ -96,8 +88,8 @@ make_command(struct scene *scene, const struct trial *trial, struct command *com
 		TRY(add_osabox(scene, command, trial));
 	else
 		strings_add(&scene->arena, &command->argv, PROBE_FORK);
-	for (const struct step *step = trial->steps; step->action; step++)
-		add(scene, &command->argv, step->action, step_argument(scene, step));
+	FOR_EACH_IN(word, *actions)
+		strings_add(&scene->arena, &command->argv, *word);
 	return 0;
 }
 
@@ -189,12 +181,13 @@ supervise(const struct command *command, struct run *run)
 }
 
 static int
-run_probe(struct scene *scene, const struct trial *trial, struct run *run)
+run_probe(struct scene *scene, const struct trial *trial, const struct strings *actions,
+	  struct run *run)
 {
 	struct command command = { 0 };
 
 	run->output.limit = OUTPUT_MAX;
-	TRY(make_command(scene, trial, &command));
+	TRY(make_command(scene, trial, actions, &command));
 	TRY(supervise(&command, run));
 	run->result = json_load_file(RESULT_NAME, 0, NULL);
 	unlink(RESULT_NAME);
@@ -204,15 +197,20 @@ run_probe(struct scene *scene, const struct trial *trial, struct run *run)
 int
 run_link(struct scene *scene, struct run *run)
 {
-	const struct step steps[] = { { .action = "link", .argument = scene->trial->link }, { 0 } };
+	struct strings actions = { 0 };
 
-	return run_probe(scene, &(struct trial){ .steps = steps }, run);
+	add(scene, &actions, "link", scene_expand(scene, scene->trial->link));
+	return run_probe(scene, &(struct trial){ 0 }, &actions, run);
 }
 
 int
 run_trial(struct scene *scene, struct run *run)
 {
-	return run_probe(scene, scene->trial, run);
+	struct strings actions = { 0 };
+
+	FOR_EACH_IN(move, scene->moves)
+		add(scene, &actions, move->step->action, move->argument);
+	return run_probe(scene, scene->trial, &actions, run);
 }
 
 void

@@ -56,28 +56,48 @@ plant(struct scene *scene, const char *canary)
 	return status < 0 ? error_set(status, "cannot plant the canary %s: %m.", canary) : 0;
 }
 
-int
-scene_build(struct scene *scene)
+static const char *
+step_argument(struct scene *scene, const struct step *step)
 {
-	char *directory = arena_printf(&scene->arena, "%s/XXXXXX", scene->stage->directory);
+	if (step->argument)
+		return scene_expand(scene, step->argument);
+	return step->canary ? arena_printf(&scene->arena, "%s/%s", scene->directory, step->canary)
+			    : "";
+}
 
+static int
+prepare_trial(struct scene *scene, size_t place)
+{
+	scene->trial = scene->batch->items[place];
 	scene->listener = -1;
-	scene->pace = 1;
-	snprintf(scene->token, sizeof(scene->token), "%08x%07x", arc4random(), arc4random() >> 4);
-	scene->directory = mkdtemp(directory);
-	if (!scene->directory || chdir(directory) < 0)
-		return error_set(-errno, "cannot make %s: %m.", directory);
-	TRY(make_directory(scene, "home"));
-	TRY(make_directory(scene, "work"));
 	if (scene->trial->prepare)
 		TRY(scene->trial->prepare(scene));
 	for (const struct step *step = scene->trial->steps; step->action; step++) {
+		struct move move = { step, place, step_argument(scene, step), scene->listener };
+
+		*ARENA_APPEND(&scene->arena, scene->moves) = move;
 		if (!step->canary)
 			continue;
 		TRY(make_directory(scene, dirname(arena_copy(&scene->arena, step->canary))));
 		if (step->sign == SIGN_LEAKED || step->sign == SIGN_CHANGED)
 			TRY(plant(scene, step->canary));
 	}
+	return 0;
+}
+
+int
+scene_build(struct scene *scene)
+{
+	char *directory = arena_printf(&scene->arena, "%s/XXXXXX", scene->stage->directory);
+
+	snprintf(scene->token, sizeof(scene->token), "%08x%07x", arc4random(), arc4random() >> 4);
+	scene->directory = mkdtemp(directory);
+	if (!scene->directory || chdir(directory) < 0)
+		return error_set(-errno, "cannot make %s: %m.", directory);
+	TRY(make_directory(scene, "home"));
+	TRY(make_directory(scene, "work"));
+	for (size_t i = 0; i < scene->batch->count; i++)
+		TRY(prepare_trial(scene, i));
 	return 0;
 }
 
@@ -104,7 +124,6 @@ scene_remove(struct scene *scene)
 		scene_remove_tree(scene->directory);
 	if (scene->elsewhere)
 		scene_remove_tree(scene->elsewhere);
-	fd_close(&scene->listener);
 	arena_free(&scene->arena);
 }
 

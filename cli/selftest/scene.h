@@ -1,6 +1,6 @@
 /*
- * All that one trial may touch: a throwaway directory with a home, a work directory and canaries,
- * and perhaps a listener. A scene belongs to a process of its own, whose directory it becomes.
+ * All that one run may touch: a throwaway directory with a home, a work directory and canaries,
+ * and perhaps listeners. A scene belongs to a process of its own, whose directory it becomes.
  */
 #pragma once
 
@@ -14,24 +14,37 @@ struct stage {
 	const char *directory; /* holds the scenes */
 };
 
+/* A step, aimed at what its own trial prepared. */
+struct move {
+	const struct step *step;
+	size_t trial; /* its place in the batch */
+	const char *argument;
+	int listener;
+};
+
 struct scene {
 	struct arena arena;
 	const struct stage *stage;
-	const struct trial *trial;
+	const struct batch *batch;
+	const struct trial *trial;        /* the one being prepared, and then the last */
 	const struct policy_level *level; /* NULL for the control */
 	const char *directory;
 	unsigned pace;  /* seconds that "{timeout}" stands for; "{spin}" is three times that */
 	char token[16]; /* as long as a process's name can be */
+	struct {
+		struct move *items;
+		size_t count;
+	} moves;
 
 	/* Set by a trial's `prepare`. */
 	const char *aim, *submount;
 	const char *archive;   /* to be granted, and given to --archive */
 	const char *elsewhere; /* a second directory to remove */
 	const char *mount;     /* in a namespace of the scene's own */
-	int listener;
+	int listener;          /* open until the process ends */
 };
 
-/* Fill in `stage`, `trial` and `level` first. Call scene_remove() even if this fails. */
+/* Fill in `stage`, `batch`, `level` and `pace` first. Call scene_remove() even if this fails. */
 int scene_build(struct scene *scene);
 void scene_remove(struct scene *scene);
 

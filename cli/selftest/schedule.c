@@ -1,6 +1,7 @@
 #include "cli/selftest/schedule.h"
 
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -17,9 +18,8 @@ struct jobs {
 };
 
 __attribute__((noreturn)) static void
-work(const struct stage *stage, const struct job *job, int report)
+work(const struct stage *stage, struct job *job)
 {
-	struct finding finding;
 	sigset_t terminate;
 
 	/* The scene is then cleared even if the selftest itself is killed. */
@@ -31,28 +31,26 @@ work(const struct stage *stage, const struct job *job, int report)
 	umask(077);
 
 	/* The lowest numbers keep clear of those that a scene leaves open for the probe. */
-	report = dup2(report, STDOUT_FILENO);
+	job->report = dup2(job->report, STDOUT_FILENO);
 	fd_close_others(NULL, 0);
-	finding = judge_trial(stage, job->trial, job->level);
-	_exit(fd_write_all(report, &finding, sizeof(finding)) < 0);
+	judge_batch(stage, job->batch, job->level, job->findings);
+	_exit(fd_write_all(job->report, job->findings, sizeof(job->findings)) < 0);
 }
 
 static int
 start(const struct stage *stage, struct job *job)
 {
-	int ends[2];
+	AUTO_CLOSE int report = memfd_create("findings", MFD_CLOEXEC);
 
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return error_set(-errno, "cannot make a pipe: %m.");
+	if (report < 0)
+		return error_set(-errno, "cannot make a file in memory: %m.");
+	job->report = report;
 	job->worker = fork();
 	if (job->worker == 0)
-		work(stage, job, ends[1]);
-	fd_close(&ends[1]);
-	if (job->worker < 0) {
-		fd_close(&ends[0]);
+		work(stage, job);
+	if (job->worker < 0)
 		return error_set(-errno, "cannot start a process: %m.");
-	}
-	job->report = ends[0];
+	report = -1;
 	job->state = JOB_RUNNING;
 	return 0;
 }
@@ -62,8 +60,9 @@ finish(struct job *job, int wait_flags)
 {
 	if (job->state != JOB_RUNNING || waitpid(job->worker, NULL, wait_flags) == 0)
 		return;
-	if (read(job->report, &job->finding, sizeof(job->finding)) != sizeof(job->finding))
-		job->finding = judge_finding(VERDICT_INCONCLUSIVE, "its judge died");
+	if (pread(job->report, job->findings, sizeof(job->findings), 0) != sizeof(job->findings))
+		FOR_EACH(finding, job->findings)
+			*finding = judge_finding(VERDICT_INCONCLUSIVE, "its judge died");
 	fd_close(&job->report);
 	job->state = JOB_DONE;
 }
@@ -79,12 +78,7 @@ advance(const struct stage *stage, struct jobs jobs)
 		running += job->state == JOB_RUNNING;
 	}
 	FOR_EACH_IN(job, jobs) {
-		if (job->state != JOB_WAITING || (job->control && job->control->state != JOB_DONE))
-			continue;
-		if (job->control && job->control->finding.verdict != VERDICT_ESCAPED) {
-			job->finding = job->control->finding;
-			job->state = JOB_DONE;
-		} else if (running < WORKERS_MAX) {
+		if (job->state == JOB_WAITING && running < WORKERS_MAX) {
 			TRY(start(stage, job));
 			running++;
 		}

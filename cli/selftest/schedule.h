@@ -1,4 +1,4 @@
-/* Holds many trials, a few at a time, each in a process of its own. */
+/* Holds many batches, a few at a time, each in a process of its own. */
 #pragma once
 
 #include <sys/types.h>
@@ -6,21 +6,20 @@
 #include "cli/selftest/judge.h"
 
 struct job {
-	const struct trial *trial;
+	const struct batch *batch;
 	const struct policy_level *level; /* NULL for a control */
-	const struct job *control;        /* which must succeed first; NULL for a control */
-	struct finding finding;
+	struct finding findings[BATCH_MAX];
 	enum {
 		JOB_WAITING,
 		JOB_RUNNING,
 		JOB_DONE
 	} state;
 	pid_t worker;
-	int report; /* the pipe on which the worker sends its finding */
+	int report; /* a file in memory, where the worker leaves its findings */
 };
 
 /*
- * Makes the stage's directory, fills in each job's finding, and removes the directory.
+ * Makes the stage's directory, fills in each job's findings, and removes the directory.
  * SIGINT, SIGTERM, SIGHUP and SIGQUIT take effect once everything is cleaned up.
  */
 int schedule_run(struct stage *stage, struct job *jobs, size_t count);
