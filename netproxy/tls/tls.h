@@ -20,7 +20,10 @@ struct tls;
 
 /* Loads the authority. Later calls read only the system's roots and `ca_file`s, once each. */
 int tls_context_create(int state, struct tls_context **context);
-void tls_context_free(struct tls_context *context);
+void tls_context_free(struct tls_context *context); /* after its sessions are closed */
+
+/* The file that holds the system's roots. */
+const char *tls_system_roots(void);
 
 /*
  * Ends a sandbox's TLS on `fd`, with a certificate for the name in its SNI or, without one, for

@@ -1,0 +1,182 @@
+#define MBEDTLS_ALLOW_PRIVATE_ACCESS
+#include "netproxy/tls/library.h"
+
+#include <mbedtls/error.h>
+#include <mbedtls/version.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+#if MBEDTLS_VERSION_MAJOR >= 3
+
+#include <psa/crypto.h>
+
+int
+library_start(void)
+{
+	psa_status_t status = psa_crypto_init();
+
+	return status == PSA_SUCCESS ? 0 : error_set(-EIO, "mbedTLS cannot start (%d)", status);
+}
+
+int
+library_parse_key(mbedtls_pk_context *key, const char *pem)
+{
+	return mbedtls_pk_parse_key(key, (const unsigned char *)pem, strlen(pem) + 1, NULL, 0,
+				    library_random, NULL);
+}
+
+int
+library_sign(mbedtls_pk_context *key, const unsigned char hash[LIBRARY_SHA256_SIZE],
+	     unsigned char signature[MBEDTLS_PK_SIGNATURE_MAX_SIZE], size_t *length)
+{
+	return mbedtls_pk_sign(key, MBEDTLS_MD_SHA256, hash, LIBRARY_SHA256_SIZE, signature,
+			       MBEDTLS_PK_SIGNATURE_MAX_SIZE, length, library_random, NULL);
+}
+
+void
+library_configure(mbedtls_ssl_config *config)
+{
+	static const uint16_t groups[] = {
+		MBEDTLS_SSL_IANA_TLS_GROUP_X25519,    MBEDTLS_SSL_IANA_TLS_GROUP_SECP256R1,
+		MBEDTLS_SSL_IANA_TLS_GROUP_SECP384R1, MBEDTLS_SSL_IANA_TLS_GROUP_SECP521R1,
+		MBEDTLS_SSL_IANA_TLS_GROUP_NONE,
+	};
+
+	mbedtls_ssl_conf_min_tls_version(config, MBEDTLS_SSL_VERSION_TLS1_2);
+	mbedtls_ssl_conf_groups(config, groups);
+}
+
+bool
+library_is_old_peer(int code)
+{
+	return code == MBEDTLS_ERR_SSL_BAD_PROTOCOL_VERSION;
+}
+
+#else
+
+int
+library_start(void)
+{
+	return 0;
+}
+
+int
+library_parse_key(mbedtls_pk_context *key, const char *pem)
+{
+	return mbedtls_pk_parse_key(key, (const unsigned char *)pem, strlen(pem) + 1, NULL, 0);
+}
+
+int
+library_sign(mbedtls_pk_context *key, const unsigned char hash[LIBRARY_SHA256_SIZE],
+	     unsigned char signature[MBEDTLS_PK_SIGNATURE_MAX_SIZE], size_t *length)
+{
+	return mbedtls_pk_sign(key, MBEDTLS_MD_SHA256, hash, LIBRARY_SHA256_SIZE, signature, length,
+			       library_random, NULL);
+}
+
+void
+library_configure(mbedtls_ssl_config *config)
+{
+	static const mbedtls_ecp_group_id curves[] = {
+		MBEDTLS_ECP_DP_SECP256R1, MBEDTLS_ECP_DP_CURVE25519, MBEDTLS_ECP_DP_SECP384R1,
+		MBEDTLS_ECP_DP_SECP521R1, MBEDTLS_ECP_DP_NONE,
+	};
+
+	mbedtls_ssl_conf_min_version(config, MBEDTLS_SSL_MAJOR_VERSION_3,
+				     MBEDTLS_SSL_MINOR_VERSION_3);
+	mbedtls_ssl_conf_curves(config, curves);
+}
+
+bool
+library_is_old_peer(int code)
+{
+	return code == MBEDTLS_ERR_SSL_BAD_HS_PROTOCOL_VERSION;
+}
+
+#endif
+
+bool
+library_has_tls13(void)
+{
+#ifdef MBEDTLS_SSL_PROTO_TLS1_3
+	return true;
+#else
+	return false;
+#endif
+}
+
+int
+library_check(int code, const char *what)
+{
+	char words[200];
+
+	if (code >= 0)
+		return code;
+	mbedtls_strerror(code, words, sizeof(words));
+	return error_set(-EPROTO, "%s: %s", what, words);
+}
+
+int
+library_random(UNUSED void *unused, unsigned char *bytes, size_t length)
+{
+	while (length > 0) {
+		ssize_t got = getrandom(bytes, length, 0);
+
+		if (got < 0 && errno == EINTR)
+			continue;
+		if (got < 0)
+			return MBEDTLS_ERR_ECP_RANDOM_FAILED;
+		bytes += got;
+		length -= got;
+	}
+	return 0;
+}
+
+int
+library_make_key(mbedtls_pk_context *key)
+{
+	TRY(mbedtls_pk_setup(key, mbedtls_pk_info_from_type(MBEDTLS_PK_ECKEY)));
+	return mbedtls_ecp_gen_key(MBEDTLS_ECP_DP_SECP256R1, mbedtls_pk_ec(*key), library_random,
+				   NULL);
+}
+
+int
+library_alert(const mbedtls_ssl_context *ssl)
+{
+	return ssl->in_msg[1];
+}
+
+bool
+library_is_sending(const mbedtls_ssl_context *ssl)
+{
+	return ssl->out_left > 0;
+}
+
+/* A buffer starts with its record counter, which must stay. */
+static void
+release(unsigned char *buffer, size_t size)
+{
+	const size_t counter = 8, page = getpagesize();
+	size_t skipped = roundup((uintptr_t)buffer + counter, page) - (uintptr_t)buffer;
+
+	if (skipped + page <= size)
+		madvise(buffer + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+}
+
+void
+library_release_buffers(mbedtls_ssl_context *ssl)
+{
+	size_t in_size = MBEDTLS_SSL_IN_CONTENT_LEN, out_size = MBEDTLS_SSL_OUT_CONTENT_LEN;
+
+#ifdef MBEDTLS_SSL_VARIABLE_BUFFER_LENGTH
+	in_size = ssl->in_buf_len;
+	out_size = ssl->out_buf_len;
+#endif
+	if (ssl->in_left == 0 && ssl->in_hslen == 0 && !mbedtls_ssl_check_pending(ssl))
+		release(ssl->in_buf, in_size);
+	if (!library_is_sending(ssl))
+		release(ssl->out_buf, out_size);
+}
