@@ -2,7 +2,7 @@ osaboxctl(8)
 
 # NAME
 
-osaboxctl - check the host, the policy and the walls of Osabox, and read its log
+osaboxctl - check the host, the policy and the walls of Osabox, keep its secrets and read its log
 
 # SYNOPSIS
 
@@ -11,6 +11,8 @@ osaboxctl - check the host, the policy and the walls of Osabox, and read its log
 *osaboxctl* [*--policy* _FILE_] *policy* *check*|*show*
 
 *osaboxctl* [*--policy* _FILE_] *selftest* [*--level* _NAME_] [*--require-all-blocked*] [*--json*]
+
+*osaboxctl* *secret* [*--system*] *set* _NAME_ | *list* | *rm* _NAME_ | *import* _FILE_ | *rekey*
 
 *osaboxctl* *log* [*--json*]
 
@@ -83,6 +85,42 @@ sends nothing off the machine.
 *--json*
 	Print a list of objects with *attempt*, *level* and *verdict*.
 
+## secret
+
+Keeps the values of the policy's secrets in an encrypted vault. Nothing prints a
+value. A crash, a full disk or a second writer loses none. A vault or key that
+others can read, or that is a symbolic link, is refused.
+
+A name is up to 128 ASCII letters, digits and \_ - . @, and its letter case is
+ignored. A value is 8 to 8192 bytes of UTF-8, with no control character and no
+space at either end. A vault holds up to 1024 secrets and 1 MiB.
+
+*set* _NAME_
+	Add or replace a secret. The value is standard input without its final line
+	ending or, on a terminal, is asked for and not shown. The first secret makes
+	the vault and its key.
+
+*list*
+	Print the names, one a line.
+
+*rm* _NAME_
+	Remove a secret.
+
+*import* _FILE_
+	Add or replace all the secrets of _FILE_ (*-* is standard input) and print
+	their names or, if one is refused, none. _FILE_ is up to 2 MiB of UTF-8, and
+	is left as it is. It holds a JSON object of strings, or the _NAME_=_VALUE_
+	lines of a .env file, with *export*, # comments and quotes. Nothing is
+	expanded: a value with a variable or a backslash needs single quotes, except
+	for \\", \\\\ and \\$ within double quotes.
+
+*rekey*
+	Encrypt the vault under a new key, and discard the old one.
+
+*--system*
+	Use the system's vault. Its files belong to the user *osabox*, who must
+	exist, and only root changes them.
+
 ## log
 
 Prints the audit log, rotated files included, oldest line first. Text that is
@@ -133,6 +171,15 @@ last ones.
 _$XDG_STATE_HOME/osabox/audit.jsonl_
 	The audit log, mode 0600, by default below _~/.local/state_. At 8 MiB it
 	becomes _audit.jsonl.1_. Four such files are kept.
+
+_$XDG_DATA_HOME/osabox/vault_, _/var/lib/osabox/vault_
+	Your vault, by default below _~/.local/share_, and the system's. Mode 0600.
+
+_$XDG_CONFIG_HOME/osabox/vault.key_, _/etc/osabox/vault.key_
+	Their keys, mode 0600. A vault cannot be opened without its key.
+
+_$CREDENTIALS_DIRECTORY/osabox-vault-key_, _osabox-system-vault-key_
+	systemd credentials which, if present, are used in place of those keys.
 
 # EXIT STATUS
 
