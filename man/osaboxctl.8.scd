@@ -92,8 +92,9 @@ value. A crash, a full disk or a second writer loses none. A vault or key that
 others can read, or that is a symbolic link, is refused.
 
 A name is up to 128 ASCII letters, digits and \_ - . @, and its letter case is
-ignored. A value is 8 to 8192 bytes of UTF-8, with no control character and no
-space at either end. A vault holds up to 1024 secrets and 1 MiB.
+ignored. A value is 8 to 8192 bytes of UTF-8, with no control character,
+no-break or zero-width space, and no space at either end. A vault holds up to
+1024 secrets and 1 MiB.
 
 *set* _NAME_
 	Add or replace a secret. The value is standard input without its final line

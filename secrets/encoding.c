@@ -9,11 +9,11 @@
 struct encoding {
 	void (*spell)(const struct encoding *encoding, const char *text, struct buffer *out);
 	const char *characters; /* JSON escapes these; percent-encoding spares them */
-	bool lower_case;
 	/* Base64: so many unknown bytes, `before`, the text, `after`, and more unless it `ends`. */
 	size_t unknown;
 	const char *before, *after;
 	bool ends, for_url;
+	bool lower_case; /* of percent-encoding */
 };
 
 int

@@ -31,6 +31,19 @@ has_control(const unsigned char *text, size_t length)
 	return false;
 }
 
+/* What comes along, unseen, when a key is copied from a web page or a chat. */
+static bool
+has_invisible(const char *text, size_t length)
+{
+	static const char *const invisible[] = { "\u00a0", "\u00ad", "\u200b", "\u200e",
+						 "\u200f", "\u202f", "\u2060", "\ufeff" };
+
+	FOR_EACH(character, invisible)
+		if (memmem(text, length, *character, strlen(*character)))
+			return true;
+	return false;
+}
+
 static int
 check_value(const char *value, size_t length)
 {
@@ -45,6 +58,9 @@ check_value(const char *value, size_t length)
 				 "character, which no header can carry. Give only the key.");
 	if (!text_is_utf8(value, length))
 		return error_set(-EINVAL, "the value is not UTF-8. Convert it.");
+	if (has_invisible(value, length))
+		return error_set(-EINVAL, "the value holds a no-break space or an invisible "
+					  "character. Copy it again as plain text.");
 	/* An origin would trim them, and then echo something that is not quite the value. */
 	if (value[0] == ' ' || value[length - 1] == ' ')
 		return error_set(-EINVAL, "the value starts or ends with a space. Remove it.");

@@ -83,6 +83,8 @@ def test_bad_values_and_words_are_refused(user):
         ("7 bytes", "shorter than 8"),
         ("x" * 8193, "longer than 8192"),
         (f"{VALUE} ", "space"),
+        (f"{VALUE}\u00a0", "no-break space"),
+        (f"\u200b{VALUE}", "invisible"),
         (VALUE.encode() + b"\xff", "UTF-8"),
         *((f"{VALUE}{control}x", "control") for control in "\0\t\r\n\x1b\x7f\x85"),
     ]:
