@@ -29,8 +29,11 @@ list_reserved(struct decision *decision)
 {
 	struct arena *arena = &decision->arena;
 	const char *socket = getenv("OSABOX_SOCKET");
+	const char *credentials = getenv("CREDENTIALS_DIRECTORY"); /* may hold the vault's key */
 	struct strings paths = { 0 };
 
+	if (credentials && *credentials)
+		add_once(arena, &paths, credentials);
 	FOR_EACH(path, system_places)
 		add_once(arena, &paths, *path);
 	for (enum place place = 0; place < PLACE_COUNT; place++) {

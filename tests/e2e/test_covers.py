@@ -45,3 +45,10 @@ except OSError as error:
 """
     assert user.call("python3", "-c", script).check() == "set\n"
     assert user.run("--", "python3", "-c", script).check() == "EPERM\n"
+
+
+def test_systemds_credentials_are_hidden(user):
+    key = user.write("../run/credentials/key", "the key")
+    arguments = ("--ro", key.parents[1], "--", "cat", key)
+    assert user.run(*arguments).stdout == "the key"
+    assert user.run(*arguments, env={"CREDENTIALS_DIRECTORY": key.parent}).stdout == ""
