@@ -213,11 +213,37 @@ show(const struct policy *policy)
 	return 0;
 }
 
+/* The proxy decides where a request goes, and cannot know what its bytes give away. */
+static int
+warn_of_leak(const struct policy *policy, const struct policy_row *row)
+{
+	const char *data = NULL, *way_out = NULL;
+
+	FOR_EACH_IN(name, row->grants) {
+		const struct policy_grant *grant;
+
+		TRY(policy_find_grant(policy, *name, &grant));
+		if (!data && grant->archive.count + grant->read.count + grant->write.count > 0)
+			data = grant->name;
+		if (!way_out && grant->allow.count + grant->tunnel.count > 0)
+			way_out = grant->name;
+	}
+	if (data && way_out)
+		say("warning: %s:%u: the row %s/%s has both private data ([grant %s]) and a way "
+		    "out "
+		    "([grant %s]), so a hijacked agent can send the data to an allowed host. Give "
+		    "the two to different agents.",
+		    policy->path, row->line, row->agent, row->trust, data, way_out);
+	return 0;
+}
+
 static int
 check(const struct policy *policy)
 {
 	AUTO_FREE char *path = text_escape(policy->path);
 
+	FOR_EACH_IN(row, policy->rows)
+		TRY(warn_of_leak(policy, row));
 	printf("%s: ok (rows: %zu, levels: %zu, grants: %zu, secrets: %zu)\n", path,
 	       policy->rows.count, policy->levels.count, policy->grants.count,
 	       policy->secrets.count);

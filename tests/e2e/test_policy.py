@@ -97,6 +97,27 @@ def test_a_fault_names_file_line_and_spelling(user):
     assert refusal(user) == f'osabox: {path}:5: unknown key "memroy". Did you mean "memory"?\n'
 
 
+@pytest.mark.parametrize(
+    "data, way_out", [("archive", "allow"), ("read", "tunnel"), ("write", "allow")]
+)
+def test_check_warns_of_private_data_with_a_way_out(user, data, way_out):
+    path = user.write_policy(
+        "[trust]\nreader/* = only + files + closed\nboth/* = only + net + files\n"
+        "*/* = only + net\n[level only]\nrung = 1\n"
+        f"[grant files]\n{data} = /srv\n[grant net]\n{way_out} = a.test\n[grant closed]\nallow =\n"
+    )
+    run = user.ctl("policy", "check")
+    assert ": ok" in run.check()
+    [warning] = run.stderr.splitlines()
+    assert warning.startswith(f"osabox: warning: {path}:3: the row both/* has both private data")
+    assert "[grant files]" in warning and "[grant net]" in warning
+
+
+def test_the_shipped_policy_draws_no_warning(user):
+    run = user.ctl("--policy", user.write("shipped.ini", SHIPPED), "policy", "check")
+    assert (run.status, run.stderr) == (0, "")
+
+
 def test_show_prints_the_installed_map(user, prefix):
     path = prefix / "share/osabox/policy.ini"
     assert path.read_text() == SHIPPED

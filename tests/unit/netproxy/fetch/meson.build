@@ -1,0 +1,1 @@
+unit_tests += {'name': 'fetch', 'sources': files('test_fetch.c'), 'dependencies': fetch}
