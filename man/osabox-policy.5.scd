@@ -23,12 +23,17 @@ methods = GET, HEAD
 ```
 
 *osaboxctl policy check* reads the policy and names its first fault, with file
-and line. *osaboxctl policy show* prints it as tables. A policy with a fault
-runs nothing.
+and line. It also warns, and still succeeds, where a row has both private data
+(*archive*, *read*, *write*) and a way out (*allow*, *tunnel*).
+*osaboxctl policy show* prints the policy as tables. A policy with a fault runs
+nothing.
 
-Egress, secrets, images, and the engines *podman* and *gvisor* are part of the
-format, so their keys are checked. This release does not carry them out:
-a sandbox has no network, whatever its grants allow.
+A sandbox has no network. A grant with *allow* or *tunnel* lets it make HTTPS
+requests through *osabox-proxy*(8). One grant must permit a request whole: two
+never pool their hosts and methods.
+
+Images, and the engines *podman* and *gvisor*, are part of the format, so their
+keys are checked. This release does not carry them out.
 
 # FILES
 
@@ -181,6 +186,10 @@ Those two take up to 512 entries in a section.
 	are ASCII, and an IPv6 address goes in brackets. An empty list allows
 	nothing.
 
+	A wildcard covers names at any depth, but not the domain itself. An entry
+	with a path refuses the paths that servers read in different ways, such as
+	those with "..", "//", ";" or an encoded slash.
+
 *tunnel* = _host_, ...
 	Hosts whose TLS passes unopened, written without paths. Not in a grant
 	that has *secrets*, *approve*, or a path in *allow*.
@@ -190,13 +199,16 @@ Those two take up to 512 entries in a section.
 	It does not reach *tunnel*.
 
 *requests* = _number_
-	A session's budget of requests. Default 60, at least 1.
+	A session's budget of requests. Default 60, at least 1. Each user, session
+	and grant has a budget of its own, which starts afresh after a day unused.
 
 *bytes* = _size_
-	A session's budget of traffic. Default 20M, at least 1K.
+	A session's budget of traffic, both directions together. Default 20M, at
+	least 1K.
 
 *resolve* = _host_=_address_:_port_, ...
-	Pins a host to an address.
+	Pins a host or a wildcard to an address. Only so can a loopback or private
+	address be reached. Link-local and cloud metadata addresses never can.
 
 *ca_file* = _path_
 	The certificates with which to verify these hosts.
@@ -232,7 +244,8 @@ The policy never holds a secret's value.
 ## [proxy]
 
 *upstream* = http://_host_:_port_
-	A further proxy through which to connect.
+	A further proxy through which to connect. It looks the names up, so refusing
+	internal addresses is then its job.
 
 ## [helper]
 
@@ -263,4 +276,4 @@ apply, and setting one makes the helper refuse every connection.
 
 # SEE ALSO
 
-*osabox*(1), *osaboxctl*(8), *osaboxd*(8)
+*osabox*(1), *osabox-proxy*(8), *osaboxctl*(8), *osaboxd*(8)
