@@ -1,0 +1,14 @@
+http_parser = cc.find_library('http_parser', has_headers: 'http_parser.h')
+proxy_needs = [
+  rules, tls, secrets, jansson, http_parser,
+  dependency('libuv'), dependency('libseccomp', version: '>= 2.5'),
+]
+
+proxy_server = declare_dependency(
+  dependencies: proxy_needs,
+  link_with: static_library('proxy_server',
+    'confine.c', 'connection.c', 'exchange.c', 'greeting.c', 'http.c', 'link.c', 'listen.c',
+    'origin.c', 'owner.c', 'relay.c', 'request.c', 'rewrite.c', 'server.c', 'tunnel.c',
+    dependencies: proxy_needs,
+  ),
+)

@@ -1,0 +1,204 @@
+/* The proxy parses hostile bytes. This is all that it can still do if they take it over. */
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/landlock.h>
+#include <linux/netlink.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "netproxy/server/server.h"
+
+/* What is newer than the oldest kernel headers that we build with, and the ABI that has it. */
+#define ACCESS_REFER (UINT64_C(1) << 13)    /* 2 */
+#define ACCESS_TRUNCATE (UINT64_C(1) << 14) /* 3 */
+#define SCOPE_SOCKETS_AND_SIGNALS 3         /* 6 */
+
+#define ACCESS_STATE                                                                               \
+	(LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE |                            \
+	 LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_REMOVE_FILE)
+
+/* clang-format off */
+static const char *const readable[] = {
+	/* Name lookup: its settings, the places where they are replaced, and libc's modules. */
+	"/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf", "/etc/host.conf", "/etc/gai.conf",
+	"/run/systemd/resolve", "/run/resolvconf", "/run/NetworkManager/resolv.conf",
+	"/etc/ld.so.cache", "/lib", "/lib64", "/usr/lib", "/usr/lib64",
+	/* The system's roots. */
+	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/certs",
+	"/etc/pki/ca-trust/extracted", "/etc/ca-certificates/extracted", "/var/lib/ca-certificates",
+};
+
+/* A name that this architecture lacks is passed over. */
+static const char *const calls[] = {
+	/* Memory, threads, signals and time. */
+	"brk", "mmap", "mmap2", "munmap", "mremap", "mprotect", "madvise", "futex", "futex_time64",
+	"rseq", "set_robust_list", "sched_yield", "sched_getaffinity", "getpid", "gettid", "getuid",
+	"geteuid", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack",
+	"restart_syscall", "exit", "exit_group", "clock_gettime", "clock_gettime64", "gettimeofday",
+	"time", "nanosleep", "clock_nanosleep", "getrandom", "uname", "sysinfo",
+	/* Descriptors. */
+	"read", "readv", "pread64", "write", "writev", "pwrite64", "lseek", "_llseek", "close",
+	"pipe2", "splice", "poll", "ppoll", "epoll_ctl", "epoll_wait", "epoll_pwait",
+	/* Files, as far as Landlock lets it. */
+	"openat", "openat2", "fstat", "fstat64", "newfstatat", "fstatat64", "statx", "flock",
+	"renameat", "renameat2",
+	/* Sockets. */
+	"accept4", "connect", "bind", "shutdown", "getsockname", "getpeername", "getsockopt",
+	"setsockopt", "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg",
+};
+/* clang-format on */
+
+/* Calls that are allowed only with one value of an argument. */
+static const struct {
+	const char *name;
+	unsigned argument;
+	uint32_t mask, value;
+} narrow_calls[] = {
+	{ "clone", 0, CLONE_THREAD, CLONE_THREAD },
+	/* No unix sockets: the user's session bus would start any program. */
+	{ "socket", 0, UINT32_MAX, AF_INET },
+	{ "socket", 0, UINT32_MAX, AF_INET6 },
+	{ "ioctl", 1, UINT32_MAX, FIONBIO },
+	{ "ioctl", 1, UINT32_MAX, FIONREAD },
+	{ "fcntl", 1, UINT32_MAX, F_GETFL },
+	{ "fcntl", 1, UINT32_MAX, F_SETFL },
+	{ "fcntl", 1, UINT32_MAX, F_SETFD },
+	{ "fcntl", 1, UINT32_MAX, F_SETPIPE_SZ },
+	{ "prlimit64", 0, UINT32_MAX, 0 },
+};
+
+int
+confine_memory(void)
+{
+	if (prctl(PR_SET_DUMPABLE, 0) < 0 || setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 }) < 0)
+		return error_set(-errno, "the proxy cannot keep its memory private: %m.");
+	return 0;
+}
+
+static int
+forbid_new_privileges(void)
+{
+	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? -errno : 0;
+}
+
+static int
+allow(int ruleset, int fd, uint64_t access)
+{
+	const struct landlock_path_beneath_attr rule = { access, fd };
+
+	if (syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
+		return -errno;
+	return 0;
+}
+
+/* If something that is needed is missing, whoever needs it says so. */
+static int
+allow_reading(int ruleset, const char *path)
+{
+	AUTO_CLOSE int fd = path ? open(path, O_PATH | O_CLOEXEC) : -1;
+
+	return fd < 0 ? 0 : allow(ruleset, fd, LANDLOCK_ACCESS_FS_READ_FILE);
+}
+
+static int
+restrict_files(const struct plan *plan, int state)
+{
+	long version =
+		syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+	const struct {
+		uint64_t files, network, scopes;
+	} handled = {
+		.files = (ACCESS_REFER - 1) | (version >= 2 ? ACCESS_REFER : 0) |
+			 (version >= 3 ? ACCESS_TRUNCATE : 0),
+		.scopes = version >= 6 ? SCOPE_SOCKETS_AND_SIGNALS : 0,
+	};
+	AUTO_CLOSE int ruleset = -1;
+
+	if (version < 1)
+		return 0; /* as for the sandbox, it is a wall where the kernel has it */
+	ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
+	if (ruleset < 0)
+		return -errno;
+	FOR_EACH(path, readable)
+		TRY(allow_reading(ruleset, *path));
+	FOR_EACH_IN(grant, plan->egress)
+		TRY(allow_reading(ruleset, grant->ca_file));
+	TRY(allow(ruleset, state, ACCESS_STATE));
+	return syscall(SYS_landlock_restrict_self, ruleset, 0) < 0 ? -errno : 0;
+}
+
+static int
+add_calls(scmp_filter_ctx filter)
+{
+	FOR_EACH(name, calls) {
+		int number = seccomp_syscall_resolve_name(*name);
+
+		if (number != __NR_SCMP_ERROR)
+			TRY(seccomp_rule_add(filter, SCMP_ACT_ALLOW, number, 0));
+	}
+	FOR_EACH(call, narrow_calls)
+		TRY(seccomp_rule_add(
+			filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(call->name), 1,
+			SCMP_CMP(call->argument, SCMP_CMP_MASKED_EQ, call->mask, call->value)));
+	/* libc asks for the host's addresses, to sort those that it has looked up. */
+	TRY(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 2,
+			     SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, AF_NETLINK),
+			     SCMP_A2(SCMP_CMP_MASKED_EQ, UINT32_MAX, NETLINK_ROUTE)));
+	/* For abort(). */
+	return seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(tgkill), 1,
+				SCMP_A0(SCMP_CMP_EQ, getpid()));
+}
+
+/* ENOSYS makes libraries fall back, from clone3 and io_uring for instance. */
+static int
+restrict_calls(void)
+{
+	scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ERRNO(ENOSYS)));
+	int status = add_calls(filter);
+
+	if (status == 0)
+		status = seccomp_load(filter);
+	seccomp_release(filter);
+	return status;
+}
+
+/* A proxy that root started needs none of root's powers from here on. */
+static int
+drop_capabilities(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	uint32_t kept;
+
+	if (syscall(SYS_capget, &header, held) < 0)
+		return -errno;
+	/* But for this one, since its state and ca_files may lie in another user's directory. */
+	kept = held[0].effective & (1U << CAP_DAC_OVERRIDE);
+	memset(held, 0, sizeof(held));
+	held[0].effective = held[0].permitted = kept;
+	return syscall(SYS_capset, &header, held) < 0 ? -errno : 0;
+}
+
+static int
+stage(const char *name, int status)
+{
+	return status < 0 ? error_set(status, "the proxy cannot confine itself (%s): %m.", name)
+			  : 0;
+}
+
+int
+confine_process(const struct plan *plan, int state)
+{
+	TRY(stage("no_new_privs", forbid_new_privileges()));
+	TRY(stage("capabilities", drop_capabilities()));
+	TRY(stage("Landlock", restrict_files(plan, state)));
+	return stage("seccomp", restrict_calls());
+}

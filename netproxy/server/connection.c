@@ -1,0 +1,208 @@
+/* Moves connections through their stages, in turn, and ends those that take too long. */
+#include "netproxy/server/connection.h"
+
+#include "netproxy/door/protocol.h"
+#include "netproxy/tls/tls.h"
+
+#define SECONDS 1000
+#define STEPS_A_TURN 64
+#define RETRY_MS 5
+
+static struct connection *connections;
+static size_t count;
+static uv_timer_t sweeper, retrier;
+static uv_idle_t resumer;
+
+static bool
+say_farewell(struct connection *connection)
+{
+	struct link *client = &connection->client;
+	int status = link_flush(client);
+
+	origin_close(connection);
+	if (status == -EAGAIN)
+		return false;
+	tls_close(TAKE(client->tls), status == 0 && !connection->cut);
+	shutdown(client->fd, SHUT_WR);
+	return connection_enter(connection, status < 0 ? STAGE_CLOSED : STAGE_LINGER);
+}
+
+/* Closing with input unread sends a reset, which would cost a client that uploads our answer. */
+static bool
+linger(struct connection *connection)
+{
+	ssize_t got = link_fill(&connection->client, false);
+
+	buffer_drop(&connection->client.input, SIZE_MAX);
+	if (got == -EAGAIN)
+		return false;
+	return got > 0 || connection_enter(connection, STAGE_CLOSED);
+}
+
+static bool
+drop(struct connection *connection)
+{
+	return exchange_abandon(connection, "timeout");
+}
+
+static const struct {
+	bool (*step)(struct connection *connection);
+	bool (*time_out)(struct connection *connection);
+	uint64_t patience;
+	bool renewed; /* by each step that gets somewhere */
+} stages[STAGE_CLOSED + 1] = {
+	[STAGE_REQUEST] = { request_read, drop, 60 * SECONDS, false },
+	[STAGE_HELLO] = { greeting_read_hello, drop, 30 * SECONDS, false },
+	[STAGE_HANDSHAKE] = { greeting_handshake, drop, 30 * SECONDS, false },
+	[STAGE_QUESTION] = { owner_await, owner_give_up, DOOR_ANSWER_MS, false },
+	[STAGE_LOOKUP] = { origin_await_lookup, origin_time_out, 30 * SECONDS, false },
+	[STAGE_DIAL] = { origin_await_dial, origin_time_out, 10 * SECONDS, false },
+	[STAGE_UPSTREAM] = { origin_await_upstream, origin_time_out, 30 * SECONDS, false },
+	[STAGE_VERIFY] = { origin_verify, origin_time_out, 30 * SECONDS, false },
+	[STAGE_RELAY] = { relay_step, relay_time_out, 600 * SECONDS, true },
+	[STAGE_TUNNEL] = { tunnel_step, drop, 600 * SECONDS, true },
+	[STAGE_FAREWELL] = { say_farewell, drop, 60 * SECONDS, false },
+	[STAGE_LINGER] = { linger, drop, 10 * SECONDS, false },
+};
+
+bool
+connection_enter(struct connection *connection, enum stage stage)
+{
+	connection->stage = stage;
+	connection->deadline = uv_now(uv_default_loop()) + stages[stage].patience;
+	return true;
+}
+
+static void
+release(struct connection *connection)
+{
+	greeting_log_unheard(connection);
+	exchange_finish(&connection->exchange);
+	origin_close(connection);
+	link_close(&connection->client);
+	*connection->link_to_this = connection->next;
+	if (connection->next)
+		connection->next->link_to_this = connection->link_to_this;
+	count--;
+	free(connection->refusal);
+	free(connection);
+}
+
+static void
+advance_unfinished(void)
+{
+	for (struct connection *each = connections, *next; each; each = next) {
+		next = each->next;
+		if (each->unfinished)
+			connection_advance(each);
+	}
+}
+
+static void
+on_resume(uv_idle_t *idle)
+{
+	uv_idle_stop(idle);
+	advance_unfinished();
+}
+
+static void
+on_retry(UNUSED uv_timer_t *timer)
+{
+	advance_unfinished();
+}
+
+bool
+connection_retry_soon(struct connection *connection)
+{
+	connection->unfinished = true;
+	if (!uv_is_active((uv_handle_t *)&retrier))
+		uv_timer_start(&retrier, on_retry, RETRY_MS, 0);
+	return false;
+}
+
+void
+connection_advance(void *opaque)
+{
+	struct connection *connection = opaque;
+	int steps = 0;
+
+	connection->unfinished = false;
+	while (connection->stage != STAGE_CLOSED && stages[connection->stage].step(connection)) {
+		if (stages[connection->stage].renewed)
+			connection_enter(connection, connection->stage);
+		if (++steps == STEPS_A_TURN) {
+			connection->unfinished = true;
+			uv_idle_start(&resumer, on_resume);
+			break;
+		}
+	}
+	if (connection->stage == STAGE_CLOSED) {
+		release(connection);
+		return;
+	}
+	link_watch(&connection->client);
+	link_watch(&connection->origin);
+}
+
+void
+connection_open(int fd, enum stage stage)
+{
+	struct connection *connection = must(calloc(1, sizeof(*connection)));
+
+	if (link_open(&connection->client, fd, connection_advance, connection) < 0) {
+		free(connection);
+		return;
+	}
+	connection->origin.fd = -1;
+	connection->next = connections;
+	connection->link_to_this = &connections;
+	if (connections)
+		connections->link_to_this = &connection->next;
+	connections = connection;
+	count++;
+	connection_enter(connection, stage);
+	connection_advance(connection);
+}
+
+static void
+on_sweep(uv_timer_t *timer)
+{
+	for (struct connection *each = connections, *next; each; each = next) {
+		next = each->next;
+		if (each->deadline <= uv_now(timer->loop)) {
+			stages[each->stage].time_out(each);
+			connection_advance(each);
+		}
+	}
+}
+
+void
+connections_start(void)
+{
+	uv_idle_init(uv_default_loop(), &resumer);
+	uv_timer_init(uv_default_loop(), &retrier);
+	uv_timer_init(uv_default_loop(), &sweeper);
+	uv_timer_start(&sweeper, on_sweep, SECONDS, SECONDS);
+}
+
+void
+connections_stop(void)
+{
+	for (struct connection *each = connections, *next; each; each = next) {
+		next = each->next;
+		exchange_abandon(each, each->stage == STAGE_TUNNEL ? NULL : "ended");
+		release(each);
+	}
+}
+
+size_t
+connections_count(void)
+{
+	return count;
+}
+
+struct connection *
+connections_first(void)
+{
+	return connections;
+}

@@ -1,0 +1,201 @@
+/* What an exchange costs, how it ends, and its line in the log. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "netproxy/rules/budget.h"
+#include "netproxy/server/connection.h"
+
+static const struct {
+	unsigned status;
+	const char *phrase;
+} phrases[] = {
+	{ 400, "Bad Request" },       { 403, "Forbidden" },         { 414, "URI Too Long" },
+	{ 429, "Too Many Requests" }, { 431, "Headers Too Large" }, { 502, "Bad Gateway" },
+	{ 503, "Unavailable" },       { 504, "Gateway Timeout" },
+};
+
+static struct budget *
+budget_of(const struct exchange *exchange)
+{
+	return server.budgets[exchange->grant - server.plan.egress.items];
+}
+
+int
+exchange_charge_request(struct exchange *exchange)
+{
+	if (server.audit_broken)
+		return error_set(-EIO, "the audit log cannot be written, so no request may pass. "
+				       "Ask a human to make room for Osabox's state directory.");
+	return budget_charge_request(budget_of(exchange));
+}
+
+size_t
+exchange_charge_bytes(struct exchange *exchange, size_t wanted)
+{
+	size_t granted = wanted ? budget_charge_bytes(budget_of(exchange), wanted) : 0;
+
+	exchange->bytes += granted;
+	return granted;
+}
+
+static void
+report(const struct exchange *exchange)
+{
+	const struct plan_origin *origin = &server.plan.origin;
+	const char *reason = exchange->reason;
+	AUTO_JSON json_t *line = NULL;
+
+	if (!reason && exchange->misused.count > 0)
+		reason = "placeholder";
+	line = must(json_pack(
+		"{so so so so si so so so si sI ss so so}", "session",
+		json_from_text(origin->session), "agent", json_from_text(origin->agent), "method",
+		json_from_text(exchange->method), "host", json_from_text(exchange->target.host),
+		"port", exchange->target.port, "path", json_from_text(exchange->path), "grant",
+		json_from_text(exchange->grant ? exchange->grant->grant : NULL), "address",
+		json_from_text(exchange->address), "status", exchange->status, "bytes",
+		(json_int_t)exchange->bytes, "verdict", exchange->denied ? "denied" : "allowed",
+		"reason", json_from_text(reason), "secrets",
+		json_from_strings(&exchange->secrets)));
+	if (exchange->misused.count > 0)
+		json_object_set_new(line, "misused", json_from_strings(&exchange->misused));
+	if (exchange->message)
+		json_object_set_new(line, "message", json_from_text(exchange->message));
+	server.audit_broken = audit_append(&server.audit, "request", line) < 0;
+	(void)owner_tell("request", line);
+}
+
+void
+exchange_finish(struct exchange *exchange)
+{
+	if (exchange->method)
+		report(exchange);
+	tunnel_release(exchange);
+	http_reset(&exchange->request);
+	http_reset(&exchange->response);
+	swap_free(&exchange->swap);
+	json_decref(exchange->answer);
+	arena_free(&exchange->arena);
+	*exchange = (struct exchange){ 0 };
+}
+
+void
+exchange_deny(struct exchange *exchange, const char *reason, const char *message)
+{
+	exchange->denied = true;
+	exchange->reason = reason;
+	exchange->message = arena_copy(&exchange->arena, message);
+}
+
+void
+exchange_write_answer(struct buffer *out, unsigned status, const char *message, bool bare,
+		      bool last)
+{
+	AUTO_FREE char *text = text_escape(message);
+	const char *phrase = "";
+
+	FOR_EACH(each, phrases)
+		if (each->status == status)
+			phrase = each->phrase;
+	(void)buffer_printf(out,
+			    "HTTP/1.1 %u %s\r\nContent-Type: text/plain; charset=utf-8\r\n"
+			    "Content-Length: %zu\r\n%s\r\n",
+			    status, phrase, strlen("osabox: \n") + strlen(text),
+			    last ? "Connection: close\r\n" : "");
+	if (!bare)
+		(void)buffer_printf(out, "osabox: %s\n", text);
+}
+
+/* Only a reset tells a client that a body which ends with the connection is not whole. */
+static bool
+cut_response(struct connection *connection)
+{
+	bool unframed = connection->exchange.framing == HTTP_BY_CLOSE;
+
+	exchange_finish(&connection->exchange);
+	connection->cut = true;
+	if (unframed)
+		link_spoil(&connection->client);
+	return connection_enter(connection, unframed ? STAGE_CLOSED : STAGE_FAREWELL);
+}
+
+static bool
+end_early(struct connection *connection, unsigned status)
+{
+	struct exchange *exchange = &connection->exchange;
+	const struct http_message *request = &exchange->request;
+	bool last = !request->complete || !request->persistent || status == 400;
+
+	connection->logged = true;
+	if (connection->stage != STAGE_REQUEST && connection->stage != STAGE_QUESTION)
+		origin_close(connection);
+	if (exchange->responding)
+		return cut_response(connection);
+	exchange->status = status;
+	if (exchange->tunnel) { /* the ClientHello is still unread, so we can answer it ourselves */
+		connection->refusal_status = status;
+		connection->refusal = must(strdup(exchange->message));
+		exchange_finish(exchange);
+		return greeting_accept_tls(connection);
+	}
+	exchange_write_answer(&connection->client.output, status, exchange->message,
+			      same(exchange->method, "HEAD"), last);
+	exchange_finish(exchange);
+	return connection_enter(connection, last ? STAGE_FAREWELL : STAGE_REQUEST);
+}
+
+static void __attribute__((format(printf, 3, 0)))
+note(struct exchange *exchange, const char *reason, const char *format, va_list arguments)
+{
+	char message[ERROR_TEXT_MAX];
+
+	vsnprintf(message, sizeof(message), format, arguments);
+	exchange->reason = reason;
+	exchange->message = arena_copy(&exchange->arena, message);
+}
+
+bool
+exchange_refuse(struct connection *connection, unsigned status, const char *reason,
+		const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	note(&connection->exchange, reason, format, arguments);
+	va_end(arguments);
+	connection->exchange.denied = true;
+	return end_early(connection, status);
+}
+
+bool
+exchange_fail(struct connection *connection, unsigned status, const char *reason,
+	      const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	note(&connection->exchange, reason, format, arguments);
+	va_end(arguments);
+	return end_early(connection, status);
+}
+
+bool
+exchange_over_budget(struct connection *connection)
+{
+	if (server.audit_broken)
+		return exchange_refuse(connection, 503, "log", "%s", error_text());
+	return exchange_refuse(connection, 429, "budget", "%s", error_text());
+}
+
+bool
+exchange_abandon(struct connection *connection, const char *reason)
+{
+	struct exchange *exchange = &connection->exchange;
+
+	if (!exchange->reason)
+		exchange->reason = reason;
+	if (exchange->responding)
+		link_spoil(&connection->client);
+	return connection_enter(connection, STAGE_CLOSED);
+}

@@ -1,0 +1,328 @@
+/* Reaches an origin: one lookup, only the addresses that passed the check, then its certificate. */
+#include <stdio.h>
+
+#include "netproxy/server/connection.h"
+#include "netproxy/tls/tls.h"
+
+#define ADDRESSES_MAX 8
+
+/* libuv cannot stop a lookup, so one that is given up outlives its connection. */
+struct dial {
+	struct connection *connection;
+	uv_getaddrinfo_t lookup;
+	bool looking_up;
+	int status;          /* of the lookup, and then of the last attempt */
+	const char *refusal; /* the kind of an address that was passed over */
+	struct target peer;  /* the origin, or the upstream proxy */
+	struct sockaddr_storage addresses[ADDRESSES_MAX];
+	size_t count, tried;
+	struct http_message reply; /* of the upstream proxy */
+};
+
+static void
+end_dial(struct connection *connection)
+{
+	struct dial *dial = TAKE(connection->dial);
+
+	if (!dial)
+		return;
+	http_reset(&dial->reply);
+	dial->connection = NULL;
+	if (dial->looking_up)
+		uv_cancel((uv_req_t *)&dial->lookup);
+	else
+		free(dial);
+}
+
+void
+origin_close(struct connection *connection)
+{
+	end_dial(connection);
+	link_close(&connection->origin);
+}
+
+/* Between requests an origin has nothing to say, but that it is closing. */
+void
+origin_watch_idle(struct connection *connection)
+{
+	if (connection->origin.fd >= 0 && link_fill(&connection->origin, false) != -EAGAIN)
+		origin_close(connection);
+}
+
+static void
+describe(const struct sockaddr_storage *address, char *text, size_t size)
+{
+	char host[INET6_ADDRSTRLEN] = "", port[8] = "";
+
+	getnameinfo((const struct sockaddr *)address, sizeof(*address), host, sizeof(host), port,
+		    sizeof(port), NI_NUMERICHOST | NI_NUMERICSERV);
+	snprintf(text, size, address->ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
+}
+
+static void
+consider(struct dial *dial, const struct sockaddr *address, size_t size, bool pinned)
+{
+	const char *refusal = address_refusal(address, pinned);
+
+	if (refusal)
+		dial->refusal = refusal;
+	else if (dial->count < ADDRESSES_MAX)
+		memcpy(&dial->addresses[dial->count++], address, size);
+}
+
+static void
+on_lookup(uv_getaddrinfo_t *lookup, int status, struct addrinfo *found)
+{
+	struct dial *dial = lookup->data;
+
+	dial->looking_up = false;
+	dial->status = status;
+	/* The policy names the upstream proxy, which is as good as a pin. */
+	for (const struct addrinfo *each = found; each; each = each->ai_next)
+		consider(dial, each->ai_addr, each->ai_addrlen, server.plan.upstream != NULL);
+	uv_freeaddrinfo(found);
+	if (dial->connection)
+		connection_advance(dial->connection);
+	else
+		free(dial);
+}
+
+static void
+look_up(struct dial *dial)
+{
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
+	char port[8];
+
+	snprintf(port, sizeof(port), "%u", dial->peer.port);
+	dial->lookup.data = dial;
+	dial->status = uv_getaddrinfo(uv_default_loop(), &dial->lookup, on_lookup, dial->peer.host,
+				      port, &hints);
+	dial->looking_up = dial->status == 0;
+}
+
+/* The policy has checked that it is [http://]host:port, where the host may be an address. */
+static struct target
+upstream_target(void)
+{
+	const char *host = server.plan.upstream, *colon = strrchr(host, ':');
+	struct target target = { 0 };
+
+	if (starts_with(host, "http://"))
+		host += strlen("http://");
+	if (colon && colon > host) {
+		int bracket = host[0] == '[';
+
+		snprintf(target.host, sizeof(target.host), "%.*s",
+			 (int)(colon - host) - 2 * bracket, host + bracket);
+		target.port = (uint16_t)strtoul(colon + 1, NULL, 10);
+	}
+	return target;
+}
+
+static bool
+refuse_address(struct connection *connection)
+{
+	return exchange_refuse(connection, 403, "address",
+			       "%s leads to an address that is not public (%s). Ask a human: "
+			       "`resolve` can pin it to a loopback or private address.",
+			       connection->dial->peer.host, connection->dial->refusal);
+}
+
+static bool
+can_reuse(struct connection *connection)
+{
+	const struct exchange *exchange = &connection->exchange;
+
+	connection->origin.reading_awaits = 0;
+	origin_watch_idle(connection);
+	return connection->origin.fd >= 0 && connection->origin_grant == exchange->grant &&
+	       connection->origin_target.port == exchange->target.port &&
+	       same(connection->origin_target.host, exchange->target.host);
+}
+
+bool
+origin_reach(struct connection *connection)
+{
+	struct exchange *exchange = &connection->exchange;
+	struct sockaddr_storage pin;
+	struct dial *dial;
+
+	exchange->reused = can_reuse(connection);
+	if (exchange->reused) {
+		exchange->address = connection->origin_address;
+		return relay_start(connection);
+	}
+	origin_close(connection);
+	connection->origin_target = exchange->target;
+	connection->origin_grant = exchange->grant;
+	connection_enter(connection, STAGE_LOOKUP);
+	dial = connection->dial = must(calloc(1, sizeof(*dial)));
+	dial->connection = connection;
+	dial->reply.kind = HTTP_KIND_BARE_RESPONSE;
+	dial->peer = exchange->target;
+
+	if (rules_find_pin(exchange->grant, &exchange->target, &pin)) {
+		consider(dial, (struct sockaddr *)&pin, sizeof(pin), true);
+		if (!server.plan.upstream || dial->count == 0)
+			return true;
+		dial->count = 0;
+	}
+	if (server.plan.upstream)
+		dial->peer = upstream_target();
+	look_up(dial);
+	return true;
+}
+
+static int
+start_connecting(struct connection *connection, const struct sockaddr_storage *address)
+{
+	int fd = socket(address->ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	describe(address, connection->origin_address, sizeof(connection->origin_address));
+	connection->exchange.address = connection->origin_address;
+	if (fd < 0)
+		return -errno;
+	TRY(link_open(&connection->origin, fd, connection_advance, connection));
+	if (connect(fd, (const struct sockaddr *)address, sizeof(*address)) < 0 &&
+	    errno != EINPROGRESS)
+		return -errno;
+	connection->origin.writing_awaits = UV_WRITABLE;
+	return 0;
+}
+
+static const char *
+role(void)
+{
+	return server.plan.upstream ? "the upstream proxy " : "";
+}
+
+static bool
+dial_next(struct connection *connection)
+{
+	struct dial *dial = connection->dial;
+
+	while (dial->tried < dial->count) {
+		link_close(&connection->origin);
+		dial->status = start_connecting(connection, &dial->addresses[dial->tried++]);
+		if (dial->status == 0)
+			return connection_enter(connection, STAGE_DIAL);
+	}
+	return exchange_fail(connection, dial->status == -ETIMEDOUT ? 504 : 502, "connect",
+			     "cannot connect to %s%s at %s: %s. Try again later.", role(),
+			     dial->peer.host, connection->origin_address, strerror(-dial->status));
+}
+
+bool
+origin_await_lookup(struct connection *connection)
+{
+	const struct dial *dial = connection->dial;
+
+	if (dial->looking_up)
+		return false;
+	if (dial->count > 0)
+		return dial_next(connection);
+	if (dial->refusal)
+		return refuse_address(connection);
+	return exchange_fail(connection, 502, "lookup", "cannot look up %s%s: %s. Check the name.",
+			     role(), dial->peer.host, uv_strerror(dial->status));
+}
+
+static bool
+arrive(struct connection *connection)
+{
+	struct exchange *exchange = &connection->exchange;
+
+	end_dial(connection);
+	if (exchange->tunnel) {
+		exchange->status = 200;
+		return connection_enter(connection, STAGE_TUNNEL);
+	}
+	connection_enter(connection, STAGE_VERIFY);
+	if (tls_connect(server.tls, connection->origin.fd, exchange->target.host,
+			exchange->grant->ca_file, &connection->origin.tls) < 0)
+		return exchange_fail(connection, 502, "tls", "%s", error_text());
+	return true;
+}
+
+/* Where the way out is a company's proxy, only that can look public names up. */
+static bool
+ask_upstream(struct connection *connection)
+{
+	const struct exchange *exchange = &connection->exchange;
+	char authority[sizeof(exchange->target.host) + 8];
+	struct sockaddr_storage pin;
+
+	if (rules_find_pin(exchange->grant, &exchange->target, &pin))
+		describe(&pin, authority, sizeof(authority));
+	else
+		snprintf(authority, sizeof(authority), "%s:%u", exchange->target.host,
+			 exchange->target.port);
+	(void)buffer_printf(&connection->origin.output, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n\r\n",
+			    authority, authority);
+	return connection_enter(connection, STAGE_UPSTREAM);
+}
+
+bool
+origin_await_dial(struct connection *connection)
+{
+	int error = 0;
+
+	if (connection->origin.writing_awaits)
+		return false;
+	if (getsockopt(connection->origin.fd, SOL_SOCKET, SO_ERROR, &error,
+		       &(socklen_t){ sizeof(error) }) < 0)
+		error = errno;
+	connection->dial->status = -error;
+	if (error)
+		return dial_next(connection);
+	return server.plan.upstream ? ask_upstream(connection) : arrive(connection);
+}
+
+bool
+origin_await_upstream(struct connection *connection)
+{
+	struct http_message *reply = &connection->dial->reply;
+	const char *host = connection->exchange.target.host;
+	ssize_t got = link_flush(&connection->origin);
+
+	if (got == 0)
+		got = link_fill(&connection->origin, true);
+	if (got == -EAGAIN)
+		return false;
+	if (got <= 0 || http_read(reply, &connection->origin.input, NULL) < 0)
+		return exchange_fail(connection, 502, "upstream",
+				     "the upstream proxy %s gave no HTTP answer about %s. Ask a "
+				     "human to check [proxy] upstream.",
+				     server.plan.upstream, host);
+	if (!reply->has_head)
+		return true;
+	if (reply->status / 100 != 2)
+		return exchange_fail(connection, 502, "upstream",
+				     "the upstream proxy %s answered %u to a CONNECT to %s. Ask a "
+				     "human.",
+				     server.plan.upstream, reply->status, host);
+	return arrive(connection);
+}
+
+bool
+origin_verify(struct connection *connection)
+{
+	int status = link_handshake(&connection->origin);
+
+	if (status == -EAGAIN)
+		return false;
+	if (status < 0)
+		return exchange_fail(connection, 502, "tls", "%s", error_text());
+	return relay_start(connection);
+}
+
+bool
+origin_time_out(struct connection *connection)
+{
+	if (connection->stage != STAGE_DIAL)
+		return exchange_fail(connection, 504, "timeout",
+				     "%s could not be reached in time. Try again later.",
+				     connection->exchange.target.host);
+	connection->dial->status = -ETIMEDOUT;
+	return dial_next(connection);
+}

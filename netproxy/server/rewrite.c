@@ -1,0 +1,234 @@
+/* Writes messages out anew, from what was understood of them, and swaps secrets on the way. */
+#include <inttypes.h>
+#include <strings.h>
+
+#include "netproxy/server/connection.h"
+
+/* These concern one connection, or the framing, which is ours to choose. */
+static const char *const own_fields[] = {
+	"Connection",
+	"Keep-Alive",
+	"Proxy-Authenticate",
+	"Proxy-Authorization",
+	"Proxy-Connection",
+	"TE",
+	"Transfer-Encoding",
+	"Upgrade",
+	"Content-Length",
+	"Host",
+	"Alt-Svc",
+	NULL,
+};
+
+/* With these a key could come back in pieces, or compressed. */
+static const char *const hiding_fields[] = {
+	"Range", "If-Range", "Request-Range", "Accept-Encoding", NULL,
+};
+
+static bool
+is_among(const char *name, const char *const *names)
+{
+	while (*names && strcasecmp(name, *names) != 0)
+		names++;
+	return *names != NULL;
+}
+
+static bool
+passes(const struct http_message *message, const char *name)
+{
+	return !is_among(name, own_fields) && !http_lists(message, "Connection", name);
+}
+
+static bool
+is_given(const struct exchange *exchange, const struct plan_egress *grant, size_t secret)
+{
+	return grant &&
+	       rules_give_secret(grant, &server.plan.secrets.items[secret], &exchange->target);
+}
+
+/* An origin may give back under one grant what it was sent under another. */
+static bool
+may_come_back(const struct exchange *exchange, size_t secret)
+{
+	FOR_EACH_IN(grant, server.plan.egress)
+		if (is_given(exchange, grant, secret))
+			return true;
+	return false;
+}
+
+static void
+add_name(struct exchange *exchange, struct strings *names, const struct secret *secret)
+{
+	if (!strings_contain(names, secret->name))
+		strings_add(&exchange->arena, names, secret->name);
+}
+
+void
+rewrite_find_secrets(struct exchange *exchange)
+{
+	for (size_t i = 0; i < server.plan.secrets.count; i++) {
+		const struct secret *secret = &server.secrets[i];
+		bool given = is_given(exchange, exchange->grant, i);
+
+		if (exchange->grant && may_come_back(exchange, i)) {
+			swap_add(&exchange->swap, secret);
+			exchange->scrubbed = true;
+		}
+		if (swap_mentions(secret, exchange->path))
+			add_name(exchange, &exchange->misused, secret);
+		FOR_EACH_IN(field, exchange->request.headers)
+			if ((!given || strcasecmp(field->name, secret->header) != 0) &&
+			    swap_mentions(secret, field->value))
+				add_name(exchange, &exchange->misused, secret);
+	}
+}
+
+/* The swap also holds secrets that are only to be scrubbed. A value that asks for one gets none. */
+static int
+write_value(struct exchange *exchange, const struct http_field *field, struct buffer *out)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	struct strings used = { 0 };
+
+	for (size_t i = 0; exchange->scrubbed && i < server.plan.secrets.count; i++) {
+		const struct secret *secret = &server.secrets[i];
+
+		if (strcasecmp(field->name, secret->header) != 0 ||
+		    !swap_mentions(secret, field->value) || !may_come_back(exchange, i))
+			continue;
+		if (!is_given(exchange, exchange->grant, i))
+			return buffer_printf(out, "%s", field->value);
+		strings_add(&arena, &used, secret->name);
+	}
+	if (used.count == 0)
+		return buffer_printf(out, "%s", field->value);
+	FOR_EACH_IN(name, used)
+		if (!strings_contain(&exchange->secrets, *name))
+			strings_add(&exchange->arena, &exchange->secrets, *name);
+	return swap_substitute(&exchange->swap, field->name, field->value, out);
+}
+
+static int
+write_fields(const struct http_message *message, const struct http_fields *fields,
+	     struct buffer *out)
+{
+	FOR_EACH_IN(field, *fields)
+		if (passes(message, field->name))
+			TRY(buffer_printf(out, "%s: %s\r\n", field->name, field->value));
+	return 0;
+}
+
+static int
+write_framing(enum http_framing framing, uint64_t length, struct buffer *out)
+{
+	if (framing == HTTP_BY_LENGTH)
+		return buffer_printf(out, "Content-Length: %" PRIu64 "\r\n", length);
+	return framing == HTTP_BY_CHUNKS ? buffer_printf(out, "Transfer-Encoding: chunked\r\n") : 0;
+}
+
+static int
+write_content(enum http_framing framing, const char *bytes, size_t length, struct buffer *out)
+{
+	if (framing != HTTP_BY_CHUNKS || length == 0)
+		return buffer_add(out, bytes, length);
+	TRY(buffer_printf(out, "%zx\r\n", length));
+	TRY(buffer_add(out, bytes, length));
+	return buffer_add(out, "\r\n", 2);
+}
+
+int
+rewrite_request_head(struct exchange *exchange, struct buffer *out)
+{
+	const struct http_message *request = &exchange->request;
+
+	TRY(buffer_printf(out, "%s %s HTTP/1.1\r\nHost: %s", exchange->method, exchange->path,
+			  exchange->target.host));
+	if (exchange->target.port != 443)
+		TRY(buffer_printf(out, ":%u", exchange->target.port));
+	FOR_EACH_IN(field, request->headers) {
+		if (!passes(request, field->name) ||
+		    (exchange->scrubbed && is_among(field->name, hiding_fields)))
+			continue;
+		TRY(buffer_printf(out, "\r\n%s: ", field->name));
+		TRY(write_value(exchange, field, out));
+	}
+	TRY(buffer_printf(out, "\r\n%s",
+			  exchange->scrubbed ? "Accept-Encoding: identity\r\n" : ""));
+	TRY(write_framing(request->framing, request->length, out));
+	return buffer_add(out, "\r\n", 2);
+}
+
+int
+rewrite_request_body(struct exchange *exchange, const char *bytes, size_t length, bool last,
+		     struct buffer *out)
+{
+	const struct http_message *request = &exchange->request;
+
+	TRY(write_content(request->framing, bytes, length, out));
+	if (!last || request->framing != HTTP_BY_CHUNKS)
+		return 0;
+	TRY(buffer_printf(out, "0\r\n"));
+	FOR_EACH_IN(field, request->trailers)
+		if (passes(request, field->name) && !is_among(field->name, hiding_fields))
+			TRY(buffer_printf(out, "%s: %s\r\n", field->name, field->value));
+	return buffer_add(out, "\r\n", 2);
+}
+
+/* Appends lines that came from the origin. */
+static int
+write_scrubbed(struct exchange *exchange, const struct buffer *lines, struct buffer *out)
+{
+	AUTO_BUFFER struct buffer clean = { 0 };
+
+	if (exchange->scrubbed) {
+		clean.limit = swap_room(&exchange->swap, buffer_length(lines));
+		TRY(swap_scrub(&exchange->swap, buffer_bytes(lines), buffer_length(lines), true,
+			       &clean));
+		lines = &clean;
+	}
+	return buffer_add(out, buffer_bytes(lines), buffer_length(lines));
+}
+
+int
+rewrite_response_head(struct exchange *exchange, struct buffer *out)
+{
+	const struct http_message *response = &exchange->response;
+	const char *length = http_find(response, "Content-Length");
+	AUTO_BUFFER struct buffer lines = { .limit = 2 * HTTP_HEAD_MAX };
+	AUTO_BUFFER struct buffer head = { .limit = buffer_room(out) };
+
+	TRY(buffer_printf(&lines, "%s\r\n", response->phrase));
+	TRY(write_fields(response, &response->headers, &lines));
+	/* After HEAD, or with 304, it tells of the body that was not sent. */
+	if (length && response->framing == HTTP_NO_BODY && response->status >= 200 &&
+	    response->status != 204)
+		TRY(buffer_printf(&lines, "Content-Length: %s\r\n", length));
+
+	TRY(buffer_printf(&head, "HTTP/1.1 %u ", response->status));
+	TRY(write_scrubbed(exchange, &lines, &head));
+	TRY(write_framing(exchange->framing, response->length, &head));
+	TRY(buffer_printf(&head, "%s\r\n", exchange->last ? "Connection: close\r\n" : ""));
+	return buffer_add(out, buffer_bytes(&head), buffer_length(&head));
+}
+
+int
+rewrite_response_body(struct exchange *exchange, const char *bytes, size_t length, bool last,
+		      struct buffer *out)
+{
+	AUTO_BUFFER struct buffer trailers = { .limit = 2 * HTTP_HEAD_MAX };
+	AUTO_BUFFER struct buffer clean = { 0 };
+
+	if (exchange->scrubbed) {
+		clean.limit = swap_room(&exchange->swap, length);
+		TRY(swap_scrub(&exchange->swap, bytes, length, last, &clean));
+		bytes = buffer_bytes(&clean);
+		length = buffer_length(&clean);
+	}
+	TRY(write_content(exchange->framing, bytes, length, out));
+	if (!last || exchange->framing != HTTP_BY_CHUNKS)
+		return 0;
+	TRY(write_fields(&exchange->response, &exchange->response.trailers, &trailers));
+	TRY(buffer_printf(out, "0\r\n"));
+	TRY(write_scrubbed(exchange, &trailers, out));
+	return buffer_add(out, "\r\n", 2);
+}
