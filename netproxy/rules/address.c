@@ -8,54 +8,54 @@
 struct range {
 	const char *start;
 	unsigned bits;
-	const char *kind;
-	bool always; /* refused even when it is pinned */
+	bool always;      /* refused even when it is pinned */
+	const char *kind; /* NULL for public addresses */
 };
 
 /* The first that fits decides. */
 static const struct range ranges[] = {
-	{ "169.254.169.254", 32, METADATA, true },     /* most clouds */
-	{ "100.100.100.200", 32, METADATA, true },     /* Alibaba */
-	{ "100.96.0.96", 32, METADATA, true },         /* Volcano Engine */
-	{ "168.63.129.16", 32, METADATA, true },       /* Azure's host, in a public range */
-	{ "192.0.0.192", 32, METADATA, true },         /* Oracle */
-	{ "fd00:ec2::", 32, METADATA, true },          /* AWS */
-	{ "fd20:ce::254", 128, METADATA, true },       /* Google */
-	{ "fd00:c1::a9fe:a9fe", 128, METADATA, true }, /* Oracle */
-	{ "fd00:100::100:200", 128, METADATA, true },  /* Alibaba */
-	{ "fd00:42::42", 128, METADATA, true },        /* Scaleway */
-	{ "fd00:a9fe:a9fe::1", 128, METADATA, true },  /* Akamai */
-	{ "169.254.0.0", 16, "link-local", true },
-	{ "fe80::", 10, "link-local", true },
+	{ "169.254.169.254", 32, true, METADATA },     /* most clouds */
+	{ "100.100.100.200", 32, true, METADATA },     /* Alibaba */
+	{ "100.96.0.96", 32, true, METADATA },         /* Volcano Engine */
+	{ "168.63.129.16", 32, true, METADATA },       /* Azure's host, in a public range */
+	{ "192.0.0.192", 32, true, METADATA },         /* Oracle */
+	{ "fd00:ec2::", 32, true, METADATA },          /* AWS */
+	{ "fd20:ce::254", 128, true, METADATA },       /* Google */
+	{ "fd00:c1::a9fe:a9fe", 128, true, METADATA }, /* Oracle */
+	{ "fd00:100::100:200", 128, true, METADATA },  /* Alibaba */
+	{ "fd00:42::42", 128, true, METADATA },        /* Scaleway */
+	{ "fd00:a9fe:a9fe::1", 128, true, METADATA },  /* Akamai */
+	{ "169.254.0.0", 16, true, "link-local" },
+	{ "fe80::", 10, true, "link-local" },
 
-	{ "0.0.0.0", 8, "unspecified", false },
-	{ "10.0.0.0", 8, "private", false },
-	{ "100.64.0.0", 10, "private", false },
-	{ "127.0.0.0", 8, "loopback", false },
-	{ "172.16.0.0", 12, "private", false },
-	{ "192.0.0.0", 24, "reserved", false },
-	{ "192.0.2.0", 24, "reserved", false },
-	{ "192.88.99.0", 24, "reserved", false },
-	{ "192.168.0.0", 16, "private", false },
-	{ "198.18.0.0", 15, "reserved", false },
-	{ "198.51.100.0", 24, "reserved", false },
-	{ "203.0.113.0", 24, "reserved", false },
-	{ "224.0.0.0", 4, "multicast", false },
-	{ "240.0.0.0", 4, "reserved", false },
-	{ "0.0.0.0", 0, NULL, false },
+	{ "0.0.0.0", 8, false, "unspecified" },
+	{ "10.0.0.0", 8, false, "private" },
+	{ "100.64.0.0", 10, false, "private" },
+	{ "127.0.0.0", 8, false, "loopback" },
+	{ "172.16.0.0", 12, false, "private" },
+	{ "192.0.0.0", 24, false, "reserved" },
+	{ "192.0.2.0", 24, false, "reserved" },
+	{ "192.88.99.0", 24, false, "reserved" },
+	{ "192.168.0.0", 16, false, "private" },
+	{ "198.18.0.0", 15, false, "reserved" },
+	{ "198.51.100.0", 24, false, "reserved" },
+	{ "203.0.113.0", 24, false, "reserved" },
+	{ "224.0.0.0", 4, false, "multicast" },
+	{ "240.0.0.0", 4, false, "reserved" },
+	{ "0.0.0.0", 0, false, NULL },
 
-	{ "::", 128, "unspecified", false },
-	{ "::1", 128, "loopback", false },
-	{ "fc00::", 7, "private", false },
-	{ "fec0::", 10, "private", false },
-	{ "ff00::", 8, "multicast", false },
-	{ "2001::", 23, "reserved", false },
-	{ "2001:db8::", 32, "reserved", false },
-	{ "3fff::", 20, "reserved", false },
-	{ "::ffff:0:0", 96, NULL, false },
-	{ "64:ff9b::", 96, NULL, false },
-	{ "2000::", 3, NULL, false },
-	{ "::", 0, "reserved", false },
+	{ "::", 128, false, "unspecified" },
+	{ "::1", 128, false, "loopback" },
+	{ "fc00::", 7, false, "private" },
+	{ "fec0::", 10, false, "private" },
+	{ "ff00::", 8, false, "multicast" },
+	{ "2001::", 23, false, "reserved" },
+	{ "2001:db8::", 32, false, "reserved" },
+	{ "3fff::", 20, false, "reserved" },
+	{ "::ffff:0:0", 96, false, NULL },
+	{ "64:ff9b::", 96, false, NULL },
+	{ "2000::", 3, false, NULL },
+	{ "::", 0, false, "reserved" },
 };
 
 /* IPv6 addresses that lead to an IPv4 address, which is found in the bytes `at`. */
