@@ -38,6 +38,8 @@ class Setting:
     def environment(self) -> dict[str, str]:
         """The XDG_RUNTIME_DIR is the way to the user's systemd, and so to a cgroup."""
         variables = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "HOME": str(self.home)}
+        # Nothing listens here, so no run goes through a helper that the host has.
+        variables["OSABOX_SOCKET"] = str(self.base / "no-helper.sock")
         runtime = Path(f"/run/user/{os.geteuid()}")
         return variables | ({"XDG_RUNTIME_DIR": str(runtime)} if runtime.is_dir() else {})
 

@@ -1,10 +1,12 @@
 """Every test in this folder runs in a guest, as root.
 
 A test names its boot with `@pytest.mark.boot(NAME)`, or `@at(SITE...)`; the default is "v2".
-Outside, each test is replaced by a stand-in. The first stand-in of a boot starts the guest, where
-a second pytest runs all the chosen tests of that boot. Each stand-in then tells its test's fate.
+Outside, each test is replaced by a stand-in. A stand-in first goes through the boots that no worker
+has begun; in each, a second pytest runs all the chosen tests of that boot. It then tells its
+test's fate.
 """
 
+import contextlib
 import fcntl
 import json
 import os
@@ -14,12 +16,15 @@ from pathlib import Path
 
 import pytest
 
-from support import TOP, prefix
+from support import BUILD, TOP, prefix
 from support.guest import BOOTS, CGROUPS, CONTROLLERS, TESTER, Cgroups, GuestCaller
 
 HERE = Path(__file__).resolve().parent
 INSIDE = "OSABOX_IN_GUEST" in os.environ
 REPORT = "guest report: "
+
+# Only ends a guest that hangs: several times what the longest boot takes.
+BOOT_SECONDS = 1200
 
 
 def pytest_configure(config):
@@ -29,22 +34,28 @@ def pytest_configure(config):
 # Outside.
 
 
-def boot(name, tests):
+def boot(name, tests, bytecode):
     """Runs the tests in one guest. Returns their reports by name, and what else it printed."""
-    in_vm = [HERE / "in-vm", *BOOTS[name]]
+    in_vm = [HERE / "in-vm", "--timeout", str(BOOT_SECONDS), *BOOTS[name]]
     options = {"capture_output": True, "text": True, "errors": "replace", "cwd": TOP}
     check = subprocess.run([*in_vm, "--check"], **options)
     if check.returncode != 0:
         why = f"the guest cannot start: {check.stderr.strip()}"
         return {test: [{"outcome": "skipped", "text": why}] for test in tests}, ""
 
-    for variable in ("OSABOX_IN_GUEST", "PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
-        in_vm += ["--env", f"{variable}=1"]
-    in_vm += ["--env", f"OSABOX_PREFIX={prefix()}"]
+    variables = {
+        "OSABOX_IN_GUEST": "1",
+        "OSABOX_PREFIX": str(prefix()),
+        "OSABOX_BUILD": str(BUILD),
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        "PYTHONPYCACHEPREFIX": str(bytecode),
+    }
     # The stand-ins show the tracebacks. Python's own are much the quickest to make.
-    done = subprocess.run(
-        [*in_vm, sys.executable, "-m", "pytest", "--tb=native", *tests], **options
-    )
+    command = [sys.executable, "-m", "pytest", "--tb=native", *tests]
+    # Compiling is slow under emulation, so leave the guest the bytecode of all that it imports.
+    subprocess.run([*command, "--collect-only"], env=variables, **options)
+    settings = [word for pair in variables.items() for word in ("--env", "=".join(pair))]
+    done = subprocess.run([*in_vm, *settings, *command], **options)
     reports, rest = {}, []
     for line in done.stdout.splitlines():
         if line.startswith(REPORT):
@@ -55,15 +66,20 @@ def boot(name, tests):
     return reports, "\n".join([*rest[-40:], done.stderr, f"in-vm exited with {done.returncode}"])
 
 
-def boot_once(config, name, tests):
-    """Parallel workers share a boot through a file beside their temporary directories."""
+def shared_directory(config):
+    """Parallel workers share the boots through files beside their temporary directories."""
     directory = config._tmp_path_factory.getbasetemp()
-    if hasattr(config, "workerinput"):
-        directory = directory.parent
+    return directory.parent if hasattr(config, "workerinput") else directory
+
+
+def boot_once(session, name, wait=True):
+    """Unless told to wait, raises BlockingIOError while another worker runs that boot."""
+    directory = shared_directory(session.config)
     with open(directory / f"guest-{name}.json", "a+") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         if file.seek(0, os.SEEK_END) == 0:
-            json.dump(boot(name, tests), file)
+            tests = [item.nodeid for item in session.items if getattr(item, "boot", None) == name]
+            json.dump(boot(name, tests, directory / "bytecode") if tests else None, file)
         file.seek(0)
         return json.load(file)
 
@@ -80,8 +96,10 @@ class StandIn(pytest.Item):
         return self.where
 
     def runtest(self):
-        tests = [i.nodeid for i in self.session.items if getattr(i, "boot", None) == self.boot]
-        reports, output = boot_once(self.config, self.boot, tests)
+        for name in BOOTS:
+            with contextlib.suppress(BlockingIOError):
+                boot_once(self.session, name, wait=False)
+        reports, output = boot_once(self.session, self.boot)
         reports = reports.get(self.nodeid, [])
         self.seconds = sum(report.get("seconds", 0) for report in reports)
         if failures := [report["text"] for report in reports if report["outcome"] == "failed"]:
@@ -107,6 +125,10 @@ def pytest_collection_modifyitems(items):
     for index, item in enumerate(items):
         if item.path.is_relative_to(HERE):
             items[index] = StandIn.from_parent(item.parent, name=item.name, original=item)
+    # Workers take a file at a time. The first file of stand-ins has one worker start booting at
+    # once, and the last ones have the others join in when they have nothing else left.
+    first = next((item.path for item in items if isinstance(item, StandIn)), None)
+    items.sort(key=lambda item: (item.path != first, isinstance(item, StandIn)))
 
 
 # Inside.

@@ -12,7 +12,7 @@ from support import LEVELS, program
 from support.guest import CGROUPS, TESTER, GuestCaller, run_cgroups
 from support.helper import POLICY
 
-pytestmark = pytest.mark.boot("systemd")
+pytestmark = pytest.mark.boot("helper")
 
 PROFILE = Path(__file__).with_name("no-capable-namespaces.profile")
 SYSCTL = Path("/proc/sys/kernel/unprivileged_userns_clone")

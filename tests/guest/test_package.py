@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, prefix
+from support import BUILD, TOP, prefix
 from support.guest import CGROUPS
 
-pytestmark = pytest.mark.boot("systemd")
+pytestmark = pytest.mark.boot("helper")
 
 POLICY = Path("/etc/osabox/policy.ini")
 COPY = Path("/usr/local/lib/osabox-helper")
@@ -154,3 +154,49 @@ def test_setup_from_a_users_prefix(denied, tester):
     as_root(setup, "--remove")
     assert traces() <= before
     check_refused(tester, osabox)
+
+
+@pytest.fixture
+def sudo_for_tester():
+    rule = Path("/etc/sudoers.d/tester")
+    rule.write_text("tester ALL = NOPASSWD: ALL\n")
+    yield
+    rule.unlink()
+
+
+def built_checkout(tester):
+    """As much of one as `./dev run` uses, with nothing left to compile."""
+    if not (BUILD / "cli").exists():
+        pytest.skip(f"no build in {BUILD}")
+    top = tester.home / "checkout"
+    for name in ("dev", "policy/policy.ini"):
+        tester.write(top / name, (TOP / name).read_bytes(), 0o755)
+    tester.write(top / "build/build.ninja", "build all: phony\n")
+    folders = ("cli", "packaging")
+    for file in (file for folder in folders for file in BUILD.glob(f"{folder}/osabox*")):
+        copy = top / "build" / file.relative_to(BUILD)
+        if file.is_symlink():
+            tester.symlink(copy, file.readlink())
+        elif file.is_file():
+            tester.write(copy, file.read_bytes(), file.stat().st_mode)
+    return top
+
+
+def test_dev_run_sets_up_the_helper(denied, sudo_for_tester, tester):
+    top = built_checkout(tester)
+    before = traces()
+
+    def messages():
+        run = tester.call(top / "dev", "run", "--", "cat", input="ran")
+        assert run.check() == "ran"
+        return run.stderr
+
+    assert messages().startswith("dev: this host denies you user namespaces, so installing")
+    assert messages() == ""
+    with open(top / "build/cli/osabox-builder", "ab") as newer:
+        newer.write(b"\0")
+    assert messages().startswith("dev: the helper is older than this build")
+    assert (COPY / "osabox-builder").read_bytes() == (top / "build/cli/osabox-builder").read_bytes()
+
+    as_root(COPY / "osabox-setup-helper", "--remove")
+    assert traces() <= before

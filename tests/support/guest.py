@@ -7,11 +7,16 @@ import pytest
 
 from support.caller import Caller, wait_until
 
-# in-vm's options for each boot. A boot is dear, so a new test joins one of these if it can.
+# One processor is quicker to emulate. The other boots have two, so that races can show.
+SYSTEMD = ["--systemd", "--kernel", "linux-image-6.12-amd64", "--cpus", "1"]
+
+# in-vm's options for each boot, longest first so that parallel workers end together.
+# A boot is dear, so a new test joins one of these if it can.
 BOOTS = {
-    "v2": [],
-    "systemd": ["--systemd", "--kernel", "linux-image-6.12-amd64"],
+    "helper": SYSTEMD,
+    "systemd": SYSTEMD,
     "v1": ["--cgroup-v1"],
+    "v2": [],
 }
 
 # Who calls and from where, and the boot that it takes. The `sited` fixture sets each one up.
