@@ -22,6 +22,10 @@
 #define LIFETIME (3650 * CERTIFICATE_DAY)
 #define RENEW_BEFORE (365 * CERTIFICATE_DAY)
 
+_Static_assert(DOOR_AUTHORITY_FRESH_S >= LIFETIME - RENEW_BEFORE &&
+		       DOOR_AUTHORITY_FRESH_S < LIFETIME,
+	       "when a run asks for a renewal, one is due and it is not too late");
+
 #define AUTO_KEY __attribute__((cleanup(mbedtls_pk_free)))
 #define AUTO_CERTIFICATE __attribute__((cleanup(mbedtls_x509_crt_free)))
 
