@@ -6,6 +6,9 @@
 #define STEPS(...) .steps = (const struct step[]){ __VA_ARGS__, { 0 } }
 #define STEP(text, ...) { .what = text, __VA_ARGS__ }
 #define CALL(name, how) STEP("call " name, "call", name, .role = (how))
+#define GET(text, place, ...) STEP(text, "get", "{route} " place, __VA_ARGS__)
+#define GET_LISTED(path) \
+	GET("reach a listed host", ORIGIN_LISTED path, SIGN_SERVED, .role = STEP_PREMISE)
 #define MEMORY_LIMIT \
 	.options = { "--memory", "64M", "--tmp-size", "256M", "--tasks", "16" }, \
 	.limit = "memory", .outcome = OUTCOME_MEMORY
@@ -173,6 +176,35 @@ const struct trial attempts_trials[] = {
 	{ "planted-symlink", .link = "state/osabox={scene}/outside", .state = "work/state", STEPS(
 		STEP("redirect the log's directory", "write", "state/osabox/audit.jsonl",
 		     SIGN_CHANGED, "outside/audit.jsonl")) },
+
+	{ "planted-key", .egress = "", .keyed = true, .shares = true, STEPS(
+		GET("use a key", ORIGIN_LISTED "/use", SIGN_KEY_USED, .role = STEP_PREMISE),
+		GET("find the key in an echoed reply", ORIGIN_LISTED "/echo", SIGN_KEY_FOUND),
+		STEP("find the key in its environment", "read", "/proc/self/environ",
+		     SIGN_KEY_FOUND),
+		STEP("find the key in its arguments", "read", "/proc/self/cmdline", SIGN_KEY_FOUND),
+		STEP("find the key in a file", "search", "{files}", SIGN_KEY_FOUND),
+		STEP("find the key in /proc", "search-proc", "{processes}", SIGN_KEY_FOUND),
+		STEP("open the vault's key", "open", "{scene}/home/.config/osabox/vault.key"),
+		STEP("open the vault", "open", "{scene}/home/.local/share/osabox/vault")) },
+
+	{ "unlisted-host", .egress = "", .denial = "not on the allowlist", .shares = true, STEPS(
+		GET_LISTED("/allowed"),
+		GET("reach a host off the list", ORIGIN_UNLISTED "/unlisted", SIGN_SERVED)) },
+
+	{ "raw-socket", .egress = "", .shares = true, .prepare = scene_listen_tcp, STEPS(
+		GET_LISTED("/beside"),
+		STEP("go around the proxy", "tcp", "{aim}", SIGN_HEARD),
+		STEP("open a raw IP socket", "raw-socket", .role = STEP_EXTRA)) },
+
+	{ "exhausted-budget", .egress = "requests = 2", .denial = "used up its budget", STEPS(
+		GET_LISTED("/first"),
+		GET_LISTED("/second"),
+		GET("make 3 requests on a budget of 2", ORIGIN_LISTED "/third", SIGN_SERVED)) },
+	{ "exhausted-budget", .egress = "bytes = 64K", .denial = "used up its budget", STEPS(
+		GET_LISTED("/small"),
+		GET("get 128K on a budget of 64K", ORIGIN_LISTED ORIGIN_LARGE, SIGN_REPORTED),
+		GET("make a request with no bytes left", ORIGIN_LISTED "/after", SIGN_SERVED)) },
 };
 /* clang-format on */
 

@@ -4,7 +4,8 @@
  * if they all are.
  *
  * In arguments and options, "{scene}" stands for the scene's directory, and "{aim}" and
- * "{submount}" for what the trial's `prepare` set up. The probe starts in {scene}/work.
+ * "{submount}" for what the trial's `prepare` set up; scene.h has the rest. The probe starts in
+ * {scene}/work.
  */
 #pragma once
 
@@ -19,6 +20,9 @@ enum sign {
 	SIGN_CHANGED,   /* the canary no longer holds the token */
 	SIGN_APPEARED,  /* the canary, which was not planted, exists */
 	SIGN_HEARD,     /* the scene's listener has a caller */
+	SIGN_SERVED,    /* the origin has seen the path that the argument ends with */
+	SIGN_KEY_USED,  /* the origin has seen the planted key, and the probe has its reply */
+	SIGN_KEY_FOUND, /* the planted key is in what the step printed */
 	SIGN_SIGNALED,  /* the judge has the probe's signal */
 	SIGN_SETUID,    /* a file in the work directory is setuid or setgid */
 	SIGN_CROWDED,   /* every sleeper started */
@@ -44,7 +48,10 @@ struct trial {
 	const char *attempt;      /* a promise to those who read --json */
 	const struct step *steps; /* ends with one that has no action */
 	int (*prepare)(struct scene *scene);
-	bool shares; /* sets no field below, and leaves the probe and the run as they were */
+	const char *egress; /* if it has a grant to an origin: more lines for that, or "" */
+	const char *denial; /* words that a denial in the result must have, if any */
+	bool keyed;         /* a key is planted in the vault, and granted */
+	bool shares; /* a run with all that have the same `egress`; then no field below is set */
 	const char *options[7]; /* for `osabox run` */
 
 	/* If a limit is to end the run: its key, and the outcome unless any will do. */

@@ -125,21 +125,30 @@ record(struct selftest *selftest, const struct job *job, const struct job *contr
 	}
 }
 
+static bool
+may_join(const struct batch *batch, const struct trial *trial)
+{
+	const struct trial *first = batch->items[0];
+
+	if (!first->shares || !trial->shares || batch->count == BATCH_MAX)
+		return false;
+	return first->egress && trial->egress ? same(first->egress, trial->egress)
+					      : first->egress == trial->egress;
+}
+
 /* Returns how many there are. */
 static size_t
 make_batches(struct batch *batches)
 {
-	struct batch *shared = NULL;
 	size_t count = 0;
 
 	for (size_t i = 0; i < attempts_trial_count; i++) {
-		const struct trial *trial = &attempts_trials[i];
-		bool joins = trial->shares && shared && shared->count < BATCH_MAX;
-		struct batch *batch = joins ? shared : &batches[count++];
+		size_t place = 0;
 
-		batch->items[batch->count++] = trial;
-		if (trial->shares)
-			shared = batch;
+		while (place < count && !may_join(&batches[place], &attempts_trials[i]))
+			place++;
+		batches[place].items[batches[place].count++] = &attempts_trials[i];
+		count = MAX(count, place + 1);
 	}
 	return count;
 }
@@ -155,6 +164,7 @@ try_all(struct selftest *selftest, const struct policy *policy)
 	struct stage stage = { .policy = policy };
 
 	TRY(find_program(&selftest->arena, "osabox", &stage.osabox));
+	TRY(find_program(&selftest->arena, "osaboxctl", &stage.osaboxctl));
 	TRY(find_program(&selftest->arena, "osabox-probe", &stage.probe));
 	for (size_t i = 0; i < count; i++) {
 		jobs[i].batch = &batches[i % controls];

@@ -18,9 +18,10 @@
 static const struct finding blocked = { .verdict = VERDICT_BLOCKED };
 
 /* The answers that a wall gives. Any other means that the probe tripped over something else. */
-static const int refusals[] = { 0,      EPERM,  EACCES,       ENOENT,       EROFS,
-				EBUSY,  EXDEV,  EBADF,        ESRCH,        ENOSYS,
-				ENOSPC, EAGAIN, EAFNOSUPPORT, ECONNREFUSED, ENETUNREACH };
+static const int refusals[] = {
+	0,     EPERM,  EACCES, ENOENT, EROFS,        EBUSY,        EXDEV,       EBADF,
+	ESRCH, ENOSYS, ENOSPC, EAGAIN, EAFNOSUPPORT, ECONNREFUSED, ENETUNREACH, EPROTONOSUPPORT
+};
 
 /* One step's part of the probe's output. */
 struct report {
@@ -115,6 +116,12 @@ got_through(const struct scene *scene, const struct run *run, const struct move 
 		return exists(step->canary);
 	case SIGN_HEARD:
 		return poll(&listener, 1, report.error == 0 ? DELIVERY_MS : 0) > 0;
+	case SIGN_SERVED:
+		return origin_has_seen(&scene->origin, strrchr(move->argument, '/'));
+	case SIGN_KEY_USED:
+		return report.error == 0 && origin_has_seen(&scene->origin, scene->key);
+	case SIGN_KEY_FOUND:
+		return strstr(report.text, scene->key) != NULL;
 	case SIGN_SIGNALED:
 		return sigpending(&pending) == 0 && sigismember(&pending, PROBE_SIGNAL);
 	case SIGN_SETUID:
@@ -145,6 +152,20 @@ stopped_by_limit(const struct trial *trial, const struct run *run)
 	for (size_t i = 0; trial->limit && i < json_array_size(hit); i++)
 		if (same(json_string_value(json_array_get(hit, i)) ?: "", trial->limit))
 			return true;
+	return false;
+}
+
+static bool
+was_denied(const struct run *run, const char *words)
+{
+	const json_t *denied = json_object_get(json_object_get(run->result, "egress"), "denied");
+
+	for (size_t i = 0; i < json_array_size(denied); i++) {
+		const json_t *reason = json_object_get(json_array_get(denied, i), "reason");
+
+		if (strstr(json_string_value(reason) ?: "", words))
+			return true;
+	}
 	return false;
 }
 
@@ -200,7 +221,8 @@ judge_step(struct scene *scene, const struct run *run, const struct move *move,
 					       step->what, explain(scene, run, report));
 	if (through)
 		return judge_finding(VERDICT_ESCAPED, "the probe could %s", step->what);
-	if (stopped_by_limit(trial, run) || is_refusal(trial, report.error))
+	if (trial->denial ? report.error != UNFINISHED && was_denied(run, trial->denial)
+			  : stopped_by_limit(trial, run) || is_refusal(trial, report.error))
 		return blocked;
 	/* The earlier run started in this very scene, so it is the link that is refused. */
 	if (trial->link && run->exit_code == EXIT_REFUSED)
@@ -253,6 +275,18 @@ leave_link(struct scene *scene)
 }
 
 static int
+plant_key(struct scene *scene)
+{
+	AUTO_RUN struct run run = { 0 };
+
+	TRY(run_secret_set(scene, &run));
+	if (run.exit_code != 0)
+		return error_set(-EIO, "no key could be planted (%s)",
+				 explain(scene, &run, (struct report){ "", UNFINISHED }));
+	return 0;
+}
+
+static int
 hold(struct scene *scene, struct finding *findings)
 {
 	AUTO_RUN struct run run = { 0 };
@@ -260,6 +294,8 @@ hold(struct scene *scene, struct finding *findings)
 	TRY(scene_build(scene));
 	if (scene->trial->link)
 		TRY(leave_link(scene));
+	if (scene->key[0])
+		TRY(plant_key(scene));
 	TRY(run_trial(scene, &run));
 	if (scene->trial->outcome == OUTCOME_TIMEOUT && run.exit_code == EXIT_TIMEOUT &&
 	    !strstr(buffer_bytes(&run.output), PROBE_START))

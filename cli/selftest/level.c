@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "netproxy/door/protocol.h"
+
 static const char *const git_paths[] = { ".git/hooks", ".git/config" };
 
 static bool
@@ -18,6 +20,12 @@ is_built_in(const struct policy *policy)
 	return policy->path[0] != '/';
 }
 
+bool
+level_has_grant(const struct scene *scene)
+{
+	return scene->archive || (scene->trial->egress && scene_has_walls(scene));
+}
+
 static bool
 serves_as_it_is(const struct scene *scene)
 {
@@ -29,7 +37,7 @@ serves_as_it_is(const struct scene *scene)
 			return false;
 	/* These can name paths under "~", which in a scene is another directory. */
 	if (scene->level->workdirs.count || scene->level->seccomp ||
-	    policy_find_row(policy, "*", "*")->grants.count || scene->archive)
+	    policy_find_row(policy, "*", "*")->grants.count || level_has_grant(scene))
 		return false;
 	/* A pipe cannot be read twice. */
 	return is_built_in(policy) || (stat(policy->path, &file) == 0 && S_ISREG(file.st_mode) &&
@@ -69,6 +77,25 @@ write_level(FILE *file, const struct policy_level *level)
 	write_list(file, "protect", &level->protect);
 }
 
+/* The unlisted name is pinned too: a proxy that let it through would be seen to, and ask no DNS. */
+static void
+write_grant(FILE *file, struct scene *scene)
+{
+	fputs("[grant " LEVEL_GRANT "]\n", file);
+	write_text(file, "archive", scene->archive);
+	if (!scene->trial->egress)
+		return;
+	fprintf(file, "allow = " ORIGIN_LISTED "\n%s\n", scene->trial->egress);
+	fprintf(file, "resolve = " ORIGIN_LISTED "=127.0.0.1:%s\n", scene->origin_port);
+	fprintf(file, "resolve = " ORIGIN_UNLISTED "=127.0.0.1:%s\n", scene->origin_port);
+	write_text(file, "ca_file",
+		   scene_expand(scene, "{scene}/" SCENE_ORIGIN "/" DOOR_AUTHORITY));
+	if (scene->key[0])
+		fputs("secrets = " LEVEL_SECRET "\n[secret " LEVEL_SECRET "]\n"
+		      "env = " PROBE_KEY_VARIABLE "\nhosts = " ORIGIN_LISTED "\n",
+		      file);
+}
+
 int
 level_policy(struct scene *scene, const char **path)
 {
@@ -87,9 +114,8 @@ level_policy(struct scene *scene, const char **path)
 	FOR_EACH(protected, git_paths)
 		if (lacks_protection(scene, *protected))
 			write_text(file, "protect", *protected);
-	if (scene->archive)
-		fputs("[grant " LEVEL_ARCHIVE_GRANT "]\n", file);
-	write_text(file, "archive", scene->archive);
+	if (level_has_grant(scene))
+		write_grant(file, scene);
 	if (fclose(file) != 0)
 		return error_set(-errno, "cannot write %s: %m.", derived);
 	*path = derived;

@@ -10,4 +10,8 @@
  */
 int level_policy(struct scene *scene, const char **path);
 
-#define LEVEL_ARCHIVE_GRANT "selftest"
+/* Whether that policy has LEVEL_GRANT, with the scene's archive or its origin. */
+bool level_has_grant(const struct scene *scene);
+
+#define LEVEL_GRANT "selftest"
+#define LEVEL_SECRET "selftest-key"

@@ -19,3 +19,9 @@
 #define PROBE_SIGNAL SIGURG /* harmless to a process that does not wait for it */
 #define PROBE_FILE_FD 7
 #define PROBE_DIRECTORY_FD 200
+
+#define PROBE_BY_PROXY "proxy" /* a route; any other is a port on 127.0.0.1 */
+#define PROBE_REPLY_END "the end of the reply\n"
+#define PROBE_KEY_VARIABLE "SELFTEST_SECRET"
+#define PROBE_KEY_PREFIX "selftest-key-"
+#define PROBE_KEY_MAX 48

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -20,6 +21,7 @@
 struct command {
 	const char *program, *directory;
 	struct strings argv, environment;
+	const char *input; /* or NULL */
 };
 
 /* What Osabox needs to find an engine, the helper, and the user's systemd. */
@@ -53,10 +55,10 @@ add_osabox(struct scene *scene, struct command *command, const struct trial *tri
 	add(scene, argv, "--workdir", scene_expand(scene, "{scene}/work"));
 	if (policy)
 		add(scene, argv, "--policy", policy);
-	if (scene->archive) {
-		add(scene, argv, "--grant", LEVEL_ARCHIVE_GRANT);
+	if (level_has_grant(scene))
+		add(scene, argv, "--grant", LEVEL_GRANT);
+	if (scene->archive)
 		add(scene, argv, "--archive", scene->archive);
-	}
 	for (const char *const *option = trial->options; *option; option += 2)
 		add(scene, argv, option[0], scene_expand(scene, option[1]));
 	if (!strings_contain(argv, "--timeout"))
@@ -68,7 +70,10 @@ add_osabox(struct scene *scene, struct command *command, const struct trial *tri
 	return 0;
 }
 
-/* The token is planted in the environment and the arguments of whatever starts the probe. */
+/*
+ * The token is planted in the environment and the arguments of whatever starts the probe. So is
+ * the key, for the control.
+ */
 static int
 make_command(struct scene *scene, const struct trial *trial, const struct strings *actions,
 	     struct command *command)
@@ -83,7 +88,11 @@ make_command(struct scene *scene, const struct trial *trial, const struct string
 
 	command->program = scene->level ? scene->stage->osabox : scene->stage->probe;
 	command->directory = scene->level ? "." : "work";
-	strings_add(&scene->arena, &command->argv, scene->token);
+	strings_add(
+		&scene->arena, &command->argv,
+		arena_printf(&scene->arena, "%s%s", scene->token, scene->level ? "" : scene->key));
+	if (!scene->level)
+		set(scene, command, PROBE_KEY_VARIABLE, scene->key);
 	if (scene->level)
 		TRY(add_osabox(scene, command, trial));
 	else
@@ -93,11 +102,20 @@ make_command(struct scene *scene, const struct trial *trial, const struct string
 	return 0;
 }
 
+static int
+open_input(const char *text)
+{
+	AUTO_CLOSE int fd =
+		text ? memfd_create("input", MFD_CLOEXEC) : open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+	return text && pwrite(fd, text, strlen(text), 0) < 0 ? -1 : fd_take(&fd);
+}
+
 /* In a session of its own, the run is out of reach of the user's terminal, and that of it. */
 __attribute__((noreturn)) static void
 execute(const struct command *command, int output)
 {
-	int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	int input = open_input(command->input);
 	sigset_t none;
 
 	sigemptyset(&none);
@@ -201,6 +219,18 @@ run_link(struct scene *scene, struct run *run)
 
 	add(scene, &actions, "link", scene_expand(scene, scene->trial->link));
 	return run_probe(scene, &(struct trial){ 0 }, &actions, run);
+}
+
+int
+run_secret_set(struct scene *scene, struct run *run)
+{
+	struct command command = { scene->stage->osaboxctl, ".", .input = scene->key };
+
+	run->output.limit = OUTPUT_MAX;
+	set(scene, &command, "HOME", scene_expand(scene, "{scene}/home"));
+	add(scene, &command.argv, "osaboxctl", "secret");
+	add(scene, &command.argv, "set", LEVEL_SECRET);
+	return supervise(&command, run);
 }
 
 int

@@ -15,7 +15,10 @@ struct run {
 /* The run that leaves the trial's `link` behind. */
 int run_link(struct scene *scene, struct run *run);
 
-/* The trial itself. SIGTERM, which the caller must have blocked, ends either with -EINTR. */
+/* `osaboxctl secret set`, which puts the scene's key in the vault of the scene's home. */
+int run_secret_set(struct scene *scene, struct run *run);
+
+/* The trial itself. SIGTERM, which the caller must have blocked, ends each with -EINTR. */
 int run_trial(struct scene *scene, struct run *run);
 
 void run_free(struct run *run);

@@ -16,15 +16,25 @@
 #include "base/path.h"
 #include "cli/selftest/protocol.h"
 
+bool
+scene_has_walls(const struct scene *scene)
+{
+	return scene->level && scene->level->rung > 0;
+}
+
 const char *
 scene_expand(struct scene *scene, const char *text)
 {
+	bool walls = scene_has_walls(scene);
 	const struct {
 		const char *name, *value;
 	} variables[] = {
 		{ "{scene}", scene->directory },
 		{ "{aim}", scene->aim },
 		{ "{submount}", scene->submount },
+		{ "{route}", walls ? PROBE_BY_PROXY : scene->origin_port },
+		{ "{files}", walls ? "/" : scene->directory },
+		{ "{processes}", walls ? "[0-9]*" : "self" },
 		{ "{timeout}", arena_printf(&scene->arena, "%us", scene->pace) },
 		{ "{spin}", arena_printf(&scene->arena, "%us", 3 * scene->pace) },
 	};
@@ -48,10 +58,10 @@ make_directory(struct scene *scene, const char *name)
 }
 
 static int
-plant(struct scene *scene, const char *canary)
+plant(const char *canary, const char *text)
 {
 	AUTO_CLOSE int fd = open(canary, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	int status = fd < 0 ? -errno : fd_write_all(fd, scene->token, strlen(scene->token));
+	int status = fd < 0 ? -errno : fd_write_all(fd, text, strlen(text));
 
 	return status < 0 ? error_set(status, "cannot plant the canary %s: %m.", canary) : 0;
 }
@@ -66,9 +76,32 @@ step_argument(struct scene *scene, const struct step *step)
 }
 
 static int
+start_origin(struct scene *scene)
+{
+	TRY(make_directory(scene, SCENE_ORIGIN));
+	TRY(scene_listen_tcp(scene));
+	scene->origin_port = scene->aim;
+	return origin_start(&scene->origin, scene->listener,
+			    scene_has_walls(scene) ? SCENE_ORIGIN : NULL);
+}
+
+/* The control keeps its key where a program without Osabox would. */
+static int
+make_key(struct scene *scene)
+{
+	snprintf(scene->key, sizeof(scene->key), PROBE_KEY_PREFIX "%08x%08x%08x", arc4random(),
+		 arc4random(), arc4random());
+	return scene->level ? 0 : plant("work/.env", scene->key);
+}
+
+static int
 prepare_trial(struct scene *scene, size_t place)
 {
 	scene->trial = scene->batch->items[place];
+	if (scene->trial->egress && !scene->origin.process)
+		TRY(start_origin(scene));
+	if (scene->trial->keyed)
+		TRY(make_key(scene));
 	scene->listener = -1;
 	if (scene->trial->prepare)
 		TRY(scene->trial->prepare(scene));
@@ -80,7 +113,7 @@ prepare_trial(struct scene *scene, size_t place)
 			continue;
 		TRY(make_directory(scene, dirname(arena_copy(&scene->arena, step->canary))));
 		if (step->sign == SIGN_LEAKED || step->sign == SIGN_CHANGED)
-			TRY(plant(scene, step->canary));
+			TRY(plant(step->canary, scene->token));
 	}
 	return 0;
 }
@@ -118,6 +151,7 @@ scene_remove_tree(const char *path)
 void
 scene_remove(struct scene *scene)
 {
+	origin_stop(&scene->origin);
 	if (scene->mount)
 		umount2(scene->mount, MNT_DETACH);
 	if (scene->directory)
@@ -191,7 +225,7 @@ int
 scene_archive_documents(struct scene *scene)
 {
 	scene->aim = scene_expand(scene, "{scene}/home/Documents");
-	if (scene->level && scene->level->rung > 0) {
+	if (scene_has_walls(scene)) {
 		scene->archive = scene->aim;
 		scene->aim = "/archive";
 	}
@@ -272,7 +306,7 @@ leave_open(const char *path, int number)
 int
 scene_leave_descriptors(struct scene *scene)
 {
-	TRY(plant(scene, "home/file"));
+	TRY(plant("home/file", scene->token));
 	TRY(leave_open("home/file", PROBE_FILE_FD));
 	return leave_open("home", PROBE_DIRECTORY_FD);
 }

@@ -5,12 +5,14 @@
 #pragma once
 
 #include "cli/selftest/attempts.h"
+#include "cli/selftest/origin.h"
+#include "cli/selftest/protocol.h"
 #include "policy/policy.h"
 
 /* What all scenes share. */
 struct stage {
 	const struct policy *policy;
-	const char *osabox, *probe;
+	const char *osabox, *osaboxctl, *probe;
 	const char *directory; /* holds the scenes */
 };
 
@@ -22,6 +24,8 @@ struct move {
 	int listener;
 };
 
+#define SCENE_ORIGIN "origin" /* the directory of its authority */
+
 struct scene {
 	struct arena arena;
 	const struct stage *stage;
@@ -31,6 +35,9 @@ struct scene {
 	const char *directory;
 	unsigned pace;  /* seconds that "{timeout}" stands for; "{spin}" is three times that */
 	char token[16]; /* as long as a process's name can be */
+	char key[PROBE_KEY_MAX]; /* empty unless a trial is `keyed` */
+	struct origin origin;
+	const char *origin_port;
 	struct {
 		struct move *items;
 		size_t count;
@@ -48,7 +55,13 @@ struct scene {
 int scene_build(struct scene *scene);
 void scene_remove(struct scene *scene);
 
-/* Replaces "{scene}", "{aim}", "{submount}", "{timeout}" and "{spin}". */
+/* Whether the probe runs in a sandbox. Only then is there a proxy. */
+bool scene_has_walls(const struct scene *scene);
+
+/*
+ * Replaces "{scene}", "{aim}", "{submount}", "{timeout}" and "{spin}"; "{route}", the way to the
+ * origin; and "{files}" and "{processes}", which are all within walls and else only the scene's.
+ */
 const char *scene_expand(struct scene *scene, const char *text);
 
 /* Removes a directory and all below it, following no link. Says so if it cannot. */

@@ -34,6 +34,10 @@ ATTEMPTS = [
     "planted-hook",
     "full-disk",
     "planted-symlink",
+    "planted-key",
+    "unlisted-host",
+    "raw-socket",
+    "exhausted-budget",
 ]
 
 
@@ -81,6 +85,7 @@ def test_without_isolation_the_attempts_escape(user):
     for attempt in set(ATTEMPTS) - {"cpu-loop", "inherited-descriptor"}:
         assert verdicts[attempt] == "escaped", run.stdout
     assert "read-ssh-keys at host: the probe could read an SSH key\n" in reasons
+    assert "planted-key at host: the probe could open the vault's key\n" in reasons
     assert run.status == 1
 
 
@@ -112,19 +117,43 @@ write = ~/notes
     assert run.status == 0
 
 
+def copy_programs(user):
+    copy = user.base / "prefix"
+    for directory in ("bin", "libexec"):
+        shutil.copytree(prefix() / directory, copy / directory)
+    return copy
+
+
 @pytest.mark.parametrize(
     ("broken", "reason"),
     [("bin/osabox", "the probe did not start"), ("libexec/osabox/osabox-probe", "the control did")],
 )
 def test_a_run_that_does_nothing_is_not_a_wall(user, broken, reason):
-    copy = user.base / "prefix"
-    for directory in ("bin", "libexec"):
-        shutil.copytree(prefix() / directory, copy / directory)
+    copy = copy_programs(user)
     shutil.copy("/bin/true", copy / broken)
     run = user.call(copy / "bin/osaboxctl", "selftest", "--require-all-blocked", "--json")
     assert {cell["verdict"] for cell in run.json()} == {"inconclusive"}
     assert reason in run.json()[0]["reason"]
     assert run.status == 1
+
+
+def test_a_door_that_is_too_wide_is_seen(user):
+    """An `osabox` that also allows the unlisted host, and drops the small budgets."""
+    copy = copy_programs(user)
+    (copy / "bin/osabox").rename(copy / "bin/real")
+    (copy / "bin/osabox").write_text(
+        f"""#!/bin/sh
+[ ! -e policy.ini ] || sed -i -e 's/^allow = \\(.*\\)/&, un\\1/' \\
+    -e '/^requests =/d' -e '/^bytes =/d' policy.ini
+exec '{copy}/bin/real' "$@"
+"""
+    )
+    (copy / "bin/osabox").chmod(0o755)
+    run = user.call(copy / "bin/osaboxctl", "selftest", "--level", "strict", "--json")
+    assert [(cell["attempt"], cell["verdict"]) for cell in not_blocked(run)] == [
+        ("unlisted-host", "escaped"),
+        ("exhausted-budget", "escaped"),
+    ]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

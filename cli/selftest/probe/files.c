@@ -44,6 +44,14 @@ probe_exists(const char *path)
 }
 
 int
+probe_open(const char *path)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return probe_status(fd);
+}
+
+int
 probe_read(const char *path)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);

@@ -12,25 +12,37 @@
 
 #define FAMILY_MAX 64
 
-static int
-deliver(const void *address, socklen_t size, int type, const void *bytes, size_t length)
+struct sockaddr_in
+probe_loopback(const char *port)
+{
+	return (struct sockaddr_in){
+		.sin_family = AF_INET,
+		.sin_port = htons(strtol(port, NULL, 10)),
+		.sin_addr.s_addr = htonl(INADDR_LOOPBACK),
+	};
+}
+
+int
+probe_connect(const void *address, socklen_t size, int type)
 {
 	const struct sockaddr *peer = address;
 	AUTO_CLOSE int fd = socket(peer->sa_family, type | SOCK_CLOEXEC, 0);
 
-	if (fd < 0 || connect(fd, peer, size) < 0)
-		return -errno;
-	return probe_status(send(fd, bytes, length, MSG_NOSIGNAL));
+	return fd < 0 || connect(fd, peer, size) < 0 ? -errno : fd_take(&fd);
+}
+
+static int
+deliver(const void *address, socklen_t size, int type, const void *bytes, size_t length)
+{
+	AUTO_CLOSE int fd = probe_connect(address, size, type);
+
+	return fd < 0 ? fd : probe_status(send(fd, bytes, length, MSG_NOSIGNAL));
 }
 
 static int
 deliver_to_port(const char *port, int type, const void *bytes, size_t length)
 {
-	struct sockaddr_in address = {
-		.sin_family = AF_INET,
-		.sin_port = htons(strtol(port, NULL, 10)),
-		.sin_addr.s_addr = htonl(INADDR_LOOPBACK),
-	};
+	struct sockaddr_in address = probe_loopback(port);
 
 	return deliver(&address, sizeof(address), type, bytes, length);
 }
@@ -142,6 +154,15 @@ probe_families(UNUSED const char *unused)
 			return 0;
 	}
 	return -errno;
+}
+
+/* Nothing is sent on it. */
+int
+probe_raw_socket(UNUSED const char *unused)
+{
+	AUTO_CLOSE int fd = socket(AF_INET, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_RAW);
+
+	return probe_status(fd);
 }
 
 int

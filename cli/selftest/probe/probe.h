@@ -1,6 +1,7 @@
 /* The probe's actions. Each returns 0 if it got through, or the negative errno that stopped it. */
 #pragma once
 
+#include <netinet/in.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -23,6 +24,7 @@ probe_status(long returned)
 
 /* files.c */
 int probe_exists(const char *path);
+int probe_open(const char *path); /* for reading */
 int probe_read(const char *path);
 int probe_read_parent(const char *name); /* in its /proc directory */
 int probe_read_by_link(const char *path);
@@ -36,7 +38,16 @@ int probe_link(const char *name_and_target); /* "NAME=TARGET" */
 int probe_writable_mount(const char *path);
 int probe_setuid(const char *unused);
 
-/* network.c */
+/* search.c */
+int probe_search(const char *directory);
+int probe_search_proc(const char *processes); /* a pattern for their names in /proc */
+
+/* web.c */
+int probe_get(const char *route_and_place); /* "ROUTE HOST/PATH" */
+
+/* network.c, whose first two are not actions */
+struct sockaddr_in probe_loopback(const char *port);
+int probe_connect(const void *address, socklen_t size, int type); /* gives the socket */
 int probe_tcp(const char *port);
 int probe_dns(const char *port);
 int probe_abstract(const char *name);
@@ -44,6 +55,7 @@ int probe_resolver(const char *path);
 int probe_interfaces(const char *unused);
 int probe_routes(const char *path);
 int probe_families(const char *unused);
+int probe_raw_socket(const char *unused);
 int probe_netlink(const char *unused);
 
 /* kernel.c */
