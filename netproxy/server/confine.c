@@ -14,7 +14,10 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/path.h"
+#include "base/places.h"
 #include "netproxy/server/server.h"
+#include "netproxy/tls/tls.h"
 
 /* What is newer than the oldest kernel headers that we build with, and the ABI that has it. */
 #define ACCESS_REFER (UINT64_C(1) << 13)    /* 2 */
@@ -31,9 +34,8 @@ static const char *const readable[] = {
 	"/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf", "/etc/host.conf", "/etc/gai.conf",
 	"/run/systemd/resolve", "/run/resolvconf", "/run/NetworkManager/resolv.conf",
 	"/etc/ld.so.cache", "/lib", "/lib64", "/usr/lib", "/usr/lib64",
-	/* The system's roots. */
-	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/certs",
-	"/etc/pki/ca-trust/extracted", "/etc/ca-certificates/extracted", "/var/lib/ca-certificates",
+	/* The system's roots, should they be replaced. */
+	"/etc/ssl/certs",
 };
 
 /* A name that this architecture lacks is passed over. */
@@ -49,7 +51,7 @@ static const char *const calls[] = {
 	"pipe2", "splice", "poll", "ppoll", "epoll_ctl", "epoll_wait", "epoll_pwait",
 	/* Files, as far as Landlock lets it. */
 	"openat", "openat2", "fstat", "fstat64", "newfstatat", "fstatat64", "statx", "flock",
-	"renameat", "renameat2",
+	"access", "faccessat", "renameat", "renameat2",
 	/* Sockets. */
 	"accept4", "connect", "bind", "shutdown", "getsockname", "getpeername", "getsockopt",
 	"setsockopt", "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg",
@@ -129,6 +131,7 @@ restrict_files(const struct plan *plan, int state)
 		return -errno;
 	FOR_EACH(path, readable)
 		TRY(allow_reading(ruleset, *path));
+	TRY(allow_reading(ruleset, tls_system_roots()));
 	FOR_EACH_IN(grant, plan->egress)
 		TRY(allow_reading(ruleset, grant->ca_file));
 	TRY(allow(ruleset, state, ACCESS_STATE));
@@ -187,6 +190,22 @@ drop_capabilities(void)
 	return syscall(SYS_capset, &header, held) < 0 ? -errno : 0;
 }
 
+/* Landlock cannot keep back a part of a directory. */
+static int
+check_key_is_apart(const struct plan *plan)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	AUTO_FREE char *state = realpath(place_path(&arena, PLACE_STATE) ?: "", NULL);
+	AUTO_FREE char *config = realpath(place_path(&arena, PLACE_CONFIG) ?: "", NULL);
+
+	if (plan->secrets.count > 0 && state && config && path_is_within(config, state))
+		return error_set(-EPERM,
+				 "the vault's key lies in %s, which the proxy can read. Set "
+				 "XDG_STATE_HOME and XDG_CONFIG_HOME to different directories.",
+				 state);
+	return 0;
+}
+
 static int
 stage(const char *name, int status)
 {
@@ -197,6 +216,7 @@ stage(const char *name, int status)
 int
 confine_process(const struct plan *plan, int state)
 {
+	TRY(check_key_is_apart(plan));
 	TRY(stage("no_new_privs", forbid_new_privileges()));
 	TRY(stage("capabilities", drop_capabilities()));
 	TRY(stage("Landlock", restrict_files(plan, state)));

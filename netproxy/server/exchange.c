@@ -185,7 +185,10 @@ exchange_over_budget(struct connection *connection)
 {
 	if (server.audit_broken)
 		return exchange_refuse(connection, 503, "log", "%s", error_text());
-	return exchange_refuse(connection, 429, "budget", "%s", error_text());
+	/* Only the budget's message says which of its limits was met. */
+	return exchange_refuse(connection, 429,
+			       strstr(error_text(), " of traffic") ? "bytes" : "requests", "%s",
+			       error_text());
 }
 
 bool

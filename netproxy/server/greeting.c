@@ -116,6 +116,13 @@ open_tunnel(struct connection *connection, const struct plan_egress *grant)
 	return origin_reach(connection);
 }
 
+/* An SNI cannot hold an address. */
+static bool
+is_address(const char *host)
+{
+	return strchr(host, ':') || inet_pton(AF_INET, host, &(struct in_addr){ 0 }) == 1;
+}
+
 static bool
 route(struct connection *connection, const struct tls_hello *hello)
 {
@@ -131,7 +138,8 @@ route(struct connection *connection, const struct tls_hello *hello)
 	if (!target->host[0])
 		*target = named;
 	tunnel = rules_find_tunnel(&server.plan, target);
-	if ((hello->name[0] || tunnel) && !(has_name && same(named.host, target->host))) {
+	if ((hello->name[0] || (tunnel && !is_address(target->host))) &&
+	    !(has_name && same(named.host, target->host))) {
 		begin_exchange(connection)->tunnel = true;
 		return exchange_refuse(connection, 403, "sni",
 				       "the connection is to %s, but its SNI names %s. They must "

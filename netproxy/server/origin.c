@@ -249,16 +249,16 @@ static bool
 ask_upstream(struct connection *connection)
 {
 	const struct exchange *exchange = &connection->exchange;
-	char authority[sizeof(exchange->target.host) + 8];
+	struct target_text authority = target_text(&exchange->target);
+	size_t length = strlen(authority.text);
 	struct sockaddr_storage pin;
 
 	if (rules_find_pin(exchange->grant, &exchange->target, &pin))
-		describe(&pin, authority, sizeof(authority));
-	else
-		snprintf(authority, sizeof(authority), "%s:%u", exchange->target.host,
-			 exchange->target.port);
+		describe(&pin, authority.text, sizeof(authority.text));
+	else if (exchange->target.port == 443)
+		snprintf(authority.text + length, sizeof(authority.text) - length, ":443");
 	(void)buffer_printf(&connection->origin.output, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n\r\n",
-			    authority, authority);
+			    authority.text, authority.text);
 	return connection_enter(connection, STAGE_UPSTREAM);
 }
 

@@ -2,6 +2,8 @@
  * Streams a request's body out and its response back, both at once. A side is read only while all
  * that came from it has been written, so a connection holds about one TLS record each way.
  */
+#include <strings.h>
+
 #include "netproxy/server/connection.h"
 
 static struct buffer content = { .limit = LINK_READ_SIZE };
@@ -34,7 +36,7 @@ static bool
 fail_to_forward(struct connection *connection, int status)
 {
 	if (status == -EDQUOT)
-		return exchange_refuse(connection, 429, "budget", "%s", error_text());
+		return exchange_refuse(connection, 429, "bytes", "%s", error_text());
 	return exchange_fail(connection, 502, "size",
 			     "a message is too large once its secrets are swapped. Send less.");
 }

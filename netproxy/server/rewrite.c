@@ -142,9 +142,7 @@ rewrite_request_head(struct exchange *exchange, struct buffer *out)
 	const struct http_message *request = &exchange->request;
 
 	TRY(buffer_printf(out, "%s %s HTTP/1.1\r\nHost: %s", exchange->method, exchange->path,
-			  exchange->target.host));
-	if (exchange->target.port != 443)
-		TRY(buffer_printf(out, ":%u", exchange->target.port));
+			  target_text(&exchange->target).text));
 	FOR_EACH_IN(field, request->headers) {
 		if (!passes(request, field->name) ||
 		    (exchange->scrubbed && is_among(field->name, hiding_fields)))

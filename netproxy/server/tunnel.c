@@ -70,7 +70,7 @@ take_in(struct exchange *exchange, struct flow *flow, struct link *from, struct 
 		flow->held = exchange_charge_bytes(exchange, got);
 		flow->cut = flow->held < (size_t)got;
 		if (flow->cut)
-			exchange_deny(exchange, "budget", error_text());
+			exchange_deny(exchange, "bytes", error_text());
 	}
 	return got >= 0;
 }
