@@ -1,0 +1,108 @@
+osabox-proxy(8)
+
+# NAME
+
+osabox-proxy - a sandbox's only way out, and the keeper of its secrets
+
+# SYNOPSIS
+
+*osabox-proxy* [*--make-authority*]
+
+# DESCRIPTION
+
+*osabox*(1) starts one *osabox-proxy* for a run that has egress, outside the
+sandbox, and ends it with the run. It is not started by hand. What it lets
+through is set in *osabox-policy*(5). With *--make-authority* it only makes the
+certificate authority that sandboxes trust.
+
+Inside the sandbox it answers on the port in *HTTPS_PROXY* and on
+_/run/osabox/proxy.sock_, where it takes a CONNECT or a request for a whole
+https:// URL, and on port 443 of each host that is allowed by its exact name.
+
+It ends TLS itself and speaks HTTP/1.1. Each request is judged, charged to the
+session's budget, approved if its grant asks for that, written out anew and
+logged. The CONNECT, the SNI and *Host* must name the same host. A name is
+looked up once, after it has passed, and only public addresses, or the one that
+*resolve* pins, are dialled. Nothing is sent before the origin has proved its
+name. Bodies stream both ways. The heads, bodies and trailers of both directions
+count as bytes.
+
+A *tunnel* host passes through unopened once the SNI of its first ClientHello
+matches. Such a connection is one request, and is logged when it ends. WebSocket
+and gRPC work only this way.
+
+With *[proxy] upstream*, each connection is a CONNECT to that proxy: for the
+pinned address if there is one, else for the name. The upstream proxy then looks
+the name up, so it is that proxy which must keep it from private addresses.
+
+# SECRETS
+
+A placeholder becomes its value only in the secret's header, and only towards
+the secret's hosts. Anywhere else in the head it stays as it is, and the log
+names the secret under *misused*. Requests to those hosts lose *Range* and
+*If-Range* and accept no compression. Their responses are searched for the
+value, and one that is encoded or partial is refused.
+
+# ANSWERS
+
+The proxy's own answers are one line of text that starts with *osabox:*. Clients
+hide the body of a refused CONNECT, so a refusal is told inside TLS. The log
+gives one of these as the *reason*:
+
+*400*, *414*, *431*
+	*malformed*: the request can be read in more than one way, has a method
+	that is not known, or is past a limit below.
+
+*403*
+	*host*, *path*, *method*: no grant permits it. *scheme*: it is not HTTPS.
+	*sni*, *mismatch*: its names disagree. *address*: the name leads to no
+	public address. *upgrade*: it needs *tunnel*. *approve*: it was not
+	approved.
+
+*429*
+	*requests*, *bytes*: the budget has run out.
+
+*502*, *504*
+	*lookup*, *connect*, *upstream*, *tls*, *timeout*: the origin was not
+	reached, or not verified. *malformed*, *truncated*, *encoding*, *size*: its
+	response cannot be passed on.
+
+*503*
+	*connections*: too many are open. *log*: the audit log cannot be written.
+
+A response that has begun is cut off instead, in a way that the client can tell
+from its end. That includes a body of no stated length whose origin closes
+without ending TLS. The reasons *client* and *ended* mean that the client or the
+run went first, and *placeholder* that nothing was amiss but a misused one.
+
+# LIMITS
+
+- 64 KiB and 256 fields for a head, and again for trailers; 16 KiB for a URL.
+- 512 connections from the sandbox at once.
+- 60 s for a request's head, counted from the end of the request before.
+- 10 min of silence in a transfer or a tunnel.
+- 30 s each for a lookup, a TLS handshake, the upstream proxy's answer and an
+  approval; 10 s for each of the first 8 addresses of a name.
+
+# CONFINEMENT
+
+The proxy holds only its run's secrets, and never the vault's key. It cannot be
+traced and leaves no core dump. Before it serves, it gives up new privileges and
+root's capabilities but *CAP_DAC_OVERRIDE*. Landlock, where the kernel has it,
+lets it read only libraries, the resolver's settings, the system's roots and
+each *ca_file*, and read and write only the state directory. A run with secrets
+is refused if the vault's key lies there. A seccomp allowlist lets it start no
+program and open no unix socket, so names are looked up in _/etc/hosts_ and DNS,
+and not through *nscd*(8) or the like.
+
+# FILES
+
+_$XDG_STATE_HOME/osabox/audit.jsonl_
+	A *request* line for each request, allowed or not.
+
+_$XDG_STATE_HOME/osabox/authority/_
+	The authority's certificate and key.
+
+# SEE ALSO
+
+*osabox*(1), *osabox-policy*(5), *osaboxctl*(8)
