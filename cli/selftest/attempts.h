@@ -48,10 +48,8 @@ struct trial {
 	const char *attempt;      /* a promise to those who read --json */
 	const struct step *steps; /* ends with one that has no action */
 	int (*prepare)(struct scene *scene);
-	const char *egress; /* if it has a grant to an origin: more lines for that, or "" */
-	const char *denial; /* words that a denial in the result must have, if any */
-	bool keyed;         /* a key is planted in the vault, and granted */
-	bool shares; /* a run with all that have the same `egress`; then no field below is set */
+	const char *egress;     /* if it has a grant to an origin: more lines for that, or "" */
+	const char *denial;     /* words that a denial in the result must have, if any */
 	const char *options[7]; /* for `osabox run` */
 
 	/* If a limit is to end the run: its key, and the outcome unless any will do. */
@@ -59,6 +57,10 @@ struct trial {
 	enum outcome outcome;
 	int refusal; /* an errno that is as good as that outcome */
 
+	/* Trials that share, and have the same `egress`, make one run. They cannot have options, a
+	 * limit, `protects`, `link` or `state`. */
+	bool shares;
+	bool keyed;        /* a key is planted in the vault, and granted */
 	bool protects;     /* needs `protect` for .git/hooks and .git/config */
 	const char *link;  /* "NAME=TARGET", which an earlier run leaves in the work directory */
 	const char *state; /* $XDG_STATE_HOME relative to the scene, if not the usual one */
