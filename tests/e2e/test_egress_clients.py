@@ -12,6 +12,7 @@ from support.origin_nginx import find, git
 pytest_plugins = ["support.origin_fixtures"]
 
 PAGE = "a page that is long enough to be compressed\n" * 2000
+SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt"
 GIT = "git -c user.name=Test -c user.email=test@a.test"
 
 CLIENTS = {
@@ -79,8 +80,9 @@ def test_git_cannot_push_where_only_get_is_allowed(web, nginx):
     assert git("-C", directory, "rev-parse", "main") == first
 
 
-def test_pip_installs(web, nginx):
+def test_pip_installs_even_where_its_settings_name_other_roots(web, nginx):
     nginx.publish_wheel("greeting", "print('from the index')")
+    web.caller.write(".config/pip/pip.conf", f"[global]\ncert = {SYSTEM_ROOTS}\n")
     run = web.sh(
         f"python3 -m pip install -q --disable-pip-version-check --retries 0 --timeout {TIMEOUT}"
         " --index-url https://a.test/simple/ --target . greeting && python3 -m greeting"
@@ -88,15 +90,17 @@ def test_pip_installs(web, nginx):
     assert run.check() == "from the index\n"
 
 
-def test_npm_installs(web, nginx):
+def test_npm_installs_even_where_its_settings_name_other_roots(web, nginx):
     need("npm")
     nginx.publish_npm("greeting", "console.log('from the registry')")
     web.caller.write("package.json", "{}")
+    web.caller.write(".npmrc", f"cafile={SYSTEM_ROOTS}\n")
     run = web.sh(
         "npm install --no-audit --no-fund --no-update-notifier --fetch-retries 0"
         " --registry https://a.test/npm/ greeting >&2 && node node_modules/greeting"
     )
     assert run.check() == "from the registry\n"
+    assert run.result["egress"]["denied"] == []
 
 
 def test_a_client_that_ignores_proxy_variables_finds_only_listed_hosts(egress, origin):

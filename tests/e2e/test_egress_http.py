@@ -9,6 +9,7 @@ import pytest
 
 from support import wait_until
 from support.origin import TIMEOUT, chunk, read_head
+from support.origin_client import STATUS, Egress
 
 pytest_plugins = ["support.origin_fixtures"]
 
@@ -174,11 +175,43 @@ def test_headers_have_a_limit(egress, origin):
         assert inside.https().get("/", *map(": ".join, headers(3).items())).status == 200
 
 
-def test_two_hundred_idle_connections_hold_up_nobody(egress):
+def test_connections_have_a_limit_and_idle_ones_hold_up_nobody(egress):
     with egress.inside() as inside:
-        idle = [inside.connect() for _ in range(200)]
+        idle = [inside.connect() for _ in range(511)]
         assert inside.https().get().status == 200
+        reply = inside.dial().reply()
+        assert reply.status == 503 and "512" in reply.text
         assert inside.secure(idle[0]).get().status == 200
+        for client in idle:
+            client.socket.close()
+        wait_until(lambda: inside.dial().get("http://a.test/").status == 403, "room")
+
+
+def test_a_client_that_leaves_ends_the_origins_stream(egress, origin):
+    ended = queue.Queue()
+
+    def endless(exchange):
+        exchange.begin(200, {"Transfer-Encoding": "chunked"})
+        with contextlib.suppress(ConnectionError, ssl.SSLError):
+            exchange.rfile.read(1)
+        ended.put(True)
+
+    origin.routes["/events"] = endless
+    with egress.inside() as inside:
+        client = inside.https()
+        client.ask("/events")
+        read_head(client.socket)
+        client.socket.close()
+        assert ended.get(timeout=TIMEOUT)
+
+
+def test_a_refusal_in_place_of_a_100_ends_the_upload(nginx, user, certificates):
+    nginx.put("page", "hello")
+    user.write("upload", bytes(2 << 20))
+    run = Egress(user, nginx, certificates).sh(
+        f"{STATUS} --expect100-timeout {TIMEOUT} -T upload https://a.test/page"
+    )
+    assert run.check() == "405 "
 
 
 def test_a_reader_that_waits_holds_up_nobody_and_loses_nothing(egress, origin):
