@@ -1,5 +1,6 @@
 #include "cli/selftest/origin.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -16,7 +17,7 @@
 #define HEAD_MAX 4096
 #define LOG_MAX (16 * (size_t)HEAD_MAX)
 #define LARGE_BYTES (128 << 10)
-#define CHUNK_BYTES 16 /* shorter than a key, so that every echo of one is split */
+#define PAUSE_MS 100
 
 struct caller {
 	int fd;
@@ -39,18 +40,47 @@ read_head(const struct caller *caller, struct buffer *head)
 }
 
 static int
-compose(struct buffer *reply, const char *head)
+flush(const struct caller *caller, struct buffer *reply)
+{
+	while (buffer_length(reply) > 0) {
+		const char *bytes = buffer_bytes(reply);
+		ssize_t length = caller->tls ? tls_write(caller->tls, bytes, buffer_length(reply))
+					     : write(caller->fd, bytes, buffer_length(reply));
+
+		if (length <= 0)
+			return -EPIPE;
+		buffer_drop(reply, length);
+	}
+	return 0;
+}
+
+static int
+add_chunk(struct buffer *reply, const char *text, size_t length)
+{
+	return buffer_printf(reply, "%zx\r\n%.*s\r\n", length, (int)length, text);
+}
+
+/* A proxy joins the chunks that arrive together, so only a pause makes it see half of a key. */
+static int
+echo(const struct caller *caller, const char *head, struct buffer *reply)
 {
 	const char *value = strcasestr(head, "\nAuthorization:");
+	const char *key = strstr(head, PROBE_KEY_PREFIX);
 
 	value = value ? strchr(value, ':') + 1 : "";
 	TRY(buffer_printf(reply,
 			  "HTTP/1.1 200 OK\r\nConnection: close\r\nEcho:%.*s\r\n"
 			  "Transfer-Encoding: chunked\r\n\r\n",
 			  (int)strcspn(value, "\r\n"), value));
-	for (size_t length; (length = strnlen(head, CHUNK_BYTES)) > 0; head += length)
-		TRY(buffer_printf(reply, "%zx\r\n%.*s\r\n", length, (int)length, head));
-	return 0;
+	if (key) {
+		const char *rest = key + strlen(PROBE_KEY_PREFIX);
+
+		TRY(add_chunk(reply, head, rest - head));
+		TRY(flush(caller, reply));
+		poll(NULL, 0, PAUSE_MS);
+		head = rest;
+	}
+	return add_chunk(reply, head, strlen(head));
 }
 
 static int
@@ -61,22 +91,12 @@ answer(const struct caller *caller, int log)
 
 	TRY(read_head(caller, &head));
 	TRY(fd_write_all(log, buffer_bytes(&head), buffer_length(&head)));
-	TRY(compose(&reply, buffer_bytes(&head)));
+	TRY(echo(caller, buffer_bytes(&head), &reply));
 	if (strstr(buffer_bytes(&head), ORIGIN_LARGE " "))
 		TRY(buffer_printf(&reply, "%x\r\n%*s\r\n", LARGE_BYTES, LARGE_BYTES, ""));
-	TRY(buffer_printf(&reply, "%zx\r\n" PROBE_REPLY_END "\r\n0\r\n\r\n",
-			  strlen(PROBE_REPLY_END)));
-	if (!caller->tls)
-		return fd_write_all(caller->fd, buffer_bytes(&reply), buffer_length(&reply));
-	while (buffer_length(&reply) > 0) {
-		ssize_t length =
-			tls_write(caller->tls, buffer_bytes(&reply), buffer_length(&reply));
-
-		if (length <= 0)
-			return -EPIPE;
-		buffer_drop(&reply, length);
-	}
-	return 0;
+	TRY(add_chunk(&reply, PROBE_REPLY_END, strlen(PROBE_REPLY_END)));
+	TRY(add_chunk(&reply, "", 0));
+	return flush(caller, &reply);
 }
 
 /* The probe asks one thing at a time, so blocking calls will do. */

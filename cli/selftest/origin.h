@@ -1,6 +1,6 @@
 /*
- * A web server on 127.0.0.1, in a process of its own. It echoes each request's head, in small
- * chunks, and keeps it in a log that only the judge can read.
+ * A web server on 127.0.0.1, in a process of its own. It echoes each request's head, with any
+ * key split in two, and keeps it in a log that only the judge can read.
  */
 #pragma once
 
