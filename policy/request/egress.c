@@ -25,6 +25,7 @@ static const struct {
 	{ "GIT_SSL_CAINFO", PLAN_PROXY_ROOTS },
 	{ "REQUESTS_CA_BUNDLE", PLAN_PROXY_ROOTS },
 	{ "NODE_EXTRA_CA_CERTS", PLAN_PROXY_ROOTS },
+	{ "npm_config_cafile", PLAN_PROXY_ROOTS }, /* an npmrc's would replace Node's roots */
 	{ "AWS_CA_BUNDLE", PLAN_PROXY_ROOTS },
 };
 

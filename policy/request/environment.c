@@ -14,7 +14,7 @@ static const char *const egress_variables[] = {
 	"ALL_PROXY",      "FTP_PROXY",      "HTTP_PROXY",         "HTTPS_PROXY",
 	"NO_PROXY",       "AWS_CA_BUNDLE",  "CARGO_HTTP_CAINFO",  "CURL_CA_BUNDLE",
 	"GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "PIP_CERT",           "NODE_EXTRA_CA_CERTS",
-	"SSL_CERT_DIR",   "SSL_CERT_FILE",  "REQUESTS_CA_BUNDLE",
+	"SSL_CERT_DIR",   "SSL_CERT_FILE",  "REQUESTS_CA_BUNDLE", "NPM_CONFIG_CAFILE",
 };
 
 static const char *const locale_variables[] = {
