@@ -105,7 +105,7 @@ void connections_stop(void);
 size_t connections_count(void);
 struct connection *connections_first(void);
 void connection_open(int fd, enum stage stage);
-void connection_advance(void *connection); /* may free it */
+void connection_advance(void *opaque); /* takes a connection, and may free it */
 bool connection_enter(struct connection *connection, enum stage stage);
 bool connection_retry_soon(struct connection *connection); /* returns false */
 
