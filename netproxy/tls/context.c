@@ -42,7 +42,7 @@ tls_system_roots(void)
 static int
 configure(struct tls_context *context, mbedtls_ssl_config *config, int role)
 {
-	static const char *protocols[] = { "http/1.1", NULL };
+	static const char *protocols[] = { "http/1.1", "http/1.0", NULL };
 
 	TRY(mbedtls_ssl_config_defaults(config, role, MBEDTLS_SSL_TRANSPORT_STREAM,
 					MBEDTLS_SSL_PRESET_DEFAULT));

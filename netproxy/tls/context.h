@@ -44,7 +44,7 @@ struct tls_context {
 	struct tls_leaf leaves[TLS_LEAVES_MAX];
 	struct tls_visit visits[TLS_VISITS_MAX];
 	struct tls *warm[TLS_WARM_MAX]; /* the sessions that keep their buffers' pages */
-	size_t leaf_count, visit_count, warm_count;
+	size_t leaf_count, visit_count, warm_count, closed_count;
 	struct tls *shaking; /* the session inside tls_handshake(), for mbedTLS's callbacks */
 };
 
@@ -69,7 +69,7 @@ int context_load_leaf(struct tls *tls);
 /* Copies a name in lower case with no final dot. A bad name gives false, and changes nothing. */
 bool context_set_host(struct tls *tls, const char *name, size_t length);
 
-int context_find_trust(struct tls_context *context, const char *ca_file, struct tls_trust **trust);
+int context_find_trust(struct tls_context *context, const char *ca_file, struct tls_trust **found);
 
 void context_recall_visit(struct tls *tls);
 void context_remember_visit(struct tls *tls);

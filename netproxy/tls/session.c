@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <mbedtls/net_sockets.h>
 #include <sys/socket.h>
 
@@ -95,11 +96,13 @@ new_session(struct tls_context *context, int fd)
 static int
 hand_over(struct tls *tls, int code, struct tls **result)
 {
-	if (code < 0)
+	if (code < 0) {
 		tls_close(tls, false);
-	else
-		*result = tls;
-	return code;
+		return code;
+	}
+	library_release_buffers(&tls->ssl); /* calloc() touches memory that it uses again */
+	*result = tls;
+	return 0;
 }
 
 /* An SNI refills `leaf` in place: 2.28 cannot take back a certificate once it is set. */
@@ -248,5 +251,8 @@ tls_close(struct tls *tls, bool orderly)
 		*tls->warm = NULL;
 	mbedtls_ssl_free(&tls->ssl);
 	mbedtls_x509_crt_free(&tls->leaf);
+	/* mbedTLS wipes the buffers, which brings all their pages back. */
+	if (++tls->context->closed_count % TLS_WARM_MAX == 0)
+		malloc_trim(0);
 	free(tls);
 }

@@ -19,7 +19,7 @@ struct tls_context;
 struct tls;
 
 /* Loads the authority. Later calls read only the system's roots and `ca_file`s, once each. */
-int tls_context_create(int state, struct tls_context **context);
+int tls_context_create(int state, struct tls_context **created);
 void tls_context_free(struct tls_context *context); /* after its sessions are closed */
 
 /* The file that holds the system's roots. */
@@ -27,13 +27,14 @@ const char *tls_system_roots(void);
 
 /*
  * Ends a sandbox's TLS on `fd`, with a certificate for the name in its SNI or, without one, for
- * `host` (which may be NULL). Only HTTP/1.1 is agreed on. `fd` stays the caller's.
+ * `host` (which may be NULL). Only HTTP/1 is agreed on. `fd` stays the caller's.
  */
-int tls_accept(struct tls_context *context, int fd, const char *host, struct tls **tls);
+int tls_accept(struct tls_context *context, int fd, const char *host, struct tls **result);
 
-/* Starts TLS to an origin, which must prove to be `host` by the system's roots or `ca_file`. */
+/* Starts TLS to an origin, which must prove to be `host` by `ca_file`, or else the system's roots.
+ */
 int tls_connect(struct tls_context *context, int fd, const char *host, const char *ca_file,
-		struct tls **tls);
+		struct tls **result);
 
 /*
  * 0 once it is done. A failure's message says which it is: an expired, self-signed or wrongly
