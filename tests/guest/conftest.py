@@ -44,6 +44,7 @@ def boot(name, tests, bytecode):
         return {test: [{"outcome": "skipped", "text": why}] for test in tests}, ""
 
     variables = {
+        "CI": "1",  # or pytest cuts its explanations short
         "OSABOX_IN_GUEST": "1",
         "OSABOX_PREFIX": str(prefix()),
         "OSABOX_BUILD": str(BUILD),
