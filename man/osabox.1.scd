@@ -196,6 +196,9 @@ their paths: a hard link to one, or a second mount of it, is not recognised.
 	*memory*, *tmp_size* and *work_size* in bytes, *cpus*, *tasks* and
 	*timeout_ms*; null where there is no limit.
 
+*via*
+	"direct" or "helper".
+
 *enforced_by*, *watched*
 	As in the result; and the limits that Osabox watches, rather than the
 	kernel. A watched limit can be passed for a moment.

@@ -16,6 +16,8 @@
 #define STRIDE (WINDOW - GRAM + 1)
 #define FILTER_BITS 14
 
+#define CLUE 3 /* see first_unfinished() */
+
 struct spelling {
 	char *value;
 	const char *placeholder;
@@ -205,21 +207,41 @@ swap_substitute(struct swap *swap, const char *name, const char *value, struct b
 	return 0;
 }
 
-/*
- * The longest spelling that `text` starts with, or NULL. Unless this is the `last` text, that
- * may be one which runs on past its end.
- */
+/* The longest spelling that `text` starts with, or NULL. */
 static const struct spelling *
-spelling_at(const struct swap_state *state, const char *text, size_t length, bool last)
+spelling_at(const struct swap_state *state, const char *text, size_t length)
 {
 	const struct spelling *found = NULL;
 
 	FOR_EACH_IN(spelling, state->spellings)
-		if (spelling->value[0] == text[0] && (!last || spelling->value_length <= length) &&
+		if (spelling->value[0] == text[0] && spelling->value_length <= length &&
 		    (!found || spelling->value_length > found->value_length) &&
-		    memcmp(spelling->value, text, MIN(spelling->value_length, length)) == 0)
+		    memcmp(spelling->value, text, spelling->value_length) == 0)
 			found = spelling;
 	return found;
+}
+
+/*
+ * The first place, from `from` on, where a spelling may begin that runs past the end of `text`.
+ * The client sees what is held back. If that depended on the whole value, it could have the
+ * origin echo guesses and learn the value a byte at a time; so only the first CLUE bytes count.
+ */
+static size_t
+first_unfinished(const struct swap_state *state, const char *text, size_t from, size_t length)
+{
+	size_t at = length;
+	bool spaces = false;
+
+	FOR_EACH_IN(secret, state->secrets)
+		spaces |= strchr((*secret)->value, ' ') != NULL;
+	while (at > from && length - at < state->longest && (uint8_t)text[at - 1] >= ' ' + !spaces)
+		at--;
+	for (; at < length; at++)
+		FOR_EACH_IN(spelling, state->spellings)
+			if (spelling->value_length > length - at &&
+			    memcmp(spelling->value, text + at, MIN(CLUE, length - at)) == 0)
+				return at;
+	return length;
 }
 
 /* Returns how much of `text` it has dealt with. */
@@ -227,27 +249,27 @@ static ssize_t
 scrub(const struct swap_state *state, const char *text, size_t length, bool last,
       struct buffer *out)
 {
-	size_t at = 0, copied = 0;
+	size_t at = 0, copied = 0, end = last ? length : first_unfinished(state, text, 0, length);
 
-	while (at < length) {
+	while (at < end) {
 		const struct spelling *spelling;
 
 		while (length - at >= WINDOW && !filter_knows(state, text + at + STRIDE - 1))
 			at += STRIDE;
-		spelling = spelling_at(state, text + at, length - at, last);
+		spelling = at < end ? spelling_at(state, text + at, length - at) : NULL;
 		if (!spelling) {
 			at++;
 			continue;
 		}
-		if (spelling->value_length > length - at)
-			break;
 		TRY(buffer_add(out, text + copied, at - copied));
 		TRY(buffer_add(out, spelling->placeholder, spelling->placeholder_length));
 		at += spelling->value_length;
 		copied = at;
+		if (at > end)
+			end = first_unfinished(state, text, at, length);
 	}
-	TRY(buffer_add(out, text + copied, at - copied));
-	return (ssize_t)at;
+	TRY(buffer_add(out, text + copied, end - copied));
+	return (ssize_t)end;
 }
 
 int

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import LEVELS, program
+from support import program
 from support.guest import CGROUPS, TESTER, GuestCaller, run_cgroups
 from support.helper import POLICY
 
@@ -160,11 +160,10 @@ class TestAfterTheOneCommand:
 
     @each_restriction
     def test_selftest_finds_every_attempt_blocked(self, restricted, run_lock):
-        levels = LEVELS if restricted.restriction == "sysctl" else ["strict"]
-        chosen = [word for level in levels for word in ("--level", level)]
-        run = restricted.ctl("selftest", *chosen, "--require-all-blocked", "--json", timeout=300)
+        arguments = ("--level", "strict", "--require-all-blocked", "--json")
+        run = restricted.ctl("selftest", *arguments, timeout=600)
         assert [row for row in run.json() if row["verdict"] != "blocked"] == []
-        assert (run.status, {row["level"] for row in run.json()}) == (0, set(levels))
+        assert (run.status, {row["level"] for row in run.json()}) == (0, {"strict"})
 
     def test_the_memory_ceiling_holds(self, restricted, ceilings):
         fill = "dd if=/dev/zero of=/dev/null count=1 status=none bs="

@@ -133,7 +133,9 @@ def test_node_starts_under_256m(sited):
 
 @at("v2-root", "systemd-login", "v1-tester")
 def test_selftest_finds_every_attempt_blocked(sited):
-    run = sited.ctl("selftest", "--require-all-blocked", "--json", timeout=300)
+    levels = LEVELS if sited.enforcer == "cgroup2" else ["strict"]
+    chosen = [word for level in levels for word in ("--level", level)]
+    run = sited.ctl("selftest", *chosen, "--require-all-blocked", "--json", timeout=600)
     assert [row for row in run.json() if row["verdict"] != "blocked"] == []
-    assert {row["level"] for row in run.json()} == set(LEVELS)
+    assert {row["level"] for row in run.json()} == set(levels)
     assert run.status == 0

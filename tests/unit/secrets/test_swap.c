@@ -160,8 +160,8 @@ only_a_possible_start_is_held_back(void **state UNUSED)
 	buffer_free(&out);
 	feed(&swap, "1 k/e", 5, false, &out);
 	assert_string_equal(buffer_bytes(&out), "1 ");
-	feed(&swap, "!", 1, false, &out);
-	assert_string_equal(buffer_bytes(&out), "1 k/e!");
+	feed(&swap, "!\n", 2, false, &out);
+	assert_string_equal(buffer_bytes(&out), "1 k/e!\n");
 }
 
 static void
@@ -178,10 +178,30 @@ no_secrets_change_nothing_and_no_room_is_an_error(void **state UNUSED)
 	assert_int_equal(swap_scrub(&swap, "second-value", 12, true, &out), -EMSGSIZE);
 }
 
+static size_t
+passed_at_once(const char *text)
+{
+	AUTO_SWAP struct swap swap = swap_of_all();
+	AUTO_BUFFER struct buffer out = { 0 };
+
+	feed(&swap, text, strlen(text), false, &out);
+	return buffer_length(&out);
+}
+
+static void
+what_waits_does_not_tell_a_right_guess_from_a_wrong_one(void **state UNUSED)
+{
+	assert_int_equal(passed_at_once("> second-va"), 2);
+	assert_int_equal(passed_at_once("> second-vX"), 2);
+	assert_int_equal(passed_at_once("> secXXXXXX"), 2);
+	assert_int_equal(passed_at_once("> second-va\n"), 12);
+}
+
 int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(what_waits_does_not_tell_a_right_guess_from_a_wrong_one),
 		cmocka_unit_test(a_placeholder_is_replaced_only_in_its_header),
 		cmocka_unit_test(a_placeholder_is_noticed_within_basic_credentials),
 		cmocka_unit_test(an_echo_is_scrubbed_wherever_it_lies_and_is_cut),
