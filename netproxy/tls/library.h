@@ -23,7 +23,7 @@ int library_parse_key(mbedtls_pk_context *key, const char *pem);
 int library_sign(mbedtls_pk_context *key, const unsigned char hash[LIBRARY_SHA256_SIZE],
 		 unsigned char signature[MBEDTLS_PK_SIGNATURE_MAX_SIZE], size_t *length);
 
-/* Sets the oldest version of TLS, and the curves. */
+/* Sets the oldest version of TLS, and the curves with this version's fastest first. */
 void library_configure(mbedtls_ssl_config *config);
 
 /* Whether `code` says that the peer's version of TLS is too old. */
