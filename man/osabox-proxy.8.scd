@@ -27,6 +27,10 @@ looked up once, after it has passed, and only public addresses, or the one that
 name. Bodies stream both ways. The heads, bodies and trailers of both directions
 count as bytes.
 
+Headers that could make an origin serve another host or path (*Forwarded*,
+*X-Forwarded-Host*, *X-Original-URL*, *X-Rewrite-URL*) are dropped. Under a grant
+with *methods*, a request with *X-HTTP-Method-Override* or the like is refused.
+
 A *tunnel* host passes through unopened once the SNI of its first ClientHello
 matches. Such a connection is one request, and is logged when it ends. WebSocket
 and gRPC work only this way.
@@ -79,6 +83,9 @@ run went first, and *placeholder* that nothing was amiss but a misused one.
 
 - 64 KiB and 256 fields for a head, and again for trailers; 16 KiB for a URL.
 - 512 connections from the sandbox at once.
+- 1000 denials in a run. Then a last line with the reason *denials* is logged,
+  and nothing new is served. The log keeps 512 bytes of a refused path and of a
+  message.
 - 60 s for a request's head, counted from the end of the request before.
 - 10 min of silence in a transfer or a tunnel.
 - 30 s each for a lookup, a TLS handshake, the upstream proxy's answer and an

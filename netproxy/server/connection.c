@@ -5,6 +5,7 @@
 #include "netproxy/tls/tls.h"
 
 #define SECONDS 1000
+#define TRANSFER_PATIENCE (600 * SECONDS)
 #define STEPS_A_TURN 64
 #define RETRY_MS 5
 
@@ -59,17 +60,21 @@ static const struct {
 	[STAGE_DIAL] = { origin_await_dial, origin_time_out, 10 * SECONDS, false },
 	[STAGE_UPSTREAM] = { origin_await_upstream, origin_time_out, 30 * SECONDS, false },
 	[STAGE_VERIFY] = { origin_verify, origin_time_out, 30 * SECONDS, false },
-	[STAGE_RELAY] = { relay_step, relay_time_out, 600 * SECONDS, true },
-	[STAGE_TUNNEL] = { tunnel_step, drop, 600 * SECONDS, true },
-	[STAGE_FAREWELL] = { say_farewell, drop, 60 * SECONDS, false },
+	[STAGE_RELAY] = { relay_step, relay_time_out, TRANSFER_PATIENCE, true },
+	[STAGE_TUNNEL] = { tunnel_step, drop, TRANSFER_PATIENCE, true },
+	[STAGE_FAREWELL] = { say_farewell, drop, TRANSFER_PATIENCE, false },
 	[STAGE_LINGER] = { linger, drop, 10 * SECONDS, false },
 };
 
 bool
 connection_enter(struct connection *connection, enum stage stage)
 {
+	/* The wait for the next request starts once the last response has been taken. */
+	bool delivering = stage == STAGE_REQUEST && buffer_length(&connection->client.output) > 0;
+
 	connection->stage = stage;
-	connection->deadline = uv_now(uv_default_loop()) + stages[stage].patience;
+	connection->deadline = uv_now(uv_default_loop()) +
+			       (delivering ? TRANSFER_PATIENCE : stages[stage].patience);
 	return true;
 }
 

@@ -144,6 +144,7 @@ bool relay_step(struct connection *connection);
 bool relay_time_out(struct connection *connection);
 
 /* rewrite.c: writes messages out anew. */
+bool rewrite_overrides_method(const struct http_message *request);
 void rewrite_find_secrets(struct exchange *exchange);
 int rewrite_request_head(struct exchange *exchange, struct buffer *out);
 int rewrite_request_body(struct exchange *exchange, const char *bytes, size_t length, bool last,

@@ -39,6 +39,17 @@ exchange_charge_bytes(struct exchange *exchange, size_t wanted)
 	return granted;
 }
 
+static json_t *
+shortened(const char *text)
+{
+	char start[SERVER_LOGGED_TEXT_MAX + sizeof("...")];
+
+	if (!text || strlen(text) <= SERVER_LOGGED_TEXT_MAX)
+		return json_from_text(text);
+	snprintf(start, sizeof(start), "%.*s...", SERVER_LOGGED_TEXT_MAX, text);
+	return json_from_text(start);
+}
+
 static void
 report(const struct exchange *exchange)
 {
@@ -52,8 +63,10 @@ report(const struct exchange *exchange)
 		"{so so so so si so so so si sI ss so so}", "session",
 		json_from_text(origin->session), "agent", json_from_text(origin->agent), "method",
 		json_from_text(exchange->method), "host", json_from_text(exchange->target.host),
-		"port", exchange->target.port, "path", json_from_text(exchange->path), "grant",
-		json_from_text(exchange->grant ? exchange->grant->grant : NULL), "address",
+		"port", exchange->target.port, "path",
+		exchange->grant && exchange->bytes ? json_from_text(exchange->path)
+						   : shortened(exchange->path),
+		"grant", json_from_text(exchange->grant ? exchange->grant->grant : NULL), "address",
 		json_from_text(exchange->address), "status", exchange->status, "bytes",
 		(json_int_t)exchange->bytes, "verdict", exchange->denied ? "denied" : "allowed",
 		"reason", json_from_text(reason), "secrets",
@@ -61,16 +74,40 @@ report(const struct exchange *exchange)
 	if (exchange->misused.count > 0)
 		json_object_set_new(line, "misused", json_from_strings(&exchange->misused));
 	if (exchange->message)
-		json_object_set_new(line, "message", json_from_text(exchange->message));
+		json_object_set_new(line, "message", shortened(exchange->message));
 	server.audit_broken = audit_append(&server.audit, "request", line) < 0;
+	if (exchange->message)
+		json_object_set_new(line, "message", json_from_text(exchange->message));
 	(void)owner_tell("request", line);
+}
+
+static void
+report_within_limit(const struct exchange *exchange)
+{
+	char message[160];
+
+	if (!exchange->denied || exchange->bytes > 0) {
+		report(exchange);
+		return;
+	}
+	if (server.denials == SERVER_DENIALS_MAX)
+		return;
+	report(exchange);
+	if (++server.denials < SERVER_DENIALS_MAX)
+		return;
+	snprintf(message, sizeof(message),
+		 "%d requests of this run were denied, so its way out is now closed. Stop "
+		 "retrying, and ask a human.",
+		 SERVER_DENIALS_MAX);
+	report(&(struct exchange){
+		.method = "", .denied = true, .reason = "denials", .message = message });
 }
 
 void
 exchange_finish(struct exchange *exchange)
 {
 	if (exchange->method)
-		report(exchange);
+		report_within_limit(exchange);
 	tunnel_release(exchange);
 	http_reset(&exchange->request);
 	http_reset(&exchange->response);

@@ -2,6 +2,8 @@
  * From a CONNECT or a ClientHello to TLS or a tunnel. Clients hide the body of a refused CONNECT,
  * so every well-formed one is accepted, and a refusal is told inside TLS.
  */
+#include <poll.h>
+
 #include "netproxy/server/connection.h"
 #include "netproxy/tls/tls.h"
 
@@ -157,6 +159,13 @@ route(struct connection *connection, const struct tls_hello *hello)
 	return refuse_in_clear(connection, "upgrade", error_text());
 }
 
+/* Peeking cannot see an end that lies behind unread bytes. */
+static bool
+has_hung_up(int fd)
+{
+	return poll(&(struct pollfd){ .fd = fd, .events = POLLRDHUP }, 1, 0) > 0;
+}
+
 bool
 greeting_read_hello(struct connection *connection)
 {
@@ -169,9 +178,11 @@ greeting_read_hello(struct connection *connection)
 		got = link_peek(&connection->client, bytes, sizeof(bytes));
 	if (got == -EAGAIN)
 		return false;
-	if (got <= 0)
+	if (got <= 0 || server.denials == SERVER_DENIALS_MAX)
 		return connection_enter(connection, STAGE_CLOSED);
 	status = tls_read_hello(bytes, got, &hello);
+	if (status == -EAGAIN && has_hung_up(connection->client.fd))
+		return connection_enter(connection, STAGE_CLOSED);
 	/* The socket stays readable while it holds a part, so it cannot announce the rest. */
 	if (status == -EAGAIN && got < HELLO_MAX)
 		return connection_retry_soon(connection);

@@ -128,6 +128,20 @@ refuse_address(struct connection *connection)
 			       connection->dial->peer.host, connection->dial->refusal);
 }
 
+/* Nothing is looked up. */
+static bool
+read_literal(const char *host, struct sockaddr_storage *address)
+{
+	const struct addrinfo hints = { .ai_flags = AI_NUMERICHOST };
+	struct addrinfo *found;
+
+	if (getaddrinfo(host, NULL, &hints, &found) != 0)
+		return false;
+	memcpy(address, found->ai_addr, found->ai_addrlen);
+	freeaddrinfo(found);
+	return true;
+}
+
 static bool
 can_reuse(struct connection *connection)
 {
@@ -144,8 +158,9 @@ bool
 origin_reach(struct connection *connection)
 {
 	struct exchange *exchange = &connection->exchange;
-	struct sockaddr_storage pin;
+	struct sockaddr_storage known = { 0 };
 	struct dial *dial;
+	bool pinned;
 
 	exchange->reused = can_reuse(connection);
 	if (exchange->reused) {
@@ -161,8 +176,9 @@ origin_reach(struct connection *connection)
 	dial->reply.kind = HTTP_KIND_BARE_RESPONSE;
 	dial->peer = exchange->target;
 
-	if (rules_find_pin(exchange->grant, &exchange->target, &pin)) {
-		consider(dial, (struct sockaddr *)&pin, sizeof(pin), true);
+	pinned = rules_find_pin(exchange->grant, &exchange->target, &known);
+	if (pinned || (server.plan.upstream && read_literal(exchange->target.host, &known))) {
+		consider(dial, (struct sockaddr *)&known, sizeof(known), pinned);
 		if (!server.plan.upstream || dial->count == 0)
 			return true;
 		dial->count = 0;

@@ -67,6 +67,11 @@ judge(struct connection *connection)
 	rewrite_find_secrets(exchange);
 	if (!ruling.grant)
 		return exchange_refuse(connection, 403, ruling.reason, "%s", ruling.message);
+	if (ruling.grant->methods.count > 0 && rewrite_overrides_method(&exchange->request))
+		return exchange_refuse(connection, 403, "method",
+				       "a header that overrides the method is not allowed for %s. "
+				       "Send the method itself, or ask a human.",
+				       exchange->target.host);
 	if (needs_tunnel(&exchange->request))
 		return exchange_refuse(connection, 403, "upgrade",
 				       "WebSocket, gRPC and other upgrades cannot be inspected. "
@@ -179,14 +184,17 @@ request_read(struct connection *connection)
 {
 	struct exchange *exchange = &connection->exchange;
 	struct link *client = &connection->client;
+	bool delivering = buffer_length(&client->output) > 0;
 	ssize_t status = link_flush(client);
 
+	if (delivering && status == 0)
+		connection_enter(connection, STAGE_REQUEST);
 	origin_watch_idle(connection);
 	if (status == 0)
 		status = link_fill(client, true);
 	if (status == -EAGAIN)
 		return false;
-	if (status <= 0)
+	if (status <= 0 || server.denials == SERVER_DENIALS_MAX)
 		return connection_enter(connection, STAGE_CLOSED);
 
 	status = http_read(&exchange->request, &client->input, NULL);

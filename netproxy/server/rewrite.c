@@ -1,4 +1,5 @@
 /* Writes messages out anew, from what was understood of them, and swaps secrets on the way. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <strings.h>
 
@@ -25,10 +26,31 @@ static const char *const hiding_fields[] = {
 	"Range", "If-Range", "Request-Range", "Accept-Encoding", NULL,
 };
 
+/* With these an origin may serve another host or path than the one that was judged. */
+static const char *const rerouting_fields[] = {
+	"Forwarded", "X-Forwarded-Host", "X-Original-URL", "X-Rewrite-URL", NULL,
+};
+
+static const char *const method_fields[] = {
+	"X-HTTP-Method-Override",
+	"X-HTTP-Method",
+	"X-Method-Override",
+	NULL,
+};
+
+/* Behind CGI and its heirs, "_" and "-" are one character. */
+static bool
+same_name(const char *a, const char *b)
+{
+	for (; *a && (tolower(*a) == tolower(*b) || (*a == '_' && *b == '-')); a++)
+		b++;
+	return !*a && !*b;
+}
+
 static bool
 is_among(const char *name, const char *const *names)
 {
-	while (*names && strcasecmp(name, *names) != 0)
+	while (*names && !same_name(name, *names))
 		names++;
 	return *names != NULL;
 }
@@ -37,6 +59,15 @@ static bool
 passes(const struct http_message *message, const char *name)
 {
 	return !is_among(name, own_fields) && !http_lists(message, "Connection", name);
+}
+
+bool
+rewrite_overrides_method(const struct http_message *request)
+{
+	FOR_EACH_IN(field, request->headers)
+		if (is_among(field->name, method_fields))
+			return true;
+	return false;
 }
 
 static bool
@@ -144,7 +175,7 @@ rewrite_request_head(struct exchange *exchange, struct buffer *out)
 	TRY(buffer_printf(out, "%s %s HTTP/1.1\r\nHost: %s", exchange->method, exchange->path,
 			  target_text(&exchange->target).text));
 	FOR_EACH_IN(field, request->headers) {
-		if (!passes(request, field->name) ||
+		if (!passes(request, field->name) || is_among(field->name, rerouting_fields) ||
 		    (exchange->scrubbed && is_among(field->name, hiding_fields)))
 			continue;
 		TRY(buffer_printf(out, "\r\n%s: ", field->name));
@@ -167,7 +198,9 @@ rewrite_request_body(struct exchange *exchange, const char *bytes, size_t length
 		return 0;
 	TRY(buffer_printf(out, "0\r\n"));
 	FOR_EACH_IN(field, request->trailers)
-		if (passes(request, field->name) && !is_among(field->name, hiding_fields))
+		if (passes(request, field->name) && !is_among(field->name, hiding_fields) &&
+		    !is_among(field->name, rerouting_fields) &&
+		    !is_among(field->name, method_fields))
 			TRY(buffer_printf(out, "%s: %s\r\n", field->name, field->value));
 	return buffer_add(out, "\r\n", 2);
 }

@@ -7,12 +7,17 @@
 
 #define SERVER_CONNECTIONS_MAX 512
 
+/* Denials cost no budget, and without these they could push all else out of the audit log. */
+#define SERVER_DENIALS_MAX 1000
+#define SERVER_LOGGED_TEXT_MAX 512
+
 struct server {
 	struct plan plan;
 	struct secret *secrets;  /* one for each of plan.secrets */
 	struct budget **budgets; /* one for each of plan.egress */
 	struct tls_context *tls;
 	struct audit audit;
+	unsigned denials;  /* at SERVER_DENIALS_MAX, nothing new is served */
 	bool audit_broken; /* the last line could not be written, so nothing more may pass */
 };
 
