@@ -81,11 +81,12 @@ struct plan_origin {
 struct plan_egress {
 	const char *grant; /* NULL for the hosts of --allow */
 	struct strings allow, tunnel;
-	struct strings methods;   /* empty for any */
-	struct strings resolve;   /* HOST=ADDRESS:PORT */
-	struct strings secrets;   /* names, each in plan->secrets */
-	const char *ca_file;      /* or NULL */
-	uint64_t requests, bytes; /* LIMIT_NONE where there is none */
+	struct strings methods;      /* empty for any */
+	struct strings resolve;      /* HOST=ADDRESS:PORT */
+	struct strings secrets;      /* names, each in plan->secrets */
+	struct strings capabilities; /* whose calls are charged to this grant */
+	const char *ca_file;         /* or NULL */
+	uint64_t requests, bytes;    /* LIMIT_NONE where there is none */
 	bool approve;
 };
 
@@ -116,8 +117,9 @@ struct plan {
 		struct plan_secret *items;
 		size_t count;
 	} secrets;
-	const char *upstream; /* a proxy to go through, or NULL */
-	bool listen;          /* open the proxy's ports inside */
+	struct strings capabilities; /* of all its grants: what `call` may name */
+	const char *upstream;        /* a proxy to go through, or NULL */
+	bool listen;                 /* open the proxy's ports inside */
 
 	struct strings argv;
 	struct strings environment; /* NAME=VALUE; all that the command gets */

@@ -58,6 +58,7 @@ wire_grant(struct wire *wire, struct plan_egress *grant)
 	wire_strings(wire, &grant->methods);
 	wire_strings(wire, &grant->resolve);
 	wire_strings(wire, &grant->secrets);
+	wire_strings(wire, &grant->capabilities);
 	wire_optional_text(wire, &grant->ca_file);
 	wire_u64(wire, &grant->requests);
 	wire_u64(wire, &grant->bytes);
@@ -71,6 +72,7 @@ wire_egress(struct wire *wire, struct plan *plan)
 	wire_optional_text(wire, &plan->origin.trust);
 	wire_optional_text(wire, &plan->origin.session);
 	wire_optional_text(wire, &plan->upstream);
+	wire_strings(wire, &plan->capabilities);
 	WIRE_LIST(wire, plan->egress);
 	FOR_EACH_IN(grant, plan->egress)
 		wire_grant(wire, grant);

@@ -9,6 +9,7 @@ proxy_server = declare_dependency(
   link_with: static_library('proxy_server',
     'confine.c', 'connection.c', 'exchange.c', 'greeting.c', 'http.c', 'link.c', 'listen.c',
     'origin.c', 'owner.c', 'relay.c', 'request.c', 'rewrite.c', 'server.c', 'tunnel.c',
+    import('fs').exists('system.c') ? ['system.c'] : [],
     dependencies: proxy_needs,
   ),
 )

@@ -195,11 +195,15 @@ choose_limits(struct decision *decision)
 	return 0;
 }
 
+/* A grant of capabilities alone has an entry too, which gives it the proxy and a budget. */
 static void
-add_granted_hosts(struct plan *plan, const struct policy_grant *grant)
+add_egress(struct plan *plan, const struct policy_grant *grant)
 {
-	if (grant->allow.count == 0 && grant->tunnel.count == 0)
+	if (grant->allow.count == 0 && grant->tunnel.count == 0 && grant->capabilities.count == 0)
 		return;
+	FOR_EACH_IN(name, grant->capabilities)
+		if (!strings_contain(&plan->capabilities, *name))
+			strings_add(&plan->arena, &plan->capabilities, *name);
 	*ARENA_APPEND(&plan->arena, plan->egress) = (struct plan_egress){
 		.grant = arena_copy(&plan->arena, grant->name),
 		.allow = strings_copy(&plan->arena, &grant->allow),
@@ -207,6 +211,7 @@ add_granted_hosts(struct plan *plan, const struct policy_grant *grant)
 		.methods = strings_copy(&plan->arena, &grant->methods),
 		.resolve = strings_copy(&plan->arena, &grant->resolve),
 		.secrets = strings_copy(&plan->arena, &grant->secrets),
+		.capabilities = strings_copy(&plan->arena, &grant->capabilities),
 		.ca_file = grant->ca_file ? arena_copy(&plan->arena, grant->ca_file) : NULL,
 		.approve = grant->approve,
 		.requests = grant->requests,
@@ -301,7 +306,7 @@ terms_decide(struct decision *decision)
 		TRY(add_grant(decision, *name, !request->agent));
 	TRY(choose_limits(decision));
 	FOR_EACH_IN(grant, decision->grants)
-		add_granted_hosts(plan, grant);
+		add_egress(plan, grant);
 	TRY(add_typed_hosts(decision));
 	return choose_budgets(decision);
 }
