@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "launcher/engine.h"
 #include "launcher/missing.h"
+#include "launcher/registry.h"
 #include "launcher/terminal.h"
 
 /* How long a command may take over SIGTERM or SIGHUP before it is killed. */
@@ -15,6 +16,9 @@
 
 static const int caught[] = { SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
 			      SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGCONT };
+
+/* A process has one run in the foreground, which stays listed until it is released. */
+static struct registry *registry;
 
 struct foreground {
 	struct run *run;
@@ -122,21 +126,24 @@ static bool
 turn(struct foreground *foreground)
 {
 	struct run *run = foreground->run;
-	struct pollfd waits[3 + TERMINAL_WAITS] = {
+	struct pollfd waits[4 + TERMINAL_WAITS] = {
 		{ .fd = run->fd, .events = POLLIN },
 		{ .fd = foreground->signals, .events = POLLIN },
 		{ .fd = foreground->companion_fd, .events = POLLIN },
+		{ .fd = registry_fd(registry), .events = POLLIN },
 	};
-	uint64_t wake_at = terminal_prepare(&foreground->terminal, waits + 3);
+	uint64_t wake_at = terminal_prepare(&foreground->terminal, waits + 4);
 	enum run_event event;
 
 	wake_at = MIN(wake_at, MIN(run->wake_at, foreground->cancel_at));
 	poll(waits, COUNT_OF(waits), clock_timeout(wake_at));
-	terminal_relay(&foreground->terminal, waits + 3);
+	terminal_relay(&foreground->terminal, waits + 4);
 	if (waits[1].revents)
 		handle_signals(foreground);
 	if (waits[2].revents)
 		foreground->companion->step(foreground->companion->context);
+	if (waits[3].revents && registry_step(registry))
+		foreground->cancel_at = 0;
 	if (clock_now_ms() >= foreground->cancel_at) {
 		order(foreground, ORDER_CANCEL, 0);
 		foreground->cancel_at = CLOCK_NEVER;
@@ -170,6 +177,7 @@ launcher_run(const struct plan *plan, enum launcher_via via, int closed,
 		if (plan->listen)
 			foreground.companion_fd = companion->begin(
 				companion->context, &foreground.run->fds[RUN_FD_PROXY_PORT]);
+		registry = registry_open(plan, foreground.run);
 		let_go_of_streams();
 		while (turn(&foreground))
 			;
@@ -186,4 +194,5 @@ launcher_release(struct run *run)
 {
 	if (run)
 		run->engine->release(run);
+	registry_close(TAKE(registry));
 }

@@ -1,6 +1,8 @@
 /* What front ends see of the engines. The picture of the processes is in native/sandbox.c. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "plan/result.h"
 
 enum launcher_via {
@@ -17,6 +19,7 @@ struct launcher_offer {
 	enum launcher_via via; /* direct or helper */
 	enum enforcer enforced_by;
 	uint32_t watched; /* LIMIT_BIT()s that the supervisor watches; the kernel holds the rest */
+	pid_t init;       /* as the host numbers it; every process of the run descends from it */
 	uint64_t limits[LIMIT_COUNT];   /* as enforced: affinity, for one, knows only whole CPUs */
 	int landlock;                   /* the ABI in use, or 0 */
 	char no_cgroup[ERROR_TEXT_MAX]; /* under ENFORCER_RLIMIT: why, and the remedy */

@@ -6,7 +6,8 @@ launcher = declare_dependency(
   dependencies: launcher_needs,
   link_with: static_library('launcher',
     files(
-      'engine.c', 'foreground.c', 'missing.c', 'restriction.c', 'terminal.c', 'verdict.c',
+      'engine.c', 'foreground.c', 'missing.c', 'registry.c', 'restriction.c', 'terminal.c',
+      'verdict.c',
       'builder/client.c', 'builder/protocol.c', 'builder/serve.c',
       'native/cover.c', 'native/init.c', 'native/landlock.c', 'native/namespaces.c',
       'native/network.c',

@@ -119,6 +119,7 @@ spawn_init(struct sandbox *sandbox, struct setup *setup)
 		init_main(setup);
 	close(ends[1]);
 	TRY(sandbox->init);
+	sandbox->run.offer.init = sandbox->init;
 	return sandbox->cgroup && !in_cgroup ? cgroup_attach(sandbox->cgroup, sandbox->init) : 0;
 }
 

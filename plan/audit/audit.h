@@ -24,6 +24,9 @@ int audit_open(struct audit *audit);
 /* Appends `fields`, an object that stays the caller's, as one line; rotates a full log first. */
 int audit_append(struct audit *audit, const char *event, json_t *fields);
 
+/* Who runs what and where, of bounded size: a new object, with which a run's line begins. */
+json_t *audit_describe(const struct plan *plan);
+
 /* Appends the line of a run that ended or was refused. */
 int audit_run(struct audit *audit, const struct plan *plan, const struct result *result);
 

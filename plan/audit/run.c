@@ -33,8 +33,8 @@ bounded_argv(const struct strings *argv, bool *truncated)
 	return array;
 }
 
-int
-audit_run(struct audit *audit, const struct plan *plan, const struct result *result)
+json_t *
+audit_describe(const struct plan *plan)
 {
 	const struct plan_origin *origin = &plan->origin;
 	bool truncated = false;
@@ -52,11 +52,19 @@ audit_run(struct audit *audit, const struct plan *plan, const struct result *res
 		{ "workdir", bounded_text(plan->workdir, PATH_MAX) },
 		{ "grants", json_from_strings(&origin->grants) },
 	};
-	AUTO_JSON json_t *object = must(json_object());
-	AUTO_JSON json_t *ending = json_from_result(plan, result);
+	json_t *object = must(json_object());
 
 	FOR_EACH(field, fields)
 		json_object_set_new_nocheck(object, field->name, must(field->value));
+	return object;
+}
+
+int
+audit_run(struct audit *audit, const struct plan *plan, const struct result *result)
+{
+	AUTO_JSON json_t *object = audit_describe(plan);
+	AUTO_JSON json_t *ending = json_from_result(plan, result);
+
 	json_object_update_missing(object, ending);
 	return audit_append(audit, "run", object);
 }
