@@ -1,0 +1,230 @@
+"""The client for asyncio."""
+
+import asyncio
+import contextlib
+import inspect
+import socket
+from collections import deque
+from collections.abc import Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from . import _protocol as protocol
+from ._protocol import Approver, Capabilities, Errand, Event, Handlers, Path, R, Request
+from ._types import Result
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Connection:
+    """One task does all the sending, so that a caller who is cancelled leaves no half line."""
+
+    def __init__(self, path: str, handlers: Handlers) -> None:
+        self.exchange = protocol.Exchange(handlers)
+        self._socket = protocol.connect(path)
+        self._socket.setblocking(False)
+        self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._sending = False
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def begin(self, request: Request[R]) -> tuple[int, asyncio.Future[R]]:
+        future: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+        number, line = self.exchange.begin(request, future)
+        self.send(line)
+        return number, future
+
+    def send(self, line: bytes) -> None:
+        if self.exchange.ended:
+            return
+        self._outbox.put_nowait(line)
+        if not self._sending:
+            self._sending = True
+            self.spawn(self._send_all())
+
+    async def receive(self, events: deque[Event]) -> None:
+        try:
+            data = await asyncio.get_running_loop().sock_recv(self._socket, protocol.READ_SIZE)
+        except OSError:
+            data = b""
+        for found in self.exchange.receive(data):
+            if isinstance(found, Errand):
+                self.spawn(self._serve(found))
+            else:
+                events.append(found)
+
+    async def receive_all(self) -> None:
+        try:
+            while not self.exchange.ended:
+                await self.receive(deque())
+                await asyncio.sleep(0)  # sock_recv() does not yield while there is data
+        finally:
+            self._shut_down()
+
+    async def close(self) -> None:
+        self.exchange.end("the client was closed.")
+        self._shut_down()
+        tasks = self._tasks - {asyncio.current_task()}
+        for task in tasks:
+            task.cancel()
+        try:
+            await asyncio.gather(*tasks, return_exceptions=True)
+        finally:
+            self._socket.close()
+
+    def _shut_down(self) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    async def _send_all(self) -> None:
+        try:
+            while True:
+                line = await self._outbox.get()
+                await asyncio.get_running_loop().sock_sendall(self._socket, line)
+        except OSError:
+            self._shut_down()  # the reader still gets the server's last words
+
+    async def _serve(self, errand: Errand) -> None:
+        try:
+            handler, question = errand.task
+            value = handler(question)
+            line = errand.answer(await value if inspect.isawaitable(value) else value)
+        except Exception as error:
+            line = errand.refuse(error)
+        self.send(line)
+
+
+class AsyncStream:
+    """Like Stream, for `async with` and `async for`. Leaving the block ends the run."""
+
+    def __init__(self, client: "AsyncClient", request: Request[Result]) -> None:
+        self._client, self._request = client, protocol.streamed(request)
+        self._events: deque[Event] = deque()
+
+    async def __aenter__(self) -> "AsyncStream":
+        self._client._connected().exchange.check_open()
+        self._connection = await self._client._connect()
+        try:
+            self._number, self._future = self._connection.begin(self._request)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        # Nobody need ask how a run ended that they walked away from.
+        self._future.add_done_callback(lambda future: future.exception())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._client._connections.discard(self._connection)
+        await self._connection.close()
+
+    def __aiter__(self) -> "AsyncStream":
+        return self
+
+    async def __anext__(self) -> Event:
+        if not hasattr(self, "_future"):
+            raise RuntimeError("a stream starts with `async with`.")
+        while not self._events:
+            if self._future.done():
+                self._future.result()
+                raise StopAsyncIteration
+            reading = self._connection.spawn(self._connection.receive(self._events))
+            try:
+                await asyncio.wait([reading])
+            finally:
+                reading.cancel()
+        return self._events.popleft()
+
+    async def result(self) -> Result:
+        """Waits for the end, and drops the output that was not read."""
+        async for _ in self:
+            pass
+        return self._future.result()
+
+    def cancel(self) -> None:
+        """Ends the run if it still goes on. Its result then has the outcome "cancelled"."""
+        self._connection.send(protocol.cancel(self._number))
+
+
+def waiting(
+    build: Callable[P, Request[R]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, R]]:
+    """Makes a method that has the parameters of `build`."""
+
+    async def made(self: "AsyncClient", /, *arguments: P.args, **options: P.kwargs) -> R:
+        connection = self._connected()
+        number, future = connection.begin(build(*arguments, **options))
+        try:
+            return await future
+        except asyncio.CancelledError:
+            connection.send(protocol.cancel(number))
+            raise
+
+    made.__doc__ = build.__doc__
+    return made
+
+
+def streaming(
+    build: Callable[P, Request[Result]],
+) -> Callable[Concatenate["AsyncClient", P], AsyncStream]:
+    def made(self: "AsyncClient", /, *arguments: P.args, **options: P.kwargs) -> AsyncStream:
+        return AsyncStream(self, build(*arguments, **options))
+
+    made.__doc__ = build.__doc__
+    return made
+
+
+class AsyncClient:
+    """Like Client, for `async with`. To cancel a run, cancel the task that awaits it.
+
+    Handlers run in the event loop, so one that waits must be a coroutine function.
+    """
+
+    def __init__(
+        self,
+        path: Path | None = None,
+        *,
+        approve: Approver | None = None,
+        capabilities: Capabilities | None = None,
+    ) -> None:
+        self._path = protocol.socket_path(path)
+        self._handlers = Handlers(approve, dict(capabilities or {}))
+        self._shared: Connection | None = None
+        self._connections: set[Connection] = set()
+
+    run = waiting(protocol.run)
+    stream = streaming(protocol.run)
+    fetch = waiting(protocol.fetch)
+    explain = waiting(protocol.explain)
+
+    async def __aenter__(self) -> "AsyncClient":
+        await self.connect()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def connect(self) -> None:
+        """For those who cannot use `async with`, and so must also close()."""
+        await self.close()
+        self._shared = await self._connect()
+        self._shared.spawn(self._shared.receive_all())
+
+    async def close(self) -> None:
+        connections, self._connections = self._connections, set()
+        await asyncio.gather(*(connection.close() for connection in connections))
+
+    async def _connect(self) -> Connection:
+        # Only a blocking connect() waits for room in a unix socket's backlog.
+        connection = await asyncio.to_thread(Connection, self._path, self._handlers)
+        self._connections.add(connection)
+        return connection
+
+    def _connected(self) -> Connection:
+        if not self._shared:
+            raise RuntimeError("an AsyncClient starts with `async with`, or with connect().")
+        return self._shared

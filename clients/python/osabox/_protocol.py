@@ -1,0 +1,299 @@
+"""osabox-socket(7), for both clients: bytes in and bytes out, with no waiting."""
+
+import base64
+import itertools
+import json
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from ._types import (
+    Approval,
+    Code,
+    Disconnected,
+    Egress,
+    Error,
+    Explanation,
+    Fields,
+    Invocation,
+    Output,
+    Record,
+    Refusal,
+    Response,
+    Result,
+    decode,
+)
+
+DEFAULT_SOCKET = "/run/osabox/osabox.sock"
+LINE_MAX = 16 << 20
+ANSWER_MAX = 60_000
+READ_SIZE = 1 << 16
+
+R = TypeVar("R", bound=Record)
+Path = str | os.PathLike[str]
+Event = Output | Egress
+Approver = Callable[[Approval], object]
+Capabilities = Mapping[str, Callable[[Invocation], object]]
+
+log = logging.getLogger("osabox")
+
+
+def socket_path(path: Path | None) -> str:
+    return os.path.abspath(path or os.environ.get("OSABOX_SOCKET") or DEFAULT_SOCKET)
+
+
+def connect(path: str) -> socket.socket:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.settimeout(None)
+        connection.connect(path)
+    except OSError as error:
+        connection.close()
+        remedy = "Start osaboxd or `osabox serve`, and name its socket in $OSABOX_SOCKET."
+        raise Disconnected(None, f"cannot connect to {path}: {error}. {remedy}") from error
+    return connection
+
+
+def check(value: object) -> None:
+    """The server cannot say which call a line belongs to that it cannot read, so send none."""
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("a string for Osabox cannot hold a NUL.")
+    if isinstance(value, int) and value.bit_length() > 63:
+        raise ValueError("a whole number for Osabox must fit in 64 bits.")
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list | tuple):
+        for item in value:
+            check(item)
+
+
+def serialize(value: object) -> bytes:
+    check(value)
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+
+
+def encode(**fields: object) -> bytes:
+    line = serialize({"jsonrpc": "2.0", **fields}) + b"\n"
+    if len(line) > LINE_MAX:
+        raise Error(Code.TOO_LONG, "the call is over 16 MiB. Put big input in the work directory.")
+    return line
+
+
+@dataclass(frozen=True)
+class Request(Generic[R]):
+    method: str
+    kind: type[R]
+    parameters: Fields
+
+
+def command_fields(command: str | Sequence[Path] | None) -> Fields:
+    if command is None or isinstance(command, str):
+        return {"command": command}
+    return {"argv": [os.fspath(word) for word in command]}
+
+
+def explain(
+    command: str | Sequence[Path] | None = None,
+    *,
+    agent: str,
+    trust: str,
+    workdir: Path | None = None,
+    session: str | None = None,
+    archive: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout_ms: int | None = None,
+) -> Request[Explanation]:
+    """Says what such a run would get, and runs nothing."""
+    parameters = command_fields(command) | {
+        "agent": agent,
+        "trust": trust,
+        "workdir": workdir and os.fspath(workdir),
+        "session": session,
+        "archive": archive and os.fspath(archive),
+        "env": None if env is None else dict(env),
+        "timeout_ms": timeout_ms,
+    }
+    return Request("explain", Explanation, parameters)
+
+
+def run(
+    command: str | Sequence[Path],
+    *,
+    agent: str,
+    trust: str,
+    workdir: Path,
+    session: str | None = None,
+    archive: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout_ms: int | None = None,
+    stdin: str | bytes = b"",
+    max_output: int | None = None,
+) -> Request[Result]:
+    """Runs a command: text for /bin/sh, or a list of words. Paths are absolute."""
+    parameters = explain(
+        command,
+        agent=agent,
+        trust=trust,
+        workdir=workdir,
+        session=session,
+        archive=archive,
+        env=env,
+        timeout_ms=timeout_ms,
+    ).parameters
+    data = stdin.encode() if isinstance(stdin, str) else stdin
+    parameters |= {"stdin_base64": base64.b64encode(data).decode() or None}
+    return Request("run", Result, parameters | {"max_output": max_output})
+
+
+def fetch(url: str, *, agent: str, trust: str, session: str | None = None) -> Request[Response]:
+    """Makes a GET request through the proxy, under the agent's grants."""
+    parameters = {"url": url, "agent": agent, "trust": trust, "session": session}
+    return Request("fetch", Response, parameters)
+
+
+def streamed(request: Request[Result]) -> Request[Result]:
+    return Request(request.method, request.kind, request.parameters | {"stream": True})
+
+
+def cancel(number: int) -> bytes:
+    return encode(method="cancel", params={"id": number})
+
+
+class Future(Protocol):
+    """What the futures of threads and of asyncio share."""
+
+    def done(self) -> bool: ...
+    def set_result(self, result: Any, /) -> None: ...
+    def set_exception(self, exception: BaseException, /) -> None: ...
+
+
+@dataclass(frozen=True)
+class Handlers:
+    approve: Approver | None
+    capabilities: Capabilities
+
+
+@dataclass(frozen=True)
+class Errand:
+    """A request of the server's. Do its task and send answer(), or refuse() if either raises."""
+
+    id: object
+    method: str
+    parameters: Fields
+    handlers: Handlers
+
+    @property
+    def task(self) -> tuple[Callable[[Any], object], Record]:
+        """The handler, and its argument."""
+        if self.method == "approve" and self.handlers.approve:
+            return self.handlers.approve, decode(Approval, self.parameters)
+        name = self.parameters.get("name")
+        if self.method == "call" and name in self.handlers.capabilities:
+            return self.handlers.capabilities[name], decode(Invocation, self.parameters)
+        raise Refusal(f"the gateway has no handler for {name or self.method}.")
+
+    def answer(self, value: object) -> bytes:
+        if self.method == "approve":
+            if value is not True:
+                raise Refusal("the gateway refused it.")
+            value = {"allow": True}
+        if len(serialize(value)) > ANSWER_MAX:
+            raise Refusal(f"the gateway's answer is longer than {ANSWER_MAX} bytes.")
+        return encode(id=self.id, result=value)
+
+    def refuse(self, error: Exception) -> bytes:
+        """Only a Refusal's text goes to the command: another exception's may hold a key."""
+        if isinstance(error, Refusal):
+            reason = str(error)[:1000].replace("\0", "").encode(errors="replace").decode()
+        else:
+            log.error("the handler for %s failed", self.method, exc_info=error)
+            reason = "the gateway's handler failed."
+        if self.method == "approve":
+            return encode(id=self.id, result={"allow": False, "reason": reason})
+        code = Code.REFUSED if self.method == "call" else Code.NO_SUCH_METHOD
+        return encode(id=self.id, error={"code": code, "message": reason})
+
+
+class Exchange:
+    """The state of one connection. Any thread may begin a call; one at a time may receive."""
+
+    def __init__(self, handlers: Handlers) -> None:
+        self._handlers = handlers
+        self._numbers = itertools.count(1)
+        self._waiting: dict[int, tuple[type[Record], Future]] = {}
+        self._lock = threading.Lock()
+        self._partial = bytearray()
+        self.ended: Error | None = None
+
+    def check_open(self) -> None:
+        if self.ended:
+            raise type(self.ended)(*self.ended.args)
+
+    def begin(self, request: Request[Any], future: Future) -> tuple[int, bytes]:
+        """Gives the call's id, and the line to send."""
+        given = {name: value for name, value in request.parameters.items() if value is not None}
+        with self._lock:
+            self.check_open()
+            number = next(self._numbers)
+            line = encode(id=number, method=request.method, params=given)
+            self._waiting[number] = request.kind, future
+        return number, line
+
+    def receive(self, data: bytes) -> Iterator[Event | Errand]:
+        """Settles the futures of the calls that `data` answers. No bytes mean the end."""
+        if not data:
+            self.end("the server closed the connection.")
+        *lines, rest = data.split(b"\n")
+        try:
+            for line in lines:
+                message = json.loads(self._partial + line)
+                self._partial.clear()
+                if found := self._take(message):
+                    yield found
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            self.end(f"the server does not speak osabox-socket(7): {error!r}.")
+        self._partial += rest
+
+    def end(self, why: str | Error) -> None:
+        """Fails every call, now and later, for the first reason given."""
+        with self._lock:
+            ended = self.ended or (Disconnected(None, why) if isinstance(why, str) else why)
+            self.ended, waiting, self._waiting = ended, self._waiting, {}
+        for _, future in waiting.values():
+            if not future.done():
+                future.set_exception(type(ended)(*ended.args))
+
+    def _take(self, message: Fields) -> Event | Errand | None:
+        method, parameters = message.get("method"), message.get("params", {})
+        if method is None:
+            self._settle(message)
+        elif "id" in message:
+            return Errand(message["id"], method, parameters, self._handlers)
+        elif method == "output":
+            return decode(Output, parameters)
+        elif method == "egress":
+            return decode(Egress, parameters)
+        return None
+
+    def _settle(self, message: Fields) -> None:
+        fault = message.get("error")
+        error = Error(fault["code"], fault["message"], fault.get("data")) if fault else None
+        if error and message.get("id") is None:
+            # Some call will never be answered, and there is no telling which.
+            self.end(error)
+        with self._lock:
+            if message.get("id") not in self._waiting:
+                return
+            kind, future = self._waiting[message["id"]]
+            outcome = error or decode(kind, message["result"])
+            del self._waiting[message["id"]]
+        if future.done():
+            return
+        if isinstance(outcome, Error):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)

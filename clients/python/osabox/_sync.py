@@ -1,0 +1,216 @@
+"""The client for threads."""
+
+import contextlib
+import socket
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Concatenate, Generic, ParamSpec, TypeVar
+
+from . import _protocol as protocol
+from ._protocol import Approver, Capabilities, Errand, Event, Handlers, Path, R, Request
+from ._types import Result
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Connection:
+    def __init__(self, path: str, handlers: Handlers) -> None:
+        self.exchange = protocol.Exchange(handlers)
+        self._socket = protocol.connect(path)
+        self._sending = threading.Lock()
+
+    def begin(self, request: Request[R]) -> "Call[R]":
+        future: Future[R] = Future()
+        number, line = self.exchange.begin(request, future)
+        self.send(line)
+        return Call(self, number, future)
+
+    def send(self, line: bytes) -> None:
+        with self._sending:
+            try:
+                self._socket.sendall(line, socket.MSG_NOSIGNAL)
+            except BaseException as error:
+                # Half a line would spoil the next. The reader still gets the server's last words.
+                self._shut_down()
+                if not isinstance(error, OSError):
+                    raise
+
+    def receive(self) -> list[Event]:
+        try:
+            data = self._socket.recv(protocol.READ_SIZE)
+        except OSError:
+            data = b""
+        events = []
+        for found in self.exchange.receive(data):
+            if isinstance(found, Errand):
+                threading.Thread(target=self._serve, args=[found], daemon=True).start()
+            else:
+                events.append(found)
+        return events
+
+    def receive_all(self) -> None:
+        try:
+            while not self.exchange.ended:
+                self.receive()
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        self.exchange.end("the client was closed.")
+        self._shut_down()
+        with self._sending:
+            self._socket.close()
+
+    def _shut_down(self) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _serve(self, errand: Errand) -> None:
+        try:
+            handler, question = errand.task
+            line = errand.answer(handler(question))
+        except Exception as error:
+            line = errand.refuse(error)
+        self.send(line)
+
+
+class Call(Generic[R]):
+    """A call in flight."""
+
+    def __init__(self, connection: Connection, number: int, future: Future[R]) -> None:
+        self._connection, self._number, self._future = connection, number, future
+
+    def done(self) -> bool:
+        return self._future.done()
+
+    def result(self, timeout: float | None = None) -> R:
+        """Waits. After `timeout` seconds it raises futures' TimeoutError, and the run goes on."""
+        return self._future.result(timeout)
+
+    def cancel(self) -> None:
+        """Ends the run if it still goes on. Its result then has the outcome "cancelled"."""
+        if not self.done():
+            self._connection.send(protocol.cancel(self._number))
+
+
+class Stream:
+    """A run's output and requests, as they come. While nobody iterates, the command waits.
+
+    It has a connection of its own, so that it holds up no other call. Closing it ends the run.
+    """
+
+    def __init__(self, connection: Connection, request: Request[Result]) -> None:
+        self._connection = connection
+        self._events: deque[Event] = deque()
+        try:
+            self._call = connection.begin(protocol.streamed(request))
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> "Stream":
+        return self
+
+    def __next__(self) -> Event:
+        while not self._events:
+            if self._call.done():
+                self.close()
+                self._call.result()
+                raise StopIteration
+            self._events += self._connection.receive()
+        return self._events.popleft()
+
+    def result(self) -> Result:
+        """Waits for the end, and drops the output that was not read."""
+        for _ in self:
+            pass
+        return self._call.result()
+
+    def cancel(self) -> None:
+        self._call.cancel()
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+def method(
+    build: Callable[P, Request[R]], perform: Callable[["Client", Request[R]], T]
+) -> Callable[Concatenate["Client", P], T]:
+    """Makes a method that has the parameters of `build`."""
+
+    def made(self: "Client", /, *arguments: P.args, **options: P.kwargs) -> T:
+        return perform(self, build(*arguments, **options))
+
+    made.__doc__ = build.__doc__
+    return made
+
+
+def wait(client: "Client", request: Request[R]) -> R:
+    call = client._connection.begin(request)
+    try:
+        return call.result()
+    finally:
+        call.cancel()
+
+
+def start(client: "Client", request: Request[Result]) -> Call[Result]:
+    return client._connection.begin(request)
+
+
+def stream(client: "Client", request: Request[Result]) -> Stream:
+    client._connection.exchange.check_open()
+    made = Stream(Connection(client._path, client._handlers), request)
+    with client._lock:
+        client._streams.add(made)
+    return made
+
+
+class Client:
+    """A connection to Osabox, which any number of threads may share. Closing it ends its runs.
+
+    `path` defaults to $OSABOX_SOCKET, and then to the helper's socket. `approve` allows a request
+    by returning True. `capabilities` has a function for each name, which returns any JSON. Each
+    is called in a thread of its own; one that raises, or is missing, refuses.
+    """
+
+    def __init__(
+        self,
+        path: Path | None = None,
+        *,
+        approve: Approver | None = None,
+        capabilities: Capabilities | None = None,
+    ) -> None:
+        self._path = protocol.socket_path(path)
+        self._handlers = Handlers(approve, dict(capabilities or {}))
+        self._connection = Connection(self._path, self._handlers)
+        self._streams: weakref.WeakSet[Stream] = weakref.WeakSet()
+        self._lock = threading.Lock()
+        threading.Thread(target=self._connection.receive_all, name="osabox", daemon=True).start()
+
+    run = method(protocol.run, wait)
+    start = method(protocol.run, start)
+    stream = method(protocol.run, stream)
+    fetch = method(protocol.fetch, wait)
+    explain = method(protocol.explain, wait)
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+        with self._lock:
+            for each in self._streams:
+                each.close()
