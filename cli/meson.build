@@ -59,4 +59,9 @@ if is_variable('fetch')
     install: true,
     install_dir: libexecdir,
   )
+  executable('osabox-call', 'call/main.c',
+    dependencies: fetch,
+    install: true,
+    install_dir: libexecdir,
+  )
 endif

@@ -217,7 +217,8 @@ Those two take up to 512 entries in a section.
 	The [secret] sections that the command may use.
 
 *capabilities* = _name_, ...
-	What the command may ask its gateway to do.
+	The functions that the command may have its gateway carry out, with *call*:
+	see *CAPABILITIES*. The grant needs no hosts.
 
 *approve* = _switch_
 	Ask the gateway before each request.
@@ -273,6 +274,32 @@ apply, and setting one makes the helper refuse every connection.
 *foreign_mounts* = _switch_
 	Serve callers in another mount namespace, such as hardened services. Paths
 	then mean what they mean on the host. The default is *no*.
+
+# CAPABILITIES
+
+A capability gives an agent a function and not a key. From rung 1 up, a sandbox
+with a grant that lists any has this tool:
+
+	*call* _NAME_ [_JSON_ | *-*]
+
+The gateway that started the run gets the name and the arguments, as
+*osabox-socket*(7) describes, and *call* prints its result as one line of JSON.
+The arguments are {} if left out, and *-* reads them from standard input. A name
+matches in any letter case, and reaches the gateway in lower case.
+
+The arguments and the result may each have 60,000 bytes. The arguments may be
+nested 64 deep, and hold no repeated key, no \\u0000 and no integer beyond 64
+bits. The gateway has 30 seconds to answer. Under a plain *osabox run* there is
+no gateway, and each call is refused.
+
+A call costs one of the *requests* of the first grant that lists it, and its
+arguments and result count as *bytes*. Each call that reaches the proxy, allowed
+or not, is a line of the event *call* in the audit log, with *session*, *agent*,
+*name*, *grant*, *bytes*, *verdict*, *reason*, and the start of the *arguments*
+as text: 8192 bytes, or 512 if the call cost nothing. The result is not logged.
+
+*call* exits with 1 if the function gave an error, 2 for wrong usage or
+unreadable arguments, and 3 for a refusal or no result.
 
 # SEE ALSO
 

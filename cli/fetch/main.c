@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/fd.h"
 #include "netproxy/fetch/fetch.h"
 #include "netproxy/fetch/output.h"
-#include "plan/plan.h"
 
 enum {
 	EXIT_ERROR_STATUS = 1,
@@ -103,11 +103,7 @@ read_arguments(int argc, char **argv, struct fetch_request *request, struct buff
 static int
 run(struct fetch_request *request, struct output *output)
 {
-	const char *socket_path = getenv("OSABOX_PROXY_SOCKET");
-
-	if (!socket_path || !*socket_path)
-		socket_path = PLAN_PROXY_SOCKET;
-	if (fetch_perform(socket_path, request, output_start(output)) < 0 ||
+	if (fetch_perform(fetch_socket_path(), request, output_start(output)) < 0 ||
 	    output_finish(output, url_text(request->arena, &request->url)) < 0)
 		return EXIT_INCOMPLETE;
 	if (output_check_status(output, request->url.authority) < 0)

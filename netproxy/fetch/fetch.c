@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/socket.h"
 #include "config.h"
+#include "plan/plan.h"
 
 #define TOKEN_CHARACTERS                                                                           \
 	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789!#$%&'*+-.^_`|~"
@@ -139,8 +140,8 @@ exchange(const char *socket_path, const struct fetch_request *request, struct re
 	fd = socket_connect(socket_path);
 	if (fd < 0)
 		return error_set(fd,
-				 "cannot reach the proxy at %s: %m. fetch works only in a sandbox "
-				 "with a grant that allows hosts.",
+				 "cannot reach the proxy at %s: %m. This works only in a sandbox "
+				 "with a grant that allows hosts or capabilities.",
 				 socket_path);
 	while (!response->done) {
 		struct pollfd ready = { fd, sent < total ? POLLIN | POLLOUT : POLLIN, 0 };
@@ -209,6 +210,14 @@ follow(struct fetch_request *request, const struct response *response)
 		request->body = NULL;
 	}
 	return 0;
+}
+
+const char *
+fetch_socket_path(void)
+{
+	const char *path = getenv("OSABOX_PROXY_SOCKET");
+
+	return path && *path ? path : PLAN_PROXY_SOCKET;
 }
 
 int

@@ -23,6 +23,9 @@ struct fetch_request {
 int fetch_set_method(struct fetch_request *request, const char *method);
 int fetch_add_header(struct fetch_request *request, const char *line);
 
+/* The proxy's socket inside a sandbox, unless $OSABOX_PROXY_SOCKET names another. */
+const char *fetch_socket_path(void);
+
 /* Gives the final response to `sink`. Each redirect on the way changes `request`. */
 int fetch_perform(const char *socket_path, struct fetch_request *request,
 		  struct response_sink sink);

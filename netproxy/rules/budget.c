@@ -37,16 +37,15 @@ take(_Atomic uint64_t *counter, uint64_t limit, uint64_t wanted)
 }
 
 static int
-refuse(const struct budget *budget, const char *key, const char *limit, const char *unit)
+refuse(const struct budget *budget, int code, const char *key, const char *limit, const char *unit)
 {
 	const char *owner = budget->has_session ? "session" : "run";
 
 	if (!budget->grant->grant)
 		return error_set(
-			-EDQUOT,
-			"this %s has used up its budget of %s %s. Ask a human to raise --%s.",
+			code, "this %s has used up its budget of %s %s. Ask a human to raise --%s.",
 			owner, limit, unit, key);
-	return error_set(-EDQUOT,
+	return error_set(code,
 			 "this %s has used up its budget of %s %s. Ask a human to raise `%s` in "
 			 "[grant %s].",
 			 owner, limit, unit, key, budget->grant->grant);
@@ -55,7 +54,8 @@ refuse(const struct budget *budget, const char *key, const char *limit, const ch
 static int
 refuse_bytes(const struct budget *budget)
 {
-	return refuse(budget, "bytes", units_size(budget->grant->bytes).text, "of traffic");
+	return refuse(budget, BUDGET_NO_BYTES, "bytes", units_size(budget->grant->bytes).text,
+		      "of traffic");
 }
 
 int
@@ -67,7 +67,7 @@ budget_charge_request(struct budget *budget)
 	if (budget->ledger->bytes >= budget->grant->bytes)
 		return refuse_bytes(budget);
 	if (take(&budget->ledger->requests, limit, 1) == 0)
-		return refuse(budget, "requests", units_count(limit).text,
+		return refuse(budget, BUDGET_NO_REQUESTS, "requests", units_count(limit).text,
 			      limit == 1 ? "request" : "requests");
 	return 0;
 }

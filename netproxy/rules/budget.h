@@ -4,9 +4,13 @@
  */
 #pragma once
 
+#include <errno.h>
 #include <sys/types.h>
 
 #include "plan/plan.h"
+
+#define BUDGET_NO_REQUESTS (-EUSERS)
+#define BUDGET_NO_BYTES (-EDQUOT)
 
 struct budget;
 
@@ -18,7 +22,7 @@ struct budget;
 int budget_open(int state, uid_t user, const char *session, const struct plan_egress *grant,
 		struct budget **budget);
 
-/* -EDQUOT, with a message that names the limit, if either requests or bytes have run out. */
+/* BUDGET_NO_REQUESTS or BUDGET_NO_BYTES, with a message that names the limit, or 0. */
 int budget_charge_request(struct budget *budget);
 
 /* Returns how many of these bytes may pass. If that is fewer, it records such a message. */

@@ -9,9 +9,9 @@
  *                  │                                        │
  *                  └────────────── RELAY ◄── VERIFY ◄───────┘
  *
- * Any stage can lead to FAREWELL, LINGER and CLOSED. Each has a step, which does what can be done
- * without waiting and returns whether to go on. So that a step can end with one of them, the
- * functions that change the stage return true.
+ * A call ends at QUESTION. Any stage can lead to FAREWELL, LINGER and CLOSED. Each has a step,
+ * which does what can be done without waiting and returns whether to go on. So that a step can end
+ * with one of them, the functions that change the stage return true.
  */
 #pragma once
 
@@ -48,7 +48,13 @@ struct flow {
 	bool ended, cut;
 };
 
-/* One request and its response, or one tunnel: what becomes a line of the audit log. */
+/* The use of a capability. */
+struct call {
+	const char *name; /* NULL if the exchange is none */
+	struct buffer arguments;
+};
+
+/* One request and its response, one call or one tunnel: what becomes a line of the audit log. */
 struct exchange {
 	struct arena arena;
 	struct http_message request, response;
@@ -59,6 +65,7 @@ struct exchange {
 	unsigned status;
 	uint64_t bytes;
 	bool denied;
+	bool out_of_requests; /* and not of bytes, when a charge has failed */
 
 	struct swap swap;
 	bool scrubbed; /* the target is a host of some secret */
@@ -72,6 +79,8 @@ struct exchange {
 
 	bool tunnel;
 	struct flow up, down;
+
+	struct call call;
 
 	json_int_t question;
 	answer_handler *answered;
@@ -119,6 +128,11 @@ void greeting_log_unheard(struct connection *connection);
 /* request.c: reads a request's head, and decides. */
 bool request_read(struct connection *connection);
 bool request_client_left(struct connection *connection);
+
+/* call.c: a request for a capability, which has its arguments read while still at REQUEST. */
+bool call_is_meant(const struct connection *connection);
+bool call_start(struct connection *connection);
+bool call_read(struct connection *connection);
 
 /* owner.c: the channel. `fields` stays the caller's. */
 int owner_start(void);

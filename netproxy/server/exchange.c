@@ -10,9 +10,11 @@ static const struct {
 	unsigned status;
 	const char *phrase;
 } phrases[] = {
-	{ 400, "Bad Request" },       { 403, "Forbidden" },         { 414, "URI Too Long" },
-	{ 429, "Too Many Requests" }, { 431, "Headers Too Large" }, { 502, "Bad Gateway" },
-	{ 503, "Unavailable" },       { 504, "Gateway Timeout" },
+	{ 400, "Bad Request" },           { 403, "Forbidden" },
+	{ 413, "Content Too Large" },     { 414, "URI Too Long" },
+	{ 422, "Unprocessable Content" }, { 429, "Too Many Requests" },
+	{ 431, "Headers Too Large" },     { 502, "Bad Gateway" },
+	{ 503, "Unavailable" },           { 504, "Gateway Timeout" },
 };
 
 static struct budget *
@@ -24,10 +26,14 @@ budget_of(const struct exchange *exchange)
 int
 exchange_charge_request(struct exchange *exchange)
 {
+	int status;
+
 	if (server.audit_broken)
 		return error_set(-EIO, "the audit log cannot be written, so no request may pass. "
 				       "Ask a human to make room for Osabox's state directory.");
-	return budget_charge_request(budget_of(exchange));
+	status = budget_charge_request(budget_of(exchange));
+	exchange->out_of_requests = status == BUDGET_NO_REQUESTS;
+	return status;
 }
 
 size_t
@@ -40,22 +46,42 @@ exchange_charge_bytes(struct exchange *exchange, size_t wanted)
 }
 
 static json_t *
-shortened(const char *text)
+shortened_to(size_t most, const char *text)
 {
-	char start[SERVER_LOGGED_TEXT_MAX + sizeof("...")];
+	AUTO_ARENA struct arena arena = { 0 };
 
-	if (!text || strlen(text) <= SERVER_LOGGED_TEXT_MAX)
+	if (!text || strlen(text) <= most)
 		return json_from_text(text);
-	snprintf(start, sizeof(start), "%.*s...", SERVER_LOGGED_TEXT_MAX, text);
-	return json_from_text(start);
+	return json_from_text(arena_printf(&arena, "%.*s...", (int)most, text));
 }
 
-static void
-report(const struct exchange *exchange)
+static json_t *
+shortened(const char *text)
+{
+	return shortened_to(SERVER_LOGGED_TEXT_MAX, text);
+}
+
+static json_t *
+describe_call(const struct exchange *exchange)
+{
+	const struct plan_origin *origin = &server.plan.origin;
+	size_t room = exchange->bytes ? AUDIT_ARGV_BYTES : SERVER_LOGGED_TEXT_MAX;
+
+	return must(json_pack(
+		"{so so so so so sI ss so}", "session", json_from_text(origin->session), "agent",
+		json_from_text(origin->agent), "name", shortened(exchange->call.name), "arguments",
+		shortened_to(room, buffer_bytes(&exchange->call.arguments)), "grant",
+		json_from_text(exchange->grant ? exchange->grant->grant : NULL), "bytes",
+		(json_int_t)exchange->bytes, "verdict", exchange->denied ? "denied" : "allowed",
+		"reason", json_from_text(exchange->reason)));
+}
+
+static json_t *
+describe_request(const struct exchange *exchange)
 {
 	const struct plan_origin *origin = &server.plan.origin;
 	const char *reason = exchange->reason;
-	AUTO_JSON json_t *line = NULL;
+	json_t *line;
 
 	if (!reason && exchange->misused.count > 0)
 		reason = "placeholder";
@@ -73,12 +99,35 @@ report(const struct exchange *exchange)
 		json_from_strings(&exchange->secrets)));
 	if (exchange->misused.count > 0)
 		json_object_set_new(line, "misused", json_from_strings(&exchange->misused));
+	return line;
+}
+
+/* Takes `line`. */
+static void
+log_line(const char *event, json_t *line, const char *message)
+{
+	if (message)
+		json_object_set_new(line, "message", shortened(message));
+	server.audit_broken = audit_append(&server.audit, event, line) < 0;
+	json_decref(line);
+}
+
+static void
+report(const struct exchange *exchange)
+{
+	AUTO_JSON json_t *request = describe_request(exchange);
+
+	if (exchange->call.name) {
+		log_line("call", describe_call(exchange), exchange->message);
+		json_object_set_new(request, "bytes", json_integer(0)); /* none was egress */
+	} else {
+		log_line("request", json_incref(request), exchange->message);
+	}
 	if (exchange->message)
-		json_object_set_new(line, "message", shortened(exchange->message));
-	server.audit_broken = audit_append(&server.audit, "request", line) < 0;
-	if (exchange->message)
-		json_object_set_new(line, "message", json_from_text(exchange->message));
-	(void)owner_tell("request", line);
+		json_object_set_new(request, "message", json_from_text(exchange->message));
+	/* The owner has heard of a call that was allowed: it was asked. */
+	if (!exchange->call.name || exchange->denied)
+		(void)owner_tell("request", request);
 }
 
 static void
@@ -111,6 +160,7 @@ exchange_finish(struct exchange *exchange)
 	tunnel_release(exchange);
 	http_reset(&exchange->request);
 	http_reset(&exchange->response);
+	buffer_free(&exchange->call.arguments);
 	swap_free(&exchange->swap);
 	json_decref(exchange->answer);
 	arena_free(&exchange->arena);
@@ -222,9 +272,8 @@ exchange_over_budget(struct connection *connection)
 {
 	if (server.audit_broken)
 		return exchange_refuse(connection, 503, "log", "%s", error_text());
-	/* Only the budget's message says which of its limits was met. */
 	return exchange_refuse(connection, 429,
-			       strstr(error_text(), " of traffic") ? "bytes" : "requests", "%s",
+			       connection->exchange.out_of_requests ? "requests" : "bytes", "%s",
 			       error_text());
 }
 

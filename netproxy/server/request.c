@@ -179,8 +179,8 @@ tell_refusal(struct connection *connection)
 	return connection_enter(connection, STAGE_FAREWELL);
 }
 
-bool
-request_read(struct connection *connection)
+static bool
+read_head(struct connection *connection)
 {
 	struct exchange *exchange = &connection->exchange;
 	struct link *client = &connection->client;
@@ -207,6 +207,13 @@ request_read(struct connection *connection)
 	if (status < 0)
 		return refuse_unreadable(connection, (int)status);
 	exchange->method = exchange->request.method;
-	return same(exchange->method, "CONNECT") ? greeting_connect(connection)
-						 : find_target(connection);
+	if (same(exchange->method, "CONNECT"))
+		return greeting_connect(connection);
+	return call_is_meant(connection) ? call_start(connection) : find_target(connection);
+}
+
+bool
+request_read(struct connection *connection)
+{
+	return connection->exchange.call.name ? call_read(connection) : read_head(connection);
 }

@@ -85,12 +85,17 @@ egress_open(struct decision *decision)
 		{ PLAN_FILE, .mode = 0644, .source = "ca_certificate = " PLAN_PROXY_ROOTS "\n",
 		  .target = "/etc/wgetrc" },
 	};
+	const struct plan_mount call = { PLAN_BIND,
+					 .source = place_program(&decision->arena, "osabox-call"),
+					 .target = PLAN_TOOLS "/call" };
 
 	plan->listen = true;
 	if (decision->policy->upstream)
 		plan->upstream = arena_copy(&plan->arena, decision->policy->upstream);
 	FOR_EACH(step, steps)
 		plan_add_mount(plan, *step);
+	if (plan->capabilities.count > 0)
+		plan_add_mount(plan, call);
 	FOR_EACH(variable, variables)
 		plan_set_variable(plan, variable->name, variable->value);
 	plan_set_variable(

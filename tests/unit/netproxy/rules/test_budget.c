@@ -129,7 +129,7 @@ bytes_run_out_exactly(void **unused UNUSED)
 	assert_int_equal(budget_charge_bytes(budget, SIZE_MAX), 48);
 	assert_non_null(strstr(error_text(), "2K of traffic"));
 	assert_int_equal(budget_charge_bytes(budget, 1), 0);
-	assert_int_equal(budget_charge_request(budget), -EDQUOT);
+	assert_int_equal(budget_charge_request(budget), BUDGET_NO_BYTES);
 	budget_close(budget);
 }
 
@@ -185,7 +185,7 @@ it_never_expires_under_a_live_run(void **unused UNUSED)
 	assert_int_equal(budget_charge_request(live), 0);
 	age_nightly(2 * LEDGER_LIFETIME_SECONDS);
 	assert_int_equal(spend(1000, "nightly", &web), 59);
-	assert_int_equal(budget_charge_request(live), -EDQUOT);
+	assert_int_equal(budget_charge_request(live), BUDGET_NO_REQUESTS);
 	budget_close(live);
 }
 
