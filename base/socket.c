@@ -1,5 +1,7 @@
 #include "base/socket.h"
 
+#include <sys/stat.h>
+
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/text.h"
@@ -39,6 +41,18 @@ socket_listen(const char *path)
 	    listen(fd, SOMAXCONN) < 0)
 		return -errno;
 	return fd_take(&fd);
+}
+
+bool
+socket_is_stale(const char *path)
+{
+	AUTO_CLOSE int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct sockaddr_un address;
+	struct stat status;
+
+	return lstat(path, &status) == 0 && S_ISSOCK(status.st_mode) &&
+	       socket_address(path, &address) == 0 &&
+	       connect(probe, &address, sizeof(address)) < 0 && errno == ECONNREFUSED;
 }
 
 int

@@ -1,8 +1,9 @@
 # The programs are linked here, side by side, so that they find each other in the build
 # directory as they do once installed.
 subdir('selftest')
-if import('fs').exists('secret/meson.build')
-  subdir('secret')
+subdir('secret')
+if import('fs').exists('osaboxctl/meson.build')
+  subdir('osaboxctl')
 endif
 
 options = declare_dependency(
@@ -13,17 +14,17 @@ options = declare_dependency(
 executable('osabox',
   files(
     'osabox/explain.c', 'osabox/explain_json.c', 'osabox/invocation.c', 'osabox/main.c',
-    'osabox/result_file.c', 'osabox/run.c',
+    'osabox/result_file.c', 'osabox/run.c', 'osabox/serve.c',
   ),
-  dependencies: [options, policy, launcher, door],
+  dependencies: [options, gateway],
   install: true,
 )
 
 executable('osaboxctl',
   files('osaboxctl/doctor.c', 'osaboxctl/log.c', 'osaboxctl/main.c', 'osaboxctl/policy.c'),
   selftest_sources,
-  get_variable('secret_command_sources', []),
-  dependencies: [options, policy, launcher, secrets, get_variable('selftest_needs', [])],
+  secret_command_sources, get_variable('admin_sources', []),
+  dependencies: [options, policy, launcher, secrets, selftest_needs],
   install: true,
 )
 

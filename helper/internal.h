@@ -22,12 +22,14 @@ struct door {
 	const char *suffix; /* of the socket's path */
 	const char *program;
 	uint64_t capabilities; /* if any, it gets a user namespace in which to hold them */
+	const char *arguments[2];
 };
 
 struct listener {
 	const struct door *door;
-	const char *program; /* its path */
-	const char *made;    /* the socket's path, unless systemd made it */
+	const char *program;      /* its path */
+	const char *made;         /* the socket's path, unless systemd made it */
+	const char *variables[2]; /* that tell it where the helper's socket and policy are */
 	int fd;
 };
 
@@ -37,7 +39,8 @@ struct sockets {
 	int slots; /* a directory of lock files, root's alone */
 };
 
-int sockets_open(struct arena *arena, const char *path, struct sockets *sockets);
+int sockets_open(struct arena *arena, const char *path, const char *policy,
+		 struct sockets *sockets);
 void sockets_close(struct sockets *sockets); /* all but `slots` */
 
 /* Sends one line of JSON-RPC. Never blocks. */

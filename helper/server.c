@@ -163,7 +163,7 @@ helper_serve(const struct helper_options *options)
 	settings_refresh(options, &server->settings);
 	if (*server->settings.fault)
 		say("every connection is refused until this is mended: %s", server->settings.fault);
-	code = sockets_open(&arena, options->socket, &server->sockets);
+	code = sockets_open(&arena, options->socket, options->policy, &server->sockets);
 	if (code == 0)
 		code = run(server, signals);
 	sockets_close(&server->sockets);

@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/path.h"
 #include "base/places.h"
+#include "base/socket.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "helper/internal.h"
@@ -15,22 +16,14 @@
 
 /* An inherited socket is that of the first row whose suffix it has. */
 static const struct door doors[] = {
-	{ ".launch", "osabox-builder",
+	{ ".launch",
+	  "osabox-builder",
 	  CAPABILITY(SYS_ADMIN) | CAPABILITY(NET_ADMIN) | CAPABILITY(NET_BIND_SERVICE) |
-		  CAPABILITY(SETPCAP) },
+		  CAPABILITY(SETPCAP),
+	  { 0 } },
+	{ "", "osabox", 0, { "serve", "--connection" } },
 };
 _Static_assert(COUNT_OF(doors) <= HELPER_DOORS_MAX, "raise HELPER_DOORS_MAX");
-
-/* What a crash leaves behind: a socket on which nobody listens. */
-static bool
-is_stale(const struct sockaddr_un *address)
-{
-	AUTO_CLOSE int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	struct stat status;
-
-	return lstat(address->sun_path, &status) == 0 && S_ISSOCK(status.st_mode) &&
-	       connect(probe, address, sizeof(*address)) < 0 && errno == ECONNREFUSED;
-}
 
 /* Anyone may connect: a mode would go by the groups of the caller's login, which grow stale. */
 static int
@@ -47,7 +40,7 @@ listen_at(struct arena *arena, const char *path)
 				 path);
 	text_copy(address.sun_path, sizeof(address.sun_path), path);
 	directory = path_make_directory(dirname(arena_copy(arena, path)), 0755);
-	if (is_stale(&address))
+	if (socket_is_stale(path))
 		unlink(path);
 	mask = umask(0111);
 	code = bind(fd, &address, sizeof(address));
@@ -122,8 +115,18 @@ open_slots(const char *path)
 	return fd_take(&fd);
 }
 
+/* The programs start in "/". */
+static const char *
+variable(struct arena *arena, const char *name, const char *path)
+{
+	AUTO_FREE char *here = path && *path != '/' ? getcwd(NULL, 0) : NULL;
+
+	return path ? arena_printf(arena, "%s=%s%s%s", name, here ?: "", here ? "/" : "", path)
+		    : NULL;
+}
+
 int
-sockets_open(struct arena *arena, const char *path, struct sockets *sockets)
+sockets_open(struct arena *arena, const char *path, const char *policy, struct sockets *sockets)
 {
 	uint64_t inherited =
 		number_in("LISTEN_PID") == (uint64_t)getpid() ? number_in("LISTEN_FDS") : 0;
@@ -132,8 +135,11 @@ sockets_open(struct arena *arena, const char *path, struct sockets *sockets)
 		TRY(inherit_listener(arena, FIRST_INHERITED + (int)i, &path, sockets));
 	if (inherited == 0)
 		TRY(make_listeners(arena, path, sockets));
-	for (size_t i = 0; i < sockets->count; i++)
-		sockets->items[i].program = place_program(arena, sockets->items[i].door->program);
+	FOR_EACH_IN(listener, *sockets) {
+		listener->program = place_program(arena, listener->door->program);
+		listener->variables[0] = variable(arena, "OSABOX_SOCKET", path);
+		listener->variables[1] = variable(arena, "OSABOX_POLICY", policy);
+	}
 	sockets->slots = open_slots(arena_printf(arena, "%s.slots", path));
 	return MIN(sockets->slots, 0);
 }

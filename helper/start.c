@@ -127,8 +127,11 @@ arrange_descriptors(struct call *call, int slot)
 static int
 become_program(struct call *call, int slot)
 {
-	static const char *const environment[] = { "PATH=/usr/local/bin:/usr/bin:/bin", NULL };
 	const struct listener *listener = call->listener;
+	const char *const environment[] = { "PATH=/usr/local/bin:/usr/bin:/bin",
+					    listener->variables[0], listener->variables[1], NULL };
+	const char *const argv[] = { listener->door->program, listener->door->arguments[0],
+				     listener->door->arguments[1], NULL };
 	uint64_t capabilities = listener->door->capabilities;
 	sigset_t none;
 
@@ -142,7 +145,7 @@ become_program(struct call *call, int slot)
 	TRY(arrange_descriptors(call, slot));
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
-	execle(listener->program, listener->door->program, NULL, environment);
+	execve(listener->program, (char **)argv, (char **)environment);
 	return error_set(-errno, "the helper cannot start %s: %m. Install it where you may run it.",
 			 listener->program);
 }

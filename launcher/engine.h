@@ -20,6 +20,7 @@ struct heritage {
 	 */
 	int32_t nice;
 	struct rlimit rlimits[RLIM_NLIMITS];
+	bool quiet;    /* no warning on its stderr */
 	int interrupt; /* readable once the caller would rather not wait for a start; or -1 */
 };
 

@@ -1,5 +1,6 @@
 #include "plan/json.h"
 
+#include "base/base64.h"
 #include "base/text.h"
 
 json_t *
@@ -18,6 +19,21 @@ json_from_strings(const struct strings *list)
 	FOR_EACH_IN(item, *list)
 		json_array_append_new(array, json_from_text(*item));
 	return array;
+}
+
+void
+json_put_bytes(json_t *object, const char *name, const char *bytes, size_t length)
+{
+	AUTO_BUFFER struct buffer encoded = { .limit = SIZE_MAX / 4 };
+	AUTO_ARENA struct arena arena = { 0 };
+
+	if (!text_is_utf8(bytes, length)) {
+		base64_encode(bytes, length, &encoded);
+		name = arena_printf(&arena, "%s_base64", name);
+		bytes = buffer_bytes(&encoded);
+		length = buffer_length(&encoded);
+	}
+	json_object_set_new(object, name, must(json_stringn_nocheck(bytes, length)));
 }
 
 static json_t *

@@ -11,6 +11,7 @@
 #include "policy/built_in.h"
 #include "policy/draft.h"
 
+#define SYSTEM_POLICY PLACE_SYSTEM_CONFIG "/policy.ini"
 #define POLICY_VARIABLE "OSABOX_POLICY"
 
 int
@@ -105,7 +106,7 @@ add_usual_places(struct arena *arena, struct strings *paths)
 
 	if (directory)
 		strings_add(arena, paths, arena_printf(arena, "%s/policy.ini", directory));
-	strings_add(arena, paths, PLACE_SYSTEM_CONFIG "/policy.ini");
+	strings_add(arena, paths, SYSTEM_POLICY);
 }
 
 void
@@ -144,4 +145,14 @@ policy_load(const char *path, struct policy *policy)
 					 "give --policy.",
 					 policy);
 	return policy_parse(POLICY_BUILT_IN, strlen(POLICY_BUILT_IN), "built-in", policy);
+}
+
+int
+policy_load_system(const char *path, struct policy *policy)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+
+	if (!path && is_absent(&arena, SYSTEM_POLICY))
+		return policy_parse(POLICY_BUILT_IN, strlen(POLICY_BUILT_IN), "built-in", policy);
+	return load_file(path ?: SYSTEM_POLICY, "Ask the admin to make it readable.", policy);
 }

@@ -86,6 +86,8 @@ struct policy {
  * text gives "FILE:LINE: cause and remedy". Not for two threads at once: inih's options are global.
  */
 int policy_load(const char *path, struct policy *policy);
+/* The same, but with no `path` only the system's or the built-in one: never the user's. */
+int policy_load_system(const char *path, struct policy *policy);
 int policy_parse(const char *text, size_t length, const char *path, struct policy *policy);
 void policy_free(struct policy *policy);
 

@@ -6,3 +6,4 @@
 
 int run_command(int argc, char **argv, int closed);
 int explain_command(int argc, char **argv, int closed);
+int serve_command(int argc, char **argv, int closed);

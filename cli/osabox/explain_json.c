@@ -1,6 +1,7 @@
 /* `osabox explain --json`. Fields may be added, and never taken away or given a new meaning. */
 #include <stdio.h>
 
+#include "cli/osabox/explain.h"
 #include "cli/osabox/explain_view.h"
 #include "plan/json.h"
 
@@ -130,11 +131,10 @@ put_limits(json_t *object, const struct launcher_offer *offer)
 	put(object, "enforced_by", json_string(enforcer_names[offer->enforced_by]));
 }
 
-int
-explain_print_json(const struct plan *plan, const struct launcher_offer *offer)
+json_t *
+explain_json(const struct plan *plan, const struct launcher_offer *offer)
 {
-	AUTO_JSON json_t *object = must(json_object());
-	AUTO_FREE char *text = NULL;
+	json_t *object = must(json_object());
 
 	put_decision(object, plan);
 	put_network(object, plan);
@@ -145,7 +145,16 @@ explain_print_json(const struct plan *plan, const struct launcher_offer *offer)
 	put_limits(object, offer);
 	put(object, "landlock", json_integer(offer->landlock));
 	put(object, "argv", json_from_strings(&plan->argv));
-	text = must(json_dumps(object, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15)));
+	return object;
+}
+
+int
+explain_print_json(const struct plan *plan, const struct launcher_offer *offer)
+{
+	AUTO_JSON json_t *object = explain_json(plan, offer);
+	AUTO_FREE char *text =
+		must(json_dumps(object, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15)));
+
 	puts(text);
 	return 0;
 }

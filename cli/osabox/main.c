@@ -14,6 +14,7 @@ static const struct {
 	{ "run", run_command, "run a command in a sandbox" },
 	{ "fetch", run_command, "fetch a URL through the proxy, as a sandbox would" },
 	{ "explain", explain_command, "show the sandbox that `run` would build, and why" },
+	{ "serve", serve_command, "run an agent gateway's commands, from a socket" },
 };
 
 static int

@@ -88,6 +88,7 @@ carry(struct wire *wire, struct plan *plan, struct heritage *heritage, uint32_t 
 	wire_bytes(wire, &heritage->nice, sizeof(heritage->nice));
 	wire_bytes(wire, heritage->rlimits, sizeof(heritage->rlimits));
 	wire_plan(wire, plan);
+	wire_bool(wire, &heritage->quiet);
 	return wire_finish(wire);
 }
 

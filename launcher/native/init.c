@@ -101,7 +101,7 @@ announce(struct setup *setup)
 				   ? open(paths[i], O_RDONLY | O_NONBLOCK | O_CLOEXEC)
 				   : -1;
 	memcpy(slots, setup->fds, sizeof(setup->fds));
-	if (setup->warning && setup->heritage.streams[2] >= 0)
+	if (setup->warning && !setup->heritage.quiet && setup->heritage.streams[2] >= 0)
 		say("warning: no cgroup, so limits are watched, not hard: %s", setup->warning);
 	TRY(streams_replace_terminal(setup, &slots[RUN_FD_TERMINAL]));
 	notice.value = (int)message_fds_pack(&fds, slots, NOTICE_FD_COUNT);

@@ -66,12 +66,12 @@ add_mounts(struct decision *decision)
 }
 
 static int
-decide_fetch(struct decision *decision)
+decide_bare(struct decision *decision)
 {
 	struct plan *plan = decision->plan;
 
 	TRY(terms_decide(decision));
-	if (plan->rung == 0)
+	if (plan->rung == 0 && decision->request->fetch)
 		return error_set(-EINVAL,
 				 "level %s has no sandbox, and so no proxy to fetch through. "
 				 "Choose another level.",
@@ -79,8 +79,10 @@ decide_fetch(struct decision *decision)
 	plan->workdir = plan->chdir = "/tmp";
 	plan->limits[LIMIT_WORK_SIZE] = LIMIT_NONE;
 	TRY(environment_build(decision));
-	plan_add_root(plan);
-	egress_open(decision);
+	if (plan->rung > 0)
+		plan_add_root(plan);
+	if (plan->rung > 0 && (decision->request->fetch || plan->egress.count > 0))
+		egress_open(decision);
 	return 0;
 }
 
@@ -125,7 +127,7 @@ request_plan(const struct request *request, const struct policy *policy, struct 
 	int status;
 
 	note_request(&decision);
-	status = request->fetch ? decide_fetch(&decision) : decide(&decision);
+	status = request->fetch || request->bare ? decide_bare(&decision) : decide(&decision);
 	if (status < 0)
 		note_writable(&decision);
 	arena_free(&decision.arena);

@@ -12,7 +12,9 @@ struct request {
 	struct strings grants, allow, read_only, writable;
 	struct strings env; /* NAME=VALUE */
 	struct strings argv;
-	bool fetch; /* for our own `fetch` tool: the proxy, and none of the caller's files */
+	const char *socket; /* of the server that asks: no sandbox may reach it */
+	bool bare;          /* no work directory, and none of the caller's files */
+	bool fetch;         /* bare, and with the proxy even if nothing is allowed */
 };
 
 /*

@@ -42,6 +42,7 @@ list_reserved(struct decision *decision)
 		FOR_EACH_IN(home, decision->homes)
 			add_once(arena, &paths, place_default_path(arena, place, *home));
 	}
+	add_once(arena, &paths, decision->request->socket);
 	policy_places(arena, &paths);
 	if (decision->policy->path[0] == '/')
 		add_once(arena, &paths, decision->policy->path);

@@ -21,7 +21,7 @@ LAYERS = {
     "launcher": ["plan", "cgroup"],
     "helper": ["cgroup"],
     "netproxy": ["secrets", "policy", "plan"],
-    "gateway": ["policy", "launcher"],
+    "gateway": ["policy", "launcher", "netproxy"],
     "cli": ["gateway", "helper", "netproxy"],
 }
 

@@ -72,7 +72,7 @@ class Plan:
                 listed([text(word) for word in self.argv]),
                 listed([text(variable) for variable in self.environment]),
                 text(self.workdir) * 2,
-                u64(*self.limits) + u32(False, False),
+                u64(*self.limits) + u32(False, False, False),
             ]
         )
 

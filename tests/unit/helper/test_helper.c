@@ -183,7 +183,7 @@ only_root_and_members_are_admitted(UNUSED void **state)
 static const char *
 started(uint64_t capabilities, uid_t uid, gid_t gid)
 {
-	const struct door door = { "", "script", capabilities };
+	const struct door door = { "", "script", capabilities, { 0 } };
 	const struct listener listener = {
 		.door = &door,
 		.program =

@@ -1,0 +1,66 @@
+/* osabox serve: the gateway socket. */
+#include <unistd.h>
+
+#include "base/places.h"
+#include "base/socket.h"
+#include "cli/options.h"
+#include "cli/osabox/commands.h"
+#include "cli/osabox/explain.h"
+#include "gateway/gateway.h"
+#include "policy/policy.h"
+
+#define HELPERS_CONNECTION 3
+
+static const struct option_row rows[] = {
+	{ "--socket", "PATH", OPTION_TEXT, offsetof(struct gateway, socket), "where to listen" },
+	{ "--policy", "FILE", OPTION_TEXT, offsetof(struct gateway, policy),
+	  "the trust map to use" },
+	{ "--connection", NULL, OPTION_SWITCH, offsetof(struct gateway, system),
+	  "serve descriptor 3, for osaboxd" },
+};
+static const struct option_table table = OPTION_TABLE("osabox serve", "", rows);
+
+static int
+serve_for_helper(struct gateway *gateway)
+{
+	struct ucred peer;
+
+	if (socket_peer(HELPERS_CONNECTION, &peer) < 0)
+		return error_set(-EBADF, "--connection is for osaboxd. Use --socket PATH.");
+	gateway->socket = place_socket();
+	gateway->policy = getenv("OSABOX_POLICY");
+	gateway_serve(gateway, HELPERS_CONNECTION);
+	return 0;
+}
+
+static int
+serve(struct arena *arena, int argc, char **argv)
+{
+	struct gateway gateway = { .explain = explain_json };
+	AUTO_FREE char *here = getcwd(NULL, 0);
+	struct policy policy;
+
+	TRY(options_parse_all(&table, argc, argv, NULL, &gateway));
+	if (gateway.system)
+		return serve_for_helper(&gateway);
+	if (!gateway.socket || !*gateway.socket)
+		return error_set(-EINVAL, "no socket given. Write `osabox serve --socket PATH`.");
+	if (*gateway.socket != '/' && here)
+		gateway.socket = arena_printf(arena, "%s/%s", here, gateway.socket);
+	if (policy_load(gateway.policy, &policy) < 0)
+		say("every call is refused until this is mended: %s", error_text());
+	else
+		policy_free(&policy);
+	return gateway_listen(&gateway);
+}
+
+int
+serve_command(int argc, char **argv, UNUSED int closed)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+
+	if (serve(&arena, argc, argv) == 0)
+		return EXIT_SUCCESS;
+	say("%s", error_text());
+	return EXIT_REFUSED;
+}

@@ -1,0 +1,312 @@
+/* One client: reads its lines, starts a worker for each call, and passes lines between them. */
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "gateway/rpc.h"
+#include "gateway/worker.h"
+
+#define LINE_BYTES_MAX (16 << 20)
+#define CALLS_MAX 256
+#define PATIENCE_MS 10000 /* for more of a line that has begun */
+
+/* With this much unsent, workers are not read; with this much of our own, nor is the client. */
+#define BACKLOG_MAX (256 << 10)
+
+struct job {
+	json_t *id; /* NULL once it has replied */
+	pid_t pid;
+	struct rpc_peer worker;
+};
+
+struct connection {
+	const struct gateway *gateway;
+	struct rpc_peer client;
+	bool reading;  /* the client may send more */
+	bool skipping; /* the rest of a line that was too long */
+	uint64_t line_deadline;
+	size_t own_backlog;
+	struct job jobs[2 * CALLS_MAX]; /* a worker outlives its reply for a moment */
+	size_t count;
+};
+
+static void
+reply(struct connection *connection, json_t *message)
+{
+	size_t before = buffer_length(&connection->client.out);
+
+	rpc_queue(&connection->client, "", message);
+	connection->own_backlog += buffer_length(&connection->client.out) - before;
+}
+
+static void
+refuse(struct connection *connection, json_t *id, enum rpc_code code, const char *message)
+{
+	reply(connection, rpc_error(id, code, message, NULL));
+}
+
+static struct job *
+find_job(struct connection *connection, json_t *id)
+{
+	for (size_t i = 0; i < connection->count; i++)
+		if (json_equal(connection->jobs[i].id, id))
+			return &connection->jobs[i];
+	return NULL;
+}
+
+static bool
+is_full(const struct connection *connection)
+{
+	size_t in_flight = 0;
+
+	for (size_t i = 0; i < connection->count; i++)
+		in_flight += connection->jobs[i].id != NULL;
+	return in_flight >= CALLS_MAX || connection->count == COUNT_OF(connection->jobs);
+}
+
+/* The worker has a session of its own: a Ctrl-C at the server leaves it time to log its run. */
+static int
+start_job(struct connection *connection, struct call *call)
+{
+	AUTO_CLOSE int ours = -1;
+	AUTO_CLOSE int theirs = -1;
+	int ends[2];
+	pid_t pid;
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_set(-errno,
+				 "cannot make a socket for the call: %m. Make fewer at once.");
+	ours = ends[0];
+	theirs = ends[1];
+	pid = fork();
+	if (pid < 0)
+		return error_set(-errno,
+				 "cannot start a process for the call: %m. Make fewer at once.");
+	if (pid == 0) {
+		setsid();
+		fd_close_others(&theirs, 1);
+		worker_serve(connection->gateway, call, theirs);
+		_exit(EXIT_SUCCESS);
+	}
+	connection->jobs[connection->count++] =
+		(struct job){ json_incref(call->id), pid, rpc_peer(fd_take(&ours), SIZE_MAX / 4) };
+	return 0;
+}
+
+static void
+cancel(struct connection *connection, const struct call *call)
+{
+	struct job *job = find_job(connection, call->target);
+
+	if (job)
+		rpc_queue(&job->worker, "", json_true());
+	if (call->id)
+		reply(connection,
+		      rpc_result(call->id, json_pack("{sb}", "cancelled", job != NULL)));
+}
+
+/* Returns 0, or the code of the error. */
+static enum rpc_code
+take_call(struct connection *connection, json_t *id, const char *name, json_t *parameters)
+{
+	int method = call_find_method(name);
+	AUTO_CALL struct call call = { .method = MAX(method, 0), .id = id };
+
+	if (method < 0)
+		return RPC_NO_METHOD;
+	if (call_read(&call, parameters) < 0)
+		return RPC_BAD_PARAMETERS;
+	if (find_job(connection, id)) {
+		error_record(-EEXIST, "a call with this id is in flight. Give each its own.");
+		return RPC_NOT_A_REQUEST;
+	}
+	if (method == METHOD_CANCEL) {
+		cancel(connection, &call);
+		return 0;
+	}
+	if (is_full(connection)) {
+		error_record(-EBUSY, "%d calls are in flight already. Wait for a reply.",
+			     CALLS_MAX);
+		return RPC_TOO_MANY;
+	}
+	return id && start_job(connection, &call) < 0 ? RPC_INTERNAL : 0;
+}
+
+/* An answer that comes too late, or to no question, is dropped. */
+static void
+route_answer(struct connection *connection, json_t *message)
+{
+	const char *id = json_string_value(json_object_get(message, "id")) ?: "";
+	long pid = starts_with(id, WORKER_QUESTION) ? strtol(id + strlen(WORKER_QUESTION), NULL, 10)
+						    : 0;
+
+	for (struct job *job = connection->jobs; job < connection->jobs + connection->count; job++)
+		if (job->pid == pid && job->id && buffer_length(&job->worker.out) < LINE_BYTES_MAX)
+			rpc_queue(&job->worker, "", json_incref(message));
+}
+
+static void
+take_message(struct connection *connection, json_t *message)
+{
+	json_t *id = json_object_get(message, "id"), *method = json_object_get(message, "method");
+	const char *version = json_string_value(json_object_get(message, "jsonrpc")) ?: "";
+	bool has_id = json_is_string(id) || json_is_integer(id);
+	enum rpc_code code;
+
+	if (!method && (json_object_get(message, "result") || json_object_get(message, "error"))) {
+		route_answer(connection, message);
+	} else if (!same(version, "2.0") || !json_is_string(method) || (id && !has_id) ||
+		   strlen(json_string_value(method)) != json_string_length(method)) {
+		refuse(connection, has_id ? id : NULL, RPC_NOT_A_REQUEST,
+		       "send one object a line, with \"jsonrpc\": \"2.0\", a `method`, and an `id` "
+		       "that is a string or a whole number.");
+	} else {
+		code = take_call(connection, id, json_string_value(method),
+				 json_object_get(message, "params"));
+		if (code && id)
+			refuse(connection, id, code, error_text());
+	}
+}
+
+static void
+take_line(struct connection *connection, size_t length)
+{
+	const char *line = buffer_bytes(&connection->client.in);
+	AUTO_JSON json_t *message = NULL;
+	json_error_t fault;
+
+	if (strspn(line, " \t\r\n") >= length)
+		return;
+	message = json_loadb(line, length,
+			     JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &fault);
+	if (message) {
+		take_message(connection, message);
+		return;
+	}
+	error_record(-EBADMSG, "the line is not JSON: %s, at byte %d.", fault.text, fault.position);
+	refuse(connection, NULL, RPC_NOT_JSON, error_text());
+}
+
+/* Gives up on the line that has begun. */
+static void
+drop_line(struct connection *connection, enum rpc_code code, const char *message)
+{
+	if (!connection->skipping)
+		refuse(connection, NULL, code, message);
+	rpc_drop(&connection->client, buffer_length(&connection->client.in));
+	connection->line_deadline = CLOCK_NEVER;
+}
+
+static void
+read_client(struct connection *connection)
+{
+	struct rpc_peer *client = &connection->client;
+	ssize_t got = buffer_read(&client->in, client->fd);
+
+	for (size_t length; (length = rpc_line(client)) > 0; rpc_drop(client, length)) {
+		if (!connection->skipping)
+			take_line(connection, length);
+		connection->skipping = false;
+	}
+	connection->reading = got > 0 || got == -EAGAIN;
+	connection->line_deadline =
+		buffer_length(&client->in) ? clock_now_ms() + PATIENCE_MS : CLOCK_NEVER;
+	if (connection->skipping || buffer_room(&client->in) == 0) {
+		drop_line(connection, RPC_TOO_LONG,
+			  "the line is longer than 16 MiB. Put large input in the work directory.");
+		connection->skipping = true;
+	} else if (!connection->reading && buffer_length(&client->in) > 0) {
+		drop_line(connection, RPC_NOT_JSON,
+			  "the last line has no end. End each with a newline.");
+	}
+}
+
+/* Only whole lines are passed on, so a worker's death cannot tear one. Returns false at its end. */
+static bool
+read_worker(struct connection *connection, struct job *job)
+{
+	struct rpc_peer *worker = &job->worker;
+	ssize_t got = buffer_read(&worker->in, worker->fd);
+
+	for (size_t length; (length = rpc_line(worker)) > 0; rpc_drop(worker, length)) {
+		buffer_add(&connection->client.out, buffer_bytes(&worker->in) + 1, length - 1);
+		if (starts_with(buffer_bytes(&worker->in), WORKER_REPLY))
+			json_decref(TAKE(job->id));
+	}
+	return got > 0 || got == -EAGAIN;
+}
+
+static void
+end_job(struct connection *connection, struct job *job)
+{
+	if (job->id)
+		refuse(connection, job->id, RPC_INTERNAL,
+		       "the process that served the call was killed, and the run with it.");
+	json_decref(job->id);
+	rpc_close(&job->worker);
+	waitpid(job->pid, NULL, 0);
+	*job = connection->jobs[--connection->count];
+}
+
+/* Returns false once the client has gone. */
+static bool
+turn(struct connection *connection)
+{
+	struct rpc_peer *client = &connection->client;
+	bool listening = connection->reading && connection->own_backlog < BACKLOG_MAX;
+	bool room = buffer_length(&client->out) < BACKLOG_MAX;
+	struct pollfd waits[1 + COUNT_OF(connection->jobs)];
+	size_t count = connection->count;
+
+	for (size_t i = 0; i < count; i++) {
+		waits[i] = rpc_wait(&connection->jobs[i].worker, room);
+		waits[i].fd = waits[i].events ? waits[i].fd : -1;
+	}
+	waits[count] = rpc_wait(client, listening);
+	poll(waits, count + 1, clock_timeout(listening ? connection->line_deadline : CLOCK_NEVER));
+	if (waits[count].revents & (POLLHUP | POLLERR))
+		return false;
+
+	/* Backwards, since a job that ends is replaced by the last one. */
+	for (size_t i = count; i-- > 0;) {
+		struct job *job = &connection->jobs[i];
+
+		if (!rpc_flush(&job->worker))
+			buffer_free(&job->worker.out);
+		if ((waits[i].revents & ~POLLOUT) && !read_worker(connection, job))
+			end_job(connection, job);
+	}
+	if (waits[count].revents & POLLIN)
+		read_client(connection);
+	else if (listening && clock_now_ms() >= connection->line_deadline)
+		drop_line(connection, RPC_NOT_JSON,
+			  "a line was left half sent for 10 s, and is dropped.");
+	if (!rpc_flush(client))
+		return false;
+	connection->own_backlog = MIN(connection->own_backlog, buffer_length(&client->out));
+	return connection->reading || connection->count > 0 || buffer_length(&client->out) > 0;
+}
+
+void
+gateway_serve(const struct gateway *gateway, int socket)
+{
+	AUTO_FREE struct connection *connection = must(calloc(1, sizeof(*connection)));
+
+	connection->gateway = gateway;
+	connection->client = rpc_peer(socket, LINE_BYTES_MAX + 1);
+	connection->reading = true;
+	connection->line_deadline = CLOCK_NEVER;
+	signal(SIGCHLD, SIG_DFL);
+	signal(SIGPIPE, SIG_IGN);
+	while (turn(connection))
+		;
+	/* A worker cancels its run when its socket closes. */
+	for (size_t i = 0; i < connection->count; i++)
+		rpc_close(&connection->jobs[i].worker);
+	while (connection->count > 0)
+		end_job(connection, connection->jobs);
+	rpc_close(&connection->client);
+}

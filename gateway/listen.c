@@ -1,0 +1,120 @@
+/* `osabox serve --socket`: a process for each connection of this user's. */
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/socket.h"
+#include "gateway/gateway.h"
+#include "gateway/rpc.h"
+
+#define ACCEPT_RETRY_US 10000
+
+static int
+open_listener(const char *path)
+{
+	mode_t mask;
+	int fd;
+
+	if (socket_is_stale(path))
+		unlink(path);
+	mask = umask(0177);
+	fd = socket_listen(path);
+	umask(mask);
+	if (fd == -EADDRINUSE)
+		return error_set(fd,
+				 "%s is in use, or is no socket. Stop the other server, or choose "
+				 "another path.",
+				 path);
+	if (fd < 0)
+		return error_set(fd,
+				 "cannot listen at %s: %m. Choose a short path in a directory that "
+				 "you can write.",
+				 path);
+	return fd;
+}
+
+/* The mode keeps others out too, but is not ours to guard once the socket is made. */
+static void
+serve(const struct gateway *gateway, int connection)
+{
+	struct ucred caller;
+	struct rpc_peer stranger;
+
+	if (socket_peer(connection, &caller) == 0 && (caller.uid == geteuid() || caller.uid == 0)) {
+		gateway_serve(gateway, connection);
+		return;
+	}
+	stranger = rpc_peer(connection, 0);
+	rpc_queue(&stranger, "",
+		  rpc_error(NULL, RPC_NOT_ADMITTED,
+			    "this server admits only the user who started it. Start your own, or "
+			    "call the helper.",
+			    NULL));
+	rpc_flush(&stranger);
+}
+
+static void
+accept_one(const struct gateway *gateway, int listener)
+{
+	AUTO_CLOSE int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+	pid_t server = getpid();
+	sigset_t none;
+
+	if (connection < 0 && errno != EAGAIN)
+		usleep(ACCEPT_RETRY_US); /* the listener stays readable */
+	if (connection < 0 || fork() != 0)
+		return;
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	fd_close_others(&connection, 1);
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == server)
+		serve(gateway, connection);
+	_exit(EXIT_SUCCESS);
+}
+
+/* Returns false for a signal to stop. */
+static bool
+take_signals(int signals)
+{
+	struct signalfd_siginfo received;
+	bool going = true;
+
+	while (read(signals, &received, sizeof(received)) > 0)
+		going &= received.ssi_signo == SIGCHLD;
+	while (waitpid(-1, NULL, WNOHANG) > 0)
+		;
+	return going;
+}
+
+int
+gateway_listen(const struct gateway *gateway)
+{
+	static const int handled[] = { SIGCHLD, SIGHUP, SIGINT, SIGTERM };
+	AUTO_CLOSE int signals = -1;
+	AUTO_CLOSE int listener = -1;
+	sigset_t set;
+
+	sigemptyset(&set);
+	FOR_EACH(number, handled)
+		sigaddset(&set, *number);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	if (signals < 0)
+		return error_set(-errno, "cannot wait for signals: %m.");
+	/* What a killed worker leaves comes to us, and a container's init may reap nothing. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	listener = open_listener(gateway->socket);
+	TRY(listener);
+	while (take_signals(signals)) {
+		struct pollfd waits[] = { { signals, POLLIN, 0 }, { listener, POLLIN, 0 } };
+
+		if (poll(waits, COUNT_OF(waits), -1) > 0 && waits[1].revents)
+			accept_one(gateway, listener);
+	}
+	unlink(gateway->socket);
+	return 0;
+}

@@ -1,0 +1,31 @@
+/* One of a command's output streams: kept up to a cap, or passed on as it comes. */
+#pragma once
+
+#include "gateway/call.h"
+#include "gateway/rpc.h"
+
+struct output {
+	const char *name; /* "stdout" or "stderr" */
+	const struct call *call;
+	struct rpc_peer *connection;
+	int fd; /* the pipe, or -1 once it has ended */
+	struct buffer kept;
+	uint64_t room;
+	bool truncated;
+};
+
+/* Returns the pipe's other end, which is the command's. */
+int output_open(struct output *output, const char *name, const struct call *call,
+		struct rpc_peer *connection);
+
+/* One read. Returns whether it got something. */
+bool output_read(struct output *output);
+
+/* Adds a line of Osabox's own, whatever the cap. */
+void output_say(struct output *output, const char *message);
+
+/* Takes what is still in the pipe, and closes it. */
+void output_drain(struct output *output);
+
+/* Puts the field for this stream in a run's result. */
+void output_finish(struct output *output, json_t *result);

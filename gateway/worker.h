@@ -1,0 +1,16 @@
+/*
+ * The process that serves one call. It sends the connection lines for the client, each behind a
+ * mark, and gets the client's answers to its questions, and a line of `true` to cancel.
+ */
+#pragma once
+
+#include "gateway/call.h"
+#include "gateway/gateway.h"
+
+#define WORKER_REPLY "R" /* the call's last line */
+#define WORKER_OTHER "-"
+
+/* The id of a question: this, the worker's pid, "-", and the proxy's own number for it. */
+#define WORKER_QUESTION "osabox-"
+
+void worker_serve(const struct gateway *gateway, struct call *call, int socket);

@@ -1,0 +1,154 @@
+osabox-socket(7)
+
+# NAME
+
+osabox-socket - the socket through which an agent gateway runs commands
+
+# DESCRIPTION
+
+Connect to a unix stream socket: the helper's, _/run/osabox/osabox.sock_ (see
+*osaboxd*(8)), or the one given to *osabox serve*. Clients take its path from
+*$OSABOX_SOCKET* if that is set. Commands run as the user who connected, under
+the server's policy, which is read afresh for each call. *osabox serve* admits
+only the user who started it.
+
+Both sides speak JSON-RPC 2.0 in UTF-8, one message a line. Many calls may be
+in flight, and replies come in any order. An *id* is a string or a whole number,
+and must differ from those still in flight. Batches are refused. A message
+without an *id* gets no reply, and only *cancel* may be sent so.
+
+Closing the connection ends its runs. Shutting down only the sending side does
+not: the replies still come, and then the server closes.
+
+Bytes that are not UTF-8 travel in base64, in a field whose name ends in
+*\_base64* and that takes the place of the plain one. An unknown parameter is an
+error. Fields of results, and their lists of values, may grow.
+
+	$ osabox serve --socket s &
+	$ echo '{"jsonrpc":"2.0","id":1,"method":"run","params":{"agent":"steward",
+	"trust":"host","command":"echo hi","workdir":"/tmp/w"}}' | tr -d '\\n' | nc -NU s
+	{"jsonrpc":"2.0","id":1,"result":{"outcome":"exited",...,"stdout":"hi\\n",...}}
+
+# METHODS
+
+## run
+
+Only *agent* and *trust* choose the level. No parameter widens it.
+
+*agent*, *trust*, *workdir*
+	Required strings, as in *osabox*(1). Paths are absolute.
+
+*argv* or *command*
+	A list of strings, or text for /bin/sh. Exactly one is required.
+
+*session*, *archive*
+	As in *osabox*(1).
+
+*stdin* or *stdin_base64*
+	What the command reads. The default is nothing.
+
+*env*
+	An object of variables to set.
+
+*timeout_ms*
+	At most the level's *timeout*.
+
+*max_output*
+	How many bytes of stdout, and of stderr, to keep: 1 MiB by default, 64 MiB at
+	most. The command runs on, and the rest is dropped.
+
+*stream*
+	If true, output comes as *output* notifications and not in the result, with
+	no cap unless *max_output* is given. While you do not read, the command waits
+	to write, and its timeout counts on.
+
+The result has the fields of *--result* in *osabox*(1), and *stdout*, *stderr*
+and *truncated*, which says whether either was cut. Osabox's messages about
+limits and denials are added to stderr. A command that fails, meets a limit or
+is not found gives a result; a run that never started gives an error.
+
+## fetch
+
+*agent*, *trust*, *url* and optionally *session*. It makes a GET request through
+the proxy, under the agent's grants, and follows redirects. The result has
+*status*, *headers* (an object), *body* or *body_base64*, and the final *url*. A
+denial is a result too, with status 403 or 429 and the reason as its body.
+
+## explain
+
+*agent* and *trust*, and optionally *workdir*, *session*, *archive*, *env*,
+*timeout_ms*, and *argv* or *command*. The result is that of
+*osabox explain --json*. With no *workdir*, it shows a sandbox that has none.
+
+## cancel
+
+*id*: that of a call in flight. The result is *cancelled*: true, or false if
+there is none. A cancelled *run* still gets its result, with *outcome*
+"cancelled".
+
+# FROM THE SERVER
+
+In each, the parameter *id* is that of your *run* or *fetch*.
+
+*output* (a notification)
+	*id*, *stream* ("stdout" or "stderr"), and *data* or *data_base64*. For a
+	*stream* run, in order, and all before its result.
+
+*egress* (a notification)
+	*id*, and the fields of a request's line in the audit log: *method*, *host*,
+	*path*, *status*, *bytes*, *verdict*, *reason* and more. For a *stream* run.
+
+*approve* (a request)
+	*id*, *agent*, *trust*, *session*, *grant*, *method*, *host*, *port*, *path*
+	and *url*: a request under a grant with *approve = yes*, before anything is
+	sent. Answer with the result {"allow": true}, or {"allow": false, "reason":
+	TEXT}. Any other answer, or none in 30 s, is a refusal.
+
+*call* (a request)
+	*id*, *agent*, *trust*, *session*, *grant*, *name* and *arguments*: the
+	command ran *call* _NAME_ _JSON_, and its grant lists that capability. Answer
+	within 30 s, with any JSON of at most 60,000 bytes as the result, or with an
+	error, whose *message* the command sees. The arguments are the agent's: check
+	them as you would any input.
+
+# ERRORS
+
+An error has a *code*, and a *message* with the cause and the remedy. It harms
+no other call. Its *id* is null if the message's could not be read.
+
+*-32700*
+	The line is not JSON; or it was left half sent, for 10 s or at the end.
+
+*-32600*
+	It is no JSON-RPC 2.0 request, or its *id* is in flight.
+
+*-32601*
+	There is no such method.
+
+*-32602*
+	A parameter is missing, unknown or of the wrong type.
+
+*-32603*
+	The server failed; for one, the process that served the call was killed.
+
+*-32001*
+	The server does not admit you, and closes the connection.
+
+*-32002*
+	The line is longer than 16 MiB. The rest of it is passed over.
+
+*-32003*
+	The policy is broken. The message has the file and line.
+
+*-32004*
+	The run was refused, or its sandbox could not be built. *data* is its result.
+
+*-32005*
+	256 calls are in flight on this connection already.
+
+*-32006*
+	*fetch* got no whole answer, or one of more than 32 MiB.
+
+# SEE ALSO
+
+*osabox*(1), *osabox-policy*(5), *osaboxd*(8), *osabox-proxy*(8)
