@@ -56,7 +56,7 @@ void
 rpc_queue(struct rpc_peer *peer, const char *mark, json_t *message)
 {
 	buffer_add(&peer->out, mark, strlen(mark));
-	json_dump_callback(message, append, &peer->out, JSON_COMPACT);
+	json_dump_callback(message, append, &peer->out, JSON_COMPACT | JSON_ENCODE_ANY);
 	buffer_add(&peer->out, "\n", 1);
 	json_decref(message);
 }
