@@ -1,9 +1,6 @@
 scdoc = find_program('scdoc')
 
 foreach page : ['osabox.1', 'osabox-policy.5', 'osaboxctl.8', 'osaboxd.8', 'osabox-proxy.8', 'osabox-socket.7']
-  if not import('fs').exists(page + '.scd')
-    continue
-  endif
   custom_target(page,
     input: page + '.scd',
     output: page,

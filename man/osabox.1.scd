@@ -10,6 +10,7 @@ osabox - run a command that an AI agent chose, in a sandbox
 *osabox run* [_options_] *-c* _TEXT_++
 *osabox fetch* [_options_] [*--* _FETCH-OPTION_...] _URL_++
 *osabox explain* [_options_] [*--json*]++
+*osabox serve* *--socket* _PATH_ [*--policy* _FILE_]++
 *osabox* *--help* | *--version*
 
 # DESCRIPTION
@@ -24,6 +25,10 @@ your files. So the same rules, budget and log apply, to each redirect too.
 
 *osabox explain* takes the same options, runs nothing, and shows the sandbox
 that *run* would build on this host.
+
+*osabox serve* runs an agent gateway's commands for your own user, until SIGTERM,
+SIGINT or SIGHUP, which end them too. *osabox-socket*(7) has the protocol. Its
+*--connection* is how *osaboxd*(8) starts it.
 
 The trust map, *osabox-policy*(5), decides how tight the walls are. With
 *--agent* it decides alone: an option may lower a limit or repeat what the map
@@ -306,4 +311,5 @@ Use a tool that is installed outside /usr:
 
 # SEE ALSO
 
-*osabox-policy*(5), *osaboxctl*(8)
+*osabox-policy*(5), *osabox-socket*(7), *osaboxctl*(8), *osaboxd*(8),
+*osabox-proxy*(8)

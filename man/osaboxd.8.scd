@@ -11,23 +11,33 @@ osaboxd - give ordinary users Osabox's sandbox where user namespaces are denied
 # DESCRIPTION
 
 *osaboxd* is the helper. It runs as root, in the foreground, and reads no byte
-from a client. For each connection that it admits, it starts the builder with
-the caller's own ids and groups, in a user namespace that root owns. The builder
-then makes one sandbox for *osabox*(1). Where the host has cgroup v2, it starts
-in a cgroup under the user's ceilings.
+from a client. For each connection that it admits, it starts a process with the
+caller's own ids and groups. Which one depends only on the socket:
+
+_PATH_
+	*osabox serve*, with no capability, under the helper's policy and never the
+	caller's own. See *osabox-socket*(7). Its log is in the home directory of the
+	caller's account.
+
+_PATH_*.launch*
+	The builder, in a user namespace that root owns. It makes one sandbox for
+	*osabox*(1).
+
+Where the host has cgroup v2, each starts in a cgroup under the user's ceilings,
+and each counts as one of the user's *connections*.
 
 Stopping or restarting *osaboxd* ends no run. On *SIGTERM*, *SIGINT* or *SIGHUP*
-it serves the connections that it has accepted, removes the socket if it made
-it, and exits.
+it serves the connections that it has accepted, removes the sockets if it
+made them, and exits.
 
 # OPTIONS
 
 *--socket* _PATH_
-	Listen on _PATH_*.launch*. The default is _/run/osabox/osabox.sock_. It is
-	not used when systemd passes the socket, whose name must end in *.launch*.
+	Listen on _PATH_ and _PATH_*.launch*. The default is
+	_/run/osabox/osabox.sock_. It is not used when systemd passes the sockets.
 
 *--policy* _FILE_
-	Read *[helper]* from _FILE_, a whole policy. The default is
+	The policy, for *[helper]* and for the gateway socket. The default is
 	_/etc/osabox/policy.ini_, which may be absent.
 
 *--group* _NAME_
