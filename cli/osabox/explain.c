@@ -108,11 +108,22 @@ print_hosts(struct arena *arena, const struct plan_egress *egress)
 		line(LABEL(""), "  %s", *host);
 	FOR_EACH_IN(host, egress->tunnel)
 		line(LABEL(""), "  %s (tunnel)", *host);
+	FOR_EACH_IN(name, egress->capabilities)
+		line(LABEL(""), "  call %s", *name);
 	if (egress->secrets.count)
 		line(LABEL(""), "  with the secrets %s",
 		     strings_join(arena, &egress->secrets, ", "));
 	if (egress->approve)
 		line(LABEL(""), "  each request once a gateway approves it");
+}
+
+static const char *
+describe_egress(const struct plan *plan)
+{
+	FOR_EACH_IN(egress, plan->egress)
+		if (egress->allow.count || egress->tunnel.count)
+			return "HTTPS through the proxy";
+	return plan->capabilities.count ? "no host, only calls to a gateway" : "none";
 }
 
 static void
@@ -124,7 +135,7 @@ print_network(struct arena *arena, const struct plan *plan)
 		return;
 	}
 	line(LABEL("network"), "none: only a loopback of its own, and no DNS");
-	line(LABEL("egress"), "%s", plan->listen ? "HTTPS through the proxy" : "none");
+	line(LABEL("egress"), "%s", describe_egress(plan));
 	FOR_EACH_IN(egress, plan->egress)
 		print_hosts(arena, egress);
 }

@@ -58,6 +58,7 @@ rule(const struct plan_egress *egress)
 	put(object, "tunnel", json_from_strings(&egress->tunnel));
 	put(object, "methods", json_from_strings(&egress->methods));
 	put(object, "secrets", json_from_strings(&egress->secrets));
+	put(object, "capabilities", json_from_strings(&egress->capabilities));
 	put(object, "approve", json_boolean(egress->approve));
 	put(object, "requests", amount(egress->requests));
 	put(object, "bytes", amount(egress->bytes));
