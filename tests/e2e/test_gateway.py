@@ -2,6 +2,7 @@
 
 import base64
 import os
+import socket
 
 import pytest
 
@@ -57,6 +58,14 @@ def test_standard_input(client):
     encoded = base64.b64encode(data).decode()
     assert data_of(client.run("cat", stdin_base64=encoded), "stdout") == data
     assert client.run("echo unread", stdin_base64=encoded)["stdout"] == "unread\n"
+
+
+@on_both
+def test_the_streams_can_be_opened_by_name(client):
+    for trust in ("host", "web"):
+        script = "cat /dev/stdin > /dev/stdout; echo err > /dev/stderr"
+        result = client.run(script, stdin="in", trust=trust)
+        assert (result["stdout"], result["stderr"]) == ("in", "err\n")
 
 
 def test_what_is_not_utf8_travels_in_base64(client):
@@ -216,6 +225,14 @@ def test_runs_go_on_at_once_and_each_has_its_audit_line(server, client):
     lines = server.audit()
     assert sorted(line["session"] for line in lines) == sorted(f"s{n}" for n in range(count))
     assert {(line["agent"], line["uid"]) for line in lines} == {("tester", server.caller.uid)}
+
+
+def test_a_run_is_not_charged_for_what_the_server_holds(server, client):
+    server.write_policy(POLICY.replace("rung = 2", "rung = 2\nmemory = 16M") + "[grant out]\n")
+    client.start(f"yes abcdefg | head -c {24 * MEBIBYTE}", max_output=24 * MEBIBYTE)
+    client.socket.recv(1, socket.MSG_PEEK)
+    result = client.run("sleep 0.3", trust="web")
+    assert result["outcome"] == "exited" and result["peak_memory"] < 16 * MEBIBYTE, result
 
 
 @on_both

@@ -189,6 +189,13 @@ def test_a_signal_ends_the_server_its_runs_and_its_socket(server, client, number
     assert [line["outcome"] for line in server.audit()] == ["cancelled"]
 
 
+def test_serve_outlives_a_hangup_under_nohup(user):
+    with contextlib.closing(Server(user)) as server:
+        server.start(prepare=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+        server.process.send_signal(signal.SIGHUP)
+        assert server.connect().run("sleep 0.1")["exit_code"] == 0
+
+
 def test_a_killed_server_leaves_no_run_and_can_start_again(server, client):
     start_endless(server, client)
     everything = server.processes()

@@ -61,7 +61,7 @@ def test_fetch_gives_no_part_of_an_answer(client, grant, origin):
 
     grant(bytes="100M")
     origin.routes["/cut"] = cut
-    origin.serve("/big", bytes((32 << 20) + 1))
+    origin.serve("/big", b"x" * ((32 << 20) + 1))
     for path in ("cut", "big"):
         client.error(client.ask("fetch", url=URL + path), NO_ANSWER)
 
@@ -69,8 +69,9 @@ def test_fetch_gives_no_part_of_an_answer(client, grant, origin):
 def test_fetch_checks_its_parameters(client, grant, origin):
     for params in ({}, {"url": 1}, {"url": URL, "agent": None}, {"url": URL, "allow": "b.test"}):
         client.error(client.ask("fetch", **params), BAD_PARAMETER)
-    for url in ("", "--help", "file:///etc/passwd", f"{URL}\r\nX: y"):
+    for url in ("", "file:///etc/passwd", f"{URL}\r\nX: y"):
         assert "error" in client.reply(client.ask("fetch", url=url)), url
+    assert client.call("fetch", url="--help")["status"] == 403
     assert origin.requests == []
 
 
@@ -194,7 +195,9 @@ def test_a_command_calls_a_function_of_the_gateways(server, client, grant):
     assert any("send_mail" in str(line) for line in server.audit(None) if line["event"] != "run")
 
 
-@pytest.mark.parametrize("value", [None, False, 0, "x" * 59_998], ids=lambda value: f"{value}"[:5])
+@pytest.mark.parametrize(
+    "value", [None, False, 0, "a\0b", "x" * 59_998], ids=lambda value: ascii(value)[:9]
+)
 def test_a_function_may_return_any_json(client, grant, value):
     grant(capabilities="f")
     id = client.start("call f {}")

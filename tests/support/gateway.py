@@ -218,13 +218,13 @@ class Server:
         self.policy.write_text(text)
         self.policy.chmod(0o644)
 
-    def _spawn(self, options):
+    def _spawn(self, options, prepare):
         os.chown(self.base, self.caller.uid, self.caller.gid)
-        return self.caller.spawn(program("osabox"), "serve", *options, stderr=None)
+        return self.caller.spawn(program("osabox"), "serve", *options, stderr=None, prepare=prepare)
 
-    def start(self, with_policy=True):
+    def start(self, with_policy=True, prepare=None):
         policy = ["--policy", self.policy] if with_policy else []
-        self.process = self._spawn(["--socket", self.socket, *policy])
+        self.process = self._spawn(["--socket", self.socket, *policy], prepare)
         self._stack.callback(self.stop)
 
         def ready():
@@ -290,7 +290,7 @@ class Server:
 class HelperServer(Server):
     """osaboxd, in a mount namespace whose /etc/passwd gives the caller its throwaway home."""
 
-    def _spawn(self, options):
+    def _spawn(self, options, prepare):
         caller, passwd = self.caller, self.base / "passwd"
         passwd.write_text(f"tester:x:{caller.uid}:{caller.gid}::{caller.home}:/bin/sh\n")
         passwd.chmod(0o644)
@@ -299,6 +299,7 @@ class HelperServer(Server):
             [*enter, passwd, program("osaboxd"), *options, "--group", str(caller.gid)],
             stdin=subprocess.DEVNULL,
             start_new_session=True,
+            preexec_fn=prepare,
         )
 
     def _is_listening(self):
