@@ -5,8 +5,10 @@
 
 #define PLACE_SYSTEM_CONFIG "/etc/osabox"
 #define PLACE_SYSTEM_STATE "/var/lib/osabox"
+#define PLACE_SYSTEM_PROXY PLACE_SYSTEM_STATE "/proxy" /* its authority and budgets */
 #define PLACE_SYSTEM_LOG "/var/log/osabox"
 #define PLACE_SYSTEM_RUNTIME "/run/osabox"
+#define PLACE_SYSTEM_ACCOUNT "osabox" /* owns the system's vault, and runs its proxy */
 
 enum place {
 	PLACE_CONFIG, /* $XDG_CONFIG_HOME/osabox */

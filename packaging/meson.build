@@ -5,6 +5,14 @@ configure_file(input: 'osaboxd.service.in', output: '@BASENAME@',
   configuration: {'sbindir': get_option('prefix') / get_option('sbindir')},
   install_dir: units,
 )
+configure_file(input: 'osabox-proxy.socket', output: '@PLAINNAME@', copy: true, install_dir: units)
+configure_file(input: 'osabox-proxy@.service.in', output: 'osabox-proxy@.service',
+  configuration: {'libexecdir': get_option('prefix') / libexecdir},
+  install_dir: units,
+)
+install_data('drop-metadata.nft', 'logrotate.conf',
+  install_dir: get_option('datadir') / 'doc/osabox/examples',
+)
 configure_file(input: 'sysusers.conf', output: 'osabox.conf', copy: true,
   install_dir: 'lib/sysusers.d',
 )

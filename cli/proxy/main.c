@@ -1,4 +1,5 @@
-/* osabox-proxy: a run's only way out. `osabox` starts it; see netproxy/door/protocol.h. */
+/* osabox-proxy: a run's only way out. `osabox` or systemd starts it: see netproxy/door/protocol.h.
+ */
 #include <unistd.h>
 
 #include "base/error.h"
@@ -21,10 +22,12 @@ make_authority(void)
 int
 main(int argc, char **argv)
 {
+	bool system = argc == 2 && same(argv[1], "--system");
+
 	fd_reserve_standard();
 	/* exit() would wait for libuv's threads, and one may be in a lookup that takes long. */
-	if (argc == 1)
-		_exit(server_run() < 0 ? EXIT_REFUSED : 0);
+	if (argc == 1 || system)
+		_exit(server_run(system) < 0 ? EXIT_REFUSED : 0);
 	if (argc != 2 || !same(argv[1], "--make-authority")) {
 		say("osabox-proxy is started by `osabox run`. See osabox-proxy(8).");
 		return EXIT_REFUSED;

@@ -9,9 +9,11 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/message.h"
 #include "netproxy/door/process.h"
 #include "netproxy/door/protocol.h"
 #include "netproxy/door/roots.h"
+#include "netproxy/door/system.h"
 
 #define PATIENCE_MS 10000 /* for the proxy to get ready, and to end */
 #define EVENTS_A_STEP 16  /* so that a flood of them does not keep the supervisor from its watch */
@@ -22,6 +24,7 @@ struct door {
 	struct door_owner owner;
 	int poller, channel, listeners[DOOR_LISTENERS];
 	pid_t proxy;
+	bool system; /* the proxy is the system's, and no child of ours */
 	bool ready;
 	const char *failure; /* or NULL */
 	struct result_egress count;
@@ -160,6 +163,20 @@ rehearse(struct door *door)
 	return 0;
 }
 
+static int
+prepare(struct door *door, struct plan *plan)
+{
+	const char *authority = NULL;
+	int system = system_is_needed(plan);
+
+	TRY(system);
+	door->system = system;
+	if (system)
+		TRY(door->channel = system_connect(plan, &door->arena, &authority));
+	TRY(roots_add(plan, authority));
+	return !system && plan->secrets.count > 0 ? rehearse(door) : 0;
+}
+
 int
 door_create(struct plan *plan, const struct door_owner *owner, struct door **door)
 {
@@ -171,9 +188,7 @@ door_create(struct plan *plan, const struct door_owner *owner, struct door **doo
 	};
 	made->poller = epoll_create1(EPOLL_CLOEXEC);
 	status = made->poller < 0 ? error_set(-errno, "cannot wait for the proxy: %m.")
-				  : roots_add(plan);
-	if (status == 0 && plan->secrets.count > 0)
-		status = rehearse(made);
+				  : prepare(made, plan);
 	if (status < 0)
 		door_free(made);
 	else
@@ -187,6 +202,18 @@ wake_on(struct door *door, int fd)
 	epoll_ctl(door->poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN });
 }
 
+/* If this fails the proxy has gone, or soon gives up, and the channel's end tells of that. */
+static void
+hand_to_system(struct door *door)
+{
+	struct message_fds fds = { 0 };
+
+	message_fds_pack(&fds, door->listeners, DOOR_LISTENERS);
+	(void)message_send(door->channel, "", 1, &fds);
+	wake_on(door, door->channel);
+	close_listeners(door);
+}
+
 int
 door_begin(struct door *door, int listeners[DOOR_LISTENERS])
 {
@@ -194,6 +221,8 @@ door_begin(struct door *door, int listeners[DOOR_LISTENERS])
 		door->listeners[i] = fd_take(&listeners[i]);
 		wake_on(door, door->listeners[i]);
 	}
+	if (door->system)
+		hand_to_system(door);
 	return door->poller;
 }
 
@@ -224,6 +253,8 @@ door_answer(struct door *door, json_t *answer)
 void
 door_finish(struct door *door, struct result *result)
 {
+	if (door->system && door->channel < 0 && !door->failure)
+		door->failure = "it ended before the run. Ask an admin to read its journal.";
 	close_listeners(door);
 	end_proxy(door);
 	if (door->failure)

@@ -1,4 +1,4 @@
 door = declare_dependency(
   dependencies: plan,
-  link_with: static_library('door', 'door.c', 'process.c', 'roots.c', dependencies: plan),
+  link_with: static_library('door', 'door.c', 'process.c', 'roots.c', 'system.c', dependencies: plan),
 )

@@ -42,3 +42,17 @@ enum door_fd {
  *
  * It writes the audit line itself. The owner only counts, and tells its caller of denials.
  */
+
+/*
+ * A run with system secrets calls `osabox-proxy --system` instead, at place_socket() with this
+ * suffix. The connection is the channel, and the only descriptor that this proxy starts with.
+ *
+ *   owner   {"version": V, "agent": A, "trust": T, "session": S}, without the names that it lacks
+ *   proxy   {"event": "offer", "authority": PEM}, and then wire_egress() of the plan that it has
+ *           derived from the system's policy; or "failed"
+ *   owner   one byte, with the three listening sockets
+ *
+ * From "ready" on, all is as above.
+ */
+#define DOOR_SYSTEM_SUFFIX ".proxy"
+#define DOOR_SYSTEM_VERSION 1

@@ -58,12 +58,12 @@ append_certificates(struct buffer *roots, const char *path)
 }
 
 int
-roots_add(struct plan *plan)
+roots_add(struct plan *plan, const char *authority)
 {
 	AUTO_BUFFER struct buffer roots = { .limit = ROOTS_MAX };
 	bool tunnels = false;
 
-	TRY(append_authority(&roots));
+	TRY(authority ? buffer_printf(&roots, "%s\n", authority) : append_authority(&roots));
 	FOR_EACH_IN(grant, plan->egress) {
 		tunnels |= grant->tunnel.count > 0;
 		if (grant->tunnel.count > 0 && grant->ca_file)

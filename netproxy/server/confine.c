@@ -111,7 +111,7 @@ allow_reading(int ruleset, const char *path)
 }
 
 static int
-restrict_files(const struct plan *plan, int state)
+restrict_files(const struct plan *plan, int writable)
 {
 	long version =
 		syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
@@ -134,7 +134,7 @@ restrict_files(const struct plan *plan, int state)
 	TRY(allow_reading(ruleset, tls_system_roots()));
 	FOR_EACH_IN(grant, plan->egress)
 		TRY(allow_reading(ruleset, grant->ca_file));
-	TRY(allow(ruleset, state, ACCESS_STATE));
+	TRY(allow(ruleset, writable, ACCESS_STATE));
 	return syscall(SYS_landlock_restrict_self, ruleset, 0) < 0 ? -errno : 0;
 }
 
@@ -214,11 +214,12 @@ stage(const char *name, int status)
 }
 
 int
-confine_process(const struct plan *plan, int state)
+confine_process(const struct plan *plan, int writable)
 {
-	TRY(check_key_is_apart(plan));
+	if (!server.system)
+		TRY(check_key_is_apart(plan));
 	TRY(stage("no_new_privs", forbid_new_privileges()));
 	TRY(stage("capabilities", drop_capabilities()));
-	TRY(stage("Landlock", restrict_files(plan, state)));
+	TRY(stage("Landlock", restrict_files(plan, writable)));
 	return stage("seccomp", restrict_calls());
 }

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "netproxy/door/protocol.h"
 #include "netproxy/server/connection.h"
 
 #define REST_MS 100
@@ -12,10 +11,10 @@ static struct listener {
 	enum stage stage;
 	uv_poll_t poll;
 	uv_timer_t rest;
-} listeners[] = {
-	{ .fd = DOOR_FD_PROXY_PORT, .stage = STAGE_REQUEST },
-	{ .fd = DOOR_FD_PROXY_SOCKET, .stage = STAGE_REQUEST },
-	{ .fd = DOOR_FD_HTTPS_PORT, .stage = STAGE_HELLO },
+} listeners[DOOR_LISTENERS] = {
+	{ .stage = STAGE_REQUEST },
+	{ .stage = STAGE_REQUEST },
+	{ .stage = STAGE_HELLO },
 };
 
 static void on_connection(uv_poll_t *poll, int status, int events);
@@ -64,11 +63,13 @@ on_connection(uv_poll_t *poll, int status, UNUSED int events)
 }
 
 int
-listen_start(void)
+listen_start(const int fds[DOOR_LISTENERS])
 {
 	FOR_EACH(listener, listeners) {
-		int status = uv_poll_init(uv_default_loop(), &listener->poll, listener->fd);
+		int status;
 
+		listener->fd = fds[listener - listeners];
+		status = uv_poll_init(uv_default_loop(), &listener->poll, listener->fd);
 		if (status < 0)
 			return error_set(status, "the proxy cannot listen on descriptor %d: %m.",
 					 listener->fd);

@@ -6,7 +6,24 @@
 
 static uv_poll_t channel;
 
-/* Waits for an owner that is behind, so that no event is lost and none piles up here. */
+/*
+ * Waits for an owner that is behind, so that no event is lost and none piles up here. The system's
+ * proxy hangs up on one that stays so, which ends its loop.
+ */
+int
+owner_send(const void *packet, size_t length)
+{
+	struct pollfd room = { .fd = DOOR_FD_CHANNEL, .events = POLLOUT };
+
+	while (send(DOOR_FD_CHANNEL, packet, length, MSG_NOSIGNAL | MSG_DONTWAIT) < 0) {
+		if (errno != EAGAIN && errno != EINTR)
+			return -errno;
+		if (poll(&room, 1, server.system ? DOOR_ANSWER_MS : -1) == 0)
+			shutdown(DOOR_FD_CHANNEL, SHUT_RDWR);
+	}
+	return 0;
+}
+
 int
 owner_tell(const char *event, json_t *fields)
 {
@@ -17,12 +34,7 @@ owner_tell(const char *event, json_t *fields)
 	text = must(json_dumps(packet, JSON_COMPACT));
 	if (strlen(text) > DOOR_PACKET_MAX)
 		return -EMSGSIZE;
-	while (send(DOOR_FD_CHANNEL, text, strlen(text), MSG_NOSIGNAL) < 0) {
-		if (errno != EAGAIN && errno != EINTR)
-			return -errno;
-		poll(&(struct pollfd){ .fd = DOOR_FD_CHANNEL, .events = POLLOUT }, 1, -1);
-	}
-	return 0;
+	return owner_send(text, strlen(text));
 }
 
 bool

@@ -24,7 +24,6 @@ read_plan(void)
 	AUTO_CLOSE int fd = DOOR_FD_PLAN;
 	int status;
 
-	plan_init(&server.plan);
 	(void)lseek(fd, 0, SEEK_SET);
 	status = buffer_read_all(&bytes, fd);
 	if (status == 0) {
@@ -38,40 +37,58 @@ read_plan(void)
 }
 
 static int
-fetch_secrets(enum vault_store store)
+open_own(void)
+{
+	server.user = getuid();
+	TRY(read_plan());
+	TRY(audit_open(&server.audit));
+	server.state = server.audit.directory;
+	return 0;
+}
+
+static int
+fetch_secrets(void)
 {
 	struct plan *plan = &server.plan;
 	struct buffer *values = arena_alloc(&plan->arena, plan->secrets.count * sizeof(*values));
 	struct strings names = { 0 };
 
+	FOR_EACH_IN(secret, plan->secrets) {
+		if (secret->system != server.system)
+			return error_set(-EPERM, "only the system's proxy can use the secret %s.",
+					 secret->name);
+		strings_add(&plan->arena, &names, secret->name);
+	}
+	TRY(vault_fetch(server.system ? VAULT_SYSTEM : VAULT_USER, &names, values));
+	server.secrets = arena_alloc(&plan->arena, plan->secrets.count * sizeof(*server.secrets));
 	FOR_EACH_IN(secret, plan->secrets)
-		if (secret->system == (store == VAULT_SYSTEM))
-			strings_add(&plan->arena, &names, secret->name);
-	if (names.count == 0)
-		return 0;
-	TRY(vault_fetch(store, &names, values));
-	FOR_EACH_IN(secret, plan->secrets)
-		if (secret->system == (store == VAULT_SYSTEM))
-			server.secrets[secret - plan->secrets.items] = (struct secret){
-				.name = secret->name,
-				.header = secret->header,
-				.placeholder = secret->placeholder,
-				.value = buffer_bytes(values++),
-			};
+		server.secrets[secret - plan->secrets.items] = (struct secret){
+			.name = secret->name,
+			.header = secret->header,
+			.placeholder = secret->placeholder,
+			.value = buffer_bytes(values++),
+		};
 	return 0;
 }
 
 static int
-open_state(void)
+open_budgets(void)
 {
 	struct plan *plan = &server.plan;
 
-	TRY(audit_open(&server.audit));
 	server.budgets = arena_alloc(&plan->arena, plan->egress.count * sizeof(*server.budgets));
 	for (size_t i = 0; i < plan->egress.count; i++)
-		TRY(budget_open(server.audit.directory, getuid(), plan->origin.session,
+		TRY(budget_open(server.state, server.user, plan->origin.session,
 				&plan->egress.items[i], &server.budgets[i]));
-	return tls_context_create(server.audit.directory, &server.tls);
+	return 0;
+}
+
+int
+server_log(const char *event, json_t *fields)
+{
+	if (server.system)
+		json_object_set_new(fields, "uid", json_integer(server.user));
+	return audit_append(&server.audit, event, fields);
 }
 
 /* The run's end is the channel's end: a terminal's signals would lose the last lines of the log. */
@@ -89,36 +106,58 @@ prepare_process(void)
 	}
 }
 
+/* The log's directory is all that stays writable: for the system's proxy, nobody's budget is. */
 static int
 start(void)
 {
-	struct plan *plan = &server.plan;
-
 	TRY(confine_memory());
 	prepare_process();
-	TRY(read_plan());
-	server.secrets = arena_alloc(&plan->arena, plan->secrets.count * sizeof(*server.secrets));
-	TRY(fetch_secrets(VAULT_USER));
-	TRY(fetch_secrets(VAULT_SYSTEM));
-	TRY(open_state());
+	plan_init(&server.plan);
+	TRY(server.system ? system_admit() : open_own());
+	TRY(fetch_secrets());
+	TRY(open_budgets());
+	TRY(tls_context_create(server.state, &server.tls));
 	if (!uv_default_loop())
 		return error_set(-EMFILE, "the proxy cannot start its event loop: %m.");
 	connections_start();
 	TRY(owner_start());
-	TRY(listen_start());
-	return confine_process(plan, server.audit.directory);
+	if (server.system)
+		TRY(system_offer());
+	return confine_process(&server.plan, server.audit.directory);
+}
+
+static int
+start_listening(void)
+{
+	int fds[] = { DOOR_FD_PROXY_PORT, DOOR_FD_PROXY_SOCKET, DOOR_FD_HTTPS_PORT };
+	int count = server.system ? system_take_listeners(fds) : DOOR_LISTENERS;
+
+	return count > 0 ? listen_start(fds) : count;
+}
+
+/* Any user can cause the system's refusals, so they go to the journal and spare the audit log. */
+static void
+tell_failure(void)
+{
+	AUTO_JSON json_t *event = must(json_pack("{so}", "message", json_from_text(error_text())));
+
+	if (server.system && server.user != (uid_t)-1)
+		say("refused uid %u: %s", server.user, error_text());
+	if (owner_tell("failed", event) < 0)
+		say("%s", error_text());
 }
 
 int
-server_run(void)
+server_run(bool system)
 {
-	int status = start();
 	AUTO_JSON json_t *event = must(json_object());
+	int status;
 
+	server.system = system;
+	server.user = (uid_t)-1;
+	status = start() ?: start_listening();
 	if (status < 0) {
-		json_object_set_new(event, "message", json_from_text(error_text()));
-		if (owner_tell("failed", event) < 0)
-			say("%s", error_text());
+		tell_failure();
 		return status;
 	}
 	if (owner_tell("ready", event) == 0)

@@ -1,6 +1,7 @@
 /* osabox-proxy: one process that serves one run. See netproxy/door/protocol.h. */
 #pragma once
 
+#include "netproxy/door/door.h"
 #include "plan/audit/audit.h"
 #include "plan/plan.h"
 #include "secrets/swap.h"
@@ -12,6 +13,9 @@
 #define SERVER_LOGGED_TEXT_MAX 512
 
 struct server {
+	bool system; /* it is the system's proxy, and does not trust its owner */
+	uid_t user;  /* whose run it serves */
+	int state;   /* the directory of the authority and the budgets */
 	struct plan plan;
 	struct secret *secrets;  /* one for each of plan.secrets */
 	struct budget **budgets; /* one for each of plan.egress */
@@ -24,11 +28,22 @@ struct server {
 extern struct server server;
 
 /* Serves until the owner has gone. The owner has been told of a failure. */
-int server_run(void);
+int server_run(bool system);
+
+/* Appends to the audit log. The system's has many users' lines, so there `fields` gains `uid`. */
+int server_log(const char *event, json_t *fields);
 
 /* confine.c. The first comes before any secret is read, the second before any connection. */
 int confine_memory(void);
-int confine_process(const struct plan *plan, int state);
+int confine_process(const struct plan *plan, int writable);
 
 /* listen.c */
-int listen_start(void);
+int listen_start(const int fds[DOOR_LISTENERS]);
+
+/* owner.c: one packet, as it is. */
+int owner_send(const void *packet, size_t length);
+
+/* system.c, in the order of their use. */
+int system_admit(void); /* fills the user, the plan, the state and the log, or refuses */
+int system_offer(void);
+int system_take_listeners(int listeners[DOOR_LISTENERS]); /* 0 if the caller has left instead */

@@ -14,9 +14,8 @@ keep(struct plan *plan, const char *text)
 	return text ? arena_copy(&plan->arena, text) : NULL;
 }
 
-/* What the log and the result need, even of a run that is refused. */
 static void
-note_request(struct decision *decision)
+note_names(struct decision *decision)
 {
 	const struct request *request = decision->request;
 	struct plan *plan = decision->plan;
@@ -25,6 +24,16 @@ note_request(struct decision *decision)
 	plan->origin.agent = keep(plan, request->agent);
 	plan->origin.trust = keep(plan, request->trust);
 	plan->origin.session = keep(plan, request->session);
+}
+
+/* What the log and the result need, even of a run that is refused. */
+static void
+note_request(struct decision *decision)
+{
+	const struct request *request = decision->request;
+	struct plan *plan = decision->plan;
+
+	note_names(decision);
 	FOR_EACH_IN(word, request->argv)
 		strings_add(&plan->arena, &plan->argv, *word);
 	decision->workdir = location_find_directory(&decision->arena,
@@ -130,6 +139,22 @@ request_plan(const struct request *request, const struct policy *policy, struct 
 	status = request->fetch || request->bare ? decide_bare(&decision) : decide(&decision);
 	if (status < 0)
 		note_writable(&decision);
+	arena_free(&decision.arena);
+	return status;
+}
+
+int
+request_egress(const struct request *request, const struct policy *policy, struct plan *plan)
+{
+	struct decision decision = { .request = request, .policy = policy, .plan = plan };
+	int status;
+
+	note_names(&decision);
+	status = terms_decide(&decision);
+	if (status == 0) {
+		plan->upstream = keep(plan, policy->upstream);
+		egress_add_secrets(&decision);
+	}
 	arena_free(&decision.arena);
 	return status;
 }

@@ -20,9 +20,12 @@ struct request {
 /*
  * Fills a plan that is fresh from plan_init(). The plan keeps no pointer into the policy or the
  * request. After a refusal, plan->origin and plan->argv hold what was known, for the log,
- * and the plan is good for the two functions below and nothing else.
+ * and the plan is good for request_open_parent() and request_check_state() and nothing else.
  */
 int request_plan(const struct request *request, const struct policy *policy, struct plan *plan);
+
+/* Fills only the origin, the egress and the secrets, as a proxy needs them. Looks at no file. */
+int request_egress(const struct request *request, const struct policy *policy, struct plan *plan);
 
 /*
  * Opens the directory that is to hold a file of Osabox's own, such as --result, and gives the

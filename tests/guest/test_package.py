@@ -3,6 +3,7 @@
 import functools
 import grp
 import os
+import pwd
 import shutil
 import subprocess
 from pathlib import Path
@@ -20,6 +21,7 @@ PLACES = [
     *("/etc", "/etc/systemd/system", "/etc/systemd/system/sockets.target.wants", "/run"),
     *("/usr/bin", "/usr/sbin", "/usr/libexec", "/usr/local/lib", "/usr/share", "/usr/share/doc"),
     *("/lib/systemd/system", "/var/lib", "/var/lib/systemd/deb-systemd-helper-enabled", CGROUPS),
+    *("/etc/logrotate.d", "/var/log", "/usr/lib/python3/dist-packages"),
 ]
 
 
@@ -31,7 +33,8 @@ def as_root(*command, **variables):
 
 def traces():
     files = {path for place in PLACES for path in Path(place).glob("*osabox*")}
-    return files | {group.gr_name for group in grp.getgrall() if group.gr_name == "osabox"}
+    groups = {f"group {group.gr_name}" for group in grp.getgrall() if "osabox" in group.gr_name}
+    return files | groups | {user.pw_name for user in pwd.getpwall() if user.pw_name == "osabox"}
 
 
 def helper_pid():
@@ -113,6 +116,9 @@ def test_package(package, dpkg, denied, tester, tmp_path):
     before = traces()
     dpkg("--install", package)
     assert as_root("systemctl", "is-active", "osaboxd.socket") == "active\n"
+    assert as_root("systemctl", "is-active", "osabox-proxy.socket") == "active\n"
+    assert as_root("id", "-nG", "osabox") == "osabox-proxy\n"
+    as_root("/usr/bin/python3", "-c", "import osabox", PYTHONPYCACHEPREFIX="")
     check_refused(tester, osabox, "sudo usermod -aG osabox tester")
     as_root("/usr/libexec/osabox/osabox-setup-helper", SUDO_USER="tester")
     assert not COPY.exists()
