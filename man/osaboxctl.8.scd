@@ -2,7 +2,7 @@ osaboxctl(8)
 
 # NAME
 
-osaboxctl - check the host, the policy and the walls of Osabox, keep its secrets and read its log
+osaboxctl - check the host, the policy and the walls of Osabox, keep its secrets and watch its runs
 
 # SYNOPSIS
 
@@ -14,7 +14,11 @@ osaboxctl - check the host, the policy and the walls of Osabox, keep its secrets
 
 *osaboxctl* *secret* [*--system*] *set* _NAME_ | *list* | *rm* _NAME_ | *import* _FILE_ | *rekey*
 
-*osaboxctl* *log* [*--json*]
+*osaboxctl* *ps* [*--json*]
+
+*osaboxctl* *kill* [*--json*] _ID_
+
+*osaboxctl* *log* [_FILTER_...] [*--last* _N_] [*--follow*] [*--system*] [*--json*]
 
 # DESCRIPTION
 
@@ -122,14 +126,73 @@ no-break or zero-width space, and no space at either end. A vault holds up to
 	Use the system's vault. Its files belong to the user *osabox*, who must
 	exist, and only root changes them.
 
+## ps
+
+Lists your live runs, oldest first, or everyone's if you are root. It sees those
+that were started in its own network namespace. Text is quoted as in *log*.
+
+The user is the kernel's word. The agent, trust, session, level, age and command
+are the word of that user's *osabox*. One that does not answer within a second,
+as after Ctrl-Z, is listed with its id and user alone.
+
+Tasks, memory and CPU time are summed over the run's processes. Memory is what
+is resident: a page counts for each process that shares it, and files in _/tmp_
+do not count, so it is not the figure that the *memory* limit holds.
+
+*--json*
+	Print a list of objects with *id*, *uid*, *user*, *answered*, *agent*,
+	*trust*, *session*, *level*, *age_ms*, *tasks*, *memory* (in bytes),
+	*cpu_ms*, *workdir*, *argv* and *argv_truncated*. What is not known is null.
+
+## kill
+
+Ends the run whose id is _ID_, or alone starts with it, and waits up to 10
+seconds until it has gone. Its processes get SIGKILL, even if it is suspended,
+and its outcome is *cancelled*. Only root can end another user's run.
+
+*--json*
+	Print an object with the run's *id* and *uid*.
+
 ## log
 
 Prints the audit log, rotated files included, oldest line first. Text that is
 not one plain word is quoted, and control characters are shown as \\xNN. Damaged
 lines, as a full disk leaves them, are left out and counted on standard error.
 
+A line must pass every filter. Each but *--since* may be repeated, to let any of
+its values pass.
+
+*--agent* _NAME_, *--session* _ID_
+	Lines of this agent, in any letter case, or of this session.
+
+*--event* *run*|*request*|*call*
+	Lines of this kind.
+
+*--outcome* _OUTCOME_
+	Runs that ended so. *osabox*(1) lists the outcomes.
+
+*--verdict* *allowed*|*denied*
+	Requests and calls with this verdict.
+
+*--host* _HOST_
+	Requests to exactly this host, in any letter case.
+
+*--since* _WHEN_
+	Lines no older than an age (90m, 2h) or a time in UTC (2026-01-31,
+	2026-01-31T23:59, or one copied from the log).
+
+*--last* _N_
+	Of the lines that pass, only the last _N_.
+
+*--follow*
+	Then go on printing lines as they are written, across rotations. With
+	*--last 0*, print only those.
+
+*--system*
+	Read the system's log in place of your own. This needs root.
+
 *--json*
-	Print the lines as they are stored.
+	Print one JSON object a line, with every field that is stored.
 
 # THE AUDIT LOG
 
@@ -143,7 +206,8 @@ U+FFFD. Fields and events may be added, so pass over those that you do not know.
 	When the line was written, in UTC: 2026-01-31T23:59:59.123Z.
 
 *event*
-	*run*, for a run that ended or was refused.
+	*run*, for a run that ended or was refused; *request*, for a request to
+	*osabox-proxy*(8); *call*, for a capability that a command invoked.
 
 A *run* has every field of the result that *osabox*(1) describes, and these:
 
@@ -172,6 +236,9 @@ last ones.
 _$XDG_STATE_HOME/osabox/audit.jsonl_
 	The audit log, mode 0600, by default below _~/.local/state_. At 8 MiB it
 	becomes _audit.jsonl.1_. Four such files are kept.
+
+_/var/log/osabox/audit.jsonl_
+	The system's log.
 
 _$XDG_DATA_HOME/osabox/vault_, _/var/lib/osabox/vault_
 	Your vault, by default below _~/.local/share_, and the system's. Mode 0600.

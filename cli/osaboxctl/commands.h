@@ -8,7 +8,9 @@ struct global_options {
 };
 
 int doctor_command(const struct global_options *global, int argc, char **argv);
+int kill_command(const struct global_options *global, int argc, char **argv);
 int log_command(const struct global_options *global, int argc, char **argv);
 int policy_command(const struct global_options *global, int argc, char **argv);
+int ps_command(const struct global_options *global, int argc, char **argv);
 int secret_command(const struct global_options *global, int argc, char **argv);
 int selftest_command(const struct global_options *global, int argc, char **argv);

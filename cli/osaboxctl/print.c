@@ -1,0 +1,88 @@
+#include "cli/osaboxctl/print.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+
+#define PLAIN_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789%+,-./:=@_"
+
+static char *
+quote(const char *text)
+{
+	AUTO_FREE char *safe = text_escape(text);
+	char *word = NULL;
+	size_t length;
+	FILE *stream;
+
+	if (safe[0] && safe[strspn(safe, PLAIN_CHARACTERS)] == '\0')
+		return TAKE(safe);
+	stream = must(open_memstream(&word, &length));
+	(void)fputc('\'', stream);
+	for (const char *at = safe; *at; at++) {
+		if (*at == '\'')
+			(void)fputs("'\\'", stream);
+		(void)fputc(*at, stream);
+	}
+	(void)fputc('\'', stream);
+	return must(fclose(stream) == 0 ? word : NULL);
+}
+
+char *
+print_quote_value(const json_t *value)
+{
+	const char *text = json_string_value(value);
+	AUTO_FREE char *dumped = NULL;
+
+	/* A NUL would hide what follows it. */
+	if (text && strlen(text) == json_string_length(value))
+		return quote(text);
+	dumped = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT);
+	return quote(dumped ? dumped : "?");
+}
+
+void
+print_word(const char *text)
+{
+	AUTO_FREE char *word = quote(text);
+
+	printf("%s", word);
+}
+
+void
+print_value(const json_t *value)
+{
+	AUTO_FREE char *word = print_quote_value(value);
+
+	printf("%s", word);
+}
+
+void
+print_list(const json_t *list, char separator)
+{
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		if (i > 0)
+			putchar(separator);
+		print_value(json_array_get(list, i));
+	}
+}
+
+void
+print_command(const json_t *run)
+{
+	print_list(json_object_get(run, "argv"), ' ');
+	if (json_is_true(json_object_get(run, "argv_truncated")))
+		printf(" [cut]");
+}
+
+/* DEL is the one control that jansson leaves as it is. */
+void
+print_json(const json_t *value)
+{
+	AUTO_FREE char *text = must(json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII));
+
+	for (char *rest = text; rest;) {
+		const char *part = strsep(&rest, "\x7f");
+
+		printf("%s%s", part, rest ? "\\u007F" : "\n");
+	}
+}
