@@ -105,6 +105,7 @@ class AsyncStream:
     def __init__(self, client: "AsyncClient", request: Request[Result]) -> None:
         self._client, self._request = client, protocol.streamed(request)
         self._events: deque[Event] = deque()
+        self._reading: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> "AsyncStream":
         self._client._connected().exchange.check_open()
@@ -132,11 +133,10 @@ class AsyncStream:
             if self._future.done():
                 self._future.result()
                 raise StopAsyncIteration
-            reading = self._connection.spawn(self._connection.receive(self._events))
-            try:
-                await asyncio.wait([reading])
-            finally:
-                reading.cancel()
+            # The read outlives a cancelled caller, so that a timeout loses no output.
+            if not self._reading or self._reading.done():
+                self._reading = self._connection.spawn(self._connection.receive(self._events))
+            await asyncio.wait([self._reading])
         return self._events.popleft()
 
     async def result(self) -> Result:

@@ -60,12 +60,12 @@ def connect(path: str) -> socket.socket:
 
 def check(value: object) -> None:
     """The server cannot say which call a line belongs to that it cannot read, so send none."""
-    if isinstance(value, str) and "\0" in value:
-        raise ValueError("a string for Osabox cannot hold a NUL.")
     if isinstance(value, int) and value.bit_length() > 63:
         raise ValueError("a whole number for Osabox must fit in 64 bits.")
     if isinstance(value, dict):
-        value = [*value, *value.values()]
+        if any("\0" in str(key) for key in value):
+            raise ValueError("a key for Osabox cannot hold a NUL.")
+        check(list(value.values()))
     if isinstance(value, list | tuple):
         for item in value:
             check(item)
@@ -77,7 +77,7 @@ def serialize(value: object) -> bytes:
 
 
 def encode(**fields: object) -> bytes:
-    line = serialize({"jsonrpc": "2.0", **fields}) + b"\n"
+    line = serialize(dict(jsonrpc="2.0", **fields)) + b"\n"
     if len(line) > LINE_MAX:
         raise Error(Code.TOO_LONG, "the call is over 16 MiB. Put big input in the work directory.")
     return line
@@ -191,7 +191,7 @@ class Errand:
         """The handler, and its argument."""
         if self.method == "approve" and self.handlers.approve:
             return self.handlers.approve, decode(Approval, self.parameters)
-        name = self.parameters.get("name")
+        name = self.parameters.get("name", "")
         if self.method == "call" and name in self.handlers.capabilities:
             return self.handlers.capabilities[name], decode(Invocation, self.parameters)
         raise Refusal(f"the gateway has no handler for {name or self.method}.")
@@ -208,7 +208,7 @@ class Errand:
     def refuse(self, error: Exception) -> bytes:
         """Only a Refusal's text goes to the command: another exception's may hold a key."""
         if isinstance(error, Refusal):
-            reason = str(error)[:1000].replace("\0", "").encode(errors="replace").decode()
+            reason = str(error)[:1000].encode(errors="replace").decode()
         else:
             log.error("the handler for %s failed", self.method, exc_info=error)
             reason = "the gateway's handler failed."

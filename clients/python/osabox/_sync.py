@@ -144,7 +144,7 @@ class Stream:
 
 
 def method(
-    build: Callable[P, Request[R]], perform: Callable[["Client", Request[R]], T]
+    build: Callable[P, Request[Result]], perform: Callable[["Client", Request[Result]], T]
 ) -> Callable[Concatenate["Client", P], T]:
     """Makes a method that has the parameters of `build`."""
 
@@ -155,12 +155,16 @@ def method(
     return made
 
 
-def wait(client: "Client", request: Request[R]) -> R:
-    call = client._connection.begin(request)
-    try:
-        return call.result()
-    finally:
-        call.cancel()
+def waiting(build: Callable[P, Request[R]]) -> Callable[Concatenate["Client", P], R]:
+    def made(self: "Client", /, *arguments: P.args, **options: P.kwargs) -> R:
+        call = self._connection.begin(build(*arguments, **options))
+        try:
+            return call.result()
+        finally:
+            call.cancel()  # after a KeyboardInterrupt
+
+    made.__doc__ = build.__doc__
+    return made
 
 
 def start(client: "Client", request: Request[Result]) -> Call[Result]:
@@ -197,11 +201,11 @@ class Client:
         self._lock = threading.Lock()
         threading.Thread(target=self._connection.receive_all, name="osabox", daemon=True).start()
 
-    run = method(protocol.run, wait)
+    run = waiting(protocol.run)
     start = method(protocol.run, start)
     stream = method(protocol.run, stream)
-    fetch = method(protocol.fetch, wait)
-    explain = method(protocol.explain, wait)
+    fetch = waiting(protocol.fetch)
+    explain = waiting(protocol.explain)
 
     def __enter__(self) -> "Client":
         return self
