@@ -10,8 +10,10 @@ from support import wait_until
 from support.gateway import (
     BAD_PARAMETER,
     BROKEN_POLICY,
+    NOT_ADMITTED,
     POLICY,
     REFUSED,
+    HelperServer,
     data_of,
     on_both,
     wait_until_ended,
@@ -283,9 +285,14 @@ def test_explain_agrees_with_the_command_line_and_runs_nothing(server, client):
 def test_a_policy_edit_reaches_the_next_run_and_a_broken_one_says_where(server, client):
     held = client.hold()
     server.write_policy(POLICY.replace("rung = 1", "rnug = 1") + "[grant out]\n")
-    for asker in (client, server.connect()):
-        for id in (asker.start("touch ran"), asker.ask("explain")):
-            assert f"{server.policy}:7" in asker.error(id, BROKEN_POLICY)["message"]
+    for id in (client.start("touch ran"), client.ask("explain")):
+        assert f"{server.policy}:7" in client.error(id, BROKEN_POLICY)["message"]
+    late = server.connect()
+    if isinstance(server, HelperServer):
+        error = late.error(None, NOT_ADMITTED)
+    else:
+        error = late.error(late.start("touch ran"), BROKEN_POLICY)
+    assert f"{server.policy}:7" in error["message"]
     client.error(client.ask("fetch", url="https://a.test/"), BROKEN_POLICY)
     server.policy.unlink()
     assert str(server.policy) in client.error(client.start("touch ran"), BROKEN_POLICY)["message"]

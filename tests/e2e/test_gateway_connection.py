@@ -14,6 +14,7 @@ from support.gateway import (
     NOT_ADMITTED,
     NOT_JSON,
     POLICY,
+    REFUSED,
     TOO_LONG,
     TOO_MANY,
     Server,
@@ -240,12 +241,15 @@ def test_serve_admits_only_its_own_user(server, root):
 @on_helper
 def test_the_helper_refuses_a_stranger_and_a_member_with_no_account(server):
     uid, gid = server.caller.uid + 1, server.caller.gid
-    for group, reason in ((gid + 1, "group"), (gid, "account")):
-        with contextlib.closing(Caller(uid, group)) as other:
-            server.socket.chmod(0o666)
-            refused = server.connect(other)
-            assert reason in refused.error(None, NOT_ADMITTED)["message"]
-            assert refused.read() is None
+    server.socket.chmod(0o666)
+    with contextlib.closing(Caller(uid, gid + 1)) as stranger:
+        refused = server.connect(stranger)
+        assert "group" in refused.error(None, NOT_ADMITTED)["message"]
+        assert refused.read() is None
+    with contextlib.closing(Caller(uid, gid)) as member:
+        client = server.connect(member)
+        error = client.error(client.start("touch ran", workdir=str(member.work)), REFUSED)
+        assert "account" in error["message"] and not (member.work / "ran").exists()
 
 
 @on_helper

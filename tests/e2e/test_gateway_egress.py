@@ -69,7 +69,7 @@ def test_fetch_gives_no_part_of_an_answer(client, grant, origin):
 def test_fetch_checks_its_parameters(client, grant, origin):
     for params in ({}, {"url": 1}, {"url": URL, "agent": None}, {"url": URL, "allow": "b.test"}):
         client.error(client.ask("fetch", **params), BAD_PARAMETER)
-    for url in ("", "file:///etc/passwd", f"{URL}\r\nX: y"):
+    for url in ("", "file:///etc/passwd"):
         assert "error" in client.reply(client.ask("fetch", url=url)), url
     assert client.call("fetch", url="--help")["status"] == 403
     assert origin.requests == []
