@@ -4,11 +4,14 @@ import json
 import os
 import secrets
 import signal
+import socket
 import subprocess
 from pathlib import Path
 
 import pytest
+
 from support.caller import wait_until
+from support.places import program
 
 WAIT = ["-c", "echo ready; exec sleep 60"]
 
@@ -172,3 +175,19 @@ def test_kill_needs_exactly_one_run(user):
     ambiguous = user.ctl("kill", prefix)
     assert ambiguous.status == 1 and "2 runs" in ambiguous.stderr
     assert [user.ctl("kill", *words).status for words in ([], [""], ["x", "y"])] == [2, 2, 2]
+
+
+def test_a_gateways_run_is_listed_and_can_be_killed(user):
+    path, session = user.base / "gateway.sock", secrets.token_hex(4)
+    user.spawn(program("osabox"), "serve", "--socket", path)
+    who = {"agent": "researcher", "trust": "web", "session": session}
+    params = who | {"argv": ["sleep", "60"], "workdir": str(user.work)}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "run", "params": params}
+    with socket.socket(socket.AF_UNIX) as connection:
+        wait_until(lambda: connection.connect_ex(str(path)) == 0, "the server")
+        connection.settimeout(15)
+        connection.sendall(json.dumps(call).encode() + b"\n")
+        [run] = wait_until(lambda: listed(user, tasks=1, **who), "the run to be listed")
+        user.ctl("kill", run["id"]).check()
+        with connection.makefile() as replies:
+            assert json.loads(replies.readline())["result"]["outcome"] == "cancelled"

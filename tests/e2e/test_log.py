@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+
 from support import TOP
 from support.caller import wait_until
 from support.places import program
