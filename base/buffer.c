@@ -147,6 +147,12 @@ buffer_free(struct buffer *buffer)
 {
 	if (buffer->memory)
 		explicit_bzero(buffer->memory, buffer->allocated);
+	buffer_abandon(buffer);
+}
+
+void
+buffer_abandon(struct buffer *buffer)
+{
 	free(buffer->memory);
 	*buffer = (struct buffer){ .limit = buffer->limit };
 }

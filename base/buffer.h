@@ -34,4 +34,7 @@ int buffer_read_all(struct buffer *buffer, int fd);
 /* Wipes and frees the memory. The buffer stays usable, with its limit. */
 void buffer_free(struct buffer *buffer);
 
+/* The same without the wipe, which in a forked child would first copy every page. */
+void buffer_abandon(struct buffer *buffer);
+
 #define AUTO_BUFFER __attribute__((cleanup(buffer_free)))

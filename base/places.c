@@ -81,7 +81,7 @@ place_socket(void)
 const char *
 place_program(struct arena *arena, const char *name)
 {
-	static const char *const nearby[] = { ".", "../libexec/osabox", "../../bin" };
+	static const char *const nearby[] = { ".", "../libexec/osabox", "../bin", "../../bin" };
 	char self[PATH_MAX] = "", found[PATH_MAX];
 	const char *path;
 

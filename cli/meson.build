@@ -2,9 +2,6 @@
 # directory as they do once installed.
 subdir('selftest')
 subdir('secret')
-if import('fs').exists('osaboxctl/meson.build')
-  subdir('osaboxctl')
-endif
 
 options = declare_dependency(
   dependencies: base,
@@ -21,9 +18,13 @@ executable('osabox',
 )
 
 executable('osaboxctl',
-  files('osaboxctl/doctor.c', 'osaboxctl/log.c', 'osaboxctl/main.c', 'osaboxctl/policy.c'),
+  files(
+    'osaboxctl/doctor.c', 'osaboxctl/kill.c', 'osaboxctl/live.c', 'osaboxctl/log.c',
+    'osaboxctl/log_filter.c', 'osaboxctl/log_line.c', 'osaboxctl/main.c', 'osaboxctl/policy.c',
+    'osaboxctl/print.c', 'osaboxctl/ps.c', 'osaboxctl/usage.c',
+  ),
   selftest_sources,
-  secret_command_sources, get_variable('admin_sources', []),
+  secret_command_sources,
   dependencies: [options, policy, launcher, secrets, selftest_needs],
   install: true,
 )
@@ -46,23 +47,10 @@ executable('osaboxd', 'osaboxd/main.c',
   install_dir: get_option('sbindir'),
 )
 
-if is_variable('proxy_server')
-  executable('osabox-proxy', 'proxy/main.c',
-    dependencies: proxy_server,
+foreach name, needs : {'proxy': proxy_server, 'fetch': fetch, 'call': fetch}
+  executable('osabox-' + name, name / 'main.c',
+    dependencies: needs,
     install: true,
     install_dir: libexecdir,
   )
-endif
-
-if is_variable('fetch')
-  executable('osabox-fetch', 'fetch/main.c',
-    dependencies: fetch,
-    install: true,
-    install_dir: libexecdir,
-  )
-  executable('osabox-call', 'call/main.c',
-    dependencies: fetch,
-    install: true,
-    install_dir: libexecdir,
-  )
-endif
+endforeach

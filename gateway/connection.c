@@ -1,4 +1,5 @@
 /* One client: reads its lines, starts a worker for each call, and passes lines between them. */
+#include <malloc.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -67,6 +68,19 @@ is_full(const struct connection *connection)
 	return in_flight >= CALLS_MAX || connection->count == COUNT_OF(connection->jobs);
 }
 
+/* A run must not be charged for what the other calls have in store. */
+static void
+forget_others(struct connection *connection)
+{
+	buffer_abandon(&connection->client.in);
+	buffer_abandon(&connection->client.out);
+	for (size_t i = 0; i < connection->count; i++) {
+		buffer_abandon(&connection->jobs[i].worker.in);
+		buffer_abandon(&connection->jobs[i].worker.out);
+	}
+	malloc_trim(0);
+}
+
 /* The worker has a session of its own: a Ctrl-C at the server leaves it time to log its run. */
 static int
 start_job(struct connection *connection, struct call *call)
@@ -88,6 +102,7 @@ start_job(struct connection *connection, struct call *call)
 	if (pid == 0) {
 		setsid();
 		fd_close_others(&theirs, 1);
+		forget_others(connection);
 		worker_serve(connection->gateway, call, theirs);
 		_exit(EXIT_SUCCESS);
 	}
@@ -171,11 +186,31 @@ take_message(struct connection *connection, json_t *message)
 	}
 }
 
+/*
+ * An agent's text can hold half a surrogate pair, which JSON libraries write and jansson refuses.
+ * With such escapes defused the line still gives its id, so the client learns which call failed.
+ */
+static json_t *
+salvage_id(const char *line, size_t length)
+{
+	AUTO_FREE char *copy = must(strndup(line, length));
+	AUTO_JSON json_t *message = NULL;
+	json_t *id;
+
+	for (char *escape = copy; (escape = strchr(escape, '\\')) && escape[1]; escape += 2)
+		if (strncasecmp(escape, "\\ud", 3) == 0 || starts_with(escape, "\\u0000"))
+			escape[1] = '/';
+	message = json_loads(copy, 0, NULL);
+	id = json_object_get(message, "method") ? json_object_get(message, "id") : NULL;
+	return json_is_string(id) || json_is_integer(id) ? json_incref(id) : NULL;
+}
+
 static void
 take_line(struct connection *connection, size_t length)
 {
 	const char *line = buffer_bytes(&connection->client.in);
 	AUTO_JSON json_t *message = NULL;
+	AUTO_JSON json_t *id = NULL;
 	json_error_t fault;
 
 	if (strspn(line, " \t\r\n") >= length)
@@ -187,7 +222,9 @@ take_line(struct connection *connection, size_t length)
 		return;
 	}
 	error_record(-EBADMSG, "the line is not JSON: %s, at byte %d.", fault.text, fault.position);
-	refuse(connection, NULL, RPC_NOT_JSON, error_text());
+	if (json_error_code(&fault) != json_error_duplicate_key)
+		id = salvage_id(line, length);
+	refuse(connection, id, RPC_NOT_JSON, error_text());
 }
 
 /* Gives up on the line that has begun. */
@@ -212,6 +249,8 @@ read_client(struct connection *connection)
 		connection->skipping = false;
 	}
 	connection->reading = got > 0 || got == -EAGAIN;
+	for (size_t i = 0; !connection->reading && i < connection->count; i++)
+		rpc_queue(&connection->jobs[i].worker, "", json_false());
 	connection->line_deadline =
 		buffer_length(&client->in) ? clock_now_ms() + PATIENCE_MS : CLOCK_NEVER;
 	if (connection->skipping || buffer_room(&client->in) == 0) {

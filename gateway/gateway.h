@@ -25,4 +25,4 @@ struct gateway {
 int gateway_listen(const struct gateway *gateway);
 
 /* Serves one connection until it has closed and its calls have ended. */
-void gateway_serve(const struct gateway *gateway, int connection);
+void gateway_serve(const struct gateway *gateway, int socket);

@@ -37,36 +37,43 @@ open_listener(const char *path)
 	return fd;
 }
 
+static void
+turn_away(int connection, enum rpc_code code, const char *message)
+{
+	struct rpc_peer client = rpc_peer(connection, 0);
+
+	rpc_queue(&client, "", rpc_error(NULL, code, message, NULL));
+	rpc_flush(&client);
+	buffer_free(&client.out);
+}
+
 /* The mode keeps others out too, but is not ours to guard once the socket is made. */
 static void
 serve(const struct gateway *gateway, int connection)
 {
 	struct ucred caller;
-	struct rpc_peer stranger;
 
-	if (socket_peer(connection, &caller) == 0 && (caller.uid == geteuid() || caller.uid == 0)) {
+	if (socket_peer(connection, &caller) == 0 && caller.uid == geteuid())
 		gateway_serve(gateway, connection);
-		return;
-	}
-	stranger = rpc_peer(connection, 0);
-	rpc_queue(&stranger, "",
-		  rpc_error(NULL, RPC_NOT_ADMITTED,
-			    "this server admits only the user who started it. Start your own, or "
-			    "call the helper.",
-			    NULL));
-	rpc_flush(&stranger);
+	else
+		turn_away(connection, RPC_NOT_ADMITTED,
+			  "this server admits only the user who started it. Start your own, or "
+			  "call the helper.");
 }
 
 static void
 accept_one(const struct gateway *gateway, int listener)
 {
 	AUTO_CLOSE int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-	pid_t server = getpid();
+	pid_t server = getpid(), child = connection < 0 ? -1 : fork();
 	sigset_t none;
 
 	if (connection < 0 && errno != EAGAIN)
 		usleep(ACCEPT_RETRY_US); /* the listener stays readable */
-	if (connection < 0 || fork() != 0)
+	if (connection >= 0 && child < 0)
+		turn_away(connection, RPC_INTERNAL,
+			  "the server cannot start a process. Try again.");
+	if (child != 0)
 		return;
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
@@ -99,8 +106,14 @@ gateway_listen(const struct gateway *gateway)
 	sigset_t set;
 
 	sigemptyset(&set);
-	FOR_EACH(number, handled)
-		sigaddset(&set, *number);
+	signal(SIGCHLD, SIG_DFL);
+	FOR_EACH(number, handled) {
+		struct sigaction action;
+
+		/* One that our caller ignores, as nohup does, stays ignored. */
+		if (sigaction(*number, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+			sigaddset(&set, *number);
+	}
 	sigprocmask(SIG_BLOCK, &set, NULL);
 	signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 	if (signals < 0)

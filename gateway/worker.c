@@ -27,6 +27,9 @@ struct worker {
 	struct output out, err;
 	struct run *run;
 	struct door *door;
+	struct registry *registry;
+	json_t *unanswered; /* the proxy's open questions, by id */
+	bool client_mute;
 };
 
 static void
@@ -42,11 +45,39 @@ hear_request(void *context, json_t *event, bool news)
 }
 
 static void
+answer(struct worker *worker, json_t *response)
+{
+	AUTO_JSON json_t *translated = question_answer(response);
+	const char *id = json_string_value(json_object_get(response, "id")) ?: "";
+
+	if (json_object_del(worker->unanswered, id) == 0)
+		door_answer(worker->door, translated);
+}
+
+static void
+refuse_unanswered(struct worker *worker)
+{
+	while (json_object_size(worker->unanswered) > 0) {
+		AUTO_JSON json_t *id =
+			json_string(json_object_iter_key(json_object_iter(worker->unanswered)));
+		AUTO_JSON json_t *response =
+			rpc_error(id, RPC_NO_ANSWER, "the gateway has gone", NULL);
+
+		answer(worker, response);
+	}
+}
+
+static void
 hear_question(void *context, json_t *event)
 {
 	struct worker *worker = context;
+	json_t *question = question_ask(worker->call, event);
 
-	rpc_queue(&worker->connection, WORKER_OTHER, question_ask(worker->call, event));
+	json_object_set_new(worker->unanswered, json_string_value(json_object_get(question, "id")),
+			    json_null());
+	rpc_queue(&worker->connection, WORKER_OTHER, question);
+	if (worker->client_mute)
+		refuse_unanswered(worker);
 }
 
 /* Sealed, so that the command cannot store anything in it. */
@@ -78,7 +109,6 @@ start(struct worker *worker)
 	heritage_init(&heritage);
 	memcpy(heritage.streams, (int[]){ input, out, err }, sizeof(heritage.streams));
 	heritage.quiet = true;
-	heritage.interrupt = worker->connection.fd;
 	return engine_start(&worker->plan, LAUNCHER_VIA_AUTO, &heritage, &worker->run);
 }
 

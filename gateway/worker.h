@@ -1,6 +1,7 @@
 /*
  * The process that serves one call. It sends the connection lines for the client, each behind a
- * mark, and gets the client's answers to its questions, and a line of `true` to cancel.
+ * mark, and gets the client's answers to its questions, a line of `true` to cancel, and one of
+ * `false` once the client can answer no more.
  */
 #pragma once
 

@@ -18,11 +18,3 @@ launcher = declare_dependency(
     dependencies: launcher_needs,
   ),
 )
-
-# The registry's callers. cli/osaboxctl/ can have no meson.build: its build directory would take
-# the name of the program.
-admin_sources = files(
-  '../cli/osaboxctl/kill.c', '../cli/osaboxctl/live.c', '../cli/osaboxctl/log_filter.c',
-  '../cli/osaboxctl/log_line.c', '../cli/osaboxctl/print.c', '../cli/osaboxctl/ps.c',
-  '../cli/osaboxctl/usage.c',
-)
