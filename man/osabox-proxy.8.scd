@@ -6,7 +6,7 @@ osabox-proxy - a sandbox's only way out, and the keeper of its secrets
 
 # SYNOPSIS
 
-*osabox-proxy* [*--make-authority*]
+*osabox-proxy* [*--make-authority* | *--system*]
 
 # DESCRIPTION
 
@@ -46,6 +46,29 @@ the secret's hosts. Anywhere else in the head it stays as it is, and the log
 names the secret under *misused*. Requests to those hosts lose *Range* and
 *If-Range* and accept no compression. Their responses are searched for the
 value, and one that is encoded or partial is refused.
+
+# THE SYSTEM'S PROXY
+
+A run with a *store = system* secret is served by *osabox-proxy --system*.
+_osabox-proxy.socket_ starts one for each connection, as the user *osabox*, with
+the connection (*SOCK_SEQPACKET*) as descriptor 3. *osabox*(1) calls it before
+the sandbox is built, and believes only a socket on which root or *osabox*
+listens.
+
+It takes the agent, the trust, the session and three listening sockets from the
+caller, and the caller's uid from the kernel. All else comes from
+_/etc/osabox/policy.ini_, which it reads for each run. It serves only a row that
+has secrets, all of them the system's and all with the caller in their *users*.
+Budgets belong to that uid. A *ca_file* must be readable by *osabox*, and lie
+outside home directories.
+
+It logs a *release* line, with the *uid*, the names and the *secrets*, before
+it serves. Runs that it refuses go to the journal, so that nobody can push lines
+out of the log by being refused.
+
+A user can have 128 such runs at once. The proxy hangs up on a caller that takes
+5 s to greet it or 2 min to send the sockets, or that leaves it no room for an
+event for 30 s.
 
 # ANSWERS
 
@@ -97,7 +120,8 @@ The proxy holds only its run's secrets, and never the vault's key. It cannot be
 traced and leaves no core dump. Before it serves, it gives up new privileges and
 root's capabilities but *CAP_DAC_OVERRIDE*. Landlock, where the kernel has it,
 lets it read only libraries, the resolver's settings, the system's roots and
-each *ca_file*, and read and write only the state directory. A run with secrets
+each *ca_file*, and read and write only the state directory (for the
+system's proxy, only the log's). A run with secrets of your own
 is refused if the vault's key lies there. A seccomp allowlist lets it start no
 program and open no unix socket, so names are looked up in _/etc/hosts_ and DNS,
 and not through *nscd*(8) or the like.
@@ -109,6 +133,15 @@ _$XDG_STATE_HOME/osabox/audit.jsonl_
 
 _$XDG_STATE_HOME/osabox/authority/_
 	The authority's certificate and key.
+
+_/run/osabox/osabox.sock.proxy_
+	The system's proxy. With *OSABOX_SOCKET*, that path and _.proxy_.
+
+_/var/lib/osabox/proxy/_
+	Its authority and budgets.
+
+_/var/log/osabox/audit.jsonl_
+	Its log.
 
 # SEE ALSO
 

@@ -305,6 +305,18 @@ def test_silent_callers_are_bounded_and_dropped(system, user):
     wait_until(lambda: None not in [proxy.poll() for proxy in system.proxies], "the proxies' end")
 
 
+def test_a_flood_of_answers_harms_nobody(system, user):
+    with socket.create_server(("127.0.0.1", 0)) as listener, system.accept_offer() as channel:
+        socket.send_fds(channel, [b"\0"], [listener.fileno()] * 3)
+        assert hear(channel)["event"] == "ready"
+        held = os.listdir(f"/proc/{system.proxies[0].pid}/fd")
+        for _ in range(200):
+            for packet in (b'{"id": 1, "allow": true}', b"[" * 70000):
+                socket.send_fds(channel, [packet], [listener.fileno()])
+        assert system.run(user).check() == "hello 200"
+        assert os.listdir(f"/proc/{system.proxies[0].pid}/fd") == held
+
+
 def find_tool(name):
     return shutil.which(name, path="/usr/sbin:/usr/bin") or pytest.skip(f"needs {name}")
 
@@ -322,6 +334,9 @@ def test_logrotate_keeps_the_logs_own_names(system, user):
     system.run(user).check()
     names = sorted(os.listdir(system.top / "var/log/osabox"))
     assert names == ["audit.jsonl", *(f"audit.jsonl.{age}" for age in range(1, 5))]
+    read = [*system.enter, program("osaboxctl"), "log", "--json"]
+    shown = subprocess.check_output(read, env={"XDG_STATE_HOME": "/var/log"}, text=True)
+    assert shown.count('"release"') == 5
 
 
 def test_the_nftables_example_is_valid(root):
