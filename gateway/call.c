@@ -6,7 +6,7 @@
 
 #define DEFAULT_OUTPUT (1 << 20)
 #define MOST_OUTPUT (64 << 20)
-#define MOST_FETCHED (48 << 20) /* 32 MiB in base64, and the headers */
+#define MOST_FETCHED (UINT64_C(7) * CALL_FETCHED_MAX) /* JSON spells a byte in six at most */
 
 static const char *const method_names[METHOD_COUNT] = {
 	[METHOD_RUN] = "run",

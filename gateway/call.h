@@ -5,6 +5,8 @@
 #include "plan/json.h"
 #include "policy/request/request.h"
 
+#define CALL_FETCHED_MAX (32 << 20) /* bytes of a body */
+
 enum method {
 	METHOD_RUN,
 	METHOD_FETCH,

@@ -126,13 +126,14 @@ hear_connection(struct worker *worker)
 	     rpc_drop(connection, length)) {
 		AUTO_JSON json_t *message = json_loadb(buffer_bytes(&connection->in), length,
 						       JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-		AUTO_JSON json_t *answer =
-			json_is_object(message) ? question_answer(message) : NULL;
 
 		wanted &= !json_is_true(message);
-		if (answer && worker->door)
-			door_answer(worker->door, answer);
+		worker->client_mute |= json_is_false(message);
+		if (json_is_object(message))
+			answer(worker, message);
 	}
+	if (worker->client_mute)
+		refuse_unanswered(worker);
 	return wanted;
 }
 
@@ -148,7 +149,7 @@ supervise(struct worker *worker)
 		REGISTRY
 	};
 	struct run *run = worker->run;
-	struct registry *registry = registry_open(&worker->plan, run);
+	struct registry *registry = worker->registry = registry_open(&worker->plan, run);
 	int door = worker->door ? door_begin(worker->door, &run->fds[RUN_FD_PROXY_PORT]) : -1;
 
 	while (run->engine->step(run) != RUN_ENDED) {
@@ -174,7 +175,6 @@ supervise(struct worker *worker)
 			run->engine->order(run, (struct order){ ORDER_CANCEL, 0 });
 		rpc_flush(&worker->connection);
 	}
-	registry_close(registry);
 	run->engine->finish(run, &worker->result);
 	missing_advise(&worker->plan, &worker->result);
 	output_drain(&worker->out);
@@ -197,18 +197,27 @@ run_reply(struct worker *worker)
 	return rpc_result(worker->call->id, result);
 }
 
+static size_t
+body_length(const json_t *response)
+{
+	const char *digits = json_string_value(json_object_get(response, "body_base64"));
+
+	return digits ? strcspn(digits, "=") * 3 / 4
+		      : json_string_length(json_object_get(response, "body"));
+}
+
 static json_t *
 fetch_reply(struct worker *worker)
 {
 	const struct buffer *printed = &worker->out.kept;
-	json_t *response =
+	AUTO_JSON json_t *response =
 		json_loadb(buffer_bytes(printed), buffer_length(printed), JSON_ALLOW_NUL, NULL);
 	const char *why = worker->result.message[0] ? worker->result.message
 						    : buffer_bytes(&worker->err.kept);
 
-	if (response)
-		return rpc_result(worker->call->id, response);
-	if (worker->out.truncated)
+	if (response && body_length(response) <= CALL_FETCHED_MAX)
+		return rpc_result(worker->call->id, json_incref(response));
+	if (response || worker->out.truncated)
 		why = "the answer is too long for one message. Fetch it in a run.";
 	return rpc_error(worker->call->id, RPC_NO_ANSWER, why,
 			 json_from_result(&worker->plan, &worker->result));
@@ -263,6 +272,7 @@ run(struct worker *worker)
 	if (loggable && audit_run(&audit, &worker->plan, result) < 0)
 		result_say(result, "%s", error_text());
 	audit_close(&audit);
+	registry_close(TAKE(worker->registry));
 	if (code)
 		return rpc_error(worker->call->id, code, result->message,
 				 json_from_result(&worker->plan, result));
@@ -278,6 +288,7 @@ worker_serve(const struct gateway *gateway, struct call *call, int socket)
 	struct rpc_peer *connection = &worker.connection;
 
 	plan_init(&worker.plan);
+	worker.unanswered = must(json_object());
 	rpc_queue(connection, WORKER_REPLY,
 		  call->method == METHOD_EXPLAIN ? explain(&worker) : run(&worker));
 	rpc_flush(connection);

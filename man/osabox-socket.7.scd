@@ -18,7 +18,7 @@ and must differ from those still in flight. Batches are refused. A message
 without an *id* gets no reply, and only *cancel* may be sent so.
 
 Closing the connection ends its runs. Shutting down only the sending side does
-not: the replies still come, and then the server closes.
+not: questions are refused, the replies still come, and then the server closes.
 
 Bytes that are not UTF-8 travel in base64, in a field whose name ends in
 *\_base64* and that takes the place of the plain one. An unknown parameter is an
@@ -106,7 +106,8 @@ In each, the parameter *id* is that of your *run* or *fetch*.
 
 *call* (a request)
 	*id*, *agent*, *trust*, *session*, *grant*, *name* and *arguments*: the
-	command ran *call* _NAME_ _JSON_, and its grant lists that capability. Answer
+	command ran *call* _NAME_ _JSON_, and its grant lists that capability. The
+	name is in lower case. Answer
 	within 30 s, with any JSON of at most 60,000 bytes as the result, or with an
 	error, whose *message* the command sees. The arguments are the agent's: check
 	them as you would any input.
@@ -117,7 +118,8 @@ An error has a *code*, and a *message* with the cause and the remedy. It harms
 no other call. Its *id* is null if the message's could not be read.
 
 *-32700*
-	The line is not JSON; or it was left half sent, for 10 s or at the end.
+	The line is not JSON; or it was left half sent, for 10 s or at the end. Half
+	a surrogate pair, a repeated key and an integer past 2^63 count as not JSON.
 
 *-32600*
 	It is no JSON-RPC 2.0 request, or its *id* is in flight.
@@ -132,7 +134,9 @@ no other call. Its *id* is null if the message's could not be read.
 	The server failed; for one, the process that served the call was killed.
 
 *-32001*
-	The server does not admit you, and closes the connection.
+	The server does not admit you, and closes the connection. If a write fails,
+	read this line all the same. The helper gives it also while its policy is
+	broken.
 
 *-32002*
 	The line is longer than 16 MiB. The rest of it is passed over.

@@ -186,7 +186,7 @@ their paths: a hard link to one, or a second mount of it, is not recognised.
 
 *allow*, *egress_rules*
 	The allowed hosts; and for each grant its *grant*, *allow*, *tunnel*,
-	*methods*, *secrets*, *approve*, *requests* and *bytes*.
+	*methods*, *secrets*, *capabilities*, *approve*, *requests* and *bytes*.
 
 *workdir*, *chdir*, *argv*
 	Where and what would run.

@@ -300,3 +300,8 @@ def test_a_policy_edit_reaches_the_next_run_and_a_broken_one_says_where(server, 
     server.write_policy(POLICY.replace("loose + out", "tight"))
     assert client.run("true")["level"] == "tight"
     client.release(held)
+
+
+def test_half_a_surrogate_pair_fails_its_own_call(client):
+    client.error(client.start("echo \ud800"), -32700)
+    assert client.run("echo next")["stdout"] == "next\n"
