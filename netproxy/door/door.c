@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/message.h"
@@ -18,6 +19,8 @@
 #define PATIENCE_MS 10000 /* for the proxy to get ready, and to end */
 #define EVENTS_A_STEP 16  /* so that a flood of them does not keep the supervisor from its watch */
 
+#define ANSWERS_MAX (32 << 20) /* a whole packet for each connection that the proxy admits */
+
 struct door {
 	struct arena arena;
 	const struct plan *plan;
@@ -28,6 +31,7 @@ struct door {
 	bool ready;
 	const char *failure; /* or NULL */
 	struct result_egress count;
+	struct buffer answers; /* that the channel had no room for, each with its NUL */
 };
 
 static const char *
@@ -183,9 +187,11 @@ door_create(struct plan *plan, const struct door_owner *owner, struct door **doo
 	struct door *made = must(malloc(sizeof(*made)));
 	int status;
 
-	*made = (struct door){
-		.plan = plan, .owner = *owner, .channel = -1, .listeners = { -1, -1, -1 }
-	};
+	*made = (struct door){ .plan = plan,
+			       .answers.limit = ANSWERS_MAX,
+			       .owner = *owner,
+			       .channel = -1,
+			       .listeners = { -1, -1, -1 } };
 	made->poller = epoll_create1(EPOLL_CLOEXEC);
 	status = made->poller < 0 ? error_set(-errno, "cannot wait for the proxy: %m.")
 				  : prepare(made, plan);
@@ -226,6 +232,25 @@ door_begin(struct door *door, int listeners[DOOR_LISTENERS])
 	return door->poller;
 }
 
+/* Waiting for room could deadlock: the proxy may be waiting for us to take an event. */
+static void
+send_answers(struct door *door)
+{
+	struct epoll_event wanted = { .events = EPOLLIN };
+
+	while (buffer_length(&door->answers) > 0) {
+		const char *text = buffer_bytes(&door->answers);
+
+		if (send(door->channel, text, strlen(text), MSG_NOSIGNAL | MSG_DONTWAIT) < 0 &&
+		    errno == EAGAIN) {
+			wanted.events |= EPOLLOUT;
+			break;
+		}
+		buffer_drop(&door->answers, strlen(text) + 1);
+	}
+	epoll_ctl(door->poller, EPOLL_CTL_MOD, door->channel, &wanted);
+}
+
 /* The proxy alone holds the listeners from then on: if it ends, connections fail at once. */
 void
 door_step(struct door *door)
@@ -237,6 +262,7 @@ door_step(struct door *door)
 		wake_on(door, door->channel);
 		close_listeners(door);
 	}
+	send_answers(door);
 	for (int i = 0; i < EVENTS_A_STEP && door->channel >= 0 && hear(door); i++)
 		;
 }
@@ -247,7 +273,8 @@ door_answer(struct door *door, json_t *answer)
 	AUTO_FREE char *text = json_dumps(answer, JSON_COMPACT);
 
 	if (text)
-		send(door->channel, text, strlen(text), MSG_NOSIGNAL | MSG_DONTWAIT);
+		buffer_add(&door->answers, text, strlen(text) + 1);
+	send_answers(door);
 }
 
 void
@@ -270,6 +297,7 @@ door_free(struct door *door)
 	close_listeners(door);
 	fd_close(&door->channel);
 	fd_close(&door->poller);
+	buffer_free(&door->answers);
 	arena_free(&door->arena);
 	free(door);
 }

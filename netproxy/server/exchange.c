@@ -108,7 +108,7 @@ log_line(const char *event, json_t *line, const char *message)
 {
 	if (message)
 		json_object_set_new(line, "message", shortened(message));
-	server.audit_broken = audit_append(&server.audit, event, line) < 0;
+	server.audit_broken = server_log(event, line) < 0;
 	json_decref(line);
 }
 

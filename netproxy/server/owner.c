@@ -88,7 +88,7 @@ on_packet(uv_poll_t *poll, int status, UNUSED int events)
 	ssize_t length = recv(DOOR_FD_CHANNEL, packet, sizeof(packet), 0);
 
 	if (length > 0 && status == 0) {
-		AUTO_JSON json_t *answer = json_loadb(packet, length, 0, NULL);
+		AUTO_JSON json_t *answer = json_loadb(packet, length, JSON_ALLOW_NUL, NULL);
 
 		deliver(answer);
 	} else if (status < 0 || length == 0 || errno != EAGAIN) {

@@ -225,3 +225,12 @@ def test_only_a_listed_function_with_json_reaches_the_gateway(server, client, gr
     assert client.run("call listed {}", trust="web")["exit_code"] != 0
     assert client.unread == []
     assert any("unlisted" in str(line) for line in server.audit(None) if line["event"] != "run")
+
+
+def test_many_large_answers_at_once_all_arrive(client, grant):
+    grant(capabilities="f")
+    id = client.start("for i in $(seq 20); do call f >out$i & done; wait; cat out* | wc -l")
+    questions = [client.expect("call", id) for _ in range(20)]
+    for question in questions:
+        client.send(id=question["id"], result="x" * 59_000)
+    assert client.result(id)["stdout"] == "20\n"
