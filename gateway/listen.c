@@ -53,7 +53,7 @@ serve(const struct gateway *gateway, int connection)
 {
 	struct ucred caller;
 
-	if (socket_peer(connection, &caller) == 0 && caller.uid == geteuid())
+	if (socket_peer(connection, &caller) == 0 && (caller.uid == geteuid() || caller.uid == 0))
 		gateway_serve(gateway, connection);
 	else
 		turn_away(connection, RPC_NOT_ADMITTED,

@@ -8,9 +8,9 @@ osabox-socket - the socket through which an agent gateway runs commands
 
 Connect to a unix stream socket: the helper's, _/run/osabox/osabox.sock_ (see
 *osaboxd*(8)), or the one given to *osabox serve*. Clients take its path from
-*$OSABOX_SOCKET* if that is set. Commands run as the user who connected, under
-the server's policy, which is read afresh for each call. *osabox serve* admits
-only the user who started it.
+*$OSABOX_SOCKET* if that is set. Calls run under the server's policy, which is read
+afresh for each. The helper runs commands as the user who connected. *osabox
+serve* runs them as the user who started it, and admits only that user and root.
 
 Both sides speak JSON-RPC 2.0 in UTF-8, one message a line. Many calls may be
 in flight, and replies come in any order. An *id* is a string or a whole number,

@@ -227,14 +227,14 @@ def test_without_the_option_serve_reads_the_callers_policy(caller):
         assert client.run("true")["level"] == "loose"
 
 
-def test_serve_admits_only_its_own_user(server, root):
+def test_serve_admits_only_its_own_user_and_root(server, root):
     assert server.socket.stat().st_mode & 0o077 == 0
     server.socket.chmod(0o666)
     with contextlib.closing(Caller(server.caller.uid + 1, server.caller.gid)) as other:
-        for stranger in (other, root):
-            refused = server.connect(stranger)
-            refused.error(None, NOT_ADMITTED)
-            assert refused.read() is None
+        refused = server.connect(other)
+        refused.error(None, NOT_ADMITTED)
+        assert refused.read() is None
+    assert server.connect(root).run("id -u")["stdout"] == f"{server.caller.uid}\n"
     assert server.connect().run("true")["exit_code"] == 0
 
 
