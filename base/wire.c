@@ -41,7 +41,7 @@ wire_u32(struct wire *wire, uint32_t *value, uint32_t largest)
 void
 wire_bool(struct wire *wire, bool *value)
 {
-	uint32_t number = *value;
+	uint32_t number = wire->arena ? 0 : *value;
 
 	wire_u32(wire, &number, 1);
 	if (wire->arena)
