@@ -42,6 +42,7 @@ mbedcrypto = mbedtls[2]
 
 subdir('base')
 subdir('plan')
+subdir('images')
 subdir('policy')
 subdir('cgroup')
 subdir('launcher')

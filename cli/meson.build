@@ -19,17 +19,25 @@ executable('osabox',
 
 executable('osaboxctl',
   files(
-    'osaboxctl/doctor.c', 'osaboxctl/kill.c', 'osaboxctl/live.c', 'osaboxctl/log.c',
+    'osaboxctl/doctor.c', 'osaboxctl/image.c',
+    'osaboxctl/kill.c', 'osaboxctl/live.c', 'osaboxctl/log.c',
     'osaboxctl/log_filter.c', 'osaboxctl/log_line.c', 'osaboxctl/main.c', 'osaboxctl/policy.c',
     'osaboxctl/print.c', 'osaboxctl/ps.c', 'osaboxctl/usage.c',
   ),
   selftest_sources,
   secret_command_sources,
-  dependencies: [options, policy, launcher, secrets, selftest_needs],
+  dependencies: [options, policy, launcher, secrets, images_import, selftest_needs],
   install: true,
 )
 
+# These run inside sandboxes, whose image may have another libc or none.
+inside = []
+if get_option('static_parsers') and get_option('b_sanitize') == 'none'
+  inside = ['-static-pie']
+endif
+
 executable('osabox-probe', probe_sources,
+  link_args: inside,
   dependencies: base,
   install: true,
   install_dir: libexecdir,
@@ -50,6 +58,7 @@ executable('osaboxd', 'osaboxd/main.c',
 foreach name, needs : {'proxy': proxy_server, 'fetch': fetch, 'call': fetch}
   executable('osabox-' + name, name / 'main.c',
     dependencies: needs,
+    link_args: name == 'proxy' ? [] : inside,
     install: true,
     install_dir: libexecdir,
   )

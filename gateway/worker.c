@@ -296,4 +296,5 @@ worker_serve(const struct gateway *gateway, struct call *call, int socket)
 	door_free(worker.door);
 	while (rpc_flush(connection) && buffer_length(&connection->out) > 0)
 		poll(&(struct pollfd){ connection->fd, POLLOUT, 0 }, 1, -1);
+	request_release(&worker.plan);
 }

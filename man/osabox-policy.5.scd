@@ -32,8 +32,8 @@ A sandbox has no network. A grant with *allow* or *tunnel* lets it make HTTPS
 requests through *osabox-proxy*(8). One grant must permit a request whole: two
 never pool their hosts and methods.
 
-Images, and the engines *podman* and *gvisor*, are part of the format, so their
-keys are checked. This release does not carry them out.
+The engines *podman* and *gvisor* are part of the format, so their keys are
+checked. This release does not carry them out.
 
 # FILES
 
@@ -128,7 +128,9 @@ Those two take up to 512 entries in a section.
 	Rung 2 may choose podman. Any other pair is refused.
 
 *image* = _name_
-	The image that serves as root, at rung 2 or 3.
+	The image that serves as root, at rung 2 or 3, in place of the host's _/usr_
+	and _/etc_. *osaboxctl image import* makes one. Its variables come before
+	those of *keep_env* and *env*. A run whose image is missing is refused.
 
 *memory* = _size_
 	Default 1G, at least 4M.

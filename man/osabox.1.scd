@@ -175,8 +175,8 @@ their paths: a hard link to one, or a second mount of it, is not recognised.
 *explain* shows each limit as this host would enforce it. It fails, with status
 125, where *run* would be refused. With *--json* the fields are:
 
-*level*, *rung*, *engine*, *grants*
-	What was decided.
+*level*, *rung*, *engine*, *image*, *grants*
+	What was decided. The image is null if the level has none.
 
 *policy*, *row*, *agent*, *trust*, *session*
 	What decided it. The last three are null if they were not given.

@@ -14,6 +14,8 @@ osaboxctl - check the host, the policy and the walls of Osabox, keep its secrets
 
 *osaboxctl* *secret* [*--system*] *set* _NAME_ | *list* | *rm* _NAME_ | *import* _FILE_ | *rekey*
 
+*osaboxctl* *image* *import* _NAME_ _SOURCE_ | *list* [*--json*] | *rm* _NAME_
+
 *osaboxctl* *ps* [*--json*]
 
 *osaboxctl* *kill* [*--json*] _ID_
@@ -61,6 +63,9 @@ no setting.
 *cgroups*
 	A cgroup is on offer. Without one, memory is watched and not capped. That is
 	a failure if a row of the policy leads to a level with *require_cgroup*.
+
+*images*
+	Each image that a level names has been imported.
 
 *state*
 	The audit log can be opened for writing.
@@ -125,6 +130,26 @@ no-break or zero-width space, and no space at either end. A vault holds up to
 *--system*
 	Use the system's vault. Its files belong to the user *osabox*, who must
 	exist, and only root changes them.
+
+## image
+
+Keeps the root file systems that a level's *image* can name. It needs no root. A
+name is up to 200 ASCII letters, digits and \_ - . @ : / +, and starts with a
+letter or a digit.
+
+*import* _NAME_ _SOURCE_
+	Add or replace an image, whole or not at all. _SOURCE_ is a directory, a
+	tarball with any compression, an archive from *podman save* or *docker save*
+	or, if there is no such file, the name of an image that podman has. The last
+	two need podman, which never pulls, and keep the image's variables. Devices,
+	owners, and setuid and setgid bits are dropped. A name with .. is refused.
+
+*list* [*--json*]
+	Print the names and sizes, or a list of objects with *name*, *bytes* and
+	*env*.
+
+*rm* _NAME_
+	Remove an image. Runs that use it go on, and the last deletes its files.
 
 ## ps
 
@@ -242,6 +267,9 @@ _/var/log/osabox/audit.jsonl_
 
 _$XDG_DATA_HOME/osabox/vault_, _/var/lib/osabox/vault_
 	Your vault, by default below _~/.local/share_, and the system's. Mode 0600.
+
+_$XDG_DATA_HOME/osabox/images_
+	Your images.
 
 _$XDG_CONFIG_HOME/osabox/vault.key_, _/etc/osabox/vault.key_
 	Their keys, mode 0600. A vault cannot be opened without its key.

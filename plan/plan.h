@@ -104,6 +104,8 @@ struct plan {
 
 	enum plan_engine engine;
 	uint32_t rung;
+	const char *image; /* its name, or NULL; its files are among the mounts */
+	int image_lock;    /* with an image: keeps those files until request_release() */
 	uint32_t uid, gid; /* as seen inside */
 	struct {
 		struct plan_mount *items;
@@ -143,7 +145,8 @@ const char *plan_get_variable(const struct plan *plan, const char *name);
 
 /*
  * Appends what every sandbox of rung 1 and up holds: /usr, /etc, /dev, /proc and /tmp.
- * Set the rung, the limits, the egress and HOME first, and add the work directory and other binds
- * after.
+ * With an image, the host's /usr and its parts of /etc are left out.
+ * Set the rung, the image, the limits, the egress and HOME first, and add the work directory and
+ * other binds after.
  */
 void plan_add_root(struct plan *plan);

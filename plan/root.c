@@ -27,18 +27,16 @@
 
 static const char *const beside_usr[] = { "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32" };
 
+static const struct plan_mount host_etc[] = {
+	BIND("/etc/alternatives"),    BIND("/etc/ld.so.cache"),
+	BIND("/etc/localtime"),       BIND("/etc/ssl/certs"),
+	BIND("/etc/ssl/openssl.cnf"), BIND("/etc/protocols"),
+	BIND("/etc/services"),        BIND("/etc/mime.types"),
+	BIND("/etc/fonts"),           LINK("/etc/os-release", "../usr/lib/os-release"),
+};
+
 static const struct plan_mount fixed[] = {
-	BIND("/etc/alternatives"),
-	BIND("/etc/ld.so.cache"),
-	BIND("/etc/localtime"),
-	BIND("/etc/ssl/certs"),
-	BIND("/etc/ssl/openssl.cnf"),
-	BIND("/etc/protocols"),
-	BIND("/etc/services"),
-	BIND("/etc/mime.types"),
-	BIND("/etc/fonts"),
-	LINK("/etc/os-release", "../usr/lib/os-release"),
-	LINK("/etc/mtab", "../proc/self/mounts"),
+	LINK("/etc/mtab", "/proc/self/mounts"),
 	TEXT("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"),
 	TEXT("/etc/hostname", PLAN_HOSTNAME "\n"),
 
@@ -178,10 +176,14 @@ add_scratch(struct plan *plan, const char *target)
 void
 plan_add_root(struct plan *plan)
 {
-	add_usr(plan);
+	if (!plan->image) {
+		add_usr(plan);
+		FOR_EACH(mount, host_etc)
+			plan_add_mount(plan, *mount);
+		add_java(plan);
+	}
 	FOR_EACH(mount, fixed)
 		plan_add_mount(plan, *mount);
-	add_java(plan);
 	add_accounts(plan);
 	add_hosts(plan);
 	FOR_EACH(path, hidden)

@@ -74,6 +74,8 @@ print_decision(struct arena *arena, const struct plan *plan)
 	else
 		line(LABEL("row"), "%s, which flags may adjust as there is no --agent",
 		     origin->row);
+	if (plan->image)
+		line(LABEL("image"), "%s", plan->image);
 	line(LABEL("policy"), "%s", origin->policy);
 	line(LABEL("grants"), "%s",
 	     origin->grants.count ? strings_join(arena, &origin->grants, ", ") : "none");

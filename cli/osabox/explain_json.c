@@ -40,6 +40,7 @@ put_decision(json_t *object, const struct plan *plan)
 	put(object, "level", json_from_text(origin->level));
 	put(object, "rung", json_integer(plan->rung));
 	put(object, "engine", json_from_text(plan_engine_names[plan->engine]));
+	put(object, "image", json_from_text(plan->image));
 	put(object, "policy", json_from_text(origin->policy));
 	put(object, "row", json_from_text(origin->row));
 	put(object, "agent", json_from_text(origin->agent));

@@ -105,6 +105,7 @@ run_command(int argc, char **argv, int closed)
 	audit_close(&audit);
 	launcher_release(run);
 	door_free(door);
+	request_release(&plan);
 	plan_free(&plan);
 	invocation_free(&invocation);
 	return result.exit_code;
@@ -135,6 +136,7 @@ explain_command(int argc, char **argv, UNUSED int closed)
 	status = explain(&invocation, argc, argv, &plan);
 	if (status < 0)
 		say("%s", error_text());
+	request_release(&plan);
 	plan_free(&plan);
 	invocation_free(&invocation);
 	return status < 0 ? EXIT_REFUSED : EXIT_SUCCESS;

@@ -8,6 +8,7 @@ struct global_options {
 };
 
 int doctor_command(const struct global_options *global, int argc, char **argv);
+int image_command(const struct global_options *global, int argc, char **argv);
 int kill_command(const struct global_options *global, int argc, char **argv);
 int log_command(const struct global_options *global, int argc, char **argv);
 int policy_command(const struct global_options *global, int argc, char **argv);

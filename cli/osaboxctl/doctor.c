@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cgroup/cgroup.h"
 #include "cli/osaboxctl/commands.h"
+#include "images/store.h"
 #include "launcher/builder/builder.h"
 #include "plan/audit/audit.h"
 #include "policy/policy.h"
@@ -28,6 +29,7 @@ struct examination {
 	struct arena arena;
 	const char *policy_path;
 	const char *strict_level;    /* one that a row leads to and that needs a cgroup, or NULL */
+	struct strings images;       /* that the policy's levels name */
 	struct launcher_offer offer; /* of the sandbox that was tried; zeroes if it failed */
 	const char *finding;         /* of the last check */
 	struct strings remedies;     /* lines to print below it */
@@ -156,6 +158,9 @@ check_policy(struct examination *examination)
 	FOR_EACH_IN(row, policy.rows)
 		if (policy_find_level(&policy, row->level, &level) >= 0 && level->require_cgroup)
 			examination->strict_level = arena_copy(&examination->arena, level->name);
+	FOR_EACH_IN(each, policy.levels)
+		if (each->image && !strings_contain(&examination->images, each->image))
+			strings_add(&examination->arena, &examination->images, each->image);
 	health = FIND(examination, HEALTH_OK, "%s", policy.path);
 	policy_free(&policy);
 	return health;
@@ -182,6 +187,22 @@ check_cgroups(struct examination *examination)
 }
 
 static enum health
+check_images(struct examination *examination)
+{
+	FOR_EACH_IN(name, examination->images) {
+		struct image image;
+
+		if (image_open(&examination->arena, *name, &image) < 0)
+			return FIND(examination, HEALTH_FAILED, "%s", error_text());
+		image_release(image.name, image.lock);
+	}
+	if (examination->images.count == 0)
+		return FIND(examination, HEALTH_OK, "no level names one");
+	return FIND(examination, HEALTH_OK, "%s",
+		    strings_join(&examination->arena, &examination->images, ", "));
+}
+
+static enum health
 check_state(struct examination *examination)
 {
 	struct audit audit;
@@ -199,7 +220,7 @@ static const struct {
 } checks[] = {
 	{ "kernel", check_kernel },     { "sandbox", check_sandbox }, { "helper", check_helper },
 	{ "landlock", check_landlock }, { "policy", check_policy },   { "cgroups", check_cgroups },
-	{ "state", check_state },
+	{ "images", check_images },     { "state", check_state },
 };
 
 static const struct option_row rows[] = {

@@ -28,6 +28,7 @@ static const struct {
 	{ "policy", policy_command, "check the trust map, or show it as a table" },
 	{ "selftest", selftest_command, "try to escape from every level" },
 	{ "secret", secret_command, "keep the keys that commands use and cannot read" },
+	{ "image", image_command, "keep the root file systems that levels can name" },
 	{ "ps", ps_command, "list the live runs" },
 	{ "kill", kill_command, "end a live run" },
 	{ "log", log_command, "print the audit log" },

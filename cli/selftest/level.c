@@ -2,7 +2,12 @@
 
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/places.h"
+#include "images/store.h"
 #include "netproxy/door/protocol.h"
 
 static const char *const git_paths[] = { ".git/hooks", ".git/config" };
@@ -96,12 +101,28 @@ write_grant(FILE *file, struct scene *scene)
 		      file);
 }
 
+/* A scene has a home of its own. Of the user's, it shares the images and not the vault. */
+static int
+share_images(struct scene *scene)
+{
+	const char *store = image_store(&scene->arena);
+	const char *data =
+		place_default_path(&scene->arena, PLACE_DATA, scene_expand(scene, "{scene}/home"));
+	AUTO_CLOSE int fd = path_make_directory(data, 0700);
+
+	if (fd < 0 || (store && symlinkat(store, fd, "images") < 0 && errno != EEXIST))
+		return error_set(fd < 0 ? fd : -errno, "cannot write in %s: %m.", data);
+	return 0;
+}
+
 int
 level_policy(struct scene *scene, const char **path)
 {
 	const char *derived = scene_expand(scene, "{scene}/policy.ini");
 	FILE *file;
 
+	if (scene->level->image)
+		TRY(share_images(scene));
 	if (serves_as_it_is(scene)) {
 		*path = is_built_in(scene->stage->policy) ? NULL : scene->stage->policy->path;
 		return 0;

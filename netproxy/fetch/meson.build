@@ -1,4 +1,4 @@
-# The tool runs inside sandboxes, whose root may have no library but libc.
+# The tool runs inside sandboxes, whose root may have no library.
 fetch_needs = [
   base, jansson, cc.find_library('http_parser', static: get_option('static_parsers')),
 ]

@@ -1,6 +1,7 @@
 /* What the stages of request_plan() share. Private to this folder. */
 #pragma once
 
+#include "images/store.h"
 #include "policy/request/location.h"
 #include "policy/request/request.h"
 
@@ -36,6 +37,7 @@ struct decision {
 	struct plan *plan;
 
 	const struct policy_level *level;
+	struct image image; /* zeroes if the level has none */
 	struct {
 		struct policy_grant *items;
 		size_t count;
@@ -64,6 +66,10 @@ int workdir_check(struct decision *decision);
 /* egress.c: the secrets that the grants name; and those with all else that the way out needs. */
 void egress_add_secrets(struct decision *decision);
 void egress_open(struct decision *decision);
+
+/* image.c: opens the level's image; and, last of all, puts its files before the other mounts. */
+int image_choose(struct decision *decision);
+int image_add_mounts(struct decision *decision);
 
 /* environment.c */
 int environment_build(struct decision *decision);

@@ -125,10 +125,24 @@ sets_locale(struct decision *decision, const struct strings *entries)
 	return false;
 }
 
+/* The image's home would be read-only. */
+static void
+set_from_image(struct decision *decision)
+{
+	FOR_EACH_IN(entry, decision->image.environment) {
+		struct variable variable = split(decision, *entry);
+
+		if (variable.value && *variable.name && !same(variable.name, "HOME") &&
+		    !reserved_for(decision->policy, variable.name))
+			plan_set_variable(decision->plan, variable.name, variable.value);
+	}
+}
+
 static void
 start_afresh(struct decision *decision)
 {
 	set_defaults(decision->plan);
+	set_from_image(decision);
 	/* One missing locale makes setlocale() fail whole, and programs then know only ASCII. */
 	if (keep_variables(decision) && !sets_locale(decision, &decision->level->env) &&
 	    !sets_locale(decision, &decision->request->env))

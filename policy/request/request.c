@@ -71,7 +71,8 @@ add_mounts(struct decision *decision)
 	}
 	if (plan->egress.count > 0)
 		egress_open(decision);
-	return reserved_hide(decision);
+	TRY(reserved_hide(decision));
+	return image_add_mounts(decision);
 }
 
 static int
@@ -87,12 +88,13 @@ decide_bare(struct decision *decision)
 				 plan->origin.level);
 	plan->workdir = plan->chdir = "/tmp";
 	plan->limits[LIMIT_WORK_SIZE] = LIMIT_NONE;
+	TRY(image_choose(decision));
 	TRY(environment_build(decision));
 	if (plan->rung > 0)
 		plan_add_root(plan);
 	if (plan->rung > 0 && (decision->request->fetch || plan->egress.count > 0))
 		egress_open(decision);
-	return 0;
+	return image_add_mounts(decision);
 }
 
 static int
@@ -107,6 +109,7 @@ decide(struct decision *decision)
 	TRY(workdir_check(decision));
 	TRY(binds_check(decision));
 	TRY(choose_chdir(plan, decision->request->chdir));
+	TRY(image_choose(decision));
 	TRY(environment_build(decision));
 	if (plan->rung > 0)
 		return add_mounts(decision);

@@ -36,3 +36,6 @@ int request_open_parent(struct plan *plan, const char *path, const char **name);
 
 /* Refuses a state directory behind such a symlink, so that not even a refusal is logged there. */
 int request_check_state(const struct plan *plan);
+
+/* Lets go of the plan's image, if it has one. Call it when the run is over. */
+void request_release(struct plan *plan);

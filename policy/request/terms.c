@@ -110,8 +110,6 @@ unsupported_key(const struct policy_level *level)
 		return "rung";
 	if (level->engine != PLAN_ENGINE_NATIVE)
 		return "engine";
-	if (level->image)
-		return "image";
 	return level->seccomp ? "seccomp" : NULL;
 }
 
@@ -125,7 +123,7 @@ check_supported(const struct policy_level *level)
 	return error_set(-ENOTSUP,
 			 "this version of Osabox cannot provide the `%s` of level %s, and will not "
 			 "run a weaker sandbox instead. It has rungs 0 to 2 on the native engine, "
-			 "without `image` or `seccomp`. Use another level, or change [level %s].",
+			 "without `seccomp`. Use another level, or change [level %s].",
 			 key, level->name, level->name);
 }
 

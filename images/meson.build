@@ -1,0 +1,14 @@
+images = declare_dependency(
+  dependencies: [base, jansson],
+  link_with: static_library('images', 'store.c', dependencies: [base, jansson]),
+)
+
+# Apart, so that only osaboxctl links libarchive.
+import_needs = [images, dependency('libarchive')]
+images_import = declare_dependency(
+  dependencies: import_needs,
+  link_with: static_library('images_import',
+    files('import.c', 'podman.c', 'unpack.c'),
+    dependencies: import_needs,
+  ),
+)
