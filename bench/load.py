@@ -6,6 +6,7 @@ This process starts the server, adopts its orphans and takes stock. A child play
 import asyncio
 import contextlib
 import ctypes
+import errno
 import functools
 import json
 import multiprocessing
@@ -214,8 +215,14 @@ def descendants() -> dict[int, str]:
 
 def kill(pid: int) -> bool:
     """Pins the process before it checks whose it is, so that a reused id is never hit."""
-    with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+    try:
         pinned = os.pidfd_open(pid)
+    except OSError as error:
+        # Older kernels say EINVAL of a process that is just being reaped.
+        if error.errno not in (errno.ESRCH, errno.ENOENT, errno.EINVAL):
+            raise
+        return False
+    with contextlib.suppress(ProcessLookupError, FileNotFoundError):
         try:
             if pid in descendants():
                 signal.pidfd_send_signal(pinned, signal.SIGKILL)
