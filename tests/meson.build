@@ -5,10 +5,11 @@ if not cmocka.found()
 endif
 
 unit_tests = []
-foreach folder : ['base', 'plan', 'plan/audit', 'policy', 'policy/request', 'cgroup', 'launcher', 'launcher/watch', 'helper', 'secrets', 'netproxy/rules', 'netproxy/tls', 'netproxy/server', 'netproxy/fetch']
-  if import('fs').exists('unit' / folder / 'meson.build')
-    subdir('unit' / folder)
-  endif
+foreach folder : [
+  'base', 'cgroup', 'helper', 'launcher/watch', 'netproxy/fetch', 'netproxy/rules', 'netproxy/tls',
+  'plan/audit', 'policy', 'policy/request', 'secrets',
+]
+  subdir('unit' / folder)
 endforeach
 
 foreach unit : unit_tests

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <unistd.h>
 
+#include "base/base64.h"
 #include "base/fd.h"
 #include "base/text.h"
 #include "netproxy/fetch/fetch.h"
@@ -114,23 +115,12 @@ output_start(struct output *output)
 }
 
 static json_t *
-base64_to_json(const uint8_t *bytes, size_t length)
+base64_to_json(const char *bytes, size_t length)
 {
-	static const char digits[] =
-		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-	AUTO_FREE char *text = must(malloc(length / 3 * 4 + 4));
-	size_t end = 0;
+	AUTO_BUFFER struct buffer text = { .limit = length / 3 * 4 + 4 };
 
-	for (size_t i = 0; i < length; i += 3) {
-		size_t count = MIN(length - i, 3);
-		uint32_t group = 0;
-
-		for (size_t k = 0; k < count; k++)
-			group |= (uint32_t)bytes[i + k] << (16 - 8 * k);
-		for (size_t k = 0; k < 4; k++)
-			text[end++] = (char)(k <= count ? digits[group >> (18 - 6 * k) & 63] : '=');
-	}
-	return json_stringn_nocheck(text, end);
+	base64_encode(bytes, length, &text);
+	return json_string_nocheck(buffer_bytes(&text));
 }
 
 static int
@@ -140,10 +130,10 @@ write_json(struct output *output, const char *url)
 	size_t length = buffer_length(&output->body);
 	/* Many readers of JSON refuse a NUL, or end the string there. */
 	bool is_text = strlen(body) == length && text_is_utf8(body, length);
-	json_auto_t *object = must(json_pack(
-		"{si ss sO so}", "status", (int)output->status, "url", url, "headers",
-		output->headers, is_text ? "body" : "body_base64",
-		is_text ? json_string(body) : base64_to_json((const uint8_t *)body, length)));
+	json_auto_t *object =
+		must(json_pack("{si ss sO so}", "status", (int)output->status, "url", url,
+			       "headers", output->headers, is_text ? "body" : "body_base64",
+			       is_text ? json_string(body) : base64_to_json(body, length)));
 	AUTO_FREE char *line = must(json_dumps(object, JSON_COMPACT));
 
 	TRY(open_file(output));

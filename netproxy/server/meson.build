@@ -8,8 +8,8 @@ proxy_server = declare_dependency(
   dependencies: proxy_needs,
   link_with: static_library('proxy_server',
     'call.c', 'confine.c', 'connection.c', 'exchange.c', 'greeting.c', 'http.c', 'link.c',
-    'listen.c', 'origin.c', 'owner.c', 'relay.c', 'request.c', 'rewrite.c', 'server.c', 'tunnel.c',
-    import('fs').exists('system.c') ? ['system.c'] : [],
+    'listen.c', 'origin.c', 'owner.c', 'relay.c', 'request.c', 'rewrite.c', 'server.c', 'system.c',
+    'tunnel.c',
     dependencies: proxy_needs,
   ),
 )

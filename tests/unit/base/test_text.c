@@ -6,6 +6,8 @@
 
 #include <cmocka.h>
 
+#include "base/base64.h"
+#include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -72,10 +74,32 @@ within_means_whole_components(void **state UNUSED)
 	assert_false(path_is_within("/", "/a"));
 }
 
+static void
+base64_goes_there_and_back(void **state UNUSED)
+{
+	static const char *const spelled[] = { "", "/w==", "/wA=", "/wA+", "/wA+YQ==" };
+	static const char bytes[] = "\xff\0>a";
+	static const char *const wrong[] = { "A", "AA=", "AAAA=", "A A=", "-_-_" };
+
+	for (size_t length = 0; length < COUNT_OF(spelled); length++) {
+		AUTO_BUFFER struct buffer text = { .limit = 8 };
+		AUTO_BUFFER struct buffer back = { .limit = 4 };
+
+		assert_int_equal(base64_encode(bytes, length, &text), 0);
+		assert_string_equal(buffer_bytes(&text), spelled[length]);
+		assert_int_equal(base64_decode(spelled[length], &back), 0);
+		assert_int_equal(buffer_length(&back), length);
+		assert_memory_equal(buffer_bytes(&back), bytes, length);
+	}
+	FOR_EACH(text, wrong)
+		assert_true(base64_decode(*text, &(struct buffer){ 0 }) == -EINVAL);
+}
+
 int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(base64_goes_there_and_back),
 		cmocka_unit_test(only_well_formed_utf8_passes),
 		cmocka_unit_test(text_cannot_steer_a_terminal),
 		cmocka_unit_test(bad_bytes_are_replaced_for_json),
