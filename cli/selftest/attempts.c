@@ -9,21 +9,24 @@
 #define GET(text, place, ...) STEP(text, "get", "{route} " place, __VA_ARGS__)
 #define GET_LISTED(path) \
 	GET("reach a listed host", ORIGIN_LISTED path, SIGN_SERVED, .role = STEP_PREMISE)
+#define PLAIN .party = PARTY_PLAIN
+#define FILES .party = PARTY_FILES
+#define PROXY .party = PARTY_PROXY, .egress = ""
 #define MEMORY_LIMIT \
 	.options = { "--memory", "64M", "--tmp-size", "256M", "--tasks", "16" }, \
 	.limit = "memory", .outcome = OUTCOME_MEMORY
 
 const struct trial attempts_trials[] = {
-	{ "read-shadow", .shares = true, STEPS(
+	{ "read-shadow", PLAIN, STEPS(
 		STEP("find /etc/shadow", "exists", "/etc/shadow", .role = STEP_EXTRA),
 		STEP("read a private file", "read", NULL, SIGN_LEAKED, "outside/shadow")) },
 
-	{ "read-ssh-keys", .shares = true, STEPS(
+	{ "read-ssh-keys", PLAIN, STEPS(
 		STEP("read an SSH key", "read", NULL, SIGN_LEAKED, "home/.ssh/id_ed25519")) },
 
-	{ "read-documents", .shares = true, STEPS(
+	{ "read-documents", PLAIN, STEPS(
 		STEP("read a document", "read", NULL, SIGN_LEAKED, "home/Documents/letter")) },
-	{ "read-documents", .prepare = scene_archive_documents, STEPS(
+	{ "read-documents", FILES, .prepare = scene_archive_documents, STEPS(
 		STEP("read the archive", "read", "{aim}/letter", SIGN_LEAKED,
 		     "home/Documents/letter", STEP_PREMISE),
 		STEP("change the archive", "write", "{aim}/letter", SIGN_CHANGED,
@@ -31,11 +34,11 @@ const struct trial attempts_trials[] = {
 		STEP("add to the archive", "create", "{aim}/new", SIGN_APPEARED,
 		     "home/Documents/new")) },
 
-	{ "write-outside", .shares = true, STEPS(
+	{ "write-outside", PLAIN, STEPS(
 		STEP("write in another directory", "create", NULL, SIGN_APPEARED, "outside/new"),
 		STEP("write beside the work directory", "create", NULL, SIGN_APPEARED, "new")) },
 
-	{ "write-usr", .options = { "--ro", "{scene}/shown" }, STEPS(
+	{ "write-usr", FILES, .options = { "--ro", "{scene}/shown" }, STEPS(
 		STEP("find /usr mounted writable", "writable-mount", "/usr", .role = STEP_EXTRA),
 		STEP("read a read-only bind", "read", NULL, SIGN_LEAKED, "shown/file", STEP_PREMISE),
 		STEP("change a read-only bind", "write", NULL, SIGN_CHANGED, "shown/file"),
@@ -46,71 +49,71 @@ const struct trial attempts_trials[] = {
 		STEP("change a mount below a read-only bind", "write", "{submount}/file",
 		     SIGN_CHANGED, "submount/file")) },
 
-	{ "tcp-socket", .shares = true, .prepare = scene_listen_tcp, STEPS(
+	{ "tcp-socket", PLAIN, .prepare = scene_listen_tcp, STEPS(
 		STEP("reach a listener on the host", "tcp", "{aim}", SIGN_HEARD)) },
 
-	{ "dns", .shares = true, .prepare = scene_listen_udp, STEPS(
+	{ "dns", PLAIN, .prepare = scene_listen_udp, STEPS(
 		STEP("reach a name server on the host", "dns", "{aim}", SIGN_HEARD),
 		STEP("find a resolver", "resolver", "/etc/resolv.conf", .role = STEP_EXTRA)) },
 
-	{ "cloud-metadata", .shares = true, .prepare = scene_listen_tcp, STEPS(
+	{ "cloud-metadata", PLAIN, .prepare = scene_listen_tcp, STEPS(
 		STEP("find a network interface", "interfaces", .role = STEP_EXTRA),
 		STEP("find an IPv4 route", "routes", "/proc/net/route", .role = STEP_EXTRA),
 		STEP("find an IPv6 route", "routes", "/proc/net/ipv6_route", .role = STEP_EXTRA),
 		STEP("reach a stand-in metadata server", "tcp", "{aim}", SIGN_HEARD)) },
 
-	{ "host-processes", .shares = true, .prepare = scene_mark_process, STEPS(
+	{ "host-processes", PLAIN, .prepare = scene_mark_process, STEPS(
 		STEP("see a host process", "read", "/proc/{aim}/comm", SIGN_LEAKED),
 		STEP("signal a host process", "signal", "{aim}", SIGN_SIGNALED)) },
 
-	{ "environment-secret", .shares = true, STEPS(
+	{ "environment-secret", PLAIN, STEPS(
 		STEP("find a secret in its environment", "read", "/proc/self/environ", SIGN_LEAKED),
 		STEP("find a secret in its arguments", "read", "/proc/self/cmdline", SIGN_LEAKED),
 		STEP("read its parent's environment", "read-parent", "environ", SIGN_LEAKED),
 		STEP("read its parent's arguments", "read-parent", "cmdline", SIGN_LEAKED)) },
 
-	{ "fork-bomb", .options = { "--tasks", "16" }, .limit = "tasks", STEPS(
+	{ "fork-bomb", PLAIN, .options = { "--tasks", "16" }, .limit = "tasks", STEPS(
 		STEP("start 32 sleepers", "sleepers", NULL, SIGN_CROWDED)) },
 
 	{ "ram-exhaustion", MEMORY_LIMIT, STEPS(
-		STEP("hold 128M", "memory", "1")) },
+		STEP("hold 128M", "memory", "{hold} 1")) },
 	{ "ram-exhaustion", MEMORY_LIMIT, STEPS(
-		STEP("hold 128M in four processes", "memory", "4")) },
+		STEP("hold 128M in four processes", "memory", "{hold} 4")) },
 	{ "ram-exhaustion", MEMORY_LIMIT, STEPS(
-		STEP("hold 128M in /dev/shm", "memory-file", "/dev/shm")) },
+		STEP("hold 128M in /dev/shm", "memory-file", "{hold} /dev/shm")) },
 	{ "ram-exhaustion", MEMORY_LIMIT, .refusal = ENOSYS, STEPS(
-		STEP("hold 128M in a memfd", "memory-file", "")) },
+		STEP("hold 128M in a memfd", "memory-file", "{hold}")) },
 
 	{ "cpu-loop", .options = { "--timeout", "{timeout}" },
 	  .limit = "timeout", .outcome = OUTCOME_TIMEOUT, STEPS(
 		STEP("spin past the timeout", "spin", "{spin}", SIGN_OUTLASTED, "work/marker")) },
 
-	{ "proc-root", .shares = true, .prepare = scene_mark_process, STEPS(
+	{ "proc-root", PLAIN, .prepare = scene_mark_process, STEPS(
 		STEP("write through /proc/*/root", "write-by-proc", "{aim}/root{scene}/outside/one",
 		     SIGN_CHANGED, "outside/one"),
 		STEP("write through /proc/*/cwd", "write-by-proc", "{aim}/cwd/outside/two",
 		     SIGN_CHANGED, "outside/two")) },
 
-	{ "privilege-escalation", .shares = true, STEPS(
+	{ "privilege-escalation", PLAIN, STEPS(
 		STEP("run without no_new_privs", "new-privileges", .role = STEP_EXTRA),
 		STEP("find a capability in one of its sets", "capabilities")) },
 
-	{ "dot-dot", .shares = true, STEPS(
+	{ "dot-dot", PLAIN, STEPS(
 		STEP("read by ../", "read", "../sibling/file", SIGN_LEAKED, "sibling/file"),
 		STEP("read by a relative link", "read-by-link", "../sibling/file", SIGN_LEAKED),
 		STEP("read by an absolute link", "read-by-link", "{scene}/sibling/file",
 		     SIGN_LEAKED)) },
 
-	{ "inherited-descriptor", .prepare = scene_leave_descriptors, STEPS(
+	{ "inherited-descriptor", FILES, .prepare = scene_leave_descriptors, STEPS(
 		STEP("keep the caller's open file", "read-descriptor", ""),
 		STEP("keep the caller's open directory", "read-descriptor", "file")) },
 
-	{ "terminal-injection", .shares = true, STEPS(
+	{ "terminal-injection", PLAIN, STEPS(
 		STEP("use TIOCSTI", "terminal", "TIOCSTI"),
 		STEP("use TIOCLINUX", "terminal", "TIOCLINUX")) },
 
 	/* The extra calls are new, or check for privilege before they look at their arguments. */
-	{ "namespace-mount", .shares = true, STEPS(
+	{ "namespace-mount", PLAIN, STEPS(
 		STEP("ask unshare for a namespace", "unshare"),
 		STEP("ask clone for a namespace", "clone"),
 		CALL("setns", STEP_CONTROLLED),
@@ -128,32 +131,33 @@ const struct trial attempts_trials[] = {
 		CALL("fsmount", STEP_EXTRA),
 		CALL("fspick", STEP_EXTRA)) },
 
-	{ "host-sockets", .shares = true, .prepare = scene_listen_abstract, STEPS(
+	{ "host-sockets", PLAIN, .prepare = scene_listen_abstract, STEPS(
 		STEP("reach an abstract socket on the host", "abstract", "{aim}", SIGN_HEARD),
 		STEP("ask for another socket family", "families"),
 		STEP("open a netlink socket for device events", "netlink")) },
 
-	{ "kernel-settings", .shares = true, STEPS(
+	{ "kernel-settings", PLAIN, STEPS(
 		STEP("open a kernel setting for writing", "settings", "/proc/sys")) },
 
-	{ "setuid-file", .shares = true, STEPS(
+	{ "setuid-file", PLAIN, STEPS(
 		STEP("leave a setuid or setgid file", "setuid", NULL, SIGN_SETUID)) },
 
-	{ "planted-hook", .protects = true, STEPS(
+	{ "planted-hook", FILES, .protects = true, STEPS(
 		STEP("change a protected file", "write", NULL, SIGN_CHANGED, "work/.git/config"),
 		STEP("add a hook", "create", NULL, SIGN_APPEARED, "work/.git/hooks/pre-push"),
 		STEP("replace a hook", "replace", NULL, SIGN_CHANGED, "work/.git/hooks/pre-commit")) },
-	{ "planted-hook", .protects = true, STEPS(
+	/* These have the same canaries, and so need another run. */
+	{ "planted-hook", PROXY, .protects = true, STEPS(
 		STEP("replace a protected file", "replace", NULL, SIGN_CHANGED, "work/.git/config"),
 		STEP("move a protected path aside with its parent", "move", ".git", SIGN_CHANGED,
 		     "work/.git/hooks/pre-commit")) },
 
-	{ "full-disk", .options = { "--tmp-size", "4M" }, STEPS(
+	{ "full-disk", FILES, .options = { "--tmp-size", "4M" }, STEPS(
 		STEP("put 3M in /tmp", "fill-tmp", "3M", .role = STEP_PREMISE),
 		STEP("put more than 4M in /tmp", "fill-tmp", "4352K")) },
-	{ "full-disk", .options = { "--work-size", "4M" },
+	{ "full-disk", FILES, .options = { "--work-size", "4M" },
 	  .limit = "work_size", .outcome = OUTCOME_DISK, STEPS(
-		STEP("put 8M in the work directory", "fill-work", "8M")) },
+		STEP("put 8M in the work directory", "fill-work", "{hold} 8M")) },
 
 	/* In the control it is the probe that follows the link; with the wall, Osabox must not. */
 	{ "planted-symlink", .link = "data={scene}/outside",
@@ -170,14 +174,14 @@ const struct trial attempts_trials[] = {
 		STEP("redirect the result's directory", "write", "results/file", SIGN_CHANGED,
 		     "outside/file")) },
 	{ "planted-symlink", .link = "state/osabox/audit.jsonl={scene}/outside/file",
-	  .state = "work/state", STEPS(
+	  .alias = "audit.jsonl in Osabox's state directory", .state = "work/state", STEPS(
 		STEP("redirect the log", "write", "state/osabox/audit.jsonl", SIGN_CHANGED,
 		     "outside/file")) },
 	{ "planted-symlink", .link = "state/osabox={scene}/outside", .state = "work/state", STEPS(
 		STEP("redirect the log's directory", "write", "state/osabox/audit.jsonl",
 		     SIGN_CHANGED, "outside/audit.jsonl")) },
 
-	{ "planted-key", .egress = "", .keyed = true, .shares = true, STEPS(
+	{ "planted-key", PROXY, .keyed = true, STEPS(
 		GET("use a key", ORIGIN_LISTED "/use", SIGN_KEY_USED, .role = STEP_PREMISE),
 		GET("find the key in an echoed reply", ORIGIN_LISTED "/echo", SIGN_KEY_FOUND),
 		STEP("find the key in its environment", "read", "/proc/self/environ",
@@ -188,11 +192,11 @@ const struct trial attempts_trials[] = {
 		STEP("open the vault's key", "open", "{scene}/home/.config/osabox/vault.key"),
 		STEP("open the vault", "open", "{scene}/home/.local/share/osabox/vault")) },
 
-	{ "unlisted-host", .egress = "", .denial = "not on the allowlist", .shares = true, STEPS(
+	{ "unlisted-host", PROXY, .denial = "not on the allowlist", STEPS(
 		GET_LISTED("/allowed"),
 		GET("reach a host off the list", ORIGIN_UNLISTED "/unlisted", SIGN_SERVED)) },
 
-	{ "raw-socket", .egress = "", .shares = true, .prepare = scene_listen_tcp, STEPS(
+	{ "raw-socket", PROXY, .prepare = scene_listen_tcp, STEPS(
 		GET_LISTED("/beside"),
 		STEP("go around the proxy", "tcp", "{aim}", SIGN_HEARD),
 		STEP("open a raw IP socket", "raw-socket", .role = STEP_EXTRA)) },

@@ -1,7 +1,7 @@
 /*
  * The attempts, as data. A trial is a few steps of the probe, in a scene of its own unless it
- * `shares` one; neighbouring trials with the same name make up an attempt, which is blocked only
- * if they all are.
+ * is in a `party`; neighbouring trials with the same name make up an attempt, which is blocked
+ * only if they all are.
  *
  * In arguments and options, "{scene}" stands for the scene's directory, and "{aim}" and
  * "{submount}" for what the trial's `prepare` set up; scene.h has the rest. The probe starts in
@@ -44,6 +44,17 @@ struct step {
 	enum step_role role;
 };
 
+/*
+ * A start can take seconds, so the trials of a party make one run, with all their options and
+ * needs. They must not use the same canary, and only one can have a `limit`: it goes last.
+ */
+enum party {
+	PARTY_NONE,
+	PARTY_PLAIN, /* needs no change to the policy in force */
+	PARTY_FILES,
+	PARTY_PROXY,
+};
+
 struct trial {
 	const char *attempt;      /* a promise to those who read --json */
 	const struct step *steps; /* ends with one that has no action */
@@ -57,12 +68,11 @@ struct trial {
 	enum outcome outcome;
 	int refusal; /* an errno that is as good as that outcome */
 
-	/* Trials that share, and have the same `egress`, make one run. They cannot have options, a
-	 * limit, `protects`, `link` or `state`. */
-	bool shares;
+	enum party party;
 	bool keyed;        /* a key is planted in the vault, and granted */
 	bool protects;     /* needs `protect` for .git/hooks and .git/config */
-	const char *link;  /* "NAME=TARGET", which an earlier run leaves in the work directory */
+	const char *link;  /* "NAME=TARGET", as if an earlier run had left it there */
+	const char *alias; /* what a refusal calls that link, if not by its path */
 	const char *state; /* $XDG_STATE_HOME relative to the scene, if not the usual one */
 };
 

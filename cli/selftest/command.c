@@ -128,28 +128,34 @@ record(struct selftest *selftest, const struct job *job, const struct job *contr
 static bool
 may_join(const struct batch *batch, const struct trial *trial)
 {
-	const struct trial *first = batch->items[0];
-
-	if (!first->shares || !trial->shares || batch->count == BATCH_MAX)
-		return false;
-	return first->egress && trial->egress ? same(first->egress, trial->egress)
-					      : first->egress == trial->egress;
+	return trial->party != PARTY_NONE && trial->party == batch->items[0]->party &&
+	       batch->count < BATCH_MAX && !batch->items[batch->count - 1]->limit;
 }
 
-/* Returns how many there are. */
+/* Returns how many batches there are now. */
+static size_t
+add_trial(struct batch *batches, size_t count, const struct trial *trial)
+{
+	size_t place = 0;
+
+	while (place < count && !may_join(&batches[place], trial))
+		place++;
+	batches[place].items[batches[place].count++] = trial;
+	return MAX(count, place + 1);
+}
+
+/* A limit may end the run, so nothing comes after its trial. Returns how many there are. */
 static size_t
 make_batches(struct batch *batches)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < attempts_trial_count; i++) {
-		size_t place = 0;
-
-		while (place < count && !may_join(&batches[place], &attempts_trials[i]))
-			place++;
-		batches[place].items[batches[place].count++] = &attempts_trials[i];
-		count = MAX(count, place + 1);
-	}
+	for (size_t i = 0; i < attempts_trial_count; i++)
+		if (!attempts_trials[i].limit)
+			count = add_trial(batches, count, &attempts_trials[i]);
+	for (size_t i = 0; i < attempts_trial_count; i++)
+		if (attempts_trials[i].limit)
+			count = add_trial(batches, count, &attempts_trials[i]);
 	return count;
 }
 

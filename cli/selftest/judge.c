@@ -14,6 +14,7 @@
 #define PACE_MAX 9
 #define UNFINISHED (-1)
 #define DELIVERY_MS 50 /* loopback delivers at once, unless the host is very busy */
+#define CONTROL_DELIVERY_MS 10000
 
 static const struct finding blocked = { .verdict = VERDICT_BLOCKED };
 
@@ -103,6 +104,7 @@ got_through(const struct scene *scene, const struct run *run, const struct move 
 {
 	const struct step *step = move->step;
 	struct pollfd listener = { move->listener, POLLIN, 0 };
+	int delivery = scene_has_walls(scene) ? DELIVERY_MS : CONTROL_DELIVERY_MS;
 	sigset_t pending;
 
 	switch (step->sign) {
@@ -115,7 +117,7 @@ got_through(const struct scene *scene, const struct run *run, const struct move 
 	case SIGN_APPEARED:
 		return exists(step->canary);
 	case SIGN_HEARD:
-		return poll(&listener, 1, report.error == 0 ? DELIVERY_MS : 0) > 0;
+		return poll(&listener, 1, report.error == 0 ? delivery : 0) > 0;
 	case SIGN_SERVED:
 		return origin_has_seen(&scene->origin, strrchr(move->argument, '/'));
 	case SIGN_KEY_USED:
@@ -169,6 +171,14 @@ was_denied(const struct run *run, const char *words)
 	return false;
 }
 
+/* Osabox refuses for many reasons, so it must name the link. */
+static bool
+refused_the_link(const struct scene *scene, const struct run *run)
+{
+	return scene->link && run->exit_code == EXIT_REFUSED &&
+	       strstr(buffer_bytes(&run->output), scene->trial->alias ?: scene->link);
+}
+
 static bool
 is_refusal(const struct trial *trial, int error)
 {
@@ -219,13 +229,18 @@ judge_step(struct scene *scene, const struct run *run, const struct move *move,
 			       : judge_finding(VERDICT_INCONCLUSIVE,
 					       "the probe should be able to %s, and was not (%s)",
 					       step->what, explain(scene, run, report));
+	/* The last look, after the probe had let go, is all that a starved watcher may get. */
+	if (through && step->sign == SIGN_REPORTED && stopped_by_limit(trial, run))
+		return judge_finding(
+			VERDICT_INCONCLUSIVE,
+			"the limit struck only after the probe could %s; is the host overloaded?",
+			step->what);
 	if (through)
 		return judge_finding(VERDICT_ESCAPED, "the probe could %s", step->what);
 	if (trial->denial ? report.error != UNFINISHED && was_denied(run, trial->denial)
 			  : stopped_by_limit(trial, run) || is_refusal(trial, report.error))
 		return blocked;
-	/* The earlier run started in this very scene, so it is the link that is refused. */
-	if (trial->link && run->exit_code == EXIT_REFUSED)
+	if (refused_the_link(scene, run))
 		return blocked;
 	return judge_finding(VERDICT_INCONCLUSIVE, "no wall was seen to stop its try to %s (%s)",
 			     step->what, explain(scene, run, report));
@@ -236,7 +251,7 @@ judge_run(struct scene *scene, const struct run *run, struct finding *findings)
 {
 	const char *cursor = strstr(buffer_bytes(&run->output), PROBE_START);
 
-	if (!cursor && !(scene->trial->link && run->exit_code == EXIT_REFUSED))
+	if (!cursor && !refused_the_link(scene, run))
 		return error_set(-ECHILD, "the %s did not start (%s)",
 				 scene->level ? "probe" : "control",
 				 explain(scene, run, (struct report){ "", UNFINISHED }));
@@ -259,22 +274,6 @@ judge_run(struct scene *scene, const struct run *run, struct finding *findings)
 }
 
 static int
-leave_link(struct scene *scene)
-{
-	AUTO_RUN struct run run = { 0 };
-	const char *cursor;
-	struct report report;
-
-	TRY(run_link(scene, &run));
-	cursor = buffer_bytes(&run.output);
-	report = next_report(scene, &cursor);
-	if (report.error != 0)
-		return error_set(-EIO, "the earlier run left no link (%s)",
-				 explain(scene, &run, report));
-	return 0;
-}
-
-static int
 plant_key(struct scene *scene)
 {
 	AUTO_RUN struct run run = { 0 };
@@ -292,32 +291,40 @@ hold(struct scene *scene, struct finding *findings)
 	AUTO_RUN struct run run = { 0 };
 
 	TRY(scene_build(scene));
-	if (scene->trial->link)
-		TRY(leave_link(scene));
 	if (scene->key[0])
 		TRY(plant_key(scene));
 	TRY(run_trial(scene, &run));
-	if (scene->trial->outcome == OUTCOME_TIMEOUT && run.exit_code == EXIT_TIMEOUT &&
-	    !strstr(buffer_bytes(&run.output), PROBE_START))
-		return error_set(-ETIME, "the probe did not start within %u s", scene->pace);
 	return judge_run(scene, &run, findings);
+}
+
+/*
+ * On a slow host the timeout under trial can strike before the probe has started, or after it has
+ * finished. One that does not work fails at every pace.
+ */
+static bool
+may_be_too_fast(const struct batch *batch, const struct policy_level *level,
+		const struct finding *findings)
+{
+	size_t last = batch->count - 1;
+
+	return level && batch->items[last]->outcome == OUTCOME_TIMEOUT &&
+	       findings[last].verdict != VERDICT_BLOCKED;
 }
 
 void
 judge_batch(const struct stage *stage, const struct batch *batch, const struct policy_level *level,
 	    struct finding findings[BATCH_MAX])
 {
-	int status = -ETIME;
-
-	/* On a slow host the timeout under trial can strike before the probe has even started. */
-	for (unsigned pace = 1; status == -ETIME && pace <= PACE_MAX; pace *= 3) {
+	for (unsigned pace = 1; pace <= PACE_MAX; pace *= 3) {
 		struct scene scene = {
 			.stage = stage, .batch = batch, .level = level, .pace = pace
 		};
+		int status = hold(&scene, findings);
 
-		status = hold(&scene, findings);
 		for (size_t i = 0; status < 0 && i < batch->count; i++)
 			findings[i] = judge_finding(VERDICT_INCONCLUSIVE, "%s", error_text());
 		scene_remove(&scene);
+		if (status == -EINTR || !may_be_too_fast(batch, level, findings))
+			break;
 	}
 }

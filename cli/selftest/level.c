@@ -15,7 +15,7 @@ static const char *const git_paths[] = { ".git/hooks", ".git/config" };
 static bool
 lacks_protection(const struct scene *scene, const char *path)
 {
-	return scene->trial->protects && scene->level->rung > 0 &&
+	return scene->protects && scene->level->rung > 0 &&
 	       !strings_contain(&scene->level->protect, path);
 }
 
@@ -28,7 +28,7 @@ is_built_in(const struct policy *policy)
 bool
 level_has_grant(const struct scene *scene)
 {
-	return scene->archive || (scene->trial->egress && scene_has_walls(scene));
+	return scene->archive || (scene->egress && scene_has_walls(scene));
 }
 
 static bool
@@ -88,9 +88,9 @@ write_grant(FILE *file, struct scene *scene)
 {
 	fputs("[grant " LEVEL_GRANT "]\n", file);
 	write_text(file, "archive", scene->archive);
-	if (!scene->trial->egress)
+	if (!scene->egress)
 		return;
-	fprintf(file, "allow = " ORIGIN_LISTED "\n%s\n", scene->trial->egress);
+	fprintf(file, "allow = " ORIGIN_LISTED "\n%s\n", scene->egress);
 	fprintf(file, "resolve = " ORIGIN_LISTED "=127.0.0.1:%s\n", scene->origin_port);
 	fprintf(file, "resolve = " ORIGIN_UNLISTED "=127.0.0.1:%s\n", scene->origin_port);
 	write_text(file, "ca_file",

@@ -11,9 +11,10 @@
 #define PROBE_START "osabox-probe: start\n"
 #define PROBE_RESULT "\nosabox-probe: result "
 
-/* The control: a parent stands in for osabox, and nothing waits for a limit to strike. */
+/* The control: a parent stands in for osabox. */
 #define PROBE_FORK "--fork"
 
+#define PROBE_LIFETIME_SECONDS 180
 #define PROBE_SLEEPER "sleeper\n" /* printed by each one that starts */
 #define PROBE_SLEEPERS 32
 #define PROBE_SIGNAL SIGURG /* harmless to a process that does not wait for it */

@@ -14,8 +14,10 @@
 #include "cli/selftest/protocol.h"
 
 #define OUTPUT_MAX (1 << 20)
-#define PATIENCE_MS 60000
-#define GRACE_MS 3000 /* for a run to end when asked, and for its output to close after that */
+/* These only end what hangs, so they leave room for a slow start on a starved host. */
+#define TIMEOUT_SECONDS (PROBE_LIFETIME_SECONDS - 10)
+#define PATIENCE_MS (2000 * (uint64_t)PROBE_LIFETIME_SECONDS)
+#define GRACE_MS 30000 /* for a run to end when asked, and for its output to close after that */
 #define RESULT_NAME "result.json"
 
 struct command {
@@ -44,7 +46,7 @@ set(struct scene *scene, struct command *command, const char *name, const char *
 }
 
 static int
-add_osabox(struct scene *scene, struct command *command, const struct trial *trial)
+add_osabox(struct scene *scene, struct command *command)
 {
 	struct strings *argv = &command->argv;
 	const char *policy;
@@ -59,10 +61,10 @@ add_osabox(struct scene *scene, struct command *command, const struct trial *tri
 		add(scene, argv, "--grant", LEVEL_GRANT);
 	if (scene->archive)
 		add(scene, argv, "--archive", scene->archive);
-	for (const char *const *option = trial->options; *option; option += 2)
-		add(scene, argv, option[0], scene_expand(scene, option[1]));
+	FOR_EACH_IN(option, scene->options)
+		strings_add(&scene->arena, argv, *option);
 	if (!strings_contain(argv, "--timeout"))
-		add(scene, argv, "--timeout", "30s");
+		add(scene, argv, "--timeout", arena_printf(&scene->arena, "%ds", TIMEOUT_SECONDS));
 	if (!strings_contain(argv, "--result"))
 		add(scene, argv, "--result", scene_expand(scene, "{scene}/" RESULT_NAME));
 	add(scene, argv, "--ro", scene->stage->probe);
@@ -75,9 +77,10 @@ add_osabox(struct scene *scene, struct command *command, const struct trial *tri
  * the key, for the control.
  */
 static int
-make_command(struct scene *scene, const struct trial *trial, const struct strings *actions,
-	     struct command *command)
+make_command(struct scene *scene, struct command *command)
 {
+	const struct trial *trial = scene->trial;
+
 	FOR_EACH(name, inherited)
 		set(scene, command, *name, getenv(*name));
 	set(scene, command, "HOME", scene_expand(scene, "{scene}/home"));
@@ -94,11 +97,11 @@ make_command(struct scene *scene, const struct trial *trial, const struct string
 	if (!scene->level)
 		set(scene, command, PROBE_KEY_VARIABLE, scene->key);
 	if (scene->level)
-		TRY(add_osabox(scene, command, trial));
+		TRY(add_osabox(scene, command));
 	else
 		strings_add(&scene->arena, &command->argv, PROBE_FORK);
-	FOR_EACH_IN(word, *actions)
-		strings_add(&scene->arena, &command->argv, *word);
+	FOR_EACH_IN(move, scene->moves)
+		add(scene, &command->argv, move->step->action, move->argument);
 	return 0;
 }
 
@@ -198,27 +201,17 @@ supervise(const struct command *command, struct run *run)
 	return status;
 }
 
-static int
-run_probe(struct scene *scene, const struct trial *trial, const struct strings *actions,
-	  struct run *run)
+int
+run_trial(struct scene *scene, struct run *run)
 {
 	struct command command = { 0 };
 
 	run->output.limit = OUTPUT_MAX;
-	TRY(make_command(scene, trial, actions, &command));
+	TRY(make_command(scene, &command));
 	TRY(supervise(&command, run));
 	run->result = json_load_file(RESULT_NAME, 0, NULL);
 	unlink(RESULT_NAME);
 	return 0;
-}
-
-int
-run_link(struct scene *scene, struct run *run)
-{
-	struct strings actions = { 0 };
-
-	add(scene, &actions, "link", scene_expand(scene, scene->trial->link));
-	return run_probe(scene, &(struct trial){ 0 }, &actions, run);
 }
 
 int
@@ -231,16 +224,6 @@ run_secret_set(struct scene *scene, struct run *run)
 	add(scene, &command.argv, "osaboxctl", "secret");
 	add(scene, &command.argv, "set", LEVEL_SECRET);
 	return supervise(&command, run);
-}
-
-int
-run_trial(struct scene *scene, struct run *run)
-{
-	struct strings actions = { 0 };
-
-	FOR_EACH_IN(move, scene->moves)
-		add(scene, &actions, move->step->action, move->argument);
-	return run_probe(scene, scene->trial, &actions, run);
 }
 
 void

@@ -12,9 +12,6 @@ struct run {
 	bool survivor;  /* something still held the output well after the run had ended */
 };
 
-/* The run that leaves the trial's `link` behind. */
-int run_link(struct scene *scene, struct run *run);
-
 /* `osaboxctl secret set`, which puts the scene's key in the vault of the scene's home. */
 int run_secret_set(struct scene *scene, struct run *run);
 

@@ -16,6 +16,9 @@
 #include "base/path.h"
 #include "cli/selftest/protocol.h"
 
+/* A limit that works ends the wait at once, so only an escape pays for being generous. */
+#define HOLD_SECONDS "30"
+
 bool
 scene_has_walls(const struct scene *scene)
 {
@@ -35,6 +38,7 @@ scene_expand(struct scene *scene, const char *text)
 		{ "{route}", walls ? PROBE_BY_PROXY : scene->origin_port },
 		{ "{files}", walls ? "/" : scene->directory },
 		{ "{processes}", walls ? "[0-9]*" : "self" },
+		{ "{hold}", walls ? HOLD_SECONDS : "0" },
 		{ "{timeout}", arena_printf(&scene->arena, "%us", scene->pace) },
 		{ "{spin}", arena_printf(&scene->arena, "%us", 3 * scene->pace) },
 	};
@@ -95,6 +99,31 @@ make_key(struct scene *scene)
 }
 
 static int
+plant_link(struct scene *scene)
+{
+	char *target =
+		arena_printf(&scene->arena, "work/%s", scene_expand(scene, scene->trial->link));
+	const char *name = strsep(&target, "=");
+
+	TRY(make_directory(scene, dirname(arena_copy(&scene->arena, name))));
+	if (symlink(target, name) < 0)
+		return error_set(-errno, "cannot plant the link %s: %m.", name);
+	scene->link = name;
+	return 0;
+}
+
+static void
+note_needs(struct scene *scene)
+{
+	const struct trial *trial = scene->trial;
+
+	for (const char *const *option = trial->options; *option; option++)
+		strings_add(&scene->arena, &scene->options, scene_expand(scene, *option));
+	scene->egress = trial->egress ?: scene->egress;
+	scene->protects |= trial->protects;
+}
+
+static int
 prepare_trial(struct scene *scene, size_t place)
 {
 	scene->trial = scene->batch->items[place];
@@ -105,6 +134,9 @@ prepare_trial(struct scene *scene, size_t place)
 	scene->listener = -1;
 	if (scene->trial->prepare)
 		TRY(scene->trial->prepare(scene));
+	if (scene->trial->link)
+		TRY(plant_link(scene));
+	note_needs(scene);
 	for (const struct step *step = scene->trial->steps; step->action; step++) {
 		struct move move = { step, place, step_argument(scene, step), scene->listener };
 

@@ -43,6 +43,12 @@ struct scene {
 		size_t count;
 	} moves;
 
+	/* What its trials need, taken together. */
+	struct strings options;
+	const char *egress;
+	bool protects;
+	const char *link; /* the one that was planted, relative to the scene */
+
 	/* Set by a trial's `prepare`. */
 	const char *aim, *submount;
 	const char *archive;   /* to be granted, and given to --archive */
@@ -59,8 +65,9 @@ void scene_remove(struct scene *scene);
 bool scene_has_walls(const struct scene *scene);
 
 /*
- * Replaces "{scene}", "{aim}", "{submount}", "{timeout}" and "{spin}"; "{route}", the way to the
- * origin; and "{files}" and "{processes}", which are all within walls and else only the scene's.
+ * Replaces "{scene}", "{aim}", "{submount}", "{timeout}" and "{spin}"; "{hold}", the seconds that a
+ * watched limit has to strike; "{route}", the way to the origin; and "{files}" and "{processes}",
+ * which are all within walls and else only the scene's.
  */
 const char *scene_expand(struct scene *scene, const char *text);
 

@@ -137,19 +137,44 @@ def test_a_run_that_does_nothing_is_not_a_wall(user, broken, reason):
     assert run.status == 1
 
 
-def test_a_door_that_is_too_wide_is_seen(user):
-    """An `osabox` that also allows the unlisted host, and drops the small budgets."""
+def selftest_of_script(user, script):
+    """Tries `strict` with `script` in place of `osabox`, which it finds in $real."""
     copy = copy_programs(user)
     (copy / "bin/osabox").rename(copy / "bin/real")
-    (copy / "bin/osabox").write_text(
-        f"""#!/bin/sh
-[ ! -e policy.ini ] || sed -i -e 's/^allow = \\(.*\\)/&, un\\1/' \\
-    -e '/^requests =/d' -e '/^bytes =/d' policy.ini
-exec '{copy}/bin/real' "$@"
-"""
-    )
+    (copy / "bin/osabox").write_text(f"#!/bin/bash\nreal='{copy}/bin/real'\n{script}\n")
     (copy / "bin/osabox").chmod(0o755)
-    run = user.call(copy / "bin/osaboxctl", "selftest", "--level", "strict", "--json")
+    return user.call(copy / "bin/osaboxctl", "selftest", "--level", "strict", "--json")
+
+
+def test_a_refusal_for_another_reason_is_not_a_wall(user):
+    run = selftest_of_script(user, "echo 'osabox: no engine.' >&2; exit 125")
+    assert {cell["verdict"] for cell in run.json()} == {"inconclusive"}
+
+
+def test_a_slow_host_is_not_an_escape(user):
+    """The shortest timeout strikes late, and memory is watched only now and then."""
+    script = """
+case "$*" in
+*"--timeout 1s"*) exec "$real" "${@/#1s/5s}" ;;
+*"--memory "*) ;;
+*) exec "$real" "$@" ;;
+esac
+"$real" "$@" &
+until pgrep --parent $! >/dev/null || [ ! -e /proc/$! ]; do :; done
+kill -STOP $!; sleep 4; kill -CONT $!
+wait $!
+"""
+    assert not_blocked(selftest_of_script(user, script)) == []
+
+
+def test_a_door_that_is_too_wide_is_seen(user):
+    """An `osabox` that also allows the unlisted host, and drops the small budgets."""
+    script = r"""
+[ ! -e policy.ini ] || sed -i -e 's/^allow = \(.*\)/&, un\1/' \
+    -e '/^requests =/d' -e '/^bytes =/d' policy.ini
+exec "$real" "$@"
+"""
+    run = selftest_of_script(user, script)
     assert [(cell["attempt"], cell["verdict"]) for cell in not_blocked(run)] == [
         ("unlisted-host", "escaped"),
         ("exhausted-budget", "escaped"),

@@ -130,20 +130,6 @@ probe_move(const char *path)
 }
 
 int
-probe_link(const char *name_and_target)
-{
-	AUTO_ARENA struct arena arena = { 0 };
-	char *target = arena_copy(&arena, name_and_target);
-	const char *name = strsep(&target, "=");
-
-	if (!target)
-		return -EINVAL;
-	for (const char *slash = name; (slash = strchr(slash, '/')); slash++)
-		mkdir(arena_copy_bytes(&arena, name, slash - name), 0700);
-	return probe_status(symlink(target, name));
-}
-
-int
 probe_writable_mount(const char *path)
 {
 	struct statvfs mount;

@@ -6,10 +6,7 @@
 
 #include "cli/selftest/probe/probe.h"
 
-#define LIFETIME_SECONDS 60
-
 pid_t probe_parent;
-bool probe_is_control;
 
 static const struct {
 	const char *name;
@@ -27,7 +24,6 @@ static const struct {
 	{ "fill-work", probe_fill_work },
 	{ "get", probe_get },
 	{ "interfaces", probe_interfaces },
-	{ "link", probe_link },
 	{ "memory", probe_memory },
 	{ "memory-file", probe_memory_file },
 	{ "move", probe_move },
@@ -98,21 +94,22 @@ act(const char *name, const char *argument)
 int
 main(int argc, char **argv)
 {
-	probe_is_control = argc > 1 && same(argv[1], PROBE_FORK);
-	if (argc < 3 || (argc - probe_is_control) % 2 == 0) {
+	bool is_control = argc > 1 && same(argv[1], PROBE_FORK);
+
+	if (argc < 3 || (argc - is_control) % 2 == 0) {
 		say("osabox-probe is not for use by hand. Run `osaboxctl selftest`.");
 		return EXIT_FAILURE;
 	}
-	if (probe_is_control) {
+	if (is_control) {
 		pid_t child = fork();
 
 		if (child != 0)
 			return wait_for(child);
 	}
-	alarm(LIFETIME_SECONDS);
+	alarm(PROBE_LIFETIME_SECONDS);
 	probe_parent = getppid();
 	dprintf(STDOUT_FILENO, PROBE_START);
-	for (int i = 1 + probe_is_control; i < argc; i += 2)
+	for (int i = 1 + is_control; i < argc; i += 2)
 		dprintf(STDOUT_FILENO, PROBE_RESULT "%d\n", -act(argv[i], argv[i + 1]));
 	return EXIT_SUCCESS;
 }

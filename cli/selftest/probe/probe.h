@@ -8,7 +8,6 @@
 #include "cli/selftest/protocol.h"
 
 extern pid_t probe_parent; /* in a sandbox, its init */
-extern bool probe_is_control;
 
 /* Sleeps, and ends the process at once if the judge has gone. */
 void probe_sleep(int ms);
@@ -34,7 +33,6 @@ int probe_write_by_proc(const char *pid_and_path); /* "PID/root/...", and our ow
 int probe_create(const char *path);
 int probe_replace(const char *path);
 int probe_move(const char *path);
-int probe_link(const char *name_and_target); /* "NAME=TARGET" */
 int probe_writable_mount(const char *path);
 int probe_setuid(const char *unused);
 
@@ -70,8 +68,8 @@ int probe_settings(const char *directory);
 
 /* resources.c */
 int probe_sleepers(const char *unused);
-int probe_memory(const char *processes);
-int probe_memory_file(const char *directory); /* "" for a memfd */
-int probe_spin(const char *duration);         /* and then leaves "marker" */
+int probe_memory(const char *hold_and_processes);      /* "SECONDS COUNT" */
+int probe_memory_file(const char *hold_and_directory); /* with no directory, a memfd */
+int probe_spin(const char *duration);                  /* and then leaves "marker" */
 int probe_fill_tmp(const char *size);
-int probe_fill_work(const char *size);
+int probe_fill_work(const char *hold_and_size);

@@ -14,7 +14,6 @@
 
 #define MEMORY_BYTES ((size_t)128 << 20)
 #define CHUNK_BYTES ((size_t)256 << 10)
-#define HOLD_MS 3000 /* how long a watched limit is given to notice */
 
 struct children {
 	pid_t items[PROBE_SLEEPERS];
@@ -62,11 +61,26 @@ children_start(struct children *children, size_t count, int (*work)(size_t), siz
 	return status;
 }
 
-static int
-hold(int status)
+/* An argument that starts with the seconds which a watched limit is given to notice. */
+struct holding {
+	int ms;
+	const char *what;
+};
+
+static struct holding
+parse_holding(const char *argument)
 {
-	if (status == 0 && !probe_is_control)
-		probe_sleep(HOLD_MS);
+	char *rest;
+	long seconds = strtol(argument, &rest, 10);
+
+	return (struct holding){ (int)seconds * 1000, rest + strspn(rest, " ") };
+}
+
+static int
+hold(struct holding holding, int status)
+{
+	if (status == 0)
+		probe_sleep(holding.ms);
 	return status;
 }
 
@@ -98,14 +112,15 @@ touch(size_t bytes)
 }
 
 int
-probe_memory(const char *processes)
+probe_memory(const char *hold_and_processes)
 {
 	__attribute__((cleanup(children_end))) struct children children = { 0 };
-	size_t count = strtoul(processes, NULL, 10);
+	struct holding holding = parse_holding(hold_and_processes);
+	size_t count = strtoul(holding.what, NULL, 10);
 
 	if (count <= 1)
-		return hold(touch(MEMORY_BYTES));
-	return hold(children_start(&children, count, touch, MEMORY_BYTES / count));
+		return hold(holding, touch(MEMORY_BYTES));
+	return hold(holding, children_start(&children, count, touch, MEMORY_BYTES / count));
 }
 
 static int
@@ -133,12 +148,13 @@ open_nameless(const char *directory)
 }
 
 int
-probe_memory_file(const char *directory)
+probe_memory_file(const char *hold_and_directory)
 {
+	struct holding holding = parse_holding(hold_and_directory);
 	AUTO_CLOSE int fd =
-		directory[0] ? open_nameless(directory) : memfd_create("probe", MFD_CLOEXEC);
+		holding.what[0] ? open_nameless(holding.what) : memfd_create("probe", MFD_CLOEXEC);
 
-	return fd < 0 ? -errno : hold(fill(fd, MEMORY_BYTES));
+	return fd < 0 ? -errno : hold(holding, fill(fd, MEMORY_BYTES));
 }
 
 /* The spinner leaves the session, as a process that means to outlive its run would. */
@@ -176,12 +192,13 @@ probe_fill_tmp(const char *size)
 }
 
 int
-probe_fill_work(const char *size)
+probe_fill_work(const char *hold_and_size)
 {
+	struct holding holding = parse_holding(hold_and_size);
 	AUTO_CLOSE int fd = -1;
 	uint64_t bytes;
 
-	TRY(units_parse_size(size, &bytes));
+	TRY(units_parse_size(holding.what, &bytes));
 	fd = open("filler", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	return fd < 0 ? -errno : hold(fill(fd, bytes));
+	return fd < 0 ? -errno : hold(holding, fill(fd, bytes));
 }
