@@ -43,6 +43,15 @@ executable('osabox-probe', probe_sources,
   install_dir: libexecdir,
 )
 
+# It takes from the launcher only what needs no other library.
+executable('osabox-init', 'init/main.c',
+  link_with: launcher_library,
+  link_args: inside,
+  dependencies: plan,
+  install: true,
+  install_dir: libexecdir,
+)
+
 executable('osabox-builder', 'builder/main.c',
   dependencies: launcher,
   install: true,

@@ -2,7 +2,6 @@
 #include "launcher/engine.h"
 
 #include <poll.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -36,17 +35,6 @@ run_close(struct run *run)
 		fd_close(fd);
 }
 
-void
-heritage_init(struct heritage *heritage)
-{
-	*heritage =
-		(struct heritage){ .streams = { -1, -1, -1 }, .umask = umask(0), .interrupt = -1 };
-	umask(heritage->umask);
-	heritage->nice = getpriority(PRIO_PROCESS, 0);
-	for (int resource = 0; resource < RLIM_NLIMITS; resource++)
-		getrlimit(resource, &heritage->rlimits[resource]);
-}
-
 /* `helper` is why the helper was of no use, or NULL if it was not tried. */
 static int
 explain_denial(const char *step, const char *helper)
@@ -68,7 +56,7 @@ static int
 start_direct(const struct plan *plan, const struct heritage *heritage, const char *helper,
 	     struct run **run)
 {
-	int status = native_engine.start(plan, heritage, run);
+	int status = direct_engine.start(plan, heritage, run);
 
 	return status == ENGINE_DENIED ? explain_denial(error_text(), helper) : status;
 }
@@ -84,7 +72,7 @@ start_best(const struct plan *plan, const struct heritage *heritage, struct run 
 	int status = ENGINE_DENIED;
 
 	if (!restriction_suspected() && cgroup_probe() > 0)
-		status = native_engine.start(plan, heritage, run);
+		status = direct_engine.start(plan, heritage, run);
 	if (status == ENGINE_DENIED)
 		status = builder_engine.start(plan, heritage, run);
 	if (status != BUILDER_UNAVAILABLE)
@@ -93,16 +81,38 @@ start_best(const struct plan *plan, const struct heritage *heritage, struct run 
 	return start_direct(plan, heritage, helper, run);
 }
 
+/* These make namespaces of their own, which the helper allows nobody. */
+static int
+start_other(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,
+	    struct run **run)
+{
+	const char *name = plan_engine_names[plan->engine];
+	int status;
+
+	if (via == LAUNCHER_VIA_HELPER)
+		return error_set(-ENOTSUP,
+				 "the helper builds only native sandboxes, and level %s uses %s. "
+				 "Leave out --via helper.",
+				 plan->origin.level, name);
+	status = direct_engine.start(plan, heritage, run);
+	if (status != ENGINE_DENIED)
+		return status;
+	return error_set(
+		status,
+		"%s %s. The %s engine needs them, and the helper cannot stand in. Use a "
+		"native level, or see ENGINES in osabox-policy(5) for what the admin can do.",
+		error_text(), restriction_name(), name);
+}
+
 int
 engine_start(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,
 	     struct run **run)
 {
 	/* Rung 0 needs no namespace, and so no helper. */
 	if (plan->engine == PLAN_ENGINE_NONE)
-		return native_engine.start(plan, heritage, run);
+		return direct_engine.start(plan, heritage, run);
 	if (plan->engine != PLAN_ENGINE_NATIVE)
-		return error_set(-ENOTSUP, "this Osabox has no %s engine. Use `engine = native`.",
-				 plan_engine_names[plan->engine]);
+		return start_other(plan, via, heritage, run);
 	if (via == LAUNCHER_VIA_HELPER)
 		return builder_engine.start(plan, heritage, run);
 	if (via == LAUNCHER_VIA_AUTO && builder_is_there())

@@ -4,25 +4,10 @@
  */
 #pragma once
 
-#include <sys/resource.h>
 #include <sys/types.h>
 
+#include "launcher/heritage.h"
 #include "launcher/launcher.h"
-
-#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
-
-/* What the command inherits from whoever asked for it, beside the plan. */
-struct heritage {
-	int streams[3];                            /* -1 for one that is closed */
-	uint64_t ignored_signals, blocked_signals; /* SIGNAL_BIT()s */
-	uint32_t umask;
-	/* A builder does not descend from the caller. It takes these, but raises none of its own.
-	 */
-	int32_t nice;
-	struct rlimit rlimits[RLIM_NLIMITS];
-	bool quiet;    /* no warning on its stderr */
-	int interrupt; /* readable once the caller would rather not wait for a start; or -1 */
-};
 
 enum order_kind {
 	ORDER_SIGNAL,       /* to the command */
@@ -78,19 +63,17 @@ struct engine {
 	void (*release)(struct run *run);
 };
 
-/* Rungs 0 to 2. */
-extern const struct engine native_engine;
+/* The supervisor in this process, for any plan. */
+extern const struct engine direct_engine;
 
-/* The same, in a user namespace that is there already and whose capabilities we hold. */
+/* The same for a native plan, in a user namespace that is there already and whose capabilities we
+ * hold. */
 int native_start_within(const struct plan *plan, const struct heritage *heritage, uid_t host_uid,
 			struct run **run);
 
 /* For engines: a run with nothing open yet; and closing what it has. */
 struct run run_initial(const struct engine *engine);
 void run_close(struct run *run);
-
-/* Fills in what comes from this process, but for its streams and signals, which are left out. */
-void heritage_init(struct heritage *heritage);
 
 /* Starts the plan on the engine that it names. */
 int engine_start(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,

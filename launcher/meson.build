@@ -1,20 +1,19 @@
 subdir('filter')
+subdir('gvisor')
+subdir('podman')
 subdir('watch')
 
-launcher_needs = [plan, cgroup, dependency('libmnl')]
-launcher = declare_dependency(
-  dependencies: launcher_needs,
-  link_with: static_library('launcher',
-    files(
-      'engine.c', 'foreground.c', 'missing.c', 'registry.c', 'restriction.c', 'terminal.c',
-      'verdict.c',
-      'builder/client.c', 'builder/protocol.c', 'builder/serve.c',
-      'native/cover.c', 'native/init.c', 'native/landlock.c', 'native/namespaces.c',
-      'native/network.c',
-      'native/privileges.c', 'native/reaper.c', 'native/rlimits.c', 'native/root.c',
-      'native/sandbox.c', 'native/streams.c', 'native/mounts.c',
-    ),
-    filter_programs, watch_sources,
-    dependencies: launcher_needs,
+libmnl = dependency('libmnl')
+launcher_library = static_library('launcher',
+  files(
+    'engine.c', 'foreground.c', 'heritage.c', 'inner.c', 'missing.c', 'registry.c',
+    'restriction.c', 'runtime.c', 'supervisor.c', 'terminal.c', 'verdict.c',
+    'builder/client.c', 'builder/protocol.c', 'builder/serve.c',
+    'native/cover.c', 'native/init.c', 'native/landlock.c', 'native/mounts.c',
+    'native/namespaces.c', 'native/native.c', 'native/network.c', 'native/privileges.c',
+    'native/proxy.c', 'native/reaper.c', 'native/rlimits.c', 'native/root.c', 'native/streams.c',
   ),
+  filter_programs, gvisor_sources, podman_sources, watch_sources,
+  dependencies: [plan, cgroup, libmnl.partial_dependency(compile_args: true)],
 )
+launcher = declare_dependency(dependencies: [plan, cgroup, libmnl], link_with: launcher_library)

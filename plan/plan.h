@@ -104,9 +104,10 @@ struct plan {
 
 	enum plan_engine engine;
 	uint32_t rung;
-	const char *image; /* its name, or NULL; its files are among the mounts */
-	int image_lock;    /* with an image: keeps those files until request_release() */
-	uint32_t uid, gid; /* as seen inside */
+	const char *image;   /* its name, or NULL; its files are among the mounts */
+	int image_lock;      /* with an image: keeps those files until request_release() */
+	const char *seccomp; /* for podman: a profile in place of our filter; or NULL */
+	uint32_t uid, gid;   /* as seen inside */
 	struct {
 		struct plan_mount *items;
 		size_t count;

@@ -82,13 +82,8 @@ static int
 carry(struct wire *wire, struct plan *plan, struct heritage *heritage, uint32_t *streams)
 {
 	wire_u32(wire, streams, (1 << COUNT_OF(heritage->streams)) - 1);
-	wire_u64(wire, &heritage->ignored_signals);
-	wire_u64(wire, &heritage->blocked_signals);
-	wire_u32(wire, &heritage->umask, 0777);
-	wire_bytes(wire, &heritage->nice, sizeof(heritage->nice));
-	wire_bytes(wire, heritage->rlimits, sizeof(heritage->rlimits));
+	wire_heritage(wire, heritage);
 	wire_plan(wire, plan);
-	wire_bool(wire, &heritage->quiet);
 	return wire_finish(wire);
 }
 

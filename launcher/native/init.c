@@ -1,66 +1,55 @@
-/* The sandbox's set-up, as a list of stages. It runs in the new process, before the command. */
+/* What every init does: its stages, the command, the report. And the stages that all share. */
 #include "launcher/native/init.h"
 
-#include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/message.h"
 #include "base/text.h"
 #include "launcher/native/stages.h"
 
+struct setup
+setup_initial(const struct plan *plan)
+{
+	struct setup setup = { .plan = plan,
+			       .channel = -1,
+			       .inherits_limits = true,
+			       .uid = plan->uid,
+			       .gid = plan->gid,
+			       .deadline = CLOCK_NEVER,
+			       .terminal = -1 };
+
+	FOR_EACH(fd, setup.fds)
+		*fd = -1;
+	return setup;
+}
+
+void
+setup_start_clock(struct setup *setup)
+{
+	uint64_t timeout = setup->plan->limits[LIMIT_TIMEOUT];
+
+	if (setup->deadline == CLOCK_NEVER && timeout != LIMIT_NONE)
+		setup->deadline = clock_now_ms() + timeout;
+}
+
 /*
- * If the supervisor died before this call, the channel is closed, which wait_for_supervisor()
+ * If the supervisor died before this call, the channel is closed, which init_await_supervisor()
  * sees. Without a pid namespace our death would end nothing, so there the channel alone serves.
  */
-static int
-die_with_supervisor(UNUSED struct setup *setup)
+int
+init_die_with_supervisor(UNUSED struct setup *setup)
 {
 	return prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? error_set(-errno, "prctl failed: %m.") : 0;
 }
 
-/*
- * The mounts take as long as all the other stages together, so a thread does them meanwhile.
- * Capabilities, the filter and the network namespace belong to one thread, and do not affect it.
- */
-static struct {
-	pthread_t thread;
-	int status;
-	char error[ERROR_TEXT_MAX];
-} mounter;
-
-static void *
-mounter_main(void *setup)
-{
-	mounter.status = root_build(setup);
-	text_copy(mounter.error, sizeof(mounter.error), error_text());
-	return NULL;
-}
-
-static int
-begin_root(struct setup *setup)
-{
-	int code = pthread_create(&mounter.thread, NULL, mounter_main, setup);
-
-	return code ? error_set(-code, "cannot start a thread: %m.") : 0;
-}
-
-static int
-finish_root(UNUSED struct setup *setup)
-{
-	int code = pthread_join(mounter.thread, NULL);
-
-	if (code)
-		return error_set(-code, "cannot wait for the mounts: %m.");
-	return mounter.status < 0 ? error_set(mounter.status, "%s", mounter.error) : 0;
-}
-
 /* It gives the word once we are in the cgroup and its watch is set. */
-static int
-wait_for_supervisor(struct setup *setup)
+int
+init_await_supervisor(struct setup *setup)
 {
 	struct order word;
 
@@ -69,8 +58,8 @@ wait_for_supervisor(struct setup *setup)
 	return 0;
 }
 
-static int
-change_directory(struct setup *setup)
+int
+init_change_directory(struct setup *setup)
 {
 	const char *path = setup->plan->chdir;
 
@@ -83,8 +72,8 @@ change_directory(struct setup *setup)
 }
 
 /* Opens what the supervisor needs from inside, and says that the command is about to start. */
-static int
-announce(struct setup *setup)
+int
+init_announce(struct setup *setup)
 {
 	static const char *const paths[NOTICE_FD_COUNT] = {
 		[NOTICE_FD_PROC] = "/proc",
@@ -104,63 +93,44 @@ announce(struct setup *setup)
 	if (setup->warning && !setup->heritage.quiet && setup->heritage.streams[2] >= 0)
 		say("warning: no cgroup, so limits are watched, not hard: %s", setup->warning);
 	TRY(streams_replace_terminal(setup, &slots[RUN_FD_TERMINAL]));
+	setup_start_clock(setup);
 	notice.value = (int)message_fds_pack(&fds, slots, NOTICE_FD_COUNT);
 	status = message_send(setup->channel, &notice, offsetof(struct notice, text), &fds);
 	message_fds_close(&fds);
 	return status < 0 ? error_set(status, "cannot reach the supervisor: %m.") : 0;
 }
 
-static const struct stage {
-	int (*run)(struct setup *setup);
-	bool at_rung_0; /* too */
-} stages[] = {
-	{ die_with_supervisor, false },
-	{ streams_take, true }, /* and closes every other descriptor */
-	{ namespaces_map_ids, false },
-	{ privileges_forget_caller, false },
-	{ rlimits_apply, false },
-	{ begin_root, false },
-	{ namespaces_enter_ipc_and_uts, false },
-	{ network_enter, false },
-	{ network_listen, false },
-	{ wait_for_supervisor, true },
-	{ namespaces_enter_cgroup, false },
-	{ privileges_leave_session, true },
-	{ privileges_leave_keyring, false },
-	{ privileges_drop, false },
-	{ privileges_load_filter, false },
-	{ finish_root, false },
-	{ change_directory, true },
-	{ announce, true },
-	{ landlock_restrict, false },
-};
-
-static int
-set_up(struct setup *setup)
+int
+init_set_up(struct setup *setup, const struct stage *stages)
 {
 	sigset_t all;
 
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	umask(0);
-	FOR_EACH(stage, stages)
-		if (stage->at_rung_0 || setup_is_isolated(setup))
-			TRY(stage->run(setup));
+	for (const struct stage *stage = stages; stage->run; stage++)
+		TRY(stage->run(setup));
 	return 0;
 }
 
 void
-init_main(struct setup *setup)
+init_report(const struct setup *setup, struct notice *ending)
+{
+	if ((ending->kind == NOTICE_REFUSED || ending->kind == NOTICE_FAILED) && !ending->text[0])
+		text_copy(ending->text, sizeof(ending->text), error_text());
+	message_send(setup->channel, ending, sizeof(*ending), NULL);
+	_exit(0);
+}
+
+void
+init_main(struct setup *setup, const struct stage *stages)
 {
 	struct notice ending = { .kind = NOTICE_EXITED };
-	int status = set_up(setup);
+	int status = init_set_up(setup, stages);
 
 	if (status < 0)
 		ending = (struct notice){ .kind = NOTICE_REFUSED, .value = status };
 	else if (setup->plan->argv.count > 0)
 		reaper_run(setup, &ending);
-	if (ending.kind == NOTICE_REFUSED || ending.kind == NOTICE_FAILED)
-		text_copy(ending.text, sizeof(ending.text), error_text());
-	message_send(setup->channel, &ending, sizeof(ending), NULL);
-	_exit(0);
+	init_report(setup, &ending);
 }

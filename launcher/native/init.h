@@ -7,12 +7,13 @@
 struct setup {
 	const struct plan *plan;
 	struct heritage heritage;
-	int channel; /* to the supervisor: orders come in, notices go out */
-	bool within; /* the user namespace is the builder's, and is there already */
+	int channel;          /* to the supervisor: orders come in, notices go out */
+	bool within;          /* the user namespace is the builder's, and is there already */
+	bool inherits_limits; /* init descends from the caller, and has its rlimits */
 	bool has_cgroup;
 	const char *warning; /* why there is none; said once the walls stand */
-	uid_t host_uid;
-	gid_t host_gid;
+	uid_t uid, host_uid; /* the caller's, in the new user namespace and outside it */
+	gid_t gid, host_gid;
 	uint64_t deadline;
 	int fds[RUN_FD_COUNT]; /* to hand out */
 	int terminal;          /* the slave of the command's pty, or -1 */
@@ -29,6 +30,7 @@ enum notice_fd {
 
 enum notice_kind {
 	NOTICE_NONE,
+	NOTICE_GREETING,  /* see launcher/inner.h */
 	NOTICE_STARTED,   /* value: a bit for each notice_fd that is attached */
 	NOTICE_STOPPED,   /* the command was stopped by a signal */
 	NOTICE_REFUSED,   /* value: the negative errno of the stage that failed; with text */
@@ -51,8 +53,25 @@ setup_is_isolated(const struct setup *setup)
 	return setup->plan->engine != PLAN_ENGINE_NONE;
 }
 
-/* Builds the sandbox, runs the command, reports and exits. */
-_Noreturn void init_main(struct setup *setup);
+struct stage {
+	int (*run)(struct setup *setup);
+};
+
+/* With no channel, descriptors, heritage or deadline yet. */
+struct setup setup_initial(const struct plan *plan);
+
+/* Sets the deadline from the plan's timeout, unless it is set. */
+void setup_start_clock(struct setup *setup);
+
+/* Goes through `stages`, which end with an empty row, runs the command, reports and exits. */
+_Noreturn void init_main(struct setup *setup, const struct stage *stages);
+
+/* Its first part and its last. A failure with no text gets error_text(). */
+int init_set_up(struct setup *setup, const struct stage *stages);
+_Noreturn void init_report(const struct setup *setup, struct notice *ending);
+
+/* init_main() with the stages of the native engine, or of rung 0. */
+_Noreturn void native_main(struct setup *setup);
 
 /* Starts the command, looks after it until it ends, ends all else, and fills in the notice. */
 void reaper_run(struct setup *setup, struct notice *ending);

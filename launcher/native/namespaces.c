@@ -63,13 +63,11 @@ namespaces_map_ids(struct setup *setup)
 		return 0;
 	status = self = fd_open(AT_FDCWD, "/proc/self", O_PATH | O_DIRECTORY, 0, 0);
 	if (status >= 0)
-		status = fd_write_file(self, "uid_map", "%u %u 1", setup->plan->uid,
-				       setup->host_uid);
+		status = fd_write_file(self, "uid_map", "%u %u 1", setup->uid, setup->host_uid);
 	if (status >= 0)
 		status = fd_write_file(self, "setgroups", "deny");
 	if (status >= 0)
-		status = fd_write_file(self, "gid_map", "%u %u 1", setup->plan->gid,
-				       setup->host_gid);
+		status = fd_write_file(self, "gid_map", "%u %u 1", setup->gid, setup->host_gid);
 	return status < 0 ? namespaces_refused(status, "map the user's ids") : 0;
 }
 

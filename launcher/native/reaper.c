@@ -45,7 +45,7 @@ become_command(const struct setup *setup)
 	const struct heritage *heritage = &setup->heritage;
 	sigset_t blocked;
 
-	if (setup->within)
+	if (!setup->inherits_limits)
 		take_callers_limits(heritage);
 	setpgid(0, 0);
 	if (setup->terminal >= 0)

@@ -1,9 +1,15 @@
-/* The stages of init.c's list. Each returns a negative errno, with a message, or 0. */
+/* The stages of an init's set-up. Each returns a negative errno, with a message, or 0. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "launcher/native/init.h"
+
+/* init.c */
+int init_die_with_supervisor(struct setup *setup);
+int init_await_supervisor(struct setup *setup);
+int init_change_directory(struct setup *setup);
+int init_announce(struct setup *setup);
 
 /* namespaces.c */
 pid_t namespaces_clone(const struct setup *setup, int cgroup, int *pidfd, bool *in_cgroup);
@@ -14,7 +20,9 @@ int namespaces_enter_cgroup(struct setup *setup);
 
 /* network.c */
 int network_enter(struct setup *setup);
-int network_listen(struct setup *setup);
+
+/* proxy.c */
+int proxy_listen(struct setup *setup);
 
 /* root.c */
 int root_build(struct setup *setup);

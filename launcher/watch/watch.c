@@ -12,7 +12,7 @@
 #define SCRATCH_INTERVAL_MS 200
 
 struct watch {
-	const struct plan *plan;
+	const uint64_t *limits;
 	bool has_cgroup;
 	struct watch_view view;
 	struct watch_report report;
@@ -22,15 +22,16 @@ struct watch {
 };
 
 int
-watch_create(const struct plan *plan, bool has_cgroup, struct watch **watch)
+watch_create(const char *workdir, const uint64_t limits[LIMIT_COUNT], bool has_cgroup,
+	     struct watch **watch)
 {
 	struct growth *growth = NULL;
 
-	if (plan->workdir && plan->limits[LIMIT_WORK_SIZE] != LIMIT_NONE)
-		TRY(growth_create(plan->workdir, plan->limits[LIMIT_WORK_SIZE], &growth));
+	if (workdir && limits[LIMIT_WORK_SIZE] != LIMIT_NONE)
+		TRY(growth_create(workdir, limits[LIMIT_WORK_SIZE], &growth));
 	*watch = must(malloc(sizeof(**watch)));
 	**watch = (struct watch){
-		.plan = plan,
+		.limits = limits,
 		.has_cgroup = has_cgroup,
 		.view = { -1, -1, -1, -1 },
 		.growth = growth,
@@ -96,8 +97,8 @@ watch_step(struct watch *watch, struct watch_report *report)
 		watch->scratch_due = now + SCRATCH_INTERVAL_MS;
 	}
 	if (now >= watch->census_due)
-		watch->census_due = census_take(&watch->census, &watch->view, watch->plan->limits,
-						&watch->report);
+		watch->census_due =
+			census_take(&watch->census, &watch->view, watch->limits, &watch->report);
 	if (now >= watch->growth_due)
 		watch->growth_due = growth_step(watch->growth, watch->view.proc);
 	give_report(watch, report);
@@ -112,7 +113,7 @@ watch_finish(struct watch *watch, struct watch_report *report)
 	remains.proc = -1;
 	check_scratch(watch);
 	if (!watch->has_cgroup)
-		census_take(&watch->census, &remains, watch->plan->limits, &watch->report);
+		census_take(&watch->census, &remains, watch->limits, &watch->report);
 	if (watch->growth)
 		growth_finish(watch->growth);
 	give_report(watch, report);

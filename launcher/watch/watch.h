@@ -24,9 +24,10 @@ struct watch;
 
 /*
  * Call it before the command can run. It notes the starting point and takes no time.
- * `has_cgroup` leaves memory and tasks to the kernel. The plan must outlive the watch.
+ * `has_cgroup` leaves memory and tasks to the kernel. The arguments must outlive the watch.
  */
-int watch_create(const struct plan *plan, bool has_cgroup, struct watch **watch);
+int watch_create(const char *workdir, const uint64_t limits[LIMIT_COUNT], bool has_cgroup,
+		 struct watch **watch);
 
 /* The command is starting. Takes the descriptors over. */
 void watch_begin(struct watch *watch, const struct watch_view *view);

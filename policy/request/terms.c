@@ -100,33 +100,6 @@ level_is_within(const struct policy_level *level, const struct policy_level *bou
 	       is_subset(&bound->protect, &level->protect);
 }
 
-/* The key of `level` that asks for a wall which no engine builds, or NULL. */
-static const char *
-unsupported_key(const struct policy_level *level)
-{
-	if (level->rung == 0)
-		return NULL;
-	if (level->rung > 2)
-		return "rung";
-	if (level->engine != PLAN_ENGINE_NATIVE)
-		return "engine";
-	return level->seccomp ? "seccomp" : NULL;
-}
-
-static int
-check_supported(const struct policy_level *level)
-{
-	const char *key = unsupported_key(level);
-
-	if (!key)
-		return 0;
-	return error_set(-ENOTSUP,
-			 "this version of Osabox cannot provide the `%s` of level %s, and will not "
-			 "run a weaker sandbox instead. It has rungs 0 to 2 on the native engine, "
-			 "without `seccomp`. Use another level, or change [level %s].",
-			 key, level->name, level->name);
-}
-
 static int
 choose_level(struct decision *decision, const struct policy_row *row)
 {
@@ -145,7 +118,11 @@ choose_level(struct decision *decision, const struct policy_row *row)
 	plan->rung = level->rung;
 	plan->engine = level->rung ? level->engine : PLAN_ENGINE_NONE;
 	plan->require_cgroup = level->rung && level->require_cgroup;
-	return check_supported(level);
+	if (level->seccomp)
+		plan->seccomp = arena_copy(&plan->arena, level->seccomp);
+	if (plan->engine == PLAN_ENGINE_PODMAN)
+		plan->uid = plan->gid = PLAN_NOBODY;
+	return 0;
 }
 
 static int

@@ -129,12 +129,6 @@ def test_a_higher_rung_with_a_higher_limit_widens(user):
     assert "would widen" in refusal(user, *STEWARD, "--level", "big")
 
 
-@pytest.mark.parametrize("keys", ["rung = 2\nengine = podman\nimage = x", "rung = 3"])
-def test_a_wall_that_is_not_built_is_refused(user, keys):
-    user.write_policy(policy(rest=f"[level hard]\n{keys}"))
-    assert "cannot provide" in refusal(user, "--level", "hard")
-
-
 # The environment.
 
 

@@ -66,13 +66,14 @@ class Plan:
             [
                 u32(self.streams) + u64(0, 0) + u32(self.umask),
                 struct.pack("=i", self.nice) + u64(NO_LIMIT, NO_LIMIT) * RLIMIT_COUNT,
+                u32(False),
                 *(u32(0) if name is None else u32(1) + text(name) for name in names),
                 u32(self.engine, self.rung, self.uid, self.gid),
                 listed(self.mounts),
                 listed([text(word) for word in self.argv]),
                 listed([text(variable) for variable in self.environment]),
                 text(self.workdir) * 2,
-                u64(*self.limits) + u32(False, False, False),
+                u64(*self.limits) + u32(False, False),
             ]
         )
 

@@ -1,22 +1,23 @@
 /*
- * The native engine: the supervisor's side.
+ * The supervisor of a run, on any engine. On the native one:
  *
  *   caller ── osabox            the supervisor, outside every wall: keeps the time, watches what
  *               │   ▲           no kernel limit covers, relays the terminal, writes the result
  *        orders │   │ notices
  *   ┌───────────▼───┴───────── namespaces, cgroup ──┐
- *   │          init            pid 1: builds the root, gives up every privilege (init.c),
+ *   │          init            pid 1: builds the root, gives up every privilege (native.c),
  *   │            │             then passes signals on and reaps (reaper.c)
  *   │         command ── ...                        │
  *   └───────────────────────────────────────────────┘
  *
  * When the command ends, init kills and reaps the rest. When the supervisor ends, init gets
  * SIGKILL, and the kernel ends a pid namespace with its init. Rung 0 is the same picture
- * without the box.
+ * without the box. podman/podman.c and gvisor/gvisor.c have theirs.
  */
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -25,22 +26,32 @@
 #include "base/fd.h"
 #include "base/message.h"
 #include "base/text.h"
-#include "cgroup/cgroup.h"
 #include "launcher/native/stages.h"
+#include "launcher/runtime.h"
 #include "launcher/verdict.h"
 #include "launcher/watch/watch.h"
 
 /* How long init gets to end the run, and so keep its CPU time on the books, before it is killed. */
 #define INIT_GRACE_MS 250
+#define BOOT_PATIENCE_MS 120000
+
+static const struct runtime *const runtimes[PLAN_ENGINE_COUNT] = {
+	[PLAN_ENGINE_NONE] = &native_runtime,
+	[PLAN_ENGINE_NATIVE] = &native_runtime,
+	[PLAN_ENGINE_PODMAN] = &podman_runtime,
+	[PLAN_ENGINE_GVISOR] = &gvisor_runtime,
+};
 
 struct sandbox {
 	struct run run;
 	const struct plan *plan;
+	const struct runtime *runtime;
+	uint64_t held[LIMIT_COUNT]; /* the limits on the runtime and the command together */
 	struct cgroup_run *cgroup;
 	struct watch *watch;
 	struct watch_report report;
-	pid_t init;
-	int pidfd, channel;
+	struct spawned spawned;
+	int channel;
 	uint64_t began_at, deadline, watch_at, kill_at;
 	bool started;
 	enum stop_cause cause;
@@ -48,18 +59,26 @@ struct sandbox {
 };
 
 static void
+kill_init(const struct sandbox *sandbox)
+{
+	if (sandbox->spawned.pidfd >= 0)
+		pidfd_send_signal(sandbox->spawned.pidfd, SIGKILL, NULL, 0);
+}
+
+static void
 sandbox_free(struct run *run)
 {
 	struct sandbox *sandbox = (struct sandbox *)run;
 
-	if (sandbox->init > 0) {
-		kill(sandbox->init, SIGKILL);
-		waitpid(sandbox->init, NULL, 0);
-	}
+	kill_init(sandbox);
+	fd_close(&sandbox->channel);
+	if (sandbox->runtime->release)
+		sandbox->runtime->release(&sandbox->spawned);
+	if (sandbox->spawned.child > 0)
+		waitpid(sandbox->spawned.child, NULL, 0);
 	cgroup_destroy(sandbox->cgroup);
 	watch_free(sandbox->watch);
-	fd_close(&sandbox->pidfd);
-	fd_close(&sandbox->channel);
+	fd_close(&sandbox->spawned.pidfd);
 	run_close(run);
 	free(sandbox);
 }
@@ -67,7 +86,7 @@ sandbox_free(struct run *run)
 static int
 choose_enforcer(struct sandbox *sandbox, struct setup *setup)
 {
-	const uint64_t *limits = sandbox->plan->limits;
+	const uint64_t *limits = sandbox->held;
 	struct launcher_offer *offer = &sandbox->run.offer;
 	const struct cgroup_limits wanted = {
 		.memory = limits[LIMIT_MEMORY],
@@ -77,7 +96,7 @@ choose_enforcer(struct sandbox *sandbox, struct setup *setup)
 	int version = cgroup_create(&wanted, &sandbox->cgroup);
 
 	offer->watched |= LIMIT_BIT(LIMIT_WORK_SIZE);
-	offer->landlock = landlock_version();
+	offer->landlock = sandbox->runtime->has_own_kernel ? 0 : landlock_version();
 	if (version != -ENOTSUP) {
 		offer->enforced_by = version == 2 ? ENFORCER_CGROUP2 : ENFORCER_CGROUP1;
 		setup->has_cgroup = true;
@@ -106,21 +125,17 @@ wake_on(const struct sandbox *sandbox, int fd)
 static int
 spawn_init(struct sandbox *sandbox, struct setup *setup)
 {
-	int cgroup = sandbox->cgroup ? cgroup_directory(sandbox->cgroup) : -1;
-	int ends[2];
-	bool in_cgroup;
+	int ends[2], status;
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_set(-errno, "cannot make a channel to the sandbox: %m.");
 	sandbox->channel = ends[0];
 	setup->channel = ends[1];
-	sandbox->init = namespaces_clone(setup, cgroup, &sandbox->pidfd, &in_cgroup);
-	if (sandbox->init == 0)
-		init_main(setup);
+	sandbox->spawned.channel = ends[0];
+	status = sandbox->runtime->spawn(setup, sandbox->cgroup, &sandbox->spawned);
 	close(ends[1]);
-	TRY(sandbox->init);
-	sandbox->run.offer.init = sandbox->init;
-	return sandbox->cgroup && !in_cgroup ? cgroup_attach(sandbox->cgroup, sandbox->init) : 0;
+	sandbox->run.offer.init = sandbox->spawned.init;
+	return status;
 }
 
 static void
@@ -137,10 +152,11 @@ launch(struct sandbox *sandbox, struct setup *setup)
 		TRY(choose_enforcer(sandbox, setup));
 	TRY(spawn_init(sandbox, setup));
 	if (setup_is_isolated(setup))
-		TRY(watch_create(sandbox->plan, setup->has_cgroup, &sandbox->watch));
+		TRY(watch_create(sandbox->plan->workdir, sandbox->held, setup->has_cgroup,
+				 &sandbox->watch));
 	sandbox->run.fd = epoll_create1(EPOLL_CLOEXEC);
 	TRY(wake_on(sandbox, sandbox->channel));
-	TRY(wake_on(sandbox, sandbox->pidfd));
+	TRY(wake_on(sandbox, sandbox->spawned.pidfd));
 	if (sandbox->cgroup)
 		TRY(wake_on(sandbox, cgroup_alarm(sandbox->cgroup)));
 	tell_init(sandbox, (struct order){ ORDER_THAW, 0 });
@@ -170,6 +186,12 @@ sandbox_order(struct run *run, struct order order)
 		tell_init((struct sandbox *)run, order);
 }
 
+static uint64_t
+deadline_after(uint64_t timeout)
+{
+	return timeout == LIMIT_NONE ? CLOCK_NEVER : clock_now_ms() + timeout;
+}
+
 static void
 begin(struct sandbox *sandbox, int present, struct message_fds *received)
 {
@@ -178,6 +200,8 @@ begin(struct sandbox *sandbox, int present, struct message_fds *received)
 	message_fds_unpack(received, present, fds, NOTICE_FD_COUNT);
 	memcpy(sandbox->run.fds, fds, sizeof(sandbox->run.fds));
 	sandbox->started = true;
+	if (sandbox->runtime->boots && sandbox->cause == STOP_NONE)
+		sandbox->deadline = deadline_after(sandbox->plan->limits[LIMIT_TIMEOUT]);
 	if (!sandbox->watch)
 		return;
 	watch_begin(sandbox->watch, &(struct watch_view){
@@ -201,11 +225,11 @@ listen_to_init(struct sandbox *sandbox, enum run_event *event)
 	/* An init that exits with orders unread causes one ECONNRESET, ahead of its notices. */
 	if (length <= 0 && length != -EAGAIN && length != -ECONNRESET)
 		epoll_ctl(sandbox->run.fd, EPOLL_CTL_DEL, sandbox->channel, NULL);
-	if (notice.kind == NOTICE_STARTED) {
+	if (notice.kind == NOTICE_STARTED && !sandbox->started) {
 		begin(sandbox, notice.value, &fds);
 	} else if (notice.kind == NOTICE_STOPPED) {
 		*event = RUN_STOPPED;
-	} else if (notice.kind != NOTICE_NONE) {
+	} else if (notice.kind >= NOTICE_REFUSED) {
 		sandbox->ending = notice;
 	}
 	message_fds_close(&fds);
@@ -226,7 +250,7 @@ keep_time(struct sandbox *sandbox)
 		sandbox->deadline = CLOCK_NEVER;
 	}
 	if (now >= sandbox->kill_at) {
-		kill(sandbox->init, SIGKILL);
+		kill_init(sandbox);
 		sandbox->kill_at = CLOCK_NEVER;
 	}
 	sandbox->run.wake_at = MIN(sandbox->watch_at, MIN(sandbox->deadline, sandbox->kill_at));
@@ -244,7 +268,7 @@ sandbox_step(struct run *run)
 	for (int i = 0; i < count; i++) {
 		int fd = ready[i].data.fd;
 
-		if (fd == sandbox->pidfd) {
+		if (fd == sandbox->spawned.pidfd) {
 			init_gone = true;
 		} else if (fd != sandbox->channel) {
 			epoll_ctl(run->fd, EPOLL_CTL_DEL, fd, NULL);
@@ -293,9 +317,12 @@ sandbox_finish(struct run *run, struct result *result)
 	const struct notice *ending = &sandbox->ending;
 	struct verdict verdict = { 0 };
 
-	if (ending->kind == NOTICE_NONE) {
-		waitpid(sandbox->init, &verdict.status, 0);
-		sandbox->init = 0;
+	/* An init ends without a word only if it is killed. Only its parent learns how. */
+	if (ending->kind == NOTICE_NONE)
+		verdict.status = SIGKILL;
+	if (ending->kind == NOTICE_NONE && sandbox->spawned.child == sandbox->spawned.init) {
+		waitpid(sandbox->spawned.child, &verdict.status, 0);
+		sandbox->spawned.child = 0;
 	}
 	take_stock(sandbox, &verdict, result);
 	if (ending->kind == NOTICE_TIMED_OUT && verdict.cause == STOP_NONE)
@@ -328,6 +355,9 @@ await_walls(struct sandbox *sandbox)
 	while (sandbox_step(run) != RUN_ENDED && !sandbox->started);
 	if (sandbox->ending.kind == NOTICE_REFUSED && sandbox->cause == STOP_NONE)
 		return error_set(sandbox->ending.value, "%s", sandbox->ending.text);
+	if (sandbox->runtime->boots && !sandbox->started && sandbox->cause == STOP_TIMEOUT)
+		return error_set(-ETIMEDOUT, "%s did not start in %d s. See `osaboxctl doctor`.",
+				 plan_engine_names[sandbox->plan->engine], BOOT_PATIENCE_MS / 1000);
 	run->wake_at = 0;
 	return 0;
 }
@@ -336,27 +366,29 @@ static int
 start(struct setup *setup, struct run **run)
 {
 	struct sandbox *sandbox = must(malloc(sizeof(*sandbox)));
-	uint64_t now = clock_now_ms(), timeout = setup->plan->limits[LIMIT_TIMEOUT];
+	const struct runtime *runtime = runtimes[setup->plan->engine];
 	int status;
 
-	setup->deadline = timeout == LIMIT_NONE ? CLOCK_NEVER : now + timeout;
-	setup->terminal = -1;
-	FOR_EACH(fd, setup->fds)
-		*fd = -1;
+	if (!runtime->boots)
+		setup_start_clock(setup);
 	*sandbox = (struct sandbox){
-		.run = run_initial(&native_engine),
+		.run = run_initial(&direct_engine),
 		.plan = setup->plan,
-		.pidfd = -1,
+		.runtime = runtime,
+		.spawned.pidfd = -1,
 		.channel = -1,
-		.began_at = now,
-		.deadline = setup->deadline,
+		.began_at = clock_now_ms(),
+		.deadline = runtime->boots ? deadline_after(BOOT_PATIENCE_MS) : setup->deadline,
 		.watch_at = CLOCK_NEVER,
 		.kill_at = CLOCK_NEVER,
 	};
-	sandbox->run.wake_at = setup->deadline;
+	sandbox->run.wake_at = sandbox->deadline;
 	sandbox->run.offer.via = LAUNCHER_VIA_DIRECT;
 	sandbox->run.offer.watched = LIMIT_BIT(LIMIT_TIMEOUT);
 	memcpy(sandbox->run.offer.limits, setup->plan->limits, sizeof(setup->plan->limits));
+	memcpy(sandbox->held, setup->plan->limits, sizeof(sandbox->held));
+	if (runtime->allow)
+		runtime->allow(sandbox->held);
 	status = launch(sandbox, setup) ?: await_walls(sandbox);
 	if (status < 0)
 		sandbox_free(&sandbox->run);
@@ -368,10 +400,11 @@ start(struct setup *setup, struct run **run)
 static int
 sandbox_start(const struct plan *plan, const struct heritage *heritage, struct run **run)
 {
-	struct setup setup = {
-		.plan = plan, .heritage = *heritage, .host_uid = geteuid(), .host_gid = getegid()
-	};
+	struct setup setup = setup_initial(plan);
 
+	setup.heritage = *heritage;
+	setup.host_uid = geteuid();
+	setup.host_gid = getegid();
 	return start(&setup, run);
 }
 
@@ -379,12 +412,14 @@ int
 native_start_within(const struct plan *plan, const struct heritage *heritage, uid_t host_uid,
 		    struct run **run)
 {
-	struct setup setup = {
-		.plan = plan, .heritage = *heritage, .within = true, .host_uid = host_uid
-	};
+	struct setup setup = setup_initial(plan);
 
+	setup.heritage = *heritage;
+	setup.host_uid = host_uid;
+	setup.within = true;
+	setup.inherits_limits = false;
 	return start(&setup, run);
 }
 
-const struct engine native_engine = { sandbox_start, sandbox_step, sandbox_order, sandbox_finish,
+const struct engine direct_engine = { sandbox_start, sandbox_step, sandbox_order, sandbox_finish,
 				      sandbox_free };

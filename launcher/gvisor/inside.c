@@ -1,0 +1,3 @@
+#include "launcher/inner.h"
+
+const struct stage gvisor_stages[] = { { 0 } };

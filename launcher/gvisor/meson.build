@@ -1,0 +1,1 @@
+gvisor_sources = files('gvisor.c', 'inside.c')

@@ -1,0 +1,1 @@
+podman_sources = files('inside.c', 'podman.c')
