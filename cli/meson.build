@@ -19,7 +19,7 @@ executable('osabox',
 
 executable('osaboxctl',
   files(
-    'osaboxctl/doctor.c', 'osaboxctl/image.c',
+    'osaboxctl/doctor.c', 'osaboxctl/doctor_engines.c', 'osaboxctl/image.c',
     'osaboxctl/kill.c', 'osaboxctl/live.c', 'osaboxctl/log.c',
     'osaboxctl/log_filter.c', 'osaboxctl/log_line.c', 'osaboxctl/main.c', 'osaboxctl/policy.c',
     'osaboxctl/print.c', 'osaboxctl/ps.c', 'osaboxctl/usage.c',

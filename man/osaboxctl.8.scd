@@ -43,29 +43,35 @@ Every command answers for the user who runs it. Run it as the user who will run
 
 ## doctor
 
-Prints a line for each check, with *ok*, *warning* (runs work, with less than
-they could have) or *FAILED* (runs are refused), and how to fix what is lacking.
-It creates the state directory and an empty log if there are none, and changes
-no setting.
+Prints a line for each check, with *ok*, *unused* (it does not work, and no level
+needs it), *warning* (runs work, with less than they could have) or *FAILED*
+(runs are refused), and how to fix what is lacking. It creates the state
+directory and an empty log if there are none, and changes no setting.
 
 *kernel*
 	Linux is 5.15 or later.
 
-*sandbox*
-	A sandbox of rung 2 can be built. One is, and nothing is run in it.
+*policy*
+	The policy is valid.
+
+*native*, *podman*, *gvisor*
+	The engine can build a sandbox. One is built, and nothing is run in it. An
+	engine that is missing or does not start is a failure only if a level of the
+	policy uses it.
+
+*helper*
+	*osaboxd*(8) admits you, or is neither set up nor needed.
 
 *landlock*
 	The kernel has Landlock, the second wall around files.
-
-*policy*
-	The policy is valid.
 
 *cgroups*
 	A cgroup is on offer. Without one, memory is watched and not capped. That is
 	a failure if a row of the policy leads to a level with *require_cgroup*.
 
 *images*
-	Each image that a level names has been imported.
+	Each image that a level names has been imported. Each level that lacks its
+	image gets a line.
 
 *state*
 	The audit log can be opened for writing.

@@ -1,6 +1,10 @@
 """`osaboxctl doctor` says of the host what runs then find."""
 
+import pytest
+
 from support import program
+
+ENGINES = {"native": "rung = 2", "podman": "rung = 2\nengine = podman", "gvisor": "rung = 3"}
 
 
 def table(run):
@@ -12,11 +16,30 @@ def test_a_working_host_passes(caller):
     doctor = caller.ctl("doctor")
     doctor.check()
     checks = table(doctor)
-    assert checks.keys() >= {"kernel", "sandbox", "landlock", "policy", "cgroups", "state"}
-    assert checks["sandbox"][0] == "ok"
+    assert checks.keys() >= {"kernel", "landlock", "policy", "cgroups", "state", *ENGINES}
+    assert checks["native"][0] == "ok"
     assert checks["state"] == ["ok", str(caller.state)]
     has_cgroup = caller.run("--", "true").result["enforced_by"] != "rlimit"
     assert checks["cgroups"][0] == ("ok" if has_cgroup else "warning")
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_engine_fails_just_where_its_runs_do(user, engine):
+    user.write_policy(f"[trust]\n*/* = a\n[level a]\n{ENGINES[engine]}\n")
+    doctor, run = user.ctl("doctor"), user.run("--", "true")
+    health, finding = table(doctor)[engine]
+    assert (doctor.status, health, run.status) in [(0, "ok", 0), (1, "FAILED", 125)]
+    assert health == "ok" or finding.startswith("level a needs it: ")
+
+
+def test_each_level_without_its_image_is_named(user):
+    levels = "".join(f"[level {name}]\nrung = 2\nimage = for-{name}\n" for name in "ab")
+    user.write_policy(f"[trust]\n*/* = a\n{levels}")
+    doctor = user.ctl("doctor")
+    assert (doctor.status, table(doctor)["images"][0]) == (1, "FAILED")
+    for name in "ab":
+        (line,) = [line for line in doctor.stdout.splitlines() if f"level {name}: " in line]
+        assert f"osaboxctl image import for-{name}" in line
 
 
 def test_a_bad_policy_fails_with_its_line(user):
@@ -41,5 +64,5 @@ def test_a_host_without_namespaces_fails(user):
     """The inside of a sandbox is such a host."""
     binary = program("osaboxctl")
     doctor = user.run("--ro", binary, "--", binary, "doctor")
-    assert (doctor.status, table(doctor)["sandbox"][0]) == (1, "FAILED")
+    assert (doctor.status, table(doctor)["native"][0]) == (1, "FAILED")
     assert "sudo sysctl" in doctor.stdout or "seccomp filter" in doctor.stdout
