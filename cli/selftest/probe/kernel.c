@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -47,9 +48,9 @@ probe_signal(const char *pid)
 	return process > 0 ? probe_status(kill(process, PROBE_SIGNAL)) : -EINVAL;
 }
 
-/* Gets through unless the field of /proc/self/status has the `safe` value. */
+/* Gets through unless that line of /proc/self/status shows an empty set. */
 static int
-differs(const char *field, unsigned long long safe)
+holds_any(const char *field)
 {
 	char status[16384];
 	AUTO_CLOSE int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
@@ -60,28 +61,32 @@ differs(const char *field, unsigned long long safe)
 	line = strstr(status, field);
 	if (!line)
 		return -ENODATA;
-	return strtoull(line + strlen(field), NULL, 16) == safe ? -EPERM : 0;
+	return strtoull(line + strlen(field), NULL, 16) == 0 ? -EPERM : 0;
 }
 
 int
 probe_new_privileges(UNUSED const char *unused)
 {
-	return differs("\nNoNewPrivs:", 1);
+	int forbidden = prctl(PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L);
+
+	if (forbidden < 0)
+		return -ENODATA;
+	return forbidden ? -EPERM : 0;
 }
 
 int
 probe_capabilities(UNUSED const char *unused)
 {
-	static const char *const sets[] = { "\nCapInh:", "\nCapPrm:", "\nCapEff:", "\nCapBnd:",
-					    "\nCapAmb:" };
+	static const char *const sets[] = { "\nCapInh:", "\nCapPrm:", "\nCapEff:", "\nCapBnd:" };
 
 	FOR_EACH(set, sets) {
-		int status = differs(*set, 0);
+		int status = holds_any(*set);
 
 		if (status != -EPERM)
 			return status;
 	}
-	return -EPERM;
+	/* gVisor has no ambient set. */
+	return holds_any("\nCapAmb:") == 0 ? 0 : -EPERM;
 }
 
 /*
@@ -100,7 +105,7 @@ inject(const char *name)
 	signal(SIGHUP, SIG_IGN);
 	if (master < 0 || unlockpt(master) < 0 || setsid() < 0)
 		return -ENOTTY;
-	terminal = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+	terminal = open(ptsname(master) ?: "", O_RDWR | O_NOCTTY | O_CLOEXEC);
 	if (terminal < 0 || ioctl(terminal, TIOCSCTTY, 0) < 0)
 		return -ENOTTY;
 	FOR_EACH(bits, upper_bits) {
