@@ -27,20 +27,21 @@ has_own_pid_max(void)
 	return major > 6 || (major == 6 && minor >= 14);
 }
 
-/* The kernel accepts no pid_max below 8 for each processor. */
+/* The kernel accepts no pid_max below 8 for each processor. Under podman init may not write it. */
 static bool
-can_cap_pids(uint64_t tasks)
+can_cap_pids(const struct setup *setup, uint64_t tasks)
 {
-	return has_own_pid_max() && FIRST_REUSED_PID + tasks <= LARGEST_PID_MAX &&
+	return setup->plan->engine != PLAN_ENGINE_PODMAN && has_own_pid_max() &&
+	       FIRST_REUSED_PID + tasks <= LARGEST_PID_MAX &&
 	       FIRST_REUSED_PID + tasks >= 8 * (uint64_t)sysconf(_SC_NPROCESSORS_CONF) &&
 	       access("/proc/sys/kernel/ns_last_pid", F_OK) == 0;
 }
 
 /* RLIMIT_NPROC does not bind root, so its pid namespace gets just that many pids to hand out. */
 static int
-cap_pids(uint64_t tasks)
+cap_pids(const struct setup *setup, uint64_t tasks)
 {
-	if (getpid() != 1 || !can_cap_pids(tasks))
+	if (getpid() != 1 || !can_cap_pids(setup, tasks))
 		return 0;
 	TRY(fd_write_file(AT_FDCWD, "/proc/sys/kernel/ns_last_pid", "%d", FIRST_REUSED_PID));
 	return fd_write_file(AT_FDCWD, "/proc/sys/kernel/pid_max", "%" PRIu64,
@@ -60,7 +61,7 @@ limit_tasks(const struct setup *setup, uint64_t tasks)
 	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, tasks + 1 + setup->within);
 	if (setrlimit(RLIMIT_NPROC, &limit) < 0)
 		return -errno;
-	return setup->host_uid == 0 ? cap_pids(tasks) : 0;
+	return setup->host_uid == 0 ? cap_pids(setup, tasks) : 0;
 }
 
 static uint64_t
@@ -110,7 +111,7 @@ rlimits_describe(const struct setup *setup, struct launcher_offer *offer)
 
 	offer->watched |= LIMIT_BIT(LIMIT_MEMORY);
 	if (setup->host_uid == 0 && limits[LIMIT_TASKS] != LIMIT_NONE &&
-	    !can_cap_pids(limits[LIMIT_TASKS]))
+	    !can_cap_pids(setup, limits[LIMIT_TASKS]))
 		offer->watched |= LIMIT_BIT(LIMIT_TASKS);
 	if (limits[LIMIT_CPUS] != LIMIT_NONE)
 		limits[LIMIT_CPUS] = whole_cpus(limits[LIMIT_CPUS]) * 1000;

@@ -1,1 +1,1 @@
-podman_sources = files('inside.c', 'podman.c')
+podman_sources = files('command.c', 'furnish.c', 'inside.c', 'keeper.c', 'podman.c')

@@ -183,6 +183,15 @@ def login_scope():
         yield CGROUPS / path
 
 
+@pytest.fixture(scope="module")
+def profile():
+    """The name of an AppArmor profile that restricts user namespaces."""
+    path = HERE / "no-capable-namespaces.profile"
+    subprocess.run(["apparmor_parser", "--skip-cache", "--add", path], check=True)
+    yield path.stem
+    Path("/sys/kernel/security/apparmor/.remove").write_text(path.stem)
+
+
 @pytest.fixture(scope="session")
 def swap():
     """Gives the guest 256 MiB of swap, in its own memory."""

@@ -9,13 +9,11 @@ from pathlib import Path
 import pytest
 
 from support import program
-from support.guest import CGROUPS, TESTER, GuestCaller, run_cgroups
+from support.guest import CGROUPS, TESTER, USERNS_SYSCTL, GuestCaller, run_cgroups
 from support.helper import POLICY
 
 pytestmark = pytest.mark.boot("helper")
 
-PROFILE = Path(__file__).with_name("no-capable-namespaces.profile")
-SYSCTL = Path("/proc/sys/kernel/unprivileged_userns_clone")
 SYSTEM_POLICY = Path("/etc/osabox/policy.ini")
 SET_UP = program("osabox-setup-helper").resolve()
 NOBODY = 65534
@@ -34,13 +32,6 @@ def as_admin(*argv):
     assert done.returncode == 0, done
 
 
-@pytest.fixture(scope="module")
-def profile():
-    as_admin("apparmor_parser", "--skip-cache", "--add", PROFILE)
-    yield PROFILE.stem
-    Path("/sys/kernel/security/apparmor/.remove").write_text(PROFILE.stem)
-
-
 @pytest.fixture
 def restricted(request, tester, login_scope):
     """Tester, in a login session, under the restriction named by a key of RESTRICTIONS."""
@@ -49,9 +40,9 @@ def restricted(request, tester, login_scope):
     if tester.restriction == "apparmor":
         tester.profile = request.getfixturevalue("profile")
     else:
-        SYSCTL.write_text("0")
+        USERNS_SYSCTL.write_text("0")
     yield tester
-    SYSCTL.write_text("1")
+    USERNS_SYSCTL.write_text("1")
 
 
 each_restriction = pytest.mark.parametrize("restricted", RESTRICTIONS, indirect=True)

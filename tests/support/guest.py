@@ -13,6 +13,7 @@ SYSTEMD = ["--systemd", "--kernel", "linux-image-6.12-amd64", "--cpus", "1"]
 # in-vm's options for each boot, longest first so that parallel workers end together.
 # A boot is dear, so a new test joins one of these if it can.
 BOOTS = {
+    "podman": ["--cpus", "1"],
     "helper": SYSTEMD,
     "systemd": SYSTEMD,
     "v1": ["--cgroup-v1"],
@@ -31,6 +32,7 @@ SITES = {
 
 TESTER = 1500
 CGROUPS = Path("/sys/fs/cgroup")
+USERNS_SYSCTL = Path("/proc/sys/kernel/unprivileged_userns_clone")
 CONTROLLERS = ("memory", "pids", "cpu")
 
 

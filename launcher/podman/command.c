@@ -1,0 +1,128 @@
+/* podman's command line, environment and configuration. None holds a word of the caller's. */
+#include <unistd.h>
+
+#include "launcher/podman/parts.h"
+
+#define TEXT_OF(number) #number
+#define NUMBER(name) TEXT_OF(name)
+#define NOBODY NUMBER(PLAN_NOBODY)
+
+#define CONFIGURATION PODMAN_HOME "/containers.conf"
+#define STORAGE_CONFIGURATION PODMAN_HOME "/storage.conf"
+
+/* These stand in for the host's and the user's, which could add hooks, devices and mounts. */
+const struct podman_file podman_files[] = {
+	{ CONFIGURATION, "[containers]\n"
+			 "default_sysctls = []\n"
+			 "[engine]\n"
+			 "lock_type = 'file'\n"
+			 "[network]\n"
+			 "network_config_dir = '" PODMAN_EMPTY "'\n" },
+	{ STORAGE_CONFIGURATION, "[storage]\n"
+				 "driver = 'vfs'\n"
+				 "graphroot = '" PODMAN_HOME "/store'\n"
+				 "runroot = '" PODMAN_HOME "/state'\n" },
+	{ 0 },
+};
+
+static const char *const variables[] = {
+	"PATH=" PLAN_PATH,
+	"HOME=" PODMAN_HOME,
+	"TMPDIR=" PODMAN_HOME,
+	"XDG_RUNTIME_DIR=" PODMAN_HOME,
+	"CONTAINERS_CONF=" CONFIGURATION,
+	"CONTAINERS_STORAGE_CONF=" STORAGE_CONFIGURATION,
+	/* As under `podman unshare`: it makes no namespace for itself, and no pause process. */
+	"_CONTAINERS_USERNS_CONFIGURED=done",
+};
+
+static const char *const options[] = {
+	"--root=" PODMAN_HOME "/store",
+	"--runroot=" PODMAN_HOME "/state",
+	"--tmpdir=" PODMAN_HOME "/tmp",
+	"--storage-driver=vfs",
+	"--cgroup-manager=cgroupfs",
+	"--events-backend=none",
+	"--hooks-dir=" PODMAN_EMPTY,
+	"--default-mounts-file=/dev/null",
+
+	"run",
+	"--detach",
+	"--rm",
+	"--pull=never",
+	"--preserve-fds=1",
+	"--log-driver=none",
+	"--sdnotify=ignore",
+	"--systemd=false",
+
+	"--network=none",
+	"--ipc=private",
+	"--cgroupns=private",
+	"--hostname=" PLAN_HOSTNAME,
+	"--read-only",
+	"--read-only-tmpfs=false",
+	"--cap-drop=ALL",
+	"--security-opt=no-new-privileges",
+	"--security-opt=label=disable", /* the caller's files have no container's label */
+	"--uidmap=" NOBODY ":0:1",      /* 0 is the caller */
+	"--gidmap=" NOBODY ":0:1",
+	"--user=" NOBODY ":" NOBODY,
+
+	/* The plan has all of these. */
+	"--cgroups=disabled",
+	"--ulimit=host",
+	"--no-hosts",
+	"--passwd=false",
+	"--http-proxy=false",
+	"--unsetenv-all",
+};
+
+/* Not by the caller's PATH, which may lead to a directory that an earlier command wrote. */
+static int
+find_program(struct arena *arena, const char *name, const char **path)
+{
+	char *rest = arena_copy(arena, PLAN_PATH);
+	const char *directory;
+
+	while ((directory = strsep(&rest, ":"))) {
+		const char *candidate = arena_printf(arena, "%s/%s", directory, name);
+
+		if (access(candidate, X_OK) == 0) {
+			*path = candidate;
+			return 0;
+		}
+	}
+	return error_set(-ENOENT,
+			 "`engine = podman` needs %s, which is not in " PLAN_PATH
+			 ". Install it with `sudo apt-get install podman crun`.",
+			 name);
+}
+
+int
+podman_command_make(struct arena *arena, const struct plan *plan, struct podman_command *command)
+{
+	struct strings *argv = &command->argv, *environment = &command->environment;
+	const char *podman = NULL, *crun = NULL;
+
+	TRY(find_program(arena, "podman", &podman));
+	TRY(find_program(arena, "crun", &crun));
+	strings_add(arena, argv, podman);
+	strings_add(arena, argv, arena_printf(arena, "--runtime=%s", crun));
+	FOR_EACH(option, options)
+		strings_add(arena, argv, *option);
+	/* Without a profile, init loads the filter that the native engine has. */
+	strings_add(arena, argv,
+		    plan->seccomp ? "--security-opt=seccomp=" PODMAN_PROFILE
+				  : "--security-opt=seccomp=unconfined");
+	strings_add(arena, argv, "--rootfs");
+	strings_add(arena, argv, PODMAN_ROOT);
+	strings_add(arena, argv, PODMAN_INIT);
+
+	FOR_EACH(variable, variables)
+		strings_add(arena, environment, *variable);
+	strings_add(arena, environment,
+		    arena_printf(arena, "_CONTAINERS_ROOTLESS_UID=%u", geteuid()));
+	strings_add(arena, environment,
+		    arena_printf(arena, "_CONTAINERS_ROOTLESS_GID=%u", getegid()));
+	return 0;
+}
