@@ -1,6 +1,7 @@
 #include "base/fd.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -77,14 +78,14 @@ int
 fd_close_others(const int *keep, size_t count)
 {
 	for (unsigned first = 3;;) {
-		unsigned next = ~0U;
+		unsigned next = INT_MAX; /* gVisor takes no higher */
 
 		for (size_t i = 0; i < count; i++)
 			if (keep[i] >= (int)first)
 				next = MIN(next, (unsigned)keep[i]);
 		if (next > first && close_range(first, next - 1, 0) < 0)
 			return -errno;
-		if (next == ~0U)
+		if (next == INT_MAX)
 			return 0;
 		first = next + 1;
 	}

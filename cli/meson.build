@@ -52,6 +52,16 @@ executable('osabox-init', 'init/main.c',
   install_dir: libexecdir,
 )
 
+# It needs no library by name, so that it loads beside any libc.
+shared_module('osabox-statx', 'statx/statx.c',
+  name_prefix: '',
+  c_args: '-fno-stack-protector',
+  link_args: '-nostdlib',
+  override_options: ['b_sanitize=none'],
+  install: true,
+  install_dir: libexecdir,
+)
+
 executable('osabox-builder', 'builder/main.c',
   dependencies: launcher,
   install: true,

@@ -10,8 +10,8 @@
  * Each run writes these for itself. Links to them let /etc be one mount, and not one an entry.
  * The others describe accounts and name servers that a sandbox does not have.
  */
-static const char *const linked[] = { "passwd",        "group", "hosts", "hostname",
-				      "nsswitch.conf", "mtab",  "wgetrc" };
+static const char *const linked[] = { "passwd",        "group", "hosts",  "hostname",
+				      "nsswitch.conf", "mtab",  "wgetrc", "ld.so.preload" };
 static const char *const dropped[] = { "shadow", "shadow-", "gshadow", "gshadow-", "resolv.conf" };
 
 static int

@@ -14,7 +14,8 @@ enum order_kind {
 	ORDER_SIGNAL_GROUP, /* to its process group, as a terminal would */
 	ORDER_FREEZE,       /* stop every process */
 	ORDER_THAW,
-	ORDER_CANCEL, /* end every process now */
+	ORDER_CANCEL,            /* end every process now */
+	ORDER_SIGNAL_FOREGROUND, /* to the job that has its terminal */
 	ORDER_KIND_COUNT,
 };
 

@@ -72,6 +72,9 @@ inner_receive_setup(int channel, struct plan *plan, struct setup *setup)
 	message_fds_unpack(&fds, envelope.present, slots, SLOT_COUNT);
 	TRY(buffer_read_all(&bytes, slots[SLOT_SETUP]));
 	TRY(carry(&(struct wire){ .buffer = &bytes, .arena = &plan->arena }, plan, setup));
+	memcpy(setup->held, plan->limits, sizeof(setup->held));
+	setup->uid = plan->uid;
+	setup->gid = plan->gid;
 	for (int fd = 0; fd <= 2; fd++) {
 		if (envelope.in_place & (1 << fd))
 			slots[fd] =

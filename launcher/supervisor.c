@@ -386,9 +386,9 @@ start(struct setup *setup, struct run **run)
 	sandbox->run.offer.via = LAUNCHER_VIA_DIRECT;
 	sandbox->run.offer.watched = LIMIT_BIT(LIMIT_TIMEOUT);
 	memcpy(sandbox->run.offer.limits, setup->plan->limits, sizeof(setup->plan->limits));
-	memcpy(sandbox->held, setup->plan->limits, sizeof(sandbox->held));
 	if (runtime->allow)
-		runtime->allow(sandbox->held);
+		runtime->allow(setup->held);
+	memcpy(sandbox->held, setup->held, sizeof(sandbox->held));
 	status = launch(sandbox, setup) ?: await_walls(sandbox);
 	if (status < 0)
 		sandbox_free(&sandbox->run);

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "base/places.h"
 #include "plan/plan.h"
 
 #define BIND(path)                                                                                 \
@@ -173,6 +174,17 @@ add_scratch(struct plan *plan, const char *target)
 			     });
 }
 
+static void
+add_gvisor_mend(struct plan *plan)
+{
+	static const char path[] = "/run/osabox/statx.so";
+
+	plan_add_mount(plan, (struct plan_mount){
+				     PLAN_BIND, .target = path,
+				     .source = place_program(&plan->arena, "osabox-statx.so") });
+	plan_add_mount(plan, (struct plan_mount)TEXT("/etc/ld.so.preload", path));
+}
+
 void
 plan_add_root(struct plan *plan)
 {
@@ -184,6 +196,8 @@ plan_add_root(struct plan *plan)
 	}
 	FOR_EACH(mount, fixed)
 		plan_add_mount(plan, *mount);
+	if (plan->engine == PLAN_ENGINE_GVISOR)
+		add_gvisor_mend(plan);
 	add_accounts(plan);
 	add_hosts(plan);
 	FOR_EACH(path, hidden)

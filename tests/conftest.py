@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 
 import pytest
 
@@ -101,18 +102,28 @@ def helped(request, helper):
     return make_caller(request, "helped")
 
 
-@pytest.fixture(params=LEVELS)
-def level(request):
-    """Runs the test at each level of the shipped policy that isolates."""
+def provide_level(request):
+    """The shipped policy has no level at rung 3, so the test's callers get one."""
+    if request.param == "gvisor":
+        if not shutil.which("runsc"):
+            pytest.skip("runsc is not installed")
+        for name in {"caller", "user", "root"} & set(request.fixturenames):
+            request.getfixturevalue(name).add_to_policy("[level gvisor]\nrung = 3\n")
     return request.param
 
 
-@pytest.fixture(params=["direct", "host", *LEVELS])
+@pytest.fixture(params=[*LEVELS, "gvisor"])
+def level(request):
+    """Runs the test at each level of the shipped policy that isolates, and on gVisor."""
+    return provide_level(request)
+
+
+@pytest.fixture(params=["direct", "host", *LEVELS, "gvisor"])
 def launch(request, caller):
     """Words to put before a command. The control, `direct`, shows what it does without Osabox."""
     if request.param == "direct":
         return []
-    return caller.launch("--level", request.param, "--")
+    return caller.launch("--level", provide_level(request), "--")
 
 
 @pytest.fixture

@@ -79,9 +79,11 @@ const struct call_group call_groups[] = {
 	{ "msgget msgsnd msgrcv msgctl", FILTER_TIGHT | FILTER_WATCHED, 0 },
 	{ "sched_setaffinity", FILTER_WATCHED, EPERM },
 
+	{ "syslog", FILTER_HOST, EPERM },
+
 	{ "mount umount2 pivot_root chroot setns open_tree move_mount fsopen fsconfig fsmount "
 	  "fspick "
-	  "mount_setattr bpf keyctl add_key request_key perf_event_open userfaultfd syslog "
+	  "mount_setattr bpf keyctl add_key request_key perf_event_open userfaultfd "
 	  "sethostname setdomainname",
 	  CALL_NEVER, EPERM },
 	{ 0 },

@@ -6,7 +6,8 @@
 enum filter_trait {
 	FILTER_TIGHT = 1 << 0,   /* rung 2 */
 	FILTER_WATCHED = 1 << 1, /* no cgroup: nothing that would slip past the watch */
-	FILTER_VARIANTS = 1 << 2,
+	FILTER_HOST = 1 << 2,    /* the kernel is the host's */
+	FILTER_VARIANTS = 1 << 3,
 };
 
 /* Indexed by a set of traits. */

@@ -1,9 +1,109 @@
+/*
+ * Rung 3. The host's kernel builds the plan's file tree as for a native run, so what is read-only
+ * or hidden stays so even for one who has taken gVisor's kernel over. Runsc serves that tree.
+ *
+ *   supervisor
+ *   ┌───│────────────────────────── namespaces, cgroup ──┐
+ *   │ keeper ── runsc ─┬─ gofer     serves the files     │
+ *   │   │              └─ sentry    gVisor's kernel      │
+ *   │ ┌─│─────────────────────────────────┐              │
+ *   │ │ osabox-init ── command ── ...     │              │
+ *   │ └───────────────────────────────────┘              │
+ *   └────────────────────────────────────────────────────┘
+ *
+ * The keeper is pid 1, and the bundle and runsc's state are in a tmpfs of its own. So however a
+ * run ends, nothing of it is left.
+ */
+#include "launcher/gvisor/gvisor.h"
+
+#include <limits.h>
+#include <sched.h>
+
+#include "base/fd.h"
+#include "launcher/missing.h"
+#include "launcher/native/stages.h"
 #include "launcher/runtime.h"
 
+/* What gVisor takes on the host for itself, and for each task inside. */
+#define OWN_MEMORY (UINT64_C(48) << 20)
+#define OWN_TASKS 256
+#define HOST_TASKS_PER_TASK 16
+
+static char runsc_path[PATH_MAX];
+
+/* runsc asks for a network namespace for each of its parts, but has none itself. */
 static int
-spawn(UNUSED struct setup *setup, UNUSED struct cgroup_run *cgroup, UNUSED struct spawned *spawned)
+leave_network(UNUSED struct setup *setup)
 {
-	return error_set(-ENOTSUP, "this Osabox has no gvisor engine. Use `engine = native`.");
+	return unshare(CLONE_NEWNET | CLONE_NEWIPC) < 0
+		       ? namespaces_refused(-errno, "create the network namespace")
+		       : 0;
 }
 
-const struct runtime gvisor_runtime = { .spawn = spawn, .boots = true };
+static const struct stage stages[] = {
+	{ init_die_with_supervisor },
+	{ streams_take },
+	{ namespaces_map_ids },
+	{ rlimits_apply },
+	{ leave_network },
+	{ init_await_supervisor },
+	{ namespaces_enter_cgroup },
+	{ privileges_leave_session },
+	{ privileges_leave_keyring },
+	{ init_warn },
+	{ streams_replace_terminal },
+	{ pipes_interpose },
+	{ 0 },
+};
+
+/* The bundle will cover /tmp, where runsc may lie. */
+static int
+open_runsc(void)
+{
+	int fd = fd_open(AT_FDCWD, runsc_path, O_PATH, 0, 0);
+
+	return fd < 0 ? error_set(fd, "cannot open %s: %m.", runsc_path) : fd;
+}
+
+static void
+keeper_main(struct setup *setup)
+{
+	struct notice ending = { .kind = NOTICE_REFUSED };
+	int status = init_set_up(setup, stages);
+	int runsc = status < 0 ? status : open_runsc();
+	int listener = runsc < 0 ? runsc : bundle_make(setup);
+
+	if (listener < 0)
+		ending.value = listener;
+	else
+		keeper_run(setup, runsc, listener, &ending);
+	init_report(setup, &ending);
+}
+
+static int
+spawn(struct setup *setup, struct cgroup_run *cgroup, struct spawned *spawned)
+{
+	if (!missing_find_program("runsc", runsc_path))
+		return error_set(-ENOENT,
+				 "rung 3 needs gVisor, and runsc is not on PATH. Install it with "
+				 "`sudo apt-get install runsc`.");
+	/* As any other user, runsc would want newuidmap. Inside, init takes the plan's ids. */
+	setup->uid = setup->gid = 0;
+	return runtime_clone(setup, cgroup, keeper_main, spawned);
+}
+
+static void
+allow(uint64_t limits[LIMIT_COUNT])
+{
+	if (limits[LIMIT_MEMORY] != LIMIT_NONE)
+		limits[LIMIT_MEMORY] += OWN_MEMORY;
+	if (limits[LIMIT_TASKS] != LIMIT_NONE)
+		limits[LIMIT_TASKS] = OWN_TASKS + limits[LIMIT_TASKS] * HOST_TASKS_PER_TASK;
+}
+
+const struct runtime gvisor_runtime = {
+	.spawn = spawn,
+	.allow = allow,
+	.boots = true,
+	.has_own_kernel = true,
+};

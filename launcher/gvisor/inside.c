@@ -1,3 +1,92 @@
-#include "launcher/inner.h"
+/* What osabox-init does in gVisor. It starts as root there, with three capabilities. */
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-const struct stage gvisor_stages[] = { { 0 } };
+#include "base/fd.h"
+#include "launcher/gvisor/gvisor.h"
+#include "launcher/native/stages.h"
+
+#define PIDS "/sys"
+#define GROUP PIDS "/command"
+
+static int group_tasks = -1;
+
+/* gVisor ignores RLIMIT_NPROC, but has a pids controller. The empty /sys then covers it again. */
+static int
+make_task_limit(struct setup *setup)
+{
+	uint64_t tasks = setup->plan->limits[LIMIT_TASKS];
+	int status = 0;
+
+	if (tasks == LIMIT_NONE)
+		return 0;
+	if (mount("none", PIDS, "cgroup", 0, "pids") < 0 || mkdir(GROUP, 0700) < 0)
+		status = -errno;
+	if (status == 0) {
+		AUTO_CLOSE int limit = open(GROUP "/pids.max", O_WRONLY | O_CLOEXEC);
+
+		group_tasks = open(GROUP "/tasks", O_WRONLY | O_CLOEXEC);
+		if (limit < 0 || group_tasks < 0 || dprintf(limit, "%" PRIu64, tasks + 1) < 0 ||
+		    mount("none", PIDS, "tmpfs", MS_RDONLY, "mode=555") < 0)
+			status = -errno;
+	}
+	return status < 0 ? error_set(status, "cannot limit the tasks in gVisor: %m.") : 0;
+}
+
+/* This thread alone: the relay's are not the command's. */
+static int
+enter_task_limit(UNUSED struct setup *setup)
+{
+	if (group_tasks >= 0 && dprintf(group_tasks, "%d", getpid()) < 0)
+		return error_set(-errno, "cannot limit the tasks in gVisor: %m.");
+	fd_close(&group_tasks);
+	return 0;
+}
+
+static int
+map_id(const char *path, uint32_t id)
+{
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+	return fd < 0 || dprintf(fd, "%u 0 1\n", id) < 0 ? -errno : 0;
+}
+
+/* The caller's files are root's here. A user namespace gives both the plan's ids. */
+static int
+take_ids(struct setup *setup)
+{
+	int status = unshare(CLONE_NEWUSER) < 0 ? -errno : 0;
+
+	status = status ?: map_id("/proc/self/uid_map", setup->uid);
+	status = status ?: map_id("/proc/self/gid_map", setup->gid);
+	return status < 0 ? error_set(status, "cannot map the user's ids in gVisor: %m.") : 0;
+}
+
+static int
+find_terminal(struct setup *setup)
+{
+	for (int fd = 0; fd <= 2 && setup->terminal < 0; fd++)
+		if (isatty(fd))
+			setup->terminal = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+	return 0;
+}
+
+const struct stage gvisor_stages[] = {
+	{ streams_take },
+	{ find_terminal },
+	{ make_task_limit },
+	{ proxy_listen },
+	{ take_ids },
+	{ privileges_forget_caller },
+	{ privileges_drop },
+	{ privileges_load_filter },
+	{ relay_start },
+	{ enter_task_limit },
+	{ init_change_directory },
+	{ init_tell_started },
+	{ 0 },
+};

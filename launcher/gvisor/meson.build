@@ -1,1 +1,3 @@
-gvisor_sources = files('gvisor.c', 'inside.c')
+gvisor_sources = files(
+  'bundle.c', 'gvisor.c', 'inside.c', 'keeper.c', 'pipes.c', 'pump.c', 'relay.c',
+)

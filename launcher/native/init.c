@@ -23,6 +23,7 @@ setup_initial(const struct plan *plan)
 			       .deadline = CLOCK_NEVER,
 			       .terminal = -1 };
 
+	memcpy(setup.held, plan->limits, sizeof(setup.held));
 	FOR_EACH(fd, setup.fds)
 		*fd = -1;
 	return setup;
@@ -71,6 +72,28 @@ init_change_directory(struct setup *setup)
 	return 0;
 }
 
+int
+init_warn(struct setup *setup)
+{
+	if (setup->warning && !setup->heritage.quiet && setup->heritage.streams[2] >= 0)
+		say("warning: no cgroup, so limits are watched, not hard: %s", setup->warning);
+	return 0;
+}
+
+int
+init_tell_started(struct setup *setup)
+{
+	struct notice notice = { .kind = NOTICE_STARTED };
+	struct message_fds fds = { 0 };
+	int status;
+
+	setup_start_clock(setup);
+	notice.value = (int)message_fds_pack(&fds, setup->fds, NOTICE_FD_COUNT);
+	status = message_send(setup->channel, &notice, offsetof(struct notice, text), &fds);
+	message_fds_close(&fds);
+	return status < 0 ? error_set(status, "cannot reach the supervisor: %m.") : 0;
+}
+
 /* Opens what the supervisor needs from inside, and says that the command is about to start. */
 int
 init_announce(struct setup *setup)
@@ -81,23 +104,12 @@ init_announce(struct setup *setup)
 		[NOTICE_FD_SHM] = "/dev/shm",
 		[NOTICE_FD_SEGMENTS] = "/proc/sysvipc/shm",
 	};
-	struct notice notice = { .kind = NOTICE_STARTED };
-	struct message_fds fds = { 0 };
-	int slots[NOTICE_FD_COUNT], status;
 
-	for (int i = 0; i < NOTICE_FD_COUNT; i++)
-		slots[i] = paths[i] && setup_is_isolated(setup)
-				   ? open(paths[i], O_RDONLY | O_NONBLOCK | O_CLOEXEC)
-				   : -1;
-	memcpy(slots, setup->fds, sizeof(setup->fds));
-	if (setup->warning && !setup->heritage.quiet && setup->heritage.streams[2] >= 0)
-		say("warning: no cgroup, so limits are watched, not hard: %s", setup->warning);
-	TRY(streams_replace_terminal(setup, &slots[RUN_FD_TERMINAL]));
-	setup_start_clock(setup);
-	notice.value = (int)message_fds_pack(&fds, slots, NOTICE_FD_COUNT);
-	status = message_send(setup->channel, &notice, offsetof(struct notice, text), &fds);
-	message_fds_close(&fds);
-	return status < 0 ? error_set(status, "cannot reach the supervisor: %m.") : 0;
+	for (int i = RUN_FD_COUNT; i < NOTICE_FD_COUNT && setup_is_isolated(setup); i++)
+		setup->fds[i] = open(paths[i], O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	init_warn(setup);
+	TRY(streams_replace_terminal(setup));
+	return init_tell_started(setup);
 }
 
 int

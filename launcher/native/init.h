@@ -3,6 +3,15 @@
 
 #include "launcher/engine.h"
 
+/* The descriptors that can come with NOTICE_STARTED: each run_fd, and then the watch's. */
+enum notice_fd {
+	NOTICE_FD_PROC = RUN_FD_COUNT,
+	NOTICE_FD_TMP,
+	NOTICE_FD_SHM,
+	NOTICE_FD_SEGMENTS,
+	NOTICE_FD_COUNT,
+};
+
 /* All that init needs. It has a copy, since it is a child of the supervisor. */
 struct setup {
 	const struct plan *plan;
@@ -14,18 +23,10 @@ struct setup {
 	const char *warning; /* why there is none; said once the walls stand */
 	uid_t uid, host_uid; /* the caller's, in the new user namespace and outside it */
 	gid_t gid, host_gid;
+	uint64_t held[LIMIT_COUNT]; /* the plan's limits, with what a runtime needs on top */
 	uint64_t deadline;
-	int fds[RUN_FD_COUNT]; /* to hand out */
-	int terminal;          /* the slave of the command's pty, or -1 */
-};
-
-/* The descriptors that can come with NOTICE_STARTED: each run_fd, and then the watch's. */
-enum notice_fd {
-	NOTICE_FD_PROC = RUN_FD_COUNT,
-	NOTICE_FD_TMP,
-	NOTICE_FD_SHM,
-	NOTICE_FD_SEGMENTS,
-	NOTICE_FD_COUNT,
+	int fds[NOTICE_FD_COUNT]; /* to hand out */
+	int terminal;             /* the slave of the command's pty, or -1 */
 };
 
 enum notice_kind {
@@ -75,3 +76,6 @@ _Noreturn void native_main(struct setup *setup);
 
 /* Starts the command, looks after it until it ends, ends all else, and fills in the notice. */
 void reaper_run(struct setup *setup, struct notice *ending);
+
+/* Fills in what the children that have been reaped used. */
+void reaper_add_usage(struct notice *ending);

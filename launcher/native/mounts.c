@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/socket.h"
 
 int
 mounts_make(const char *type, const struct mounts_option *options, uint64_t attributes)
@@ -22,6 +23,20 @@ mounts_make(const char *type, const struct mounts_option *options, uint64_t attr
 		return -errno;
 	mount = fsmount(context, FSMOUNT_CLOEXEC, attributes);
 	return mount < 0 ? -errno : mount;
+}
+
+/* The kernel wants the new mount to treat access times as the host's /proc does. */
+int
+mounts_make_proc(uint64_t attributes)
+{
+	static const uint64_t times[] = { MOUNT_ATTR_RELATIME, MOUNT_ATTR_NOATIME,
+					  MOUNT_ATTR_STRICTATIME };
+	int mount = -EPERM;
+
+	FOR_EACH(time, times)
+		if (mount == -EPERM)
+			mount = mounts_make("proc", NULL, attributes | *time);
+	return mount;
 }
 
 int
@@ -148,6 +163,17 @@ mounts_attach_at(struct mounts *tree, int mount, const char *path, mode_t mode, 
 	target = mounts_ensure(tree, path, mode, resolve);
 	TRY(target);
 	return mounts_attach(tree, mount, target);
+}
+
+/* bind() takes no directory descriptor, and nothing else of init's uses the current directory. */
+int
+mounts_listen(struct mounts *tree, const char *path, int type)
+{
+	const char *name = NULL;
+	int parent = mounts_parent(tree, path, &name);
+
+	TRY(parent);
+	return fchdir(parent) < 0 ? -errno : socket_listen_as(name, type);
 }
 
 void

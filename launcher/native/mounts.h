@@ -21,12 +21,15 @@ struct mounts {
 	int parent;
 };
 
+#define MOUNTS_EMPTY ((struct mounts){ .root = -1, .socket = -1, .parent = -1 })
+
 struct mounts_option {
 	const char *key, *value;
 };
 
 /* A new, detached mount with MOUNT_ATTR_* `attributes`. `options` ends with a NULL key. */
 int mounts_make(const char *type, const struct mounts_option *options, uint64_t attributes);
+int mounts_make_proc(uint64_t attributes);
 
 /* A detached copy of `source` and the mounts below it, all with `attributes` added. */
 int mounts_copy(int source, uint64_t attributes);
@@ -51,5 +54,8 @@ int mounts_parent(struct mounts *tree, const char *path, const char **name);
 
 /* Opens `path`, first making it with `mode` (S_IFDIR or S_IFREG included) if it is not there. */
 int mounts_ensure(struct mounts *tree, const char *path, mode_t mode, uint64_t resolve);
+
+/* A new unix socket at `path`, listening. */
+int mounts_listen(struct mounts *tree, const char *path, int type);
 
 void mounts_free(struct mounts *tree);

@@ -72,9 +72,11 @@ privileges_drop(UNUSED struct setup *setup)
 int
 privileges_load_filter(struct setup *setup)
 {
-	unsigned traits = (setup->plan->rung >= 2 ? FILTER_TIGHT : 0) |
-			  (setup->has_cgroup ? 0 : FILTER_WATCHED);
+	unsigned traits = setup->plan->rung >= 2 ? FILTER_TIGHT : 0;
 
+	/* gVisor's memory is watched as a whole, so nothing inside can slip past. */
+	if (setup->plan->engine != PLAN_ENGINE_GVISOR)
+		traits |= FILTER_HOST | (setup->has_cgroup ? 0 : FILTER_WATCHED);
 	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter_programs[traits]) < 0)
 		return error_set(-errno, "cannot load the system call filter: %m. The kernel needs "
 					 "CONFIG_SECCOMP_FILTER.");

@@ -142,6 +142,8 @@ obey(const struct reaper *reaper)
 		return false;
 	if (order.kind == ORDER_SIGNAL || order.kind == ORDER_SIGNAL_GROUP)
 		kill(order.kind == ORDER_SIGNAL ? reaper->command : -reaper->command, order.signal);
+	if (order.kind == ORDER_SIGNAL_FOREGROUND && tcgetpgrp(reaper->setup->terminal) > 1)
+		kill(-tcgetpgrp(reaper->setup->terminal), order.signal);
 	if (order.kind == ORDER_FREEZE || order.kind == ORDER_THAW)
 		signal_everyone(reaper, order.kind == ORDER_FREEZE ? SIGSTOP : SIGCONT);
 	return order.kind != ORDER_CANCEL;
@@ -204,8 +206,8 @@ milliseconds(struct timeval time)
 	return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_usec / 1000;
 }
 
-static void
-add_usage(struct notice *ending)
+void
+reaper_add_usage(struct notice *ending)
 {
 	struct rusage usage = { 0 };
 
@@ -241,5 +243,5 @@ reaper_run(struct setup *setup, struct notice *ending)
 	ending->kind = look_after(&reaper, signals) ? NOTICE_EXITED : NOTICE_TIMED_OUT;
 	ending->survivors = end_everyone(&reaper);
 	ending->value = reaper.status;
-	add_usage(ending);
+	reaper_add_usage(ending);
 }

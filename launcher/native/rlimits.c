@@ -97,7 +97,7 @@ rlimits_apply(struct setup *setup)
 
 	if (setup->has_cgroup)
 		return 0;
-	status = limit_tasks(setup, setup->plan->limits[LIMIT_TASKS]);
+	status = limit_tasks(setup, setup->held[LIMIT_TASKS]);
 	if (status < 0)
 		return error_set(status, "cannot limit the number of tasks: %m.");
 	status = limit_cpus(setup->plan->limits[LIMIT_CPUS]);

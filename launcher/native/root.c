@@ -1,13 +1,15 @@
 /* Fills an empty tmpfs with the plan's mounts, and makes it the root. */
+#include "launcher/native/root.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/socket.h"
 #include "launcher/native/cover.h"
 #include "launcher/native/stages.h"
 
@@ -80,14 +82,8 @@ add_tmpfs(struct mounts *tree, const struct plan_mount *step)
 static int
 add_proc(struct mounts *tree, const struct plan_mount *step)
 {
-	/* The kernel wants the new mount to treat access times as the host's /proc does. */
-	static const uint64_t times[] = { MOUNT_ATTR_RELATIME, MOUNT_ATTR_NOATIME,
-					  MOUNT_ATTR_STRICTATIME };
-	AUTO_CLOSE int mount = -EPERM;
+	AUTO_CLOSE int mount = mounts_make_proc(attributes_of(step));
 
-	FOR_EACH(time, times)
-		if (mount == -EPERM)
-			mount = mounts_make("proc", NULL, attributes_of(step) | *time);
 	TRY(mount);
 	return attach(tree, step, mount, true);
 }
@@ -140,18 +136,11 @@ add_symlink(struct mounts *tree, const struct plan_mount *step)
 	return symlinkat(step->source, parent, name) < 0 ? -errno : 0;
 }
 
-/* bind() takes no directory descriptor, and nothing else of init's uses the current directory. */
 static int
 add_socket(struct mounts *tree, const struct plan_mount *step)
 {
-	const char *name = NULL;
-	int parent = mounts_parent(tree, step->target, &name);
-
-	TRY(parent);
-	if (fchdir(parent) < 0)
-		return -errno;
 	fd_close(&tree->socket);
-	tree->socket = socket_listen(name);
+	tree->socket = mounts_listen(tree, step->target, SOCK_STREAM);
 	return MIN(tree->socket, 0);
 }
 
@@ -213,22 +202,8 @@ plant(struct mounts *tree)
 		       : 0;
 }
 
-/* Pivoting onto itself leaves the old root mounted on top of the new one, ready to detach. */
-static int
-enter(const struct mounts *tree)
-{
-	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
-
-	cover_finish(tree);
-	if (fchdir(tree->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
-	    umount2(".", MNT_DETACH) < 0 ||
-	    mount_setattr(tree->root, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) < 0)
-		return -errno;
-	return 0;
-}
-
-static int
-build(struct mounts *tree, const struct plan *plan)
+int
+root_fill(struct mounts *tree, const struct plan *plan)
 {
 	int status = plant(tree);
 
@@ -244,15 +219,35 @@ build(struct mounts *tree, const struct plan *plan)
 					 step->kind == PLAN_BIND ? step->source : step->target,
 					 advice(step, status));
 	}
-	status = enter(tree);
-	return status < 0 ? error_set(status, "cannot enter the sandbox's root: %m.") : 0;
+	return 0;
+}
+
+int
+root_seal(const struct mounts *tree)
+{
+	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+
+	cover_finish(tree);
+	return mount_setattr(tree->root, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) < 0
+		       ? -errno
+		       : 0;
+}
+
+/* Pivoting onto itself leaves the old root mounted on top of the new one, ready to detach. */
+static int
+enter(const struct mounts *tree)
+{
+	if (root_seal(tree) < 0 || fchdir(tree->root) < 0 ||
+	    syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
+		return error_set(-errno, "cannot enter the sandbox's root: %m.");
+	return 0;
 }
 
 int
 root_build(struct setup *setup)
 {
-	struct mounts tree = { .root = -1, .socket = -1, .parent = -1 };
-	int status = build(&tree, setup->plan);
+	struct mounts tree = MOUNTS_EMPTY;
+	int status = root_fill(&tree, setup->plan) ?: enter(&tree);
 
 	setup->fds[RUN_FD_PROXY_SOCKET] = tree.socket;
 	mounts_free(&tree);

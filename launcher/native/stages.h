@@ -9,7 +9,9 @@
 int init_die_with_supervisor(struct setup *setup);
 int init_await_supervisor(struct setup *setup);
 int init_change_directory(struct setup *setup);
-int init_announce(struct setup *setup);
+int init_warn(struct setup *setup);
+int init_tell_started(struct setup *setup); /* and hands out setup->fds */
+int init_announce(struct setup *setup);     /* both, with the terminal and what the watch needs */
 
 /* namespaces.c */
 pid_t namespaces_clone(const struct setup *setup, int cgroup, int *pidfd, bool *in_cgroup);
@@ -29,7 +31,7 @@ int root_build(struct setup *setup);
 
 /* streams.c */
 int streams_take(struct setup *setup);
-int streams_replace_terminal(struct setup *setup, int *master);
+int streams_replace_terminal(struct setup *setup);
 
 /* rlimits.c */
 int rlimits_apply(struct setup *setup);

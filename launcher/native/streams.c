@@ -47,7 +47,7 @@ streams_take(struct setup *setup)
 
 /* A new pty that looks like the terminal `model`, and becomes our controlling terminal. */
 static int
-open_pty(struct setup *setup, int model, int *master)
+open_pty(struct setup *setup, int model)
 {
 	AUTO_CLOSE int fd = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
 	struct termios modes;
@@ -66,7 +66,7 @@ open_pty(struct setup *setup, int model, int *master)
 	}
 	if (ioctl(model, TIOCGWINSZ, &size) == 0)
 		ioctl(fd, TIOCSWINSZ, &size);
-	*master = fd_take(&fd);
+	setup->fds[RUN_FD_TERMINAL] = fd_take(&fd);
 	return 0;
 }
 
@@ -84,7 +84,7 @@ replace_null(int fd)
 }
 
 int
-streams_replace_terminal(struct setup *setup, int *master)
+streams_replace_terminal(struct setup *setup)
 {
 	for (int fd = 0; fd <= 2; fd++) {
 		int status = 0;
@@ -94,7 +94,7 @@ streams_replace_terminal(struct setup *setup, int *master)
 		if (!isatty(fd))
 			continue;
 		if (setup->terminal < 0)
-			status = open_pty(setup, fd, master);
+			status = open_pty(setup, fd);
 		if (status == 0 && dup2(setup->terminal, fd) < 0)
 			status = -errno;
 		if (status < 0)

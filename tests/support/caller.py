@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.places import prefix, program, public_directory, remove_tree
+from support.places import TOP, prefix, program, public_directory, remove_tree
 
 # Only ends a test that hangs. No test measures time against it.
 PATIENCE = 60
@@ -97,6 +97,7 @@ class Caller:
             "OSABOX_SOCKET": str(self.base / "no-helper.sock"),
         }
         self._started = []
+        self._policy_tail = ""
 
     def end_processes(self):
         while self._started:
@@ -138,7 +139,14 @@ class Caller:
 
     def write_policy(self, content):
         """Makes this the caller's own policy, which later runs find without --policy."""
+        if self._policy_tail:
+            content += self._policy_tail
         return self.write(self.config / "policy.ini", content)
+
+    def add_to_policy(self, sections):
+        """Adds these to the shipped policy, and to any that is written later."""
+        self._policy_tail += f"\n{sections}"
+        self.write_policy((TOP / "policy/policy.ini").read_text())
 
     def read_result(self):
         text = self.result_file.read_text() if self.result_file.exists() else ""

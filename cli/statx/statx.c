@@ -1,0 +1,14 @@
+/*
+ * Preloaded at rung 3. The gVisor of Debian 12 refuses AT_NO_AUTOMOUNT, with which ls(1) and
+ * stat(1) ask about every file. gVisor has no automounts, so the flag can go.
+ */
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int
+statx(int directory, const char *path, int flags, unsigned mask, struct statx *status)
+{
+	return (int)syscall(SYS_statx, directory, path, flags & ~AT_NO_AUTOMOUNT, mask, status);
+}
