@@ -15,6 +15,7 @@ from support.processes import Orphans  # noqa: E402
 
 MARKERS = [
     "also_via_helper: `caller` is also a user who goes through the helper, at the default level alone",
+    "not_on_gvisor(why): `level` and `launch` leave gVisor out, for a difference in docs/gvisor.md",
     "direct_only: an exception to also_via_helper",
 ]
 
@@ -50,6 +51,8 @@ def pytest_collection_modifyitems(items):
     def wanted(item):
         values = item.callspec.params if hasattr(item, "callspec") else {}
         levels = {values.get(name, "strict") for name in ("level", "launch")}
+        if "gvisor" in levels and item.get_closest_marker("not_on_gvisor"):
+            return False
         return values.get("caller") != "helped" or levels == {"strict"}
 
     items[:] = filter(wanted, items)

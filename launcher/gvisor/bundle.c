@@ -70,7 +70,6 @@ attach_at(int mount, const char *path, bool directory)
 	return 0;
 }
 
-/* runsc looks its children up in /proc, which must therefore be that of our pid namespace. */
 static int
 move_tree(struct bundle *bundle)
 {
@@ -78,15 +77,6 @@ move_tree(struct bundle *bundle)
 	if (mount("bundle", BUNDLE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=700") < 0)
 		return -errno;
 	return attach_at(bundle->tree.root, BUNDLE "/root", true);
-}
-
-static int
-mount_proc(void)
-{
-	AUTO_CLOSE int proc = mounts_make_proc(MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
-
-	TRY(proc);
-	return move_mount(proc, "", AT_FDCWD, "/proc", MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : 0;
 }
 
 static int
@@ -148,10 +138,8 @@ add_mounts(struct bundle *bundle)
 {
 	const struct plan *plan = bundle->setup->plan;
 
-	/* In place of gVisor's sysfs, and of its writable /dev. */
+	/* In place of gVisor's sysfs. */
 	TRY(add_mount(bundle, &(struct plan_mount){ .target = "/sys" }, "tmpfs", "tmpfs", NULL,
-		      NULL));
-	TRY(add_mount(bundle, &(struct plan_mount){ .target = "/dev" }, "devtmpfs", "dev", NULL,
 		      NULL));
 	FOR_EACH_IN(step, plan->mounts) {
 		int status = step->kind == PLAN_TMPFS ? add_scratch(bundle, step)
@@ -169,8 +157,8 @@ add_mounts(struct bundle *bundle)
 static int
 write_config(const struct bundle *bundle)
 {
-	AUTO_JSON json_t *needs =
-		json_pack("[sss]", "CAP_SYS_ADMIN", "CAP_NET_BIND_SERVICE", "CAP_DAC_OVERRIDE");
+	AUTO_JSON json_t *needs = json_pack("[ssss]", "CAP_CHOWN", "CAP_SYS_ADMIN",
+					    "CAP_NET_BIND_SERVICE", "CAP_DAC_OVERRIDE");
 	AUTO_JSON json_t *config = json_pack(
 		"{ss ss s{ss sb} sO s{sb ss s[ss] s{si si} s{sO sO sO}}}", "ociVersion", "1.0.2",
 		"hostname", PLAN_HOSTNAME, "root", "path", BUNDLE "/root", "readonly", true,
@@ -189,9 +177,11 @@ make(struct bundle *bundle)
 
 	TRY(fill_tree(bundle));
 	listener = open_sockets(bundle);
-	status = listener < 0 ? listener : move_tree(bundle) ?: mount_proc();
+	status = listener < 0 ? listener : move_tree(bundle);
 	if (status < 0)
 		return error_set(status, "cannot make gVisor's bundle: %m.");
+	/* runsc looks its children up there, so it must be that of our pid namespace. */
+	TRY(root_renew_proc());
 	TRY(add_mounts(bundle));
 	status = write_config(bundle);
 	return status < 0 ? error_set(status, "cannot write gVisor's bundle: %m.")

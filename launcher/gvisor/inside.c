@@ -1,4 +1,4 @@
-/* What osabox-init does in gVisor. It starts as root there, with three capabilities. */
+/* What osabox-init does in gVisor. It starts as root there, with a few capabilities. */
 #include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
@@ -14,6 +14,16 @@
 #define GROUP PIDS "/command"
 
 static int group_tasks = -1;
+
+/* On a read-only mount gVisor's devices cannot be written, so /dev gets another owner instead. */
+static int
+close_dev(UNUSED struct setup *setup)
+{
+	unlink("/dev/fuse");
+	unlink("/dev/net/tun");
+	rmdir("/dev/net");
+	return chown("/dev", 1, 1) < 0 ? error_set(-errno, "cannot close gVisor's /dev: %m.") : 0;
+}
 
 /* gVisor ignores RLIMIT_NPROC, but has a pids controller. The empty /sys then covers it again. */
 static int
@@ -78,6 +88,7 @@ find_terminal(struct setup *setup)
 const struct stage gvisor_stages[] = {
 	{ streams_take },
 	{ find_terminal },
+	{ close_dev },
 	{ make_task_limit },
 	{ proxy_listen },
 	{ take_ids },

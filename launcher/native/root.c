@@ -233,6 +233,20 @@ root_seal(const struct mounts *tree)
 		       : 0;
 }
 
+int
+root_renew_proc(void)
+{
+	AUTO_CLOSE int proc = mounts_make_proc(MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+	int status = MIN(proc, 0);
+
+	if (status == 0 && move_mount(proc, "", AT_FDCWD, "/proc", MOVE_MOUNT_F_EMPTY_PATH) < 0)
+		status = -errno;
+	if (status < 0)
+		return error_set(status, "cannot mount a fresh /proc: %m.%s",
+				 advice(&(struct plan_mount){ .kind = PLAN_PROC }, status));
+	return 0;
+}
+
 /* Pivoting onto itself leaves the old root mounted on top of the new one, ready to detach. */
 static int
 enter(const struct mounts *tree)

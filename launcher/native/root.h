@@ -9,3 +9,6 @@ int root_fill(struct mounts *tree, const struct plan *plan);
 
 /* Makes its own root read-only. Records no message. */
 int root_seal(const struct mounts *tree);
+
+/* Mounts a fresh /proc over this process's own. */
+int root_renew_proc(void);

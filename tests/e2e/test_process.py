@@ -96,6 +96,7 @@ def test_socket_as_stdin_and_stdout(caller, launch):
         assert ours.recv(100, socket.MSG_DONTWAIT) == b"echoed"
 
 
+@pytest.mark.not_on_gvisor("runsc holds the stream")
 def test_closing_stdout_ends_the_stream(caller, launch):
     process = caller.spawn(*launch, "sh", "-c", "exec >&-; read -r line", stdin=subprocess.PIPE)
     os.set_blocking(process.stdout.fileno(), False)
@@ -148,6 +149,7 @@ def test_tightest_umask_does_not_break_the_sandbox(caller, launch):
     ],
     ids=["default", "ignored", "sigchld-ignored", "blocked"],
 )
+@pytest.mark.not_on_gvisor("its /proc does not show them")
 def test_signal_dispositions_are_inherited(caller, launch, ignored, blocked):
     def prepare():
         for number in ignored:
@@ -246,6 +248,7 @@ def test_nohup_keeps_the_run_going(caller, launch):
     assert caller.finish(process, "alive").check() == "alive"
 
 
+@pytest.mark.not_on_gvisor("it sends no SIGPIPE for the host's pipes")
 def test_reader_that_leaves_ends_the_command_quietly(caller, launch):
     run = caller.call("bash", "-o", "pipefail", "-c", '"$@" | head -n 1', "-", *launch, "yes")
     assert (run.status, run.stdout, run.messages) == (128 + signal.SIGPIPE, "y\n", "")

@@ -164,6 +164,7 @@ def test_outer_filter_does_refuse_clone3(user):
 
 
 @pytest.mark.parametrize("outer_filter", [None, refuse_clone3], ids=["clone3", "no-clone3"])
+@pytest.mark.not_on_gvisor("its namespaces are its own")
 def test_every_namespace_is_new(caller, level, outer_filter):
     outside = set(map(os.readlink, NAMESPACES))
     assert set(caller.call("readlink", *NAMESPACES).check().split()) == outside
