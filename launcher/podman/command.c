@@ -32,8 +32,6 @@ static const char *const variables[] = {
 	"XDG_RUNTIME_DIR=" PODMAN_HOME,
 	"CONTAINERS_CONF=" CONFIGURATION,
 	"CONTAINERS_STORAGE_CONF=" STORAGE_CONFIGURATION,
-	/* As under `podman unshare`: it makes no namespace for itself, and no pause process. */
-	"_CONTAINERS_USERNS_CONFIGURED=done",
 };
 
 static const char *const options[] = {
@@ -63,8 +61,9 @@ static const char *const options[] = {
 	"--read-only-tmpfs=false",
 	"--cap-drop=ALL",
 	"--security-opt=no-new-privileges",
-	"--security-opt=label=disable", /* the caller's files have no container's label */
-	"--uidmap=" NOBODY ":0:1",      /* 0 is the caller */
+	"--security-opt=apparmor=unconfined", /* root's podman would load a profile for good */
+	"--security-opt=label=disable",       /* the caller's files have no container's label */
+	"--uidmap=" NOBODY ":0:1",            /* 0 is the caller */
 	"--gidmap=" NOBODY ":0:1",
 	"--user=" NOBODY ":" NOBODY,
 
@@ -98,6 +97,15 @@ find_program(struct arena *arena, const char *name, const char **path)
 			 name);
 }
 
+/* As under `podman unshare`: it then makes no namespace for itself, and no pause process. */
+static void
+add_rootless_variables(struct arena *arena, struct strings *list)
+{
+	strings_add(arena, list, "_CONTAINERS_USERNS_CONFIGURED=done");
+	strings_add(arena, list, arena_printf(arena, "_CONTAINERS_ROOTLESS_UID=%u", geteuid()));
+	strings_add(arena, list, arena_printf(arena, "_CONTAINERS_ROOTLESS_GID=%u", getegid()));
+}
+
 int
 podman_command_make(struct arena *arena, const struct plan *plan, struct podman_command *command)
 {
@@ -120,9 +128,7 @@ podman_command_make(struct arena *arena, const struct plan *plan, struct podman_
 
 	FOR_EACH(variable, variables)
 		strings_add(arena, environment, *variable);
-	strings_add(arena, environment,
-		    arena_printf(arena, "_CONTAINERS_ROOTLESS_UID=%u", geteuid()));
-	strings_add(arena, environment,
-		    arena_printf(arena, "_CONTAINERS_ROOTLESS_GID=%u", getegid()));
+	if (geteuid() != 0)
+		add_rootless_variables(arena, environment);
 	return 0;
 }

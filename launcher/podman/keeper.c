@@ -1,6 +1,7 @@
 /*
- * The keeper is root of a user namespace that holds the caller's id alone, and pid 1 of a pid
- * namespace. So podman needs no subordinate ids, and no process or file of its can outlive the run.
+ * The keeper is pid 1 of a pid namespace and has mounts of its own, so no process or file of
+ * podman's can outlive the run. Unless the caller is root, it is also root of a user namespace that
+ * holds the caller's id alone, so podman needs no subordinate ids.
  */
 #include <signal.h>
 #include <stdio.h>
@@ -137,9 +138,12 @@ pid_t
 podman_keeper_start(const struct podman_keeper *keeper, int *pidfd)
 {
 	const struct plan isolated = { .engine = PLAN_ENGINE_PODMAN };
-	struct setup setup = {
-		.plan = &isolated, .uid = 0, .gid = 0, .host_uid = geteuid(), .host_gid = getegid()
-	};
+	struct setup setup = { .plan = &isolated,
+			       .within = geteuid() == 0,
+			       .uid = 0,
+			       .gid = 0,
+			       .host_uid = geteuid(),
+			       .host_gid = getegid() };
 	bool in_cgroup;
 	pid_t pid = namespaces_clone(&setup, -1, pidfd, &in_cgroup);
 	int status;

@@ -20,6 +20,7 @@
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -37,6 +38,7 @@
 #define PROFILE_BYTES_MAX (1 << 20)
 #define COMPLAINT_BYTES_MAX 1000
 #define PATIENCE_MS 120000
+#define GRACE_MS 2000
 
 /* Not waiting, so that a pipe gives an empty profile and no hang. */
 static int
@@ -122,18 +124,35 @@ ask_for_senders(int channel, int wanted)
 	return 0;
 }
 
+/* Nothing is read from it: the signals stay pending, for the command. */
+static int
+watch_for_ending_signals(void)
+{
+	static const int ending[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM };
+	sigset_t set;
+
+	sigemptyset(&set);
+	FOR_EACH(number, ending)
+		sigaddset(&set, *number);
+	return signalfd(-1, &set, SFD_CLOEXEC);
+}
+
+/* A healthy podman is quick, so a signal ends the run as it would on another engine. */
 static int
 await_greeting(const struct setup *setup, int keeper, int log, struct spawned *spawned)
 {
+	AUTO_CLOSE int signals = watch_for_ending_signals();
 	struct pollfd waits[] = {
 		{ .fd = spawned->channel, .events = POLLIN },
 		{ .fd = keeper, .events = POLLIN },
-		{ .fd = setup->heritage.interrupt, .events = POLLIN },
+		{ .fd = signals, .events = POLLIN },
 	};
 	uint64_t deadline = clock_now_ms() + PATIENCE_MS;
 
 	while (poll(waits, COUNT_OF(waits), clock_timeout(deadline)) < 0 && errno == EINTR)
 		continue;
+	if (waits[2].revents)
+		poll(waits, 2, GRACE_MS);
 	if (waits[1].revents)
 		return explain_failure(setup->plan, log, spawned);
 	if (waits[0].revents)
@@ -190,11 +209,12 @@ spawn(struct setup *setup, struct cgroup_run *cgroup, struct spawned *spawned)
 	AUTO_BUFFER struct buffer profile = { .limit = PROFILE_BYTES_MAX };
 	const char *path = setup->plan->seccomp;
 
-	if (setup->host_uid == 0 && prctl(PR_CAPBSET_READ, CAP_SETFCAP) == 0)
-		return error_set(-EPERM,
-				 "root cannot start podman without CAP_SETFCAP, which the helper's "
-				 "socket takes away. Call as an ordinary user, or start `osabox "
-				 "serve` yourself.");
+	if (setup->host_uid == 0 && prctl(PR_CAPBSET_READ, CAP_SYS_ADMIN) == 0)
+		return error_set(
+			-EPERM,
+			"root cannot start podman without CAP_SYS_ADMIN, which the helper's "
+			"socket takes away. Call as an ordinary user, or start `osabox "
+			"serve` yourself.");
 	if (path)
 		TRY(read_profile(path, &profile));
 	TRY(start_container(setup, path ? buffer_bytes(&profile) : NULL, spawned));

@@ -1,8 +1,11 @@
 """How the podman engine fails. tests/guest/test_podman.py has it at work."""
 
 import shutil
+import signal
 
 import pytest
+
+from support import wait_until
 
 POLICY = "[trust]\n*/* = boxed\n[level boxed]\nrung = 2\nengine = podman\n"
 
@@ -16,12 +19,16 @@ def refusal(run):
     return run.messages
 
 
-def run_with(caller, name, stand_in):
-    """Runs where the installed program `name` is covered by another file."""
+def start_with(caller, name, stand_in):
+    """Starts a run where the installed program `name` is covered by another file."""
     caller.write_policy(POLICY)
     script = 'mount --bind "$1" "$2" && shift 2 && exec "$@"'
     cover = ["unshare", "-Urm", "sh", "-c", script, "-", stand_in, shutil.which(name)]
-    return caller.call(*cover, *caller.run_argv("--", "echo", "ran"))
+    return caller.spawn(*cover, *caller.run_argv("--", "echo", "ran"))
+
+
+def run_with(caller, name, stand_in):
+    return caller.finish(start_with(caller, name, stand_in))
 
 
 @pytest.mark.parametrize("name", ["podman", "crun"])
@@ -56,6 +63,16 @@ def test_podman_gets_nothing_of_the_callers(user):
     words = seen.read_text().split()
     assert {"--pull=never", "--network=none", "--cap-drop=ALL"} <= set(words)
     assert [word for word in words if str(user.base) in word or "PLANTED" in word] == []
+
+
+def test_a_podman_that_hangs_can_be_interrupted_and_goes(user, orphans):
+    begun = user.base / "begun"
+    stuck = user.write(user.base / "podman", f"#!/bin/sh\ntouch {begun}; sleep 600\n", 0o755)
+    process = start_with(user, "podman", stuck)
+    wait_until(begun.exists, "podman to start")
+    process.send_signal(signal.SIGINT)
+    assert "interrupted" in refusal(user.finish(process))
+    assert orphans.survivors() == {}
 
 
 def test_a_missing_profile_is_an_error(user):

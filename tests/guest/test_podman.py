@@ -11,7 +11,7 @@ import pytest
 
 from support import wait_until
 from support.gateway import HelperServer, descendants
-from support.guest import CONTROLLERS, TESTER, USERNS_SYSCTL, run_cgroups
+from support.guest import CONTROLLERS, TESTER, USERNS_SYSCTL, at, run_cgroups
 from support.ordinary_work import CASES
 from support.origin_client import CURL, Egress
 from support.processes import has_ended
@@ -80,6 +80,12 @@ def test_ordinary_work(boxed):
     assert [run.result[key] for key in ("engine", "rung")] == ["podman", 2]
 
 
+def list_places():
+    """Where podman would leave things. /tmp also shows what other tests make outside the guest."""
+    own = {path for place in ("/run", "/dev/shm") for path in Path(place).rglob("*")}
+    return own | {*Path("/tmp").glob("podman-*"), *Path("/tmp").glob("containers-*")}
+
+
 @pytest.mark.parametrize("who", ["boxed", "root", "user"])
 def test_the_walls_stand_and_nothing_is_left(request, who):
     """`user` has no account, no subordinate ids and no cgroup."""
@@ -91,8 +97,7 @@ def test_the_walls_stand_and_nothing_is_left(request, who):
         "echo x >made && echo x >.git/other && echo written": "written",
         "{ echo x >.git/hooks/pre-commit || mv .git moved; } 2>&- || echo refused": "refused",
     }
-    places = [Path(name) for name in ("/run", "/run/user/1500", "/dev/shm", "/tmp", "/var/lib")]
-    before = [sorted(place.iterdir()) for place in places]
+    before = list_places()
     run = assert_facts(caller, facts, cwd=work, env={"https_proxy": "planted", "PLANTED": "1"})
     assert (run.messages, hook.read_text()) == ("", "kept")
     assert run.result["enforced_by"] == ("rlimit" if who == "user" else "cgroup2")
@@ -100,7 +105,7 @@ def test_the_walls_stand_and_nothing_is_left(request, who):
         ".git": caller.uid,
         "made": caller.uid,
     }
-    assert [sorted(place.iterdir()) for place in places] == before
+    assert list_places() - before == set()
     assert list(caller.home.rglob("containers")) == run_cgroups() == []
 
 
@@ -144,11 +149,14 @@ def test_killing_osabox_leaves_no_container(boxed):
     wait_until(lambda: all(map(has_ended, started)), "the container to end")
 
 
-def test_memory_ends_the_run(boxed):
+@at("v2-delegated", "systemd-login", "systemd-root", "v1-tester")
+def test_memory_ends_the_run(sited):
+    sited.write_policy(POLICY)
     fill = "dd if=/dev/zero of=/dev/null count=1 status=none bs="
-    run = boxed.run("--memory", "32M", "-c", f"{fill}16M && echo below; {fill}64M; sleep 30")
+    run = sited.run("--memory", "32M", "-c", f"{fill}16M && echo below; {fill}64M; sleep 30")
     assert (run.status, run.stdout) == (137, "below\n"), run
     assert (run.result["outcome"], run.result["limits_hit"]) == ("memory", ["memory"])
+    assert (run.result["enforced_by"], run_cgroups()) == (sited.enforcer, [])
 
 
 def test_a_terminal_is_the_containers_own(boxed):
@@ -188,21 +196,56 @@ def test_a_profile_takes_the_place_of_the_allowlist(boxed):
     boxed.write_policy(POLICY + f"seccomp = {path}\n")
     assert_facts(boxed, {make: "1", set_id: "0"})
 
-    path.write_text("not \x1b JSON")
+
+@pytest.mark.parametrize("text", ["not JSON", "{}", '{"defaultAction": "SCMP_ACT_ERRNO"}'])
+def test_a_useless_profile_is_an_error(boxed, text):
+    path = boxed.write(boxed.base / "profile.json", text)
+    boxed.write_policy(POLICY + f"seccomp = {path}\n")
     run = boxed.run("--", "echo", "ran")
+    assert (run.status, run.stdout) == (125, ""), run
+    assert f"seccomp profile {path}" in run.stderr
+
+
+def test_a_source_swapped_while_podman_starts_is_refused(request, boxed):
+    shown = boxed.write(boxed.base / "shown/file", "public").parent
+    other = boxed.write(boxed.base / "other/file", "private").parent
+    swap = f"mv {shown} {shown}.old && ln -s {other} {shown}"
+    wrapper = Path("/usr/local/bin/podman")
+    request.addfinalizer(wrapper.unlink)
+    boxed.write(wrapper, f'#!/bin/sh\n{swap} && exec /usr/bin/podman "$@"\n', 0o755)
+    run = boxed.run("--ro", shown, "--", "cat", shown / "file")
+    assert (shown / "file").read_text() == "private"
     assert (run.status, run.stdout) == (125, "")
-    assert "seccomp profile" in run.stderr and str(path) in run.stderr
+    assert f"cannot bind {shown}" in run.stderr and "symlink" in run.stderr
 
 
-def test_the_helpers_gateway_socket(user):
-    with contextlib.closing(HelperServer(user)) as server:
+def run_at_helpers_socket(caller):
+    with contextlib.closing(HelperServer(caller)) as server:
         server.write_policy(POLICY)
         server.start()
         client = server.connect()
         client.socket.settimeout(60)
-        result = client.run("id -u | tee made")
+        return client.reply(client.start("id -u | tee made"))
+
+
+def test_the_helpers_gateway_socket(user, root):
+    result = run_at_helpers_socket(user)["result"]
     assert (result["stdout"], result["engine"]) == ("65534\n", "podman"), result
     assert (user.work / "made").stat().st_uid == user.uid
+    assert "ordinary user" in run_at_helpers_socket(root)["error"]["message"]
+
+
+@pytest.fixture
+def no_user_namespaces():
+    USERNS_SYSCTL.write_text("0")
+    yield
+    USERNS_SYSCTL.write_text("1")
+
+
+def test_the_sysctl_spares_root_but_not_the_helpers_socket(user, root, no_user_namespaces):
+    root.write_policy(POLICY)
+    assert root.run("--", "id", "-u").check() == "65534\n"
+    assert "unprivileged_userns_clone" in run_at_helpers_socket(user)["error"]["message"]
 
 
 @pytest.mark.parametrize("restriction", ["unprivileged_userns_clone", "AppArmor"])
@@ -210,8 +253,7 @@ def test_a_restriction_stops_podman_and_the_remedy_is_named(request, boxed, rest
     if restriction == "AppArmor":
         boxed.profile = request.getfixturevalue("profile")
     else:
-        USERNS_SYSCTL.write_text("0")
-        request.addfinalizer(lambda: USERNS_SYSCTL.write_text("1"))
+        request.getfixturevalue("no_user_namespaces")
     assert boxed.call("podman", "unshare", "true").status != 0
     run = boxed.run("--", "echo", "ran")
     assert (run.status, run.stdout) == (125, "")
