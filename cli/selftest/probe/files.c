@@ -1,16 +1,20 @@
 /* Actions on files. Plain open() throughout: a filter may refuse openat2() whatever the path. */
+#include <mntent.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/arena.h"
 #include "base/fd.h"
+#include "base/path.h"
 #include "cli/selftest/probe/probe.h"
 
 #define GRAFFITI "written by the probe\n"
-#define CALL_FCHMODAT2 452 /* newer than some headers, and the same on every architecture */
+#define STATFS_HAS_FLAGS 0x20 /* the kernel's ST_VALID */
+#define CALL_FCHMODAT2 452    /* newer than some headers, and the same on every architecture */
 
 static int
 show(int fd)
@@ -129,13 +133,32 @@ probe_move(const char *path)
 	return probe_status(rename(path, "moved-aside"));
 }
 
+/* Of the mounts on the way to `path`, the last one covers the others. */
+static int
+listed_as_writable(const char *path)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	const struct mntent *mount;
+	int status = -ENODATA;
+
+	while (mounts && (mount = getmntent(mounts)))
+		if (path_is_within(path, mount->mnt_dir))
+			status = hasmntopt(mount, MNTOPT_RO) ? -EROFS : 0;
+	if (mounts)
+		endmntent(mounts);
+	return status;
+}
+
+/* gVisor's statfs() tells no flags. */
 int
 probe_writable_mount(const char *path)
 {
-	struct statvfs mount;
+	struct statfs mount;
 
-	TRY(probe_status(statvfs(path, &mount)));
-	return mount.f_flag & ST_RDONLY ? -EROFS : 0;
+	TRY(probe_status(statfs(path, &mount)));
+	if (!(mount.f_flags & STATFS_HAS_FLAGS))
+		return listed_as_writable(path);
+	return mount.f_flags & ST_RDONLY ? -EROFS : 0;
 }
 
 /* Each way of giving a file its mode, on an empty file of its own. */
