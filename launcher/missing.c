@@ -13,8 +13,9 @@
 #include "base/path.h"
 #include "base/text.h"
 
-bool
-missing_find_program(const char *command, char path[PATH_MAX])
+/* Finds the file that execvp() would try, by this process's PATH. */
+static bool
+find(const char *command, char path[PATH_MAX])
 {
 	const char *search = getenv("PATH") ?: PLAN_PATH;
 
@@ -79,13 +80,13 @@ missing_explain(const char *command, int code)
 	char path[PATH_MAX], interpreter[PATH_MAX];
 
 	if (code != -ENOENT && code != -ENOTDIR) {
-		bool denied = code == -EACCES && missing_find_program(command, path);
+		bool denied = code == -EACCES && find(command, path);
 
 		error_record(code, "cannot execute %s: %m.%s", command,
 			     denied ? remedy_for_denial(path) : "");
 		return EXIT_NOT_EXECUTABLE;
 	}
-	if (!missing_find_program(command, path))
+	if (!find(command, path))
 		error_record(code, "%s: command not found in the sandbox.", command);
 	else if (!find_interpreter(path, interpreter))
 		error_record(code, "%s: something that it needs is not in the sandbox.", command);
@@ -125,8 +126,7 @@ missing_advise(const struct plan *plan, struct result *result)
 	const char *shown;
 
 	if (result->outcome != OUTCOME_ERROR || result->exit_code != EXIT_NOT_FOUND ||
-	    plan->engine == PLAN_ENGINE_NONE || !missing_find_program(command, path) ||
-	    !realpath(path, real))
+	    plan->engine == PLAN_ENGINE_NONE || !find(command, path) || !realpath(path, real))
 		return;
 	FOR_EACH_IN(mount, plan->mounts) {
 		if (mount->kind != PLAN_BIND || !path_is_within(real, mount->source))

@@ -209,6 +209,7 @@ begin(struct sandbox *sandbox, int present, struct message_fds *received)
 					    .tmp = fds[NOTICE_FD_TMP],
 					    .shm = fds[NOTICE_FD_SHM],
 					    .segments = fds[NOTICE_FD_SEGMENTS],
+					    .memory = fds[NOTICE_FD_MEMORY],
 				    });
 	sandbox->watch_at = 0;
 }
@@ -301,10 +302,11 @@ take_stock(struct sandbox *sandbox, struct verdict *verdict, struct result *resu
 		usage.peak_memory
 			?: MAX(sandbox->report.peak_memory, sandbox->ending.largest_resident);
 
-	verdict->reached = sandbox->report.reached;
+	verdict->reached = sandbox->report.reached | sandbox->ending.reached;
 	/* Under an rlimit a refused fork leaves no trace, but a full house at the end tells. */
 	if (usage.tasks_refused ||
-	    (!sandbox->cgroup && sandbox->ending.survivors > 0 &&
+	    ((!sandbox->cgroup || sandbox->runtime->has_own_kernel) &&
+	     sandbox->ending.survivors > 0 &&
 	     sandbox->ending.survivors + 1 >= sandbox->plan->limits[LIMIT_TASKS]))
 		verdict->reached |= LIMIT_BIT(LIMIT_TASKS);
 	verdict->cause = usage.out_of_memory ? STOP_MEMORY : sandbox->cause ?: verdict_cause_of(sandbox->report.exceeded);

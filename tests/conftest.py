@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 
 import pytest
 
@@ -11,6 +10,7 @@ pytest.register_assert_rewrite("support")
 from support import LEVELS, Caller, places  # noqa: E402
 from support.caller import ordinary_ids  # noqa: E402
 from support.helper import Helper  # noqa: E402
+from support.levels import provide_level  # noqa: E402
 from support.processes import Orphans  # noqa: E402
 
 MARKERS = [
@@ -103,16 +103,6 @@ def helper():
 def helped(request, helper):
     """An ordinary user whose runs go through `helper`."""
     return make_caller(request, "helped")
-
-
-def provide_level(request):
-    """The shipped policy has no level at rung 3, so the test's callers get one."""
-    if request.param == "gvisor":
-        if not shutil.which("runsc"):
-            pytest.skip("runsc is not installed")
-        for name in {"caller", "user", "root"} & set(request.fixturenames):
-            request.getfixturevalue(name).add_to_policy("[level gvisor]\nrung = 3\n")
-    return request.param
 
 
 @pytest.fixture(params=[*LEVELS, "gvisor"])

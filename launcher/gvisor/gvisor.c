@@ -16,20 +16,17 @@
  */
 #include "launcher/gvisor/gvisor.h"
 
-#include <limits.h>
 #include <sched.h>
 
 #include "base/fd.h"
-#include "launcher/missing.h"
+#include "base/places.h"
 #include "launcher/native/stages.h"
 #include "launcher/runtime.h"
 
 /* What gVisor takes on the host for itself, and for each task inside. */
-#define OWN_MEMORY (UINT64_C(48) << 20)
+#define OWN_MEMORY (UINT64_C(32) << 20)
 #define OWN_TASKS 256
 #define HOST_TASKS_PER_TASK 16
-
-static char runsc_path[PATH_MAX];
 
 /* runsc asks for a network namespace for each of its parts, but has none itself. */
 static int
@@ -60,9 +57,14 @@ static const struct stage stages[] = {
 static int
 open_runsc(void)
 {
-	int fd = fd_open(AT_FDCWD, runsc_path, O_PATH, 0, 0);
+	AUTO_ARENA struct arena arena = { 0 };
+	const char *path = place_system_program(&arena, "runsc");
+	int fd = path ? fd_open(AT_FDCWD, path, O_PATH, 0, 0) : -ENOENT;
 
-	return fd < 0 ? error_set(fd, "cannot open %s: %m.", runsc_path) : fd;
+	if (fd < 0)
+		return error_set(fd, "rung 3 needs gVisor's runsc in " PLACE_SYSTEM_PATH
+				     ": %m. Install it with `sudo apt-get install runsc`.");
+	return fd;
 }
 
 static void
@@ -83,10 +85,9 @@ keeper_main(struct setup *setup)
 static int
 spawn(struct setup *setup, struct cgroup_run *cgroup, struct spawned *spawned)
 {
-	if (!missing_find_program("runsc", runsc_path))
-		return error_set(-ENOENT,
-				 "rung 3 needs gVisor, and runsc is not on PATH. Install it with "
-				 "`sudo apt-get install runsc`.");
+	AUTO_CLOSE int runsc = open_runsc();
+
+	TRY(runsc);
 	/* As any other user, runsc would want newuidmap. Inside, init takes the plan's ids. */
 	setup->uid = setup->gid = 0;
 	return runtime_clone(setup, cgroup, keeper_main, spawned);

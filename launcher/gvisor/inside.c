@@ -13,7 +13,7 @@
 #define PIDS "/sys"
 #define GROUP PIDS "/command"
 
-static int group_tasks = -1;
+static int group_tasks = -1, uid_map = -1, gid_map = -1;
 
 /* On a read-only mount gVisor's devices cannot be written, so /dev gets another owner instead. */
 static int
@@ -57,12 +57,24 @@ enter_task_limit(UNUSED struct setup *setup)
 	return 0;
 }
 
+/* Its files are root's, and so the command's. The two that init has yet to write stay open. */
 static int
-map_id(const char *path, uint32_t id)
+close_proc(UNUSED struct setup *setup)
 {
-	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+	uid_map = open("/proc/self/uid_map", O_WRONLY | O_CLOEXEC);
+	gid_map = open("/proc/self/gid_map", O_WRONLY | O_CLOEXEC);
+	if (uid_map < 0 || gid_map < 0 ||
+	    mount("none", "/proc", "proc", MS_RDONLY | MS_NOEXEC, NULL) < 0)
+		return error_set(-errno, "cannot make gVisor's /proc read-only: %m.");
+	return 0;
+}
 
-	return fd < 0 || dprintf(fd, "%u 0 1\n", id) < 0 ? -errno : 0;
+static int
+map_id(int *map, uint32_t id)
+{
+	AUTO_CLOSE int fd = fd_take(map);
+
+	return dprintf(fd, "%u 0 1\n", id) < 0 ? -errno : 0;
 }
 
 /* The caller's files are root's here. A user namespace gives both the plan's ids. */
@@ -71,8 +83,8 @@ take_ids(struct setup *setup)
 {
 	int status = unshare(CLONE_NEWUSER) < 0 ? -errno : 0;
 
-	status = status ?: map_id("/proc/self/uid_map", setup->uid);
-	status = status ?: map_id("/proc/self/gid_map", setup->gid);
+	status = status ?: map_id(&uid_map, setup->uid);
+	status = status ?: map_id(&gid_map, setup->gid);
 	return status < 0 ? error_set(status, "cannot map the user's ids in gVisor: %m.") : 0;
 }
 
@@ -89,6 +101,7 @@ const struct stage gvisor_stages[] = {
 	{ streams_take },
 	{ find_terminal },
 	{ close_dev },
+	{ close_proc },
 	{ make_task_limit },
 	{ proxy_listen },
 	{ take_ids },

@@ -1,4 +1,5 @@
-/* Pid 1 around runsc. It passes orders in and notices out, and believes no notice's length. */
+/* Pid 1 around runsc. It passes orders in to osabox-init, and notices out. */
+#include <glob.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -115,10 +116,42 @@ send_setup(const struct keeper *keeper)
 }
 
 static int
+open_memory_file(void)
+{
+	static const char name[] = "/memfd:runsc-memory ";
+	glob_t found = { 0 };
+	int fd = -1;
+
+	glob("/proc/[0-9]*/fd/*", GLOB_NOSORT, NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc && fd < 0; i++) {
+		char target[sizeof(name)] = "";
+
+		if (readlink(found.gl_pathv[i], target, sizeof(target) - 1) > 0 &&
+		    same(target, name))
+			fd = open(found.gl_pathv[i], O_PATH | O_CLOEXEC);
+	}
+	globfree(&found);
+	return fd;
+}
+
+/* What the watch needs, where no cgroup counts the memory. */
+static int
+open_view(struct setup *setup)
+{
+	setup->fds[NOTICE_FD_PROC] = open("/proc", O_RDONLY | O_CLOEXEC);
+	if (setup->has_cgroup)
+		return 0;
+	setup->fds[NOTICE_FD_MEMORY] = open_memory_file();
+	if (setup->fds[NOTICE_FD_MEMORY] < 0)
+		return error_set(-ENOTSUP, "cannot watch the memory of this version of gVisor. "
+					   "Give Osabox a cgroup: see `osaboxctl doctor`.");
+	return 0;
+}
+
+static int
 announce(struct keeper *keeper)
 {
 	keeper->started = true;
-	keeper->setup->fds[NOTICE_FD_PROC] = open("/proc", O_RDONLY | O_CLOEXEC);
 	return init_tell_started(keeper->setup);
 }
 
@@ -135,7 +168,7 @@ hear_init(struct keeper *keeper)
 	if (length <= 0 && length != -EAGAIN && length != -ECONNRESET)
 		fd_close(&keeper->inner);
 	else if (notice.kind == NOTICE_GREETING && !keeper->started)
-		status = send_setup(keeper);
+		status = open_view(keeper->setup) ?: send_setup(keeper);
 	else if (notice.kind == NOTICE_STARTED && !keeper->started)
 		status = announce(keeper);
 	else if (notice.kind == NOTICE_STOPPED)

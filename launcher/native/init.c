@@ -105,7 +105,7 @@ init_announce(struct setup *setup)
 		[NOTICE_FD_SEGMENTS] = "/proc/sysvipc/shm",
 	};
 
-	for (int i = RUN_FD_COUNT; i < NOTICE_FD_COUNT && setup_is_isolated(setup); i++)
+	for (int i = RUN_FD_COUNT; i <= NOTICE_FD_SEGMENTS && setup_is_isolated(setup); i++)
 		setup->fds[i] = open(paths[i], O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	init_warn(setup);
 	TRY(streams_replace_terminal(setup));

@@ -9,6 +9,7 @@ enum notice_fd {
 	NOTICE_FD_TMP,
 	NOTICE_FD_SHM,
 	NOTICE_FD_SEGMENTS,
+	NOTICE_FD_MEMORY,
 	NOTICE_FD_COUNT,
 };
 
@@ -44,6 +45,7 @@ struct notice {
 	enum notice_kind kind;
 	int value;
 	uint32_t survivors; /* the processes that outlived the command */
+	uint32_t reached;   /* LIMIT_BIT()s that only init can see */
 	uint64_t cpu_ms, largest_resident;
 	char text[ERROR_TEXT_MAX];
 };

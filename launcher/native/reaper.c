@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -216,6 +217,15 @@ reaper_add_usage(struct notice *ending)
 	ending->largest_resident = (uint64_t)usage.ru_maxrss * 1024;
 }
 
+/* The watch cannot see into gVisor's own file systems. */
+static bool
+is_full(const char *path)
+{
+	struct statfs usage;
+
+	return statfs(path, &usage) == 0 && usage.f_blocks > 0 && usage.f_bfree == 0;
+}
+
 void
 reaper_run(struct setup *setup, struct notice *ending)
 {
@@ -244,4 +254,6 @@ reaper_run(struct setup *setup, struct notice *ending)
 	ending->survivors = end_everyone(&reaper);
 	ending->value = reaper.status;
 	reaper_add_usage(ending);
+	if (setup->plan->engine == PLAN_ENGINE_GVISOR && (is_full("/tmp") || is_full("/dev/shm")))
+		ending->reached = LIMIT_BIT(LIMIT_TMP_SIZE);
 }

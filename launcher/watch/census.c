@@ -4,6 +4,7 @@
  */
 #include "launcher/watch/census.h"
 
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -33,6 +34,14 @@ tmpfs_bytes(int fd)
 		return 0;
 	return (usage.f_blocks - usage.f_bfree) * (uint64_t)usage.f_bsize +
 	       (usage.f_files - usage.f_ffree) * TMPFS_INODE_BYTES;
+}
+
+static uint64_t
+file_bytes(int fd)
+{
+	struct stat status;
+
+	return fd < 0 || fstat(fd, &status) < 0 ? 0 : (uint64_t)status.st_blocks * S_BLKSIZE;
 }
 
 static uint64_t
@@ -66,8 +75,10 @@ count_all(const struct watch_view *view, bool divide_shared)
 	while (proc && process_next(proc, &process)) {
 		count.processes++;
 		count.tasks += process.threads;
-		count.overlaps |= count.processes > 1 || process.shared > 0;
-		if (divide_shared)
+		count.overlaps |= view->memory < 0 && (count.processes > 1 || process.shared > 0);
+		if (view->memory >= 0)
+			count.bytes += process.anonymous + process.page_tables;
+		else if (divide_shared)
 			count.bytes += process_share(view->proc, &process);
 		else
 			count.bytes += process.anonymous + process.shared + process.swapped +
@@ -75,7 +86,7 @@ count_all(const struct watch_view *view, bool divide_shared)
 		fd_close(&process.directory);
 	}
 	count.bytes += tmpfs_bytes(view->tmp) + tmpfs_bytes(view->shm);
-	count.bytes += segment_bytes(view->segments);
+	count.bytes += segment_bytes(view->segments) + file_bytes(view->memory);
 	return count;
 }
 

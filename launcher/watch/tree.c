@@ -134,6 +134,8 @@ next_entry(struct tree *tree, struct statx *file)
 	return TREE_BUSY;
 }
 
+#define GOFER_ROOT "/root" /* below which gVisor's file server has the sandbox's tree */
+
 /* The path tells our files from those of /tmp, and from the caller's own deleted output file. */
 static enum tree_step
 next_descriptor(struct tree *tree, struct statx *file)
@@ -149,7 +151,9 @@ next_descriptor(struct tree *tree, struct statx *file)
 	if (readlinkat(dirfd(tree->descriptors), entry->d_name, path, sizeof(path) - 1) < 0)
 		ours = errno == ENAMETOOLONG;
 	else
-		ours = path_is_within(path, tree->path);
+		ours = path_is_within(path, tree->path) ||
+		       (starts_with(path, GOFER_ROOT) &&
+			path_is_within(path + strlen(GOFER_ROOT), tree->path));
 	if (ours && examine(dirfd(tree->descriptors), entry->d_name, 0, file) &&
 	    S_ISREG(file->stx_mode) && file->stx_nlink == 0)
 		return TREE_FILE;

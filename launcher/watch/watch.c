@@ -33,7 +33,7 @@ watch_create(const char *workdir, const uint64_t limits[LIMIT_COUNT], bool has_c
 	**watch = (struct watch){
 		.limits = limits,
 		.has_cgroup = has_cgroup,
-		.view = { -1, -1, -1, -1 },
+		.view = { -1, -1, -1, -1, -1 },
 		.growth = growth,
 		.census_due = CLOCK_NEVER,
 		.growth_due = CLOCK_NEVER,
@@ -129,5 +129,6 @@ watch_free(struct watch *watch)
 	fd_close(&watch->view.tmp);
 	fd_close(&watch->view.shm);
 	fd_close(&watch->view.segments);
+	fd_close(&watch->view.memory);
 	free(watch);
 }

@@ -12,6 +12,7 @@ struct watch_view {
 	int proc;     /* the sandbox's /proc, in which pid 1 is init and is not counted */
 	int tmp, shm; /* the tmpfs at /tmp, and the one at /dev/shm */
 	int segments; /* /proc/sysvipc/shm, open for reading */
+	int memory;   /* under gVisor: the file that holds every page of the command's */
 };
 
 struct watch_report {

@@ -163,6 +163,26 @@ hide_keys(struct decision *decision, const char *keys)
 	return 0;
 }
 
+/* What the policy names is a part of it, though no secret: it may be read, and not changed. */
+static int
+protect_named(struct decision *decision, const char *path)
+{
+	struct location place;
+	struct strings targets;
+
+	if (!path)
+		return 0;
+	place = location_find(&decision->arena, path);
+	TRY(check_coverable(decision, &place, &(struct strings){ 0 }));
+	if (place.status < 0 || !binds_find(decision, place.real, BIND_WRITES))
+		return 0;
+	targets = appearances(decision, place.real);
+	FOR_EACH_IN(target, targets)
+		plan_add_mount(decision->plan,
+			       (struct plan_mount){ PLAN_PROTECT, .target = *target });
+	return 0;
+}
+
 int
 reserved_hide(struct decision *decision)
 {
@@ -170,6 +190,10 @@ reserved_hide(struct decision *decision)
 
 	FOR_EACH_IN(path, paths)
 		TRY(hide_place(decision, *path, &hidden));
+	FOR_EACH_IN(level, decision->policy->levels)
+		TRY(protect_named(decision, level->seccomp));
+	FOR_EACH_IN(grant, decision->policy->grants)
+		TRY(protect_named(decision, grant->ca_file));
 	FOR_EACH_IN(key, decision->keys) {
 		if (key->status == 0)
 			TRY(hide_keys(decision, key->real));

@@ -52,3 +52,13 @@ def test_systemds_credentials_are_hidden(user):
     arguments = ("--ro", key.parents[1], "--", "cat", key)
     assert user.run(*arguments).stdout == "the key"
     assert user.run(*arguments, env={"CREDENTIALS_DIRECTORY": key.parent}).stdout == ""
+
+
+@pytest.mark.parametrize(
+    "keys", ["[grant g]\nca_file", "[level p]\nrung = 2\nengine = podman\nseccomp"]
+)
+def test_a_file_that_the_policy_names_cannot_be_changed(user, keys):
+    named, other = user.write("named", "kept\n"), user.write("other", "kept\n")
+    user.add_to_policy(f"{keys} = {named}\n")
+    run = user.run("-c", "echo new >other; echo new >named; mv named aside; cat named")
+    assert (run.stdout, other.read_text()) == ("kept\n", "new\n")

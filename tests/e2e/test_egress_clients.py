@@ -34,11 +34,15 @@ def need(name):
 
 
 @pytest.fixture
-def web(user, nginx, certificates):
+def web(request, user, nginx, certificates):
     nginx.put("page", PAGE)
-    return Egress(user, nginx, certificates)
+    return Egress(user, nginx, certificates, rung=getattr(request, "param", 2))
 
 
+on_gvisor_too = pytest.mark.parametrize("web", [2, 3], indirect=True, ids="rung-{}".format)
+
+
+@on_gvisor_too
 @pytest.mark.parametrize("client", CLIENTS)
 def test_a_client_gets_an_allowed_page_and_no_other(web, client):
     if client == "node":
@@ -55,6 +59,7 @@ def test_a_client_gets_an_allowed_page_and_no_other(web, client):
     assert [denial["host"] for denial in run.result["egress"]["denied"]] == ["a.test"]
 
 
+@on_gvisor_too
 def test_git_clones_and_pushes_two_mebibytes(web, nginx):
     path, directory = nginx.repository()
     web.caller.write("noise", os.urandom(2 << 20))

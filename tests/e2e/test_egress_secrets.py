@@ -53,7 +53,12 @@ def value_in_use(egress):
 
 
 @pytest.mark.also_via_helper
-def test_the_origin_gets_the_key_and_the_command_a_placeholder(caller, keyed, origin):
+@pytest.mark.parametrize("rung", [2, 3])
+def test_the_origin_gets_the_key_and_the_command_a_placeholder(caller, keyed, origin, rung):
+    keyed.rung = rung
+    if rung == 3:
+        caller.via = []
+    grant(keyed)
     origin.routes["/echo"] = echo
     run = keyed.sh(f'echo "$TOKEN"; {CURL} -i {BEARER} https://a.test/echo')
     placeholder = run.check().split()[0]

@@ -83,8 +83,13 @@ def names(caller):
     return [image["name"] for image in caller.ctl("image", "list", "--json").json()]
 
 
-def test_ordinary_work(caller):
+@pytest.mark.parametrize("rung", [2, 3])
+def test_ordinary_work(caller, rung):
     install(caller)
+    caller.write_policy(POLICY.replace("rung = 2", f"rung = {rung}"))
+    if rung == 3 and caller.via:
+        assert "only native" in caller.run("--", "true").messages
+        return
     cases = [case for case in CASES if case.name in WITHIN_BUSYBOX]
     assert len(cases) == len(WITHIN_BUSYBOX)
     for case in cases:

@@ -9,6 +9,7 @@ import textwrap
 import pytest
 
 from support import wait_until
+from support.levels import provide_level
 
 M = 1 << 20
 
@@ -27,6 +28,12 @@ def hold():
 
 def python(code, seconds=0.3):
     return "--", "python3", "-c", f"SECONDS = {seconds}" + PRELUDE + textwrap.dedent(code)
+
+
+@pytest.fixture(params=["strict", "gvisor"])
+def engine(request):
+    """Options for a level on each engine that runs without a guest."""
+    return "--level", provide_level(request)
 
 
 def assert_stopped(run, outcome, key):
@@ -50,7 +57,7 @@ MEMORY_HOGS = {
         kept = touch(bytearray(32 * M))
         os.fork(); os.fork(); time.sleep(0.1); touch(kept); hold()
     """,
-    "dev-shm": "os.posix_fallocate(os.open('/dev/shm/f', os.O_CREAT | 2), 0, 128 * M); hold()",
+    "dev-shm": "f = open('/dev/shm/f', 'wb'); [f.write(bytes(M)) for _ in range(128)]; hold()",
     "system-v": """
         libc.shmat.restype = ctypes.c_void_p
         for _ in range(8):
@@ -70,8 +77,8 @@ MEMORY_HOGS = {
 
 
 @pytest.mark.parametrize("hog", MEMORY_HOGS)
-def test_memory(caller, hog):
-    run = caller.run("--memory", "64M", *python(MEMORY_HOGS[hog], seconds=10))
+def test_memory(caller, engine, hog):
+    run = caller.run(*engine, "--memory", "64M", *python(MEMORY_HOGS[hog], seconds=10))
     assert_stopped(run, "memory", "memory")
 
 
@@ -107,10 +114,10 @@ def test_peak_memory(user):
 
 
 @pytest.mark.parametrize("command", [("node", "-e", "1"), ("java", "--version"), ("go", "version")])
-def test_runtimes_that_reserve_much_start_in_256m(user, command):
+def test_runtimes_that_reserve_much_start_in_256m(user, engine, command):
     if not shutil.which(command[0], path="/usr/bin"):
         pytest.skip(f"{command[0]} is not installed")
-    assert_untroubled(user.run("--memory", "256M", "--", *command))
+    assert_untroubled(user.run(*engine, "--memory", "256M", "--", *command))
 
 
 SLEEPERS = """
@@ -125,24 +132,25 @@ SLEEPERS = """
 """
 
 
-def test_tasks(caller):
-    run = caller.run("--tasks", "16", *python(SLEEPERS))
+def test_tasks(caller, engine):
+    run = caller.run(*engine, "--tasks", "16", *python(SLEEPERS))
     assert 15 <= len(run.stdout) < 32
     assert run.result["limits_hit"] == ["tasks"] and "tasks" in run.messages
-    control = caller.run("--tasks", "64", *python(SLEEPERS, seconds=0))
+    control = caller.run(*engine, "--tasks", "64", *python(SLEEPERS, seconds=0))
     assert_untroubled(control)
     assert len(control.stdout) == 32
 
 
-def test_timeout(caller):
-    run = caller.run("--timeout", "200ms", "--", "sleep", "10")
+def test_timeout(caller, engine):
+    run = caller.run(*engine, "--timeout", "200ms", "--", "sleep", "10")
     assert_stopped(run, "timeout", "timeout")
     assert run.status == 124
 
 
 @pytest.mark.parametrize("directory", ["/tmp", "/dev/shm"])
-def test_tmp_size(user, directory):
-    user.write_policy("[trust]\n*/* = a\n[level a]\nrung = 1\ntmp_size = 4M\n")
+@pytest.mark.parametrize("rung", [1, 3])
+def test_tmp_size(user, rung, directory):
+    user.write_policy(f"[trust]\n*/* = a\n[level a]\nrung = {rung}\ntmp_size = 4M\n")
     run = user.run("-c", f"head -c 8M /dev/zero >{directory}/f; wc -c <{directory}/f")
     assert int(run.stdout) == 4 * M
     assert run.result["limits_hit"] == ["tmp_size"] and "tmp_size" in run.messages
@@ -177,9 +185,9 @@ def quiet_work(caller):
 
 
 @pytest.mark.parametrize("writer", WRITERS)
-def test_work_size(caller, quiet_work, writer):
+def test_work_size(caller, engine, quiet_work, writer):
     command = "--", "sh", "-c", WRITERS[writer], "10"
-    run = caller.run("--workdir", quiet_work, "--work-size", "16M", *command)
+    run = caller.run(*engine, "--workdir", quiet_work, "--work-size", "16M", *command)
     assert_stopped(run, "disk", "work_size")
 
 

@@ -41,6 +41,9 @@ def test_identity_and_home(caller, level):
 def test_work_directory_with_an_odd_name(caller, level, name):
     work = caller.mkdir(name)
     run = caller.run("--level", level, "-c", "pwd && id -un >/dev/null && echo x > f", cwd=work)
+    if (level, name) == ("gvisor", "\udcff"):
+        assert run.status == 125 and "UTF-8" in run.messages
+        return
     assert run.check() == f"{work}\n"
     assert (work / "f").read_text() == "x\n"
 

@@ -52,6 +52,7 @@ def suspend_and_resume(terminal):
     terminal.expect("got more")
 
 
+@pytest.mark.not_on_gvisor("its terminal has no name")
 def test_streams_are_a_terminal(terminal, launch):
     process = terminal.spawn(*launch, "sh", "-c", "[ -t 0 ] && [ -t 1 ] && [ -t 2 ] && tty")
     terminal.expect(r"/dev/pts/\d+\r\n")
@@ -135,6 +136,7 @@ def test_size_and_resize(terminal, launch):
 ASK = 'exec </dev/tty >/dev/tty; printf "name? "; read -r name; echo "hello $name"'
 
 
+@pytest.mark.not_on_gvisor("it has no /dev/tty")
 def test_dev_tty(terminal, launch):
     terminal.spawn(*launch, "sh", "-c", ASK)
     terminal.expect(r"name\? ")

@@ -177,6 +177,7 @@ def test_rung_0_works_without_clone3(caller):
     assert caller.run("--level", "host", "-c", "exit 3", prepare=refuse_clone3).status == 3
 
 
+@pytest.mark.not_on_gvisor("runsc does")
 def test_no_other_program_builds_the_sandbox(root, level):
     """Only root's strace can read the arguments of a process that is not dumpable."""
     trace = root.base / "trace"

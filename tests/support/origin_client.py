@@ -37,7 +37,8 @@ while way := test.recv(256).decode():
 class Egress:
     """A caller whose every run has the grant `out`. Every test name is pinned to `origin`."""
 
-    def __init__(self, caller, origin, certificates):
+    def __init__(self, caller, origin, certificates, rung=2):
+        self.rung = rung
         self.caller, self.origin, self.certificates = caller, origin, certificates
         self.grant()
 
@@ -50,7 +51,7 @@ class Egress:
     def grant(self, more="", row="walled + out", **keys):
         """Writes the policy. `keys` are the grant's, and None leaves one out."""
         self.caller.write_policy(
-            f"[trust]\n*/* = {row}\n[level walled]\nrung = 2\ntimeout = {4 * TIMEOUT}s\n"
+            f"[trust]\n*/* = {row}\n[level walled]\nrung = {self.rung}\ntimeout = {4 * TIMEOUT}s\n"
             + self.section("out", **keys)
             + more
         )
