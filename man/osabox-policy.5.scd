@@ -32,9 +32,6 @@ A sandbox has no network. A grant with *allow* or *tunnel* lets it make HTTPS
 requests through *osabox-proxy*(8). One grant must permit a request whole: two
 never pool their hosts and methods.
 
-The engines *podman* and *gvisor* are part of the format, so their keys are
-checked. This release does not carry them out.
-
 # FILES
 
 Osabox reads one policy, the first of:
@@ -276,6 +273,39 @@ apply, and setting one makes the helper refuse every connection.
 *foreign_mounts* = _switch_
 	Serve callers in another mount namespace, such as hardened services. Paths
 	then mean what they mean on the host. The default is *no*.
+
+# ENGINES
+
+Changing a level's *image*, *engine* or *rung* is all that it takes: options,
+limits, egress, secrets and results stay the same. A missing engine or image is
+an error, and never a lower rung. *osaboxctl doctor* tries each engine.
+
+*native*
+	Needs nothing installed. Where user namespaces are restricted, it goes
+	through *osaboxd*(8).
+
+*podman*
+	Needs the packages podman and crun, and a host whose cgroups are not hybrid.
+
+*gvisor*
+	Needs the package runsc.
+
+The programs are sought in _/usr/local/bin_, _/usr/bin_ and _/bin_, and not in
+*PATH*, where a command might have left one.
+
+The last two make user namespaces of their own, which the helper allows nobody.
+So *--via helper* is refused. They start from the helper's gateway socket for an
+ordinary user wherever they would from that user's shell. On a host that
+restricts user namespaces, only root can start them, directly or from
+*osabox serve*. For other users there:
+
+- Use the native engine, which takes the same images.
+- Or have the admin lift the restriction, which opens user namespaces to every
+  program of every user:
+  *sysctl kernel.apparmor_restrict_unprivileged_userns=0* on Ubuntu, or
+  *sysctl kernel.unprivileged_userns_clone=1*.
+
+_podman.md_ and _gvisor.md_ in Osabox's documentation list what each cannot do.
 
 # CAPABILITIES
 

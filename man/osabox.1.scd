@@ -222,7 +222,7 @@ of values may grow: pass over what you do not know.
 *exit_code*, *signal*
 	Osabox's exit status, and the signal that ended the command, or null.
 
-*level*, *rung*, *engine*, *policy*
+*level*, *rung*, *engine*, *image*, *policy*
 	The sandbox and the path of the policy, or "built-in". Each is null if the
 	run was refused before it was known.
 

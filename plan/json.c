@@ -79,6 +79,7 @@ json_from_result(const struct plan *plan, const struct result *result)
 		{ "level", json_from_text(plan->origin.level) },
 		{ "rung", decided ? json_integer(plan->rung) : json_null() },
 		{ "engine", json_from_text(decided ? plan_engine_names[plan->engine] : NULL) },
+		{ "image", json_from_text(plan->image) },
 		{ "wall_ms", json_integer((json_int_t)result->wall_ms) },
 		{ "cpu_ms", json_integer((json_int_t)result->cpu_ms) },
 		{ "peak_memory", json_integer((json_int_t)result->peak_memory) },

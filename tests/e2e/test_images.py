@@ -94,7 +94,7 @@ def test_ordinary_work(caller, rung):
     assert len(cases) == len(WITHIN_BUSYBOX)
     for case in cases:
         run = caller.run("-c", case.script, cwd=caller.mkdir(case.name))
-        assert run.check() == case.stdout
+        assert (run.check(), run.result["image"]) == (case.stdout, "tiny")
     script = "cat /etc/issue /run/lock/kept; id -un; hostname -i; ls /usr; touch /usr/x || echo no"
     assert caller.run("-c", script).check() == "tiny\nkept\nsandbox\n127.0.1.1\nbin\nno\n"
 
