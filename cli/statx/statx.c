@@ -3,12 +3,13 @@
  * stat(1) ask about every file. gVisor has no automounts, so the flag can go.
  */
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+int statx(int directory, const char *path, int flags, unsigned mask, void *status);
+
 int
-statx(int directory, const char *path, int flags, unsigned mask, struct statx *status)
+statx(int directory, const char *path, int flags, unsigned mask, void *status)
 {
 	return (int)syscall(SYS_statx, directory, path, flags & ~AT_NO_AUTOMOUNT, mask, status);
 }
