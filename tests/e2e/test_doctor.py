@@ -1,5 +1,7 @@
 """`osaboxctl doctor` says of the host what runs then find."""
 
+import shutil
+
 import pytest
 
 from support import program
@@ -30,6 +32,21 @@ def test_an_engine_fails_just_where_its_runs_do(user, engine):
     health, finding = table(doctor)[engine]
     assert (doctor.status, health, run.status) in [(0, "ok", 0), (1, "FAILED", 125)]
     assert health == "ok" or finding.startswith("level a needs it: ")
+
+
+@pytest.mark.parametrize(("engine", "name"), [("podman", "podman"), ("gvisor", "runsc")])
+def test_a_missing_engine_fails_only_a_policy_that_uses_it(user, engine, name):
+    script = '[ -z "$1" ] || mount --bind /dev/null "$1" && exec "$2" doctor'
+    hidden = ["unshare", "-Urm", "sh", "-c", script, "-", shutil.which(name) or ""]
+    for more, expected in [
+        ("", (0, "unused")),
+        (f"[level b]\n{ENGINES[engine]}\n", (1, "FAILED")),
+    ]:
+        user.write_policy(f"[trust]\n*/* = a\n[level a]\nrung = 1\n{more}")
+        doctor = user.call(*hidden, program("osaboxctl"))
+        health, finding = table(doctor)[engine]
+        assert (doctor.status, health) == expected, doctor
+        assert f"install {name}" in finding
 
 
 def test_each_level_without_its_image_is_named(user):

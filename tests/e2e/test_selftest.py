@@ -75,6 +75,15 @@ def test_every_attempt_is_blocked_at_every_shipped_level(caller):
     assert (run.status, run.stderr) == (0, "")
 
 
+@pytest.mark.skipif(not shutil.which("runsc"), reason="needs runsc")
+def test_every_attempt_is_blocked_under_gvisor(caller):
+    caller.write_policy("[trust]\n*/* = own-kernel\n[level own-kernel]\nrung = 3\n")
+    run = selftest(caller, "--require-all-blocked", "--json")
+    assert not_blocked(run) == []
+    assert [cell["attempt"] for cell in run.json()] == ATTEMPTS
+    assert (run.status, run.stderr) == (0, "")
+
+
 def test_without_isolation_the_attempts_escape(user):
     run = selftest(user, "--level", "host", "--require-all-blocked")
     table, reasons = run.stdout.split("\n\n")
