@@ -101,9 +101,11 @@ def _run_in_child(benchmark: Benchmark, setting: Setting, uid: int) -> int:
     return 1
 
 
-def run_as(uid: int, benchmark: Benchmark, programs: Path, rounds: int) -> bool:
+def run_as(
+    uid: int, benchmark: Benchmark, programs: Path, rounds: int, parent: str = "/tmp"
+) -> bool:
     """Changes user once, in a child, so that no timed start pays for it."""
-    with tempfile.TemporaryDirectory(prefix="osabox-bench-", dir="/tmp") as base:
+    with tempfile.TemporaryDirectory(prefix="osabox-bench-", dir=parent) as base:
         setting = Setting(Path(base), rounds)
         _furnish(setting, programs, uid)
         sys.stdout.flush()
