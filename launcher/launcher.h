@@ -43,5 +43,15 @@ struct launcher_companion {
 struct run *launcher_run(const struct plan *plan, enum launcher_via via, int closed,
 			 const struct launcher_companion *companion, struct result *result);
 
+/*
+ * Runs a custom plan as bubblewrap would. The command gets each descriptor that is open and not
+ * close-on-exec, and this process then closes those above 2. Once the sandbox has its namespaces,
+ * and before anything runs in it, `born` is told its first process; it may fail the run. No signal
+ * is caught unless the run goes through the helper. There is nothing to release.
+ */
+void launcher_run_custom(const struct plan *plan, enum launcher_via via, int closed,
+			 int (*born)(void *context, pid_t init), void *context,
+			 struct result *result);
+
 /* Waits until the kernel has taken the sandbox down. Takes NULL. */
 void launcher_release(struct run *run);

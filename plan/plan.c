@@ -26,6 +26,17 @@ plan_free(struct plan *plan)
 	arena_free(&plan->arena);
 }
 
+struct plan_custom *
+plan_customise(struct plan *plan)
+{
+	plan->engine = PLAN_ENGINE_NATIVE;
+	plan->rung = 1;
+	plan->custom = arena_alloc(&plan->arena, sizeof(*plan->custom));
+	FOR_EACH(fd, plan->custom->fds)
+		*fd = -1;
+	return plan->custom;
+}
+
 void
 plan_add_mount(struct plan *plan, struct plan_mount mount)
 {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "plan/custom.h"
 #include "plan/limit.h"
 
 #define PLAN_HOSTNAME "osabox"
@@ -48,6 +49,16 @@ enum plan_mount_kind {
 	PLAN_PROTECT, /* read-only */
 	PLAN_HIDE,    /* empty and read-only */
 	PLAN_PIN,     /* as it is */
+	/* The rest are for a custom plan alone. */
+	PLAN_MQUEUE,
+	PLAN_DATA,      /* like PLAN_FILE, but bound on the target, and in no directory */
+	PLAN_LAYER,     /* `source`, for the next overlay; the lowest comes first */
+	PLAN_UPPER,     /* where that overlay's writes go */
+	PLAN_WORK,      /* and its work directory */
+	PLAN_OVERLAY,   /* if writable with no PLAN_UPPER, its writes end with the sandbox */
+	PLAN_READ_ONLY, /* the mount at the target, and not those below it */
+	PLAN_GUARD,     /* read-only, if it is there and could be written */
+	PLAN_CHMOD,
 	PLAN_MOUNT_KIND_COUNT,
 };
 
@@ -57,13 +68,19 @@ enum plan_mount_flag {
 	PLAN_DEVICE = 1 << 2,   /* device nodes work */
 	PLAN_OPTIONAL = 1 << 3, /* a missing source is passed over */
 	PLAN_RESOLVED = 1 << 4, /* `source` was checked as it stands: a symlink in it is an error */
-	PLAN_ALL_FLAGS = (1 << 5) - 1,
+	PLAN_FROM_FD =
+		1 << 5, /* custom: a bind is of `fd`; a file holds what can be read from it */
+	PLAN_ALL_FLAGS = (1 << 6) - 1,
 };
 
 struct plan_mount {
 	enum plan_mount_kind kind;
-	uint32_t flags, mode;
-	uint64_t size;
+	uint32_t flags;
+	uint32_t mode; /* custom: parents that it needs are closed to whom this gives nothing */
+	union {
+		uint64_t size; /* LIMIT_NONE for the kernel's default */
+		uint64_t fd;
+	};
 	const char *source, *target;
 };
 
@@ -131,11 +148,15 @@ struct plan {
 
 	uint64_t limits[LIMIT_COUNT]; /* LIMIT_NONE where there is none */
 	bool require_cgroup;
+	struct plan_custom *custom; /* or NULL */
 };
 
 /* An empty plan, with no limits, for the calling user. */
 void plan_init(struct plan *plan);
 void plan_free(struct plan *plan);
+
+/* Makes it a custom plan for the native engine, with no namespace and no trait yet. */
+struct plan_custom *plan_customise(struct plan *plan);
 
 /* Appends a step, copying its strings. */
 void plan_add_mount(struct plan *plan, struct plan_mount mount);
