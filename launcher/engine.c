@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cgroup/cgroup.h"
 #include "launcher/builder/builder.h"
+#include "launcher/custom/custom.h"
 #include "launcher/restriction.h"
 
 const char *const launcher_via_names[LAUNCHER_VIA_COUNT] = {
@@ -61,6 +62,13 @@ start_direct(const struct plan *plan, const struct heritage *heritage, const cha
 	return status == ENGINE_DENIED ? explain_denial(error_text(), helper) : status;
 }
 
+/* The helper changes a little of what a custom plan means, so it is used only where it must be. */
+static bool
+prefers_direct(const struct plan *plan)
+{
+	return !plan_has_limits(plan) || custom_check_for_helper(plan) < 0 || cgroup_probe() > 0;
+}
+
 /*
  * Directly where that gives namespaces and a cgroup, else through the helper, and only then with
  * rlimits. A suspected restriction changes only the order, and saves an attempt.
@@ -71,7 +79,7 @@ start_best(const struct plan *plan, const struct heritage *heritage, struct run 
 	char helper[ERROR_TEXT_MAX];
 	int status = ENGINE_DENIED;
 
-	if (!restriction_suspected() && cgroup_probe() > 0)
+	if (plan->custom ? prefers_direct(plan) : !restriction_suspected() && cgroup_probe() > 0)
 		status = direct_engine.start(plan, heritage, run);
 	if (status == ENGINE_DENIED)
 		status = builder_engine.start(plan, heritage, run);

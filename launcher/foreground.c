@@ -28,29 +28,12 @@ struct foreground {
 	uint64_t cancel_at;
 };
 
+#define FOREGROUND_INITIAL { .terminal = TERMINAL_NONE, .signals = -1, .companion_fd = -1, .cancel_at = CLOCK_NEVER }
+
 static void
 order(struct foreground *foreground, enum order_kind kind, int signal)
 {
 	foreground->run->engine->order(foreground->run, (struct order){ kind, signal });
-}
-
-static void
-inherit(struct heritage *heritage, int closed)
-{
-	sigset_t blocked;
-
-	heritage_init(heritage);
-	sigprocmask(SIG_BLOCK, NULL, &blocked);
-	for (int fd = 0; fd <= 2; fd++)
-		heritage->streams[fd] = closed & (1 << fd) ? -1 : fd;
-	for (int number = 1; number < SIGSYS; number++) {
-		struct sigaction action;
-
-		if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
-			heritage->ignored_signals |= SIGNAL_BIT(number);
-		if (sigismember(&blocked, number))
-			heritage->blocked_signals |= SIGNAL_BIT(number);
-	}
 }
 
 /* A signal that our caller ignores, as nohup does, stays ignored. */
@@ -156,37 +139,81 @@ turn(struct foreground *foreground)
 	return event != RUN_ENDED;
 }
 
+static void
+attend(struct foreground *foreground, struct result *result)
+{
+	struct run *run = foreground->run;
+
+	if (run->fds[RUN_FD_TERMINAL] >= 0)
+		terminal_attach(&foreground->terminal, fd_take(&run->fds[RUN_FD_TERMINAL]));
+	let_go_of_streams();
+	while (turn(foreground))
+		;
+	run->engine->finish(run, result);
+	terminal_detach(&foreground->terminal);
+}
+
 struct run *
 launcher_run(const struct plan *plan, enum launcher_via via, int closed,
 	     const struct launcher_companion *companion, struct result *result)
 {
-	struct foreground foreground = { .terminal = TERMINAL_NONE,
-					 .companion = companion,
-					 .companion_fd = -1,
-					 .cancel_at = CLOCK_NEVER };
-	struct heritage heritage = { 0 };
+	struct foreground foreground = FOREGROUND_INITIAL;
+	struct heritage heritage;
 
-	inherit(&heritage, closed);
+	heritage_init(&heritage);
+	heritage_add_process(&heritage, closed);
 	heritage.interrupt = foreground.signals = catch_signals(&heritage);
 	if (foreground.signals < 0 || engine_start(plan, via, &heritage, &foreground.run) < 0) {
 		result_fail(result);
 	} else {
-		if (foreground.run->fds[RUN_FD_TERMINAL] >= 0)
-			terminal_attach(&foreground.terminal,
-					fd_take(&foreground.run->fds[RUN_FD_TERMINAL]));
+		foreground.companion = companion;
 		if (plan->listen)
 			foreground.companion_fd = companion->begin(
 				companion->context, &foreground.run->fds[RUN_FD_PROXY_PORT]);
 		registry = registry_open(plan, foreground.run);
-		let_go_of_streams();
-		while (turn(&foreground))
-			;
-		foreground.run->engine->finish(foreground.run, result);
-		terminal_detach(&foreground.terminal);
+		attend(&foreground, result);
 		missing_advise(plan, result);
 	}
 	fd_close(&foreground.signals);
 	return foreground.run;
+}
+
+static int
+start_custom(const struct plan *plan, enum launcher_via via, int closed, struct foreground *foreground)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	struct heritage heritage;
+
+	heritage_init(&heritage);
+	heritage_add_process(&heritage, closed);
+	TRY(heritage_add_descriptors(&heritage, &arena));
+	TRY(engine_start(plan, via, &heritage, &foreground->run));
+	FOR_EACH_IN(fd, heritage.numbers)
+		close(*fd);
+	/* Otherwise the command is in our process group, and gets its signals by itself. */
+	if (foreground->run->offer.via == LAUNCHER_VIA_HELPER)
+		TRY(foreground->signals = catch_signals(&heritage));
+	return 0;
+}
+
+void
+launcher_run_custom(const struct plan *plan, enum launcher_via via, int closed,
+		    int (*born)(void *context, pid_t init), void *context, struct result *result)
+{
+	struct foreground foreground = FOREGROUND_INITIAL;
+
+	if (start_custom(plan, via, closed, &foreground) < 0 ||
+	    born(context, foreground.run->offer.init) < 0) {
+		result_fail(result);
+		launcher_release(foreground.run);
+	} else {
+		order(&foreground, ORDER_THAW, 0);
+		attend(&foreground, result);
+		/* Without a limit to hold them to, the command's children may go on. */
+		if (plan_has_limits(plan))
+			launcher_release(foreground.run);
+	}
+	fd_close(&foreground.signals);
 }
 
 void

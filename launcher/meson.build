@@ -1,9 +1,9 @@
+subdir('custom')
 subdir('filter')
 subdir('gvisor')
 subdir('podman')
 subdir('watch')
 
-libmnl = dependency('libmnl')
 launcher_library = static_library('launcher',
   files(
     'engine.c', 'foreground.c', 'heritage.c', 'inner.c', 'missing.c', 'registry.c',
@@ -13,7 +13,7 @@ launcher_library = static_library('launcher',
     'native/namespaces.c', 'native/native.c', 'native/network.c', 'native/privileges.c',
     'native/proxy.c', 'native/reaper.c', 'native/rlimits.c', 'native/root.c', 'native/streams.c',
   ),
-  filter_programs, gvisor_sources, podman_sources, watch_sources,
-  dependencies: [plan, cgroup, libmnl.partial_dependency(compile_args: true)],
+  custom_sources, filter_programs, gvisor_sources, podman_sources, watch_sources,
+  dependencies: [plan, cgroup],
 )
-launcher = declare_dependency(dependencies: [plan, cgroup, libmnl], link_with: launcher_library)
+launcher = declare_dependency(dependencies: [plan, cgroup], link_with: launcher_library)

@@ -23,13 +23,15 @@ struct runtime {
 	int (*spawn)(struct setup *setup, struct cgroup_run *cgroup, struct spawned *spawned);
 	/* Optional. Called last, once init has been killed. It may reap `child`, and zero it. */
 	void (*release)(struct spawned *spawned);
+	/* Optional. For an init that reads no order but the first, which the front end then gives. */
+	void (*order)(const struct spawned *spawned, struct order order);
 	/* Optional. Adds what the runtime itself needs to the limits that the host holds it to. */
 	void (*allow)(uint64_t limits[LIMIT_COUNT]);
 	bool boots; /* it is slow to start, so the timeout counts from the command's start */
 	bool has_own_kernel;
 };
 
-extern const struct runtime native_runtime, podman_runtime, gvisor_runtime;
+extern const struct runtime native_runtime, custom_runtime, podman_runtime, gvisor_runtime;
 
 /* A spawn() that clones this process into new namespaces, and calls `main` there. */
 int runtime_clone(struct setup *setup, struct cgroup_run *cgroup, void (*main)(struct setup *setup),

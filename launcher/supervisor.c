@@ -65,11 +65,22 @@ kill_init(const struct sandbox *sandbox)
 		pidfd_send_signal(sandbox->spawned.pidfd, SIGKILL, NULL, 0);
 }
 
+/* Whether what the command has left behind may live on. */
+static bool
+lingers(const struct sandbox *sandbox)
+{
+	const struct plan *plan = sandbox->plan;
+
+	return plan->custom && sandbox->ending.kind == NOTICE_EXITED && !plan_has_limits(plan) &&
+	       !(plan->custom->traits & CUSTOM_DIE_WITH_PARENT);
+}
+
 static void
 sandbox_free(struct run *run)
 {
 	struct sandbox *sandbox = (struct sandbox *)run;
 
+	if (!lingers(sandbox))
 	kill_init(sandbox);
 	fd_close(&sandbox->channel);
 	if (sandbox->runtime->release)
@@ -141,17 +152,31 @@ spawn_init(struct sandbox *sandbox, struct setup *setup)
 static void
 tell_init(const struct sandbox *sandbox, struct order order)
 {
+	if (sandbox->runtime->order)
+ sandbox->runtime->order(&sandbox->spawned, order);
+ else
 	send(sandbox->channel, &order, sizeof(order), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+/* By more than the clock. */
+static bool
+is_limited(const struct plan *plan)
+{
+	if (!plan->custom)
+		return plan->engine != PLAN_ENGINE_NONE;
+	return (plan->limits[LIMIT_MEMORY] & plan->limits[LIMIT_CPUS] & plan->limits[LIMIT_TASKS]) != LIMIT_NONE;
 }
 
 /* What follows spawn_init() is done while init is busy with the mounts. */
 static int
 launch(struct sandbox *sandbox, struct setup *setup)
 {
-	if (setup_is_isolated(setup))
+	bool limited = is_limited(sandbox->plan);
+
+	if (limited)
 		TRY(choose_enforcer(sandbox, setup));
 	TRY(spawn_init(sandbox, setup));
-	if (setup_is_isolated(setup))
+	if (limited)
 		TRY(watch_create(sandbox->plan->workdir, sandbox->held, setup->has_cgroup,
 				 &sandbox->watch));
 	sandbox->run.fd = epoll_create1(EPOLL_CLOEXEC);
@@ -159,6 +184,7 @@ launch(struct sandbox *sandbox, struct setup *setup)
 	TRY(wake_on(sandbox, sandbox->spawned.pidfd));
 	if (sandbox->cgroup)
 		TRY(wake_on(sandbox, cgroup_alarm(sandbox->cgroup)));
+	if (!sandbox->runtime->order)
 	tell_init(sandbox, (struct order){ ORDER_THAW, 0 });
 	return 0;
 }
@@ -319,7 +345,7 @@ sandbox_finish(struct run *run, struct result *result)
 	const struct notice *ending = &sandbox->ending;
 	struct verdict verdict = { 0 };
 
-	/* An init ends without a word only if it is killed. Only its parent learns how. */
+	/* An init ends without a word if it is killed, or has become the command. */
 	if (ending->kind == NOTICE_NONE)
 		verdict.status = SIGKILL;
 	if (ending->kind == NOTICE_NONE && sandbox->spawned.child == sandbox->spawned.init) {
@@ -337,7 +363,7 @@ sandbox_finish(struct run *run, struct result *result)
 		result->outcome = OUTCOME_ERROR;
 		result->exit_code = ending->kind == NOTICE_FAILED ? ending->value : EXIT_REFUSED;
 		result_say(result, "%.*s", ERROR_TEXT_MAX - 1, ending->text);
-	} else if (ending->kind == NOTICE_NONE && !WIFSIGNALED(verdict.status)) {
+	} else if (ending->kind == NOTICE_NONE && !WIFSIGNALED(verdict.status) && !sandbox->plan->custom) {
 		error_record(-EIO, "the sandbox's init ended without a report.");
 		result_fail(result);
 	} else {
@@ -355,7 +381,8 @@ await_walls(struct sandbox *sandbox)
 		poll(&(struct pollfd){ .fd = run->fd, .events = POLLIN }, 1,
 		     clock_timeout(run->wake_at));
 	while (sandbox_step(run) != RUN_ENDED && !sandbox->started);
-	if (sandbox->ending.kind == NOTICE_REFUSED && sandbox->cause == STOP_NONE)
+	if (sandbox->ending.kind == NOTICE_REFUSED && sandbox->cause == STOP_NONE &&
+ !(sandbox->started && sandbox->plan->custom))
 		return error_set(sandbox->ending.value, "%s", sandbox->ending.text);
 	if (sandbox->runtime->boots && !sandbox->started && sandbox->cause == STOP_TIMEOUT)
 		return error_set(-ETIMEDOUT, "%s did not start in %d s. See `osaboxctl doctor`.",
@@ -368,7 +395,7 @@ static int
 start(struct setup *setup, struct run **run)
 {
 	struct sandbox *sandbox = must(malloc(sizeof(*sandbox)));
-	const struct runtime *runtime = runtimes[setup->plan->engine];
+	const struct runtime *runtime = setup->plan->custom ? &custom_runtime : runtimes[setup->plan->engine];
 	int status;
 
 	if (!runtime->boots)

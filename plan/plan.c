@@ -37,6 +37,15 @@ plan_customise(struct plan *plan)
 	return plan->custom;
 }
 
+bool
+plan_has_limits(const struct plan *plan)
+{
+	FOR_EACH(limit, plan->limits)
+		if (*limit != LIMIT_NONE)
+			return true;
+	return false;
+}
+
 void
 plan_add_mount(struct plan *plan, struct plan_mount mount)
 {

@@ -158,6 +158,8 @@ void plan_free(struct plan *plan);
 /* Makes it a custom plan for the native engine, with no namespace and no trait yet. */
 struct plan_custom *plan_customise(struct plan *plan);
 
+bool plan_has_limits(const struct plan *plan);
+
 /* Appends a step, copying its strings. */
 void plan_add_mount(struct plan *plan, struct plan_mount mount);
 

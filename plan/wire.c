@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <sched.h>
 #include <sys/stat.h>
 
 #define HIGHEST_RUNG 3
+#define CUSTOM_NAMESPACES (CLONE_NEWUSER | CLONE_NEWIPC | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_NEWNS)
 
 static void
 wire_path(struct wire *wire, const char **path)
@@ -15,14 +17,47 @@ wire_path(struct wire *wire, const char **path)
 }
 
 static void
-wire_mount(struct wire *wire, struct plan_mount *mount)
+wire_mount(struct wire *wire, struct plan_mount *mount, bool custom)
 {
-	WIRE_ENUM(wire, &mount->kind, PLAN_MOUNT_KIND_COUNT);
-	wire_u32(wire, &mount->flags, PLAN_ALL_FLAGS);
+	WIRE_ENUM(wire, &mount->kind, custom ? PLAN_MOUNT_KIND_COUNT : PLAN_MQUEUE);
+	wire_u32(wire, &mount->flags, custom ? PLAN_ALL_FLAGS : PLAN_FROM_FD - 1);
 	wire_u32(wire, &mount->mode, ALLPERMS);
 	wire_u64(wire, &mount->size);
 	wire_text(wire, &mount->source);
 	wire_path(wire, &mount->target);
+}
+
+void
+wire_descriptors(struct wire *wire, struct descriptors *list)
+{
+	WIRE_LIST(wire, *list);
+	FOR_EACH_IN(fd, *list)
+		wire_u32(wire, (uint32_t *)fd, INT_MAX - 1);
+}
+
+static void
+wire_custom(struct wire *wire, struct plan *plan)
+{
+	bool present = plan->custom != NULL;
+	struct plan_custom *custom;
+
+	wire_bool(wire, &present);
+	if (!present)
+		return;
+	custom = plan->custom ?: arena_alloc(wire->arena, sizeof(*custom));
+	plan->custom = custom;
+	wire_u32(wire, &custom->namespaces, UINT32_MAX);
+	wire_u32(wire, &custom->traits, CUSTOM_ALL_TRAITS);
+	wire_u64(wire, &custom->capabilities);
+	wire_bytes(wire, custom->fds, sizeof(custom->fds));
+	wire_descriptors(wire, &custom->filters);
+	wire_strings(wire, &custom->lock_files);
+	wire_optional_text(wire, &custom->argv0);
+	wire_optional_text(wire, &custom->hostname);
+	wire_optional_text(wire, &custom->exec_label);
+	wire_optional_text(wire, &custom->file_label);
+	if (custom->namespaces & ~CUSTOM_NAMESPACES)
+		wire->status = -EBADMSG;
 }
 
 void
@@ -36,12 +71,16 @@ wire_plan(struct wire *wire, struct plan *plan)
 	wire_u32(wire, &plan->rung, HIGHEST_RUNG);
 	wire_u32(wire, &plan->uid, UINT32_MAX);
 	wire_u32(wire, &plan->gid, UINT32_MAX);
+	wire_custom(wire, plan);
 	WIRE_LIST(wire, plan->mounts);
 	FOR_EACH_IN(mount, plan->mounts)
-		wire_mount(wire, mount);
+		wire_mount(wire, mount, plan->custom);
 	wire_strings(wire, &plan->argv);
 	wire_strings(wire, &plan->environment);
 	wire_path(wire, &plan->workdir);
+	if (plan->custom)
+ wire_text(wire, &plan->chdir);
+ else
 	wire_path(wire, &plan->chdir);
 	FOR_EACH(limit, plan->limits)
 		wire_u64(wire, limit);

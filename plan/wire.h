@@ -10,3 +10,5 @@ void wire_plan(struct wire *wire, struct plan *plan);
 
 /* The part that the proxy reads: the origin, the egress, the secrets and the upstream. */
 void wire_egress(struct wire *wire, struct plan *plan);
+
+void wire_descriptors(struct wire *wire, struct descriptors *list);

@@ -113,14 +113,19 @@ client_start(const struct plan *plan, const struct heritage *heritage, struct ru
 	struct run started = run_initial(&builder_engine);
 	struct frame request = { 0 };
 	struct client *client;
-	int status = protocol_write_plan(plan, heritage, &request);
+	struct heritage whole = *heritage;
+	int status;
 
+	if (plan->custom)
+ heritage_add_namespaces(&whole);
+	status = protocol_write_plan(plan, &whole, &request);
 	if (status >= 0)
 		status = started.fd = call_helper();
 	if (status >= 0) {
 		/* If it has hung up already, the reason is waiting to be read. */
 		frame_send(started.fd, FRAME_PLAN, buffer_bytes(&request.body),
 			   buffer_length(&request.body), &request.fds);
+		protocol_send_descriptors(started.fd, heritage);
 		status = await_answer(started.fd, plan, heritage) ?: await_start(&started);
 	}
 	buffer_free(&request.body);

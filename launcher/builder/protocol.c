@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "launcher/custom/custom.h"
 #include "plan/wire.h"
 
 #define LARGEST_LIMIT (UINT64_C(1) << 53)
@@ -122,6 +123,42 @@ protocol_read_plan(struct frame *frame, struct plan *plan, struct heritage *heri
 	if (plan->engine != PLAN_ENGINE_NATIVE || plan->rung < 1 || plan->rung > 2)
 		return error_set(-EPERM,
 				 "the helper builds only native sandboxes, of rung 1 or 2.");
+	FOR_EACH_IN(number, heritage->numbers)
+		if (*number <= 2 || !plan->custom || heritage->numbers.count > FRAME_DESCRIPTORS_MAX)
+			return error_set(-EBADMSG, "the helper passes on %d descriptors at most.", FRAME_DESCRIPTORS_MAX);
+	if (plan->custom)
+		TRY(custom_check_for_helper(plan));
 	message_fds_unpack(&frame->fds, streams, heritage->streams, COUNT_OF(heritage->streams));
+	return 0;
+}
+
+void
+protocol_send_descriptors(int socket, const struct heritage *heritage)
+{
+	struct message_fds fds = { 0 };
+
+	FOR_EACH_IN(fd, heritage->numbers) {
+		fds.items[fds.count++] = *fd;
+		if (fds.count < MESSAGE_FDS_MAX && fd + 1 < heritage->numbers.items + heritage->numbers.count)
+			continue;
+		frame_send(socket, FRAME_DESCRIPTORS, NULL, 0, &fds);
+		fds.count = 0;
+	}
+}
+
+int
+protocol_receive_descriptors(int socket, struct arena *arena, struct heritage *heritage)
+{
+	while (heritage->received.count < heritage->numbers.count) {
+		AUTO_FRAME struct frame frame = { 0 };
+
+		TRY(frame_receive(socket, &frame));
+		if (frame.kind != FRAME_DESCRIPTORS || frame.fds.count == 0 ||
+		    frame.fds.count > heritage->numbers.count - heritage->received.count)
+			return error_set(-EBADMSG, "the plan's descriptors are malformed.");
+		FOR_EACH_IN(fd, frame.fds)
+			*ARENA_APPEND(arena, heritage->received) = *fd;
+		frame.fds.count = 0;
+	}
 	return 0;
 }

@@ -20,6 +20,7 @@
 #define FRAME_MAGIC UINT32_C(0x0142534f)
 
 #define FRAME_BYTES_MAX (8 << 20)
+#define FRAME_DESCRIPTORS_MAX 1024
 #define FRAME_PATIENCE_MS 10000 /* for a plan, and for the rest of any frame that has begun */
 
 enum frame_kind {
@@ -29,6 +30,7 @@ enum frame_kind {
 	FRAME_STARTED, /* struct frame_started */
 	FRAME_STOPPED, /* nothing */
 	FRAME_RESULT,  /* struct result */
+	FRAME_DESCRIPTORS, /* nothing; after a plan, until all that its heritage lists have come */
 };
 
 struct frame_header {
@@ -70,3 +72,7 @@ int protocol_write_plan(const struct plan *plan, const struct heritage *heritage
  * the frame to `heritage`. Refuses a plan that would leave the command the builder's capabilities.
  */
 int protocol_read_plan(struct frame *frame, struct plan *plan, struct heritage *heritage);
+
+/* The descriptors of a custom plan, beyond its streams. */
+void protocol_send_descriptors(int socket, const struct heritage *heritage);
+int protocol_receive_descriptors(int socket, struct arena *arena, struct heritage *heritage);

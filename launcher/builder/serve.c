@@ -30,6 +30,23 @@ find_host_uid(uid_t *uid)
 }
 
 static int
+admit(int connection, struct plan *plan, struct heritage *heritage)
+{
+	struct rlimit files;
+
+	if (plan->uid != geteuid() || plan->gid != getegid())
+		return error_set(-EPERM, "through the helper, a command has its caller's ids and no others.%s",
+				 plan->custom ? " Leave out --uid and --gid." : "");
+	if (!plan->custom)
+		return 0;
+	TRY(heritage_check_namespaces(heritage, plan->custom->namespaces));
+	/* They keep their numbers, however high. The command gets the caller's limit back. */
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	return protocol_receive_descriptors(connection, &plan->arena, heritage);
+}
+
+static int
 start(int connection, struct plan *plan, struct run **run)
 {
 	AUTO_FRAME struct frame frame = { 0 };
@@ -40,12 +57,9 @@ start(int connection, struct plan *plan, struct run **run)
 	TRY(find_host_uid(&host_uid));
 	TRY(frame_receive(connection, &frame));
 	TRY(protocol_read_plan(&frame, plan, &heritage));
-	if (plan->uid != geteuid() || plan->gid != getegid())
-		status = error_set(
-			-EPERM,
-			"through the helper, a command has its caller's ids and no others.");
-	else
-		status = native_start_within(plan, &heritage, host_uid, run);
+	status = admit(connection, plan, &heritage) ?: native_start_within(plan, &heritage, host_uid, run);
+	FOR_EACH_IN(fd, heritage.received)
+		fd_close(fd);
 	FOR_EACH(stream, heritage.streams)
 		fd_close(stream);
 	return status;

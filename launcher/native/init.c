@@ -130,7 +130,7 @@ init_report(const struct setup *setup, struct notice *ending)
 {
 	if ((ending->kind == NOTICE_REFUSED || ending->kind == NOTICE_FAILED) && !ending->text[0])
 		text_copy(ending->text, sizeof(ending->text), error_text());
-	message_send(setup->channel, ending, sizeof(*ending), NULL);
+	fd_write_all(setup->channel, ending, sizeof(*ending));
 	_exit(0);
 }
 

@@ -9,6 +9,22 @@
 #include "base/socket.h"
 
 int
+mounts_fail(struct mounts *tree, enum mounts_fault fault, int status)
+{
+	if (status < 0)
+		tree->fault = fault;
+	return status;
+}
+
+uint64_t
+mounts_attributes(const struct plan_mount *step)
+{
+	return MOUNT_ATTR_NOSUID | (step->flags & PLAN_WRITABLE ? 0 : MOUNT_ATTR_RDONLY) |
+	       (step->flags & PLAN_DEVICE ? 0 : MOUNT_ATTR_NODEV) |
+	       (step->flags & PLAN_NO_EXEC ? MOUNT_ATTR_NOEXEC : 0);
+}
+
+int
 mounts_make(const char *type, const struct mounts_option *options, uint64_t attributes)
 {
 	AUTO_CLOSE int context = fsopen(type, FSOPEN_CLOEXEC);
@@ -98,18 +114,18 @@ mounts_parent(struct mounts *tree, const char *path, const char **name)
 	size_t length;
 	char *parent;
 
-	if (!slash || !slash[1])
+	if (!slash || (!slash[1] && !tree->custom))
 		return -EINVAL;
-	*name = slash + 1;
+	*name = slash[1] ? slash + 1 : ".";
 	length = MAX(slash - path, 1);
 	if (tree->parent >= 0 && strlen(tree->parent_path) == length &&
 	    memcmp(tree->parent_path, path, length) == 0)
 		return tree->parent;
 
 	parent = arena_copy_bytes(&tree->arena, path, length);
-	fd = mounts_ensure(tree, parent, S_IFDIR | 0755, 0);
-	TRY(fd);
-	if (!mounts_is_own(tree, fd))
+	fd = mounts_ensure(tree, parent, S_IFDIR | tree->parent_mode, 0);
+	TRY(mounts_fail(tree, MOUNTS_PARENT, fd));
+	if (!tree->custom && !mounts_is_own(tree, fd))
 		return -EXDEV;
 	fd_close(&tree->parent);
 	tree->parent = fd_take(&fd);
@@ -121,32 +137,73 @@ int
 mounts_ensure(struct mounts *tree, const char *path, mode_t mode, uint64_t resolve)
 {
 	const char *name = NULL;
-	int parent, fd = mounts_open(tree, path, 0, resolve);
+	int parent, fd = mounts_open(tree, path, S_ISDIR(mode) && tree->custom ? O_DIRECTORY : 0, resolve);
 
 	if (fd != -ENOENT)
 		return fd;
 	parent = mounts_parent(tree, path, &name);
 	TRY(parent);
-	TRY(make_entry(parent, name, mode));
-	return fd_open(parent, name, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+	fd = make_entry(parent, name, mode);
+	/* It is "." or "..", a link that leads nowhere, or another's work just now. */
+	if (fd == -EEXIST && tree->custom)
+		return mounts_open(tree, path, O_DIRECTORY, 0);
+	return fd ?: fd_open(parent, name, O_PATH, 0, RESOLVE_NO_SYMLINKS);
 }
 /* NOLINTEND(misc-no-recursion) */
 
 int
+mounts_check_type(struct mounts *tree, int fd, mode_t mode)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) < 0)
+		return -errno;
+	if (S_ISLNK(status.st_mode))
+		return mounts_fail(tree, MOUNTS_TYPE, -ELOOP);
+	if (mode && S_ISDIR(mode) != S_ISDIR(status.st_mode))
+		return mounts_fail(tree, MOUNTS_TYPE, S_ISDIR(mode) ? -ENOTDIR : -EISDIR);
+	return 0;
+}
+
+int
+mounts_ensure_exactly(struct mounts *tree, const char *path, mode_t mode)
+{
+	const char *name = NULL;
+	int parent = mounts_parent(tree, path, &name), status;
+	AUTO_CLOSE int fd = -1;
+
+	TRY(parent);
+	status = make_entry(parent, name, mode);
+	fd = status < 0 && status != -EEXIST ? status : mounts_open(tree, path, O_NOFOLLOW, 0);
+	TRY(mounts_fail(tree, MOUNTS_ENTRY, fd));
+	TRY(mounts_check_type(tree, fd, mode));
+	return fd_take(&fd);
+}
+
+static int
+is_root(const struct mounts *tree, int fd)
+{
+	struct statx root, status;
+
+	if (statx(tree->root, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &root) < 0 ||
+	    statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &status) < 0)
+		return -errno;
+	return status.stx_mnt_id == root.stx_mnt_id && status.stx_ino == root.stx_ino;
+}
+
+int
 mounts_attach(struct mounts *tree, int mount, int target)
 {
-	struct stat root, status;
+	int on_root = is_root(tree, target);
 
-	if (fstat(tree->root, &root) < 0 || fstat(target, &status) < 0)
-		return -errno;
-	/* Later steps would miss a mount on the root itself, and "/.." would lead into it. */
-	if (status.st_dev == root.st_dev && status.st_ino == root.st_ino)
+	TRY(on_root);
+	if (on_root && !tree->custom)
 		return -EINVAL;
 	fd_close(&tree->parent); /* it may be covered now */
-	if (move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <
-	    0)
+	if (move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
 		return -errno;
-	return 0;
+	/* A lookup that starts at the old root would miss what now covers it. */
+	return on_root && dup3(mount, tree->root, O_CLOEXEC) < 0 ? -errno : 0;
 }
 
 int
@@ -156,11 +213,10 @@ mounts_attach_at(struct mounts *tree, int mount, const char *path, mode_t mode, 
 	int parent = resolve ? -1 : mounts_parent(tree, path, &name);
 	AUTO_CLOSE int target = -1;
 
-	/* Nobody else can reach a directory of ours, so an entry just made is safe to name. */
+	/* An entry just made is safe to name: move_mount() follows no link that takes its place. */
 	if (parent >= 0 && make_entry(parent, name, mode) == 0)
-		return move_mount(mount, "", parent, name, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno
-											: 0;
-	target = mounts_ensure(tree, path, mode, resolve);
+		return move_mount(mount, "", parent, name, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : 0;
+	target = tree->custom ? mounts_ensure_exactly(tree, path, mode) : mounts_ensure(tree, path, mode, resolve);
 	TRY(target);
 	return mounts_attach(tree, mount, target);
 }
@@ -181,5 +237,6 @@ mounts_free(struct mounts *tree)
 {
 	fd_close(&tree->root);
 	fd_close(&tree->parent);
+	fd_close(&tree->backstage);
 	arena_free(&tree->arena);
 }

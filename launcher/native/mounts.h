@@ -6,7 +6,17 @@
 
 #include <sys/types.h>
 
-#include "base/arena.h"
+#include "plan/plan.h"
+
+/* The part of a step that failed. */
+enum mounts_fault {
+	MOUNTS_STEP,
+	MOUNTS_SOURCE,
+	MOUNTS_PARENT,
+	MOUNTS_ENTRY,
+	MOUNTS_TYPE, /* the target is a symlink (-ELOOP), a directory (-EISDIR) or none (-ENOTDIR) */
+	MOUNTS_DATA,
+};
 
 struct mounts {
 	int root;
@@ -19,13 +29,27 @@ struct mounts {
 	/* The directory of ours that was last asked for: steps come in runs, /etc/a, /etc/b. */
 	const char *parent_path;
 	int parent;
+	mode_t parent_mode; /* for those that are made */
+	enum mounts_fault fault;
+
+	/* The rest is for a custom plan, which may create anywhere, and mount on the root. */
+	const struct plan *custom;
+	int backstage; /* a tmpfs that the command never sees */
+	unsigned names; /* used in it */
+	const char *lower, *upper, *options; /* of the overlay to come */
+	struct descriptors layers;
 };
 
-#define MOUNTS_EMPTY ((struct mounts){ .root = -1, .socket = -1, .parent = -1 })
+#define MOUNTS_EMPTY ((struct mounts){ .root = -1, .socket = -1, .parent = -1, .parent_mode = 0755, .backstage = -1 })
 
 struct mounts_option {
 	const char *key, *value;
 };
+
+/* Returns `status`, having noted the fault if it is negative. */
+int mounts_fail(struct mounts *tree, enum mounts_fault fault, int status);
+
+uint64_t mounts_attributes(const struct plan_mount *step);
 
 /* A new, detached mount with MOUNT_ATTR_* `attributes`. `options` ends with a NULL key. */
 int mounts_make(const char *type, const struct mounts_option *options, uint64_t attributes);
@@ -54,6 +78,10 @@ int mounts_parent(struct mounts *tree, const char *path, const char **name);
 
 /* Opens `path`, first making it with `mode` (S_IFDIR or S_IFREG included) if it is not there. */
 int mounts_ensure(struct mounts *tree, const char *path, mode_t mode, uint64_t resolve);
+
+/* The same, but a symlink there is not followed, and what is there must be of that type. */
+int mounts_ensure_exactly(struct mounts *tree, const char *path, mode_t mode);
+int mounts_check_type(struct mounts *tree, int fd, mode_t mode); /* 0: any but a symlink */
 
 /* A new unix socket at `path`, listening. */
 int mounts_listen(struct mounts *tree, const char *path, int type);

@@ -10,7 +10,7 @@
 
 /* The others are made later, beside the mounts; the cgroup's once we are in the cgroup, its root.
  */
-#define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID)
+#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID)
 
 int
 namespaces_refused(int code, const char *step)
@@ -32,7 +32,9 @@ namespaces_refused(int code, const char *step)
 pid_t
 namespaces_clone(const struct setup *setup, int cgroup, int *pidfd, bool *in_cgroup)
 {
-	uint64_t namespaces = NAMESPACES | (setup->within ? 0 : CLONE_NEWUSER);
+	const struct plan_custom *custom = setup->plan->custom;
+	uint64_t asked = custom ? CLONE_NEWNS | custom->namespaces : NAMESPACES;
+	uint64_t namespaces = asked & ~(setup->within ? CLONE_NEWUSER : 0);
 	uint64_t flags = CLONE_PIDFD | (setup_is_isolated(setup) ? namespaces : 0);
 	struct clone_args arguments = {
 		.flags = flags | (cgroup >= 0 ? CLONE_INTO_CGROUP : 0),
@@ -54,21 +56,24 @@ namespaces_clone(const struct setup *setup, int cgroup, int *pidfd, bool *in_cgr
 
 /* A process may map its own ids, and only those, once it has given up setgroups(). */
 int
+namespaces_write_maps(int proc, uid_t uid, uid_t outer_uid, gid_t gid, gid_t outer_gid)
+{
+	int status = fd_write_file(proc, "self/uid_map", "%u %u 1", uid, outer_uid);
+
+	status = status ?: fd_write_file(proc, "self/setgroups", "deny");
+	status = status ?: fd_write_file(proc, "self/gid_map", "%u %u 1", gid, outer_gid);
+	return status < 0 ? namespaces_refused(status, "map the user's ids") : 0;
+}
+
+int
 namespaces_map_ids(struct setup *setup)
 {
-	AUTO_CLOSE int self = -1;
-	int status;
+	AUTO_CLOSE int proc = -1;
 
 	if (setup->within)
 		return 0;
-	status = self = fd_open(AT_FDCWD, "/proc/self", O_PATH | O_DIRECTORY, 0, 0);
-	if (status >= 0)
-		status = fd_write_file(self, "uid_map", "%u %u 1", setup->uid, setup->host_uid);
-	if (status >= 0)
-		status = fd_write_file(self, "setgroups", "deny");
-	if (status >= 0)
-		status = fd_write_file(self, "gid_map", "%u %u 1", setup->gid, setup->host_gid);
-	return status < 0 ? namespaces_refused(status, "map the user's ids") : 0;
+	proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return namespaces_write_maps(proc, setup->uid, setup->host_uid, setup->gid, setup->host_gid);
 }
 
 int

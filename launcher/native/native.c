@@ -42,7 +42,7 @@ finish_root(UNUSED struct setup *setup)
 
 static const struct stage walls[] = {
 	{ init_die_with_supervisor },
-	{ streams_take }, /* and closes every other descriptor */
+	{ streams_take },
 	{ namespaces_map_ids },
 	{ privileges_forget_caller },
 	{ rlimits_apply },

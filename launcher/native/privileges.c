@@ -52,21 +52,51 @@ privileges_leave_keyring(UNUSED struct setup *setup)
 	return 0;
 }
 
-/* Emptying the permitted and inheritable sets empties the ambient one. */
 int
-privileges_drop(UNUSED struct setup *setup)
+privileges_bound(uint64_t kept)
+{
+	unsigned long each = 0;
+
+	while (each < 64 && prctl(kept >> each & 1 ? PR_CAPBSET_READ : PR_CAPBSET_DROP, each) >= 0)
+		each++;
+	return errno != EINVAL || each == 0 ? error_set(-errno, "cannot drop the capabilities: %m.") : 0;
+}
+
+/* Of those that we have. Only ambient ones outlast execve(), and those must be inheritable. */
+int
+privileges_keep(uint64_t kept, bool past_exec)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-	unsigned long capability = 0;
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
 
-	while (prctl(PR_CAPBSET_DROP, capability) == 0)
-		capability++;
-	if (errno != EINVAL || capability == 0 || syscall(SYS_capset, &header, none) < 0)
+	if (kept && syscall(SYS_capget, &header, sets) < 0)
+		return error_set(-errno, "cannot read the capabilities: %m.");
+	kept &= (uint64_t)sets[1].permitted << 32 | sets[0].permitted;
+	for (int i = 0; i < _LINUX_CAPABILITY_U32S_3; i++) {
+		uint32_t half = kept >> (32 * i);
+
+		sets[i] = (struct __user_cap_data_struct){ half, half, past_exec ? half : 0 };
+	}
+	if (syscall(SYS_capset, &header, sets) < 0)
 		return error_set(-errno, "cannot drop the capabilities: %m.");
+	for (unsigned long each = 0; past_exec && each < 64; each++)
+		if ((kept >> each & 1) && prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, each, 0L, 0L) < 0)
+			return error_set(-errno, "cannot pass capability %lu on: %m.", each);
+	return 0;
+}
+
+int
+privileges_gain_none(void)
+{
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return error_set(-errno, "cannot set no_new_privs: %m.");
 	return 0;
+}
+
+int
+privileges_drop(UNUSED struct setup *setup)
+{
+	return privileges_bound(0) ?: privileges_keep(0, false) ?: privileges_gain_none();
 }
 
 int

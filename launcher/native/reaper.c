@@ -5,7 +5,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -22,42 +21,14 @@ struct reaper {
 	int status; /* its wait status, once `command` is 0 */
 };
 
-/* RLIMIT_NPROC counts something else in the builder's namespace, and may hold `tasks` already. */
-static void
-take_callers_limits(const struct heritage *heritage)
-{
-	for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
-		struct rlimit limit;
-
-		if (resource == RLIMIT_NPROC || getrlimit(resource, &limit) < 0)
-			continue;
-		limit.rlim_max = MIN(limit.rlim_max, heritage->rlimits[resource].rlim_max);
-		limit.rlim_cur = MIN(limit.rlim_max, heritage->rlimits[resource].rlim_cur);
-		setrlimit(resource, &limit);
-	}
-	if (heritage->nice > getpriority(PRIO_PROCESS, 0))
-		setpriority(PRIO_PROCESS, 0, heritage->nice);
-}
-
 /* In the child of vfork(). It returns only if exec fails. */
 static void
 become_command(const struct setup *setup)
 {
-	const struct heritage *heritage = &setup->heritage;
-	sigset_t blocked;
-
-	if (!setup->inherits_limits)
-		take_callers_limits(heritage);
 	setpgid(0, 0);
 	if (setup->terminal >= 0)
 		tcsetpgrp(setup->terminal, getpid());
-	sigemptyset(&blocked);
-	for (int number = 1; number < SIGSYS; number++) {
-		signal(number, heritage->ignored_signals & SIGNAL_BIT(number) ? SIG_IGN : SIG_DFL);
-		if (heritage->blocked_signals & SIGNAL_BIT(number))
-			sigaddset(&blocked, number);
-	}
-	sigprocmask(SIG_SETMASK, &blocked, NULL);
+	heritage_apply(&setup->heritage, !setup->inherits_limits);
 	execvp(setup->plan->argv.items[0], setup->plan->argv.items);
 }
 
@@ -71,7 +42,6 @@ start_command(struct reaper *reaper)
 	pid_t child;
 
 	environ = plan->environment.items ?: no_variables;
-	umask(reaper->setup->heritage.umask);
 	/* NOLINTBEGIN(clang-analyzer-*fork): we have one thread and no handlers to disturb. */
 	/* For a moment after it is joined, the thread that did the mounts still counts as a task.
 	 */

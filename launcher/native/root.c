@@ -2,7 +2,7 @@
 #include "launcher/native/root.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+#include <limits.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "launcher/custom/custom.h"
 #include "launcher/native/cover.h"
 #include "launcher/native/stages.h"
 
@@ -19,14 +20,6 @@
 /* A file costs the kernel memory even when it is empty. */
 #define BYTES_PER_INODE 4096
 #define FEWEST_INODES 1024
-
-static uint64_t
-attributes_of(const struct plan_mount *step)
-{
-	return MOUNT_ATTR_NOSUID | (step->flags & PLAN_WRITABLE ? 0 : MOUNT_ATTR_RDONLY) |
-	       (step->flags & PLAN_DEVICE ? 0 : MOUNT_ATTR_NODEV) |
-	       (step->flags & PLAN_NO_EXEC ? MOUNT_ATTR_NOEXEC : 0);
-}
 
 static int
 attach(struct mounts *tree, const struct plan_mount *step, int mount, bool directory)
@@ -39,50 +32,71 @@ attach(struct mounts *tree, const struct plan_mount *step, int mount, bool direc
 }
 
 static int
+open_source(const struct plan_mount *step)
+{
+	int given;
+
+	if (!(step->flags & PLAN_FROM_FD))
+		return fd_open(AT_FDCWD, step->source, O_PATH, 0,
+			       step->flags & PLAN_RESOLVED ? RESOLVE_NO_SYMLINKS : 0);
+	given = custom_use_fd(step->fd);
+	return given < 0 ? -ENOENT : fcntl(given, F_DUPFD_CLOEXEC, 0);
+}
+
+static int
 add_bind(struct mounts *tree, const struct plan_mount *step)
 {
-	uint64_t resolve = step->flags & PLAN_RESOLVED ? RESOLVE_NO_SYMLINKS : 0;
-	AUTO_CLOSE int source = fd_open(AT_FDCWD, step->source, O_PATH, 0, resolve);
+	AUTO_CLOSE int source = open_source(step);
 	AUTO_CLOSE int mount = -1;
 	struct stat status;
 
-	if (source < 0)
-		return (step->flags & PLAN_OPTIONAL) && (source == -ENOENT || source == -EACCES)
-			       ? 0
-			       : source;
+	if ((step->flags & PLAN_OPTIONAL) && (source == -ENOENT || (source == -EACCES && !tree->custom)))
+		return 0;
+	TRY(mounts_fail(tree, MOUNTS_SOURCE, source));
 	if (fstat(source, &status) < 0)
 		return -errno;
-	mount = mounts_copy(source, attributes_of(step));
+	mount = tree->custom ? custom_copy_source(tree, source, mounts_attributes(step))
+			     : mounts_copy(source, mounts_attributes(step));
 	TRY(mount);
 	return attach(tree, step, mount, S_ISDIR(status.st_mode));
+}
+
+/* The watch of a custom plan cannot see into a tmpfs, so none gets more than the memory limit. */
+static int
+make_tmpfs(struct mounts *tree, const struct plan_mount *step)
+{
+	const struct plan *custom = tree->custom;
+	uint64_t size = MIN(step->size, custom ? custom->limits[LIMIT_MEMORY] : LIMIT_NONE);
+	struct mounts_option options[5] = { { "mode", arena_printf(&tree->arena, "%o", step->mode) } };
+	struct mounts_option *next = options + 1;
+	AUTO_CLOSE int mount = -1;
+
+	if (size != LIMIT_NONE) /* 0 would mean no limit */
+		*next++ = (struct mounts_option){ "size", arena_printf(&tree->arena, "%" PRIu64, MAX(size, 1)) };
+	if (size != LIMIT_NONE && !custom)
+		*next++ = (struct mounts_option){ "nr_inodes",
+			arena_printf(&tree->arena, "%" PRIu64, MAX(size / BYTES_PER_INODE, FEWEST_INODES)) };
+	if (custom && custom->custom->file_label)
+		*next = (struct mounts_option){ "context", custom->custom->file_label };
+	mount = mounts_make("tmpfs", options, mounts_attributes(step));
+	TRY(mount);
+	TRY(mounts_own(tree, mount));
+	return fd_take(&mount);
 }
 
 static int
 add_tmpfs(struct mounts *tree, const struct plan_mount *step)
 {
-	char mode[16], size[24], inodes[24];
-	const struct mounts_option options[] = {
-		{ "mode", mode },
-		{ step->size == LIMIT_NONE ? NULL : "size", size },
-		{ "nr_inodes", inodes },
-		{ 0 },
-	};
-	AUTO_CLOSE int mount = -1;
+	AUTO_CLOSE int mount = make_tmpfs(tree, step);
 
-	snprintf(mode, sizeof(mode), "%o", step->mode);
-	snprintf(size, sizeof(size), "%" PRIu64, MAX(step->size, 1)); /* 0 would mean no limit */
-	snprintf(inodes, sizeof(inodes), "%" PRIu64,
-		 MAX(step->size / BYTES_PER_INODE, FEWEST_INODES));
-	mount = mounts_make("tmpfs", options, attributes_of(step));
 	TRY(mount);
-	TRY(mounts_own(tree, mount));
 	return attach(tree, step, mount, true);
 }
 
 static int
 add_proc(struct mounts *tree, const struct plan_mount *step)
 {
-	AUTO_CLOSE int mount = mounts_make_proc(attributes_of(step));
+	AUTO_CLOSE int mount = mounts_make_proc(mounts_attributes(step));
 
 	TRY(mount);
 	return attach(tree, step, mount, true);
@@ -92,13 +106,13 @@ static int
 add_devpts(struct mounts *tree, const struct plan_mount *step)
 {
 	/* Terminals come from a pool that the whole host shares. */
-	static const struct mounts_option options[] = {
+	const struct mounts_option options[] = {
 		{ "mode", "620" },
 		{ "ptmxmode", "666" },
-		{ "max", "256" },
+		{ tree->custom ? NULL : "max", "256" },
 		{ 0 },
 	};
-	AUTO_CLOSE int mount = mounts_make("devpts", options, attributes_of(step));
+	AUTO_CLOSE int mount = mounts_make("devpts", options, mounts_attributes(step));
 
 	TRY(mount);
 	return attach(tree, step, mount, true);
@@ -107,7 +121,8 @@ add_devpts(struct mounts *tree, const struct plan_mount *step)
 static int
 add_directory(struct mounts *tree, const struct plan_mount *step)
 {
-	AUTO_CLOSE int fd = mounts_ensure(tree, step->target, S_IFDIR | step->mode, 0);
+	AUTO_CLOSE int fd = tree->custom ? mounts_ensure_exactly(tree, step->target, S_IFDIR | step->mode)
+ : mounts_ensure(tree, step->target, S_IFDIR | step->mode, 0);
 
 	return MIN(fd, 0);
 }
@@ -120,9 +135,11 @@ add_file(struct mounts *tree, const struct plan_mount *step)
 	AUTO_CLOSE int fd = -1;
 
 	TRY(parent);
-	fd = fd_open(parent, name, O_WRONLY | O_CREAT | O_TRUNC, step->mode,
-		     RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+	fd = fd_open(parent, name, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, step->mode,
+		     RESOLVE_NO_SYMLINKS | (tree->custom ? 0 : RESOLVE_NO_XDEV));
 	TRY(fd);
+	if (step->flags & PLAN_FROM_FD)
+		return custom_copy_data(tree, step, fd);
 	return fd_write_all(fd, step->source, strlen(step->source));
 }
 
@@ -131,9 +148,17 @@ add_symlink(struct mounts *tree, const struct plan_mount *step)
 {
 	const char *name = NULL;
 	int parent = mounts_parent(tree, step->target, &name);
+	char text[PATH_MAX];
+	ssize_t length;
 
 	TRY(parent);
-	return symlinkat(step->source, parent, name) < 0 ? -errno : 0;
+	if (symlinkat(step->source, parent, name) == 0)
+		return 0;
+	if (errno != EEXIST)
+		return -errno;
+	length = readlinkat(parent, name, text, sizeof(text) - 1);
+	text[MAX(length, 0)] = '\0';
+	return length > 0 && same(text, step->source) ? 0 : -EEXIST;
 }
 
 static int
@@ -159,6 +184,15 @@ static const struct {
 	[PLAN_PROTECT] = { cover_apply, "protect" },
 	[PLAN_PIN] = { cover_apply, "pin" },
 	[PLAN_HIDE] = { cover_apply, "hide" },
+	[PLAN_MQUEUE] = { custom_add_mqueue },
+	[PLAN_DATA] = { custom_add_data },
+	[PLAN_LAYER] = { custom_add_layer },
+	[PLAN_UPPER] = { custom_add_layer },
+	[PLAN_WORK] = { custom_add_layer },
+	[PLAN_OVERLAY] = { custom_add_overlay },
+	[PLAN_READ_ONLY] = { custom_make_read_only },
+	[PLAN_GUARD] = { custom_guard },
+	[PLAN_CHMOD] = { custom_chmod },
 };
 
 static const char *
@@ -183,29 +217,56 @@ advice(const struct plan_mount *step, int code)
 }
 
 static int
-plant(struct mounts *tree)
+plant_tmpfs(struct mounts *tree, int directory, const char *path, int *planted)
 {
-	static const struct mounts_option options[] = { { "mode", "755" }, { 0 } };
-	AUTO_CLOSE int staging = -1;
+	static const struct plan_mount empty = { PLAN_TMPFS, PLAN_WRITABLE, 0755, .size = LIMIT_NONE };
 
-	/* Or a mount that the host makes later would appear, writable, in a read-only bind. */
-	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+	*planted = make_tmpfs(tree, &empty);
+	TRY(*planted);
+	return move_mount(*planted, "", directory, path, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : 0;
+}
+
+/* A bind of the host's root would bring the tree along, unless it hangs below an unbindable mount. */
+static int
+plant_custom(struct mounts *tree)
+{
+	struct mount_attr unbindable = { .propagation = MS_UNBINDABLE };
+	AUTO_CLOSE int stage = -1;
+	AUTO_CLOSE int root = -1;
+
+	TRY(plant_tmpfs(tree, AT_FDCWD, STAGING, &stage));
+	if (mount_setattr(stage, "", AT_EMPTY_PATH, &unbindable, sizeof(unbindable)) < 0 ||
+	    mkdirat(stage, "backstage", 0755) < 0)
 		return -errno;
-	staging = fd_open(AT_FDCWD, STAGING, O_PATH | O_DIRECTORY, 0, 0);
-	TRY(staging);
-	tree->root = mounts_make("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+	TRY(plant_tmpfs(tree, stage, "backstage", &tree->backstage));
+	if (mkdirat(tree->backstage, "newroot", 0755) < 0)
+		return -errno;
+	root = fd_open(tree->backstage, "newroot", O_PATH, 0, 0);
+	tree->root = root < 0 ? root : mounts_copy(root, 0);
 	TRY(tree->root);
-	TRY(mounts_own(tree, tree->root));
-	return move_mount(tree->root, "", staging, "",
-			  MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0
-		       ? -errno
-		       : 0;
+	return move_mount(tree->root, "", tree->backstage, "newroot", MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : 0;
+}
+
+/* Unless it is private, a mount that the host makes later appears, writable, in a read-only bind. */
+static int
+plant(struct mounts *tree, const struct plan *plan)
+{
+	tree->custom = plan->custom ? plan : NULL;
+	if (mount(NULL, "/", NULL, MS_REC | (tree->custom ? MS_SLAVE : MS_PRIVATE), NULL) < 0)
+		return -errno;
+	return tree->custom ? plant_custom(tree) : plant_tmpfs(tree, AT_FDCWD, STAGING, &tree->root);
+}
+
+static mode_t
+parent_mode(mode_t mode)
+{
+	return 0700 | (mode & 0070 ? 0050 : 0) | (mode & 0007 ? 0005 : 0);
 }
 
 int
 root_fill(struct mounts *tree, const struct plan *plan)
 {
-	int status = plant(tree);
+	int status = plant(tree, plan);
 
 	if (status == -ENOSYS)
 		return error_set(status,
@@ -213,7 +274,11 @@ root_fill(struct mounts *tree, const struct plan *plan)
 	if (status < 0)
 		return namespaces_refused(status, "mount the sandbox's root");
 	FOR_EACH_IN(step, plan->mounts) {
+		if (tree->custom)
+ tree->parent_mode = parent_mode(step->mode);
 		status = kinds[step->kind].add(tree, step);
+		if (status < 0 && tree->custom)
+ return custom_explain(tree, step, status);
 		if (status < 0)
 			return error_set(status, "cannot %s %s: %m.%s", kinds[step->kind].verb,
 					 step->kind == PLAN_BIND ? step->source : step->target,
@@ -251,7 +316,7 @@ root_renew_proc(void)
 static int
 enter(const struct mounts *tree)
 {
-	if (root_seal(tree) < 0 || fchdir(tree->root) < 0 ||
+	if ((!tree->custom && root_seal(tree) < 0) || fchdir(tree->root) < 0 ||
 	    syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
 		return error_set(-errno, "cannot enter the sandbox's root: %m.");
 	return 0;

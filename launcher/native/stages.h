@@ -16,11 +16,13 @@ int init_announce(struct setup *setup);     /* both, with the terminal and what 
 /* namespaces.c */
 pid_t namespaces_clone(const struct setup *setup, int cgroup, int *pidfd, bool *in_cgroup);
 int namespaces_refused(int code, const char *step); /* records why `step` may have failed */
+int namespaces_write_maps(int proc, uid_t uid, uid_t outer_uid, gid_t gid, gid_t outer_gid);
 int namespaces_map_ids(struct setup *setup);
 int namespaces_enter_ipc_and_uts(struct setup *setup);
 int namespaces_enter_cgroup(struct setup *setup);
 
 /* network.c */
+int network_raise_loopback(void);
 int network_enter(struct setup *setup);
 
 /* proxy.c */
@@ -30,7 +32,8 @@ int proxy_listen(struct setup *setup);
 int root_build(struct setup *setup);
 
 /* streams.c */
-int streams_take(struct setup *setup);
+int streams_place(struct setup *setup);
+int streams_take(struct setup *setup); /* and closes every other descriptor */
 int streams_replace_terminal(struct setup *setup);
 
 /* rlimits.c */
@@ -41,6 +44,9 @@ void rlimits_describe(const struct setup *setup, struct launcher_offer *offer);
 int privileges_forget_caller(struct setup *setup);
 int privileges_leave_session(struct setup *setup);
 int privileges_leave_keyring(struct setup *setup);
+int privileges_bound(uint64_t kept); /* these three are the parts of privileges_drop() */
+int privileges_keep(uint64_t kept, bool past_exec);
+int privileges_gain_none(void);
 int privileges_drop(struct setup *setup);
 int privileges_load_filter(struct setup *setup);
 

@@ -25,7 +25,22 @@ place_stream(const struct setup *setup, int fd)
 	if (fstat(source, &status) < 0 || dup2(source, fd) < 0)
 		return -errno;
 	/* Any path on the host can be reached from a descriptor of one of its directories. */
-	return S_ISDIR(status.st_mode) ? -EISDIR : 0;
+	return S_ISDIR(status.st_mode) && !setup->plan->custom ? -EISDIR : 0;
+}
+
+int
+streams_place(struct setup *setup)
+{
+	for (int fd = 0; fd <= 2; fd++) {
+		int status = place_stream(setup, fd);
+
+		if (status < 0)
+			return error_set(
+				status,
+				"cannot pass %s on: %m. Give it a file, a pipe or a terminal.",
+				names[fd]);
+	}
+	return 0;
 }
 
 int
@@ -33,14 +48,7 @@ streams_take(struct setup *setup)
 {
 	int status;
 
-	for (int fd = 0; fd <= 2; fd++) {
-		status = place_stream(setup, fd);
-		if (status < 0)
-			return error_set(
-				status,
-				"cannot pass %s on: %m. Give it a file, a pipe or a terminal.",
-				names[fd]);
-	}
+	TRY(streams_place(setup));
 	status = fd_close_others(&setup->channel, 1);
 	return status < 0 ? error_set(status, "cannot close inherited descriptors: %m.") : 0;
 }

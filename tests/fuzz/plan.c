@@ -39,7 +39,7 @@ check_accepted(const struct plan *plan, const struct heritage *heritage, const u
 	struct frame again = { 0 };
 
 	REQUIRE(plan->engine == PLAN_ENGINE_NATIVE && (plan->rung == 1 || plan->rung == 2));
-	REQUIRE(plan->workdir[0] == '/' && plan->chdir[0] == '/');
+	REQUIRE(plan->workdir[0] == '/' && (plan->custom || plan->chdir[0] == '/'));
 	REQUIRE(!plan->argv.items || !plan->argv.items[plan->argv.count]);
 	REQUIRE(!plan->environment.items || !plan->environment.items[plan->environment.count]);
 	FOR_EACH_IN(mount, plan->mounts)

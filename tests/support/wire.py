@@ -66,9 +66,10 @@ class Plan:
             [
                 u32(self.streams) + u64(0, 0) + u32(self.umask),
                 struct.pack("=i", self.nice) + u64(NO_LIMIT, NO_LIMIT) * RLIMIT_COUNT,
-                u32(False),
+                u32(False) + listed([]) + u64(0, 0, 0, 0),
                 *(u32(0) if name is None else u32(1) + text(name) for name in names),
                 u32(self.engine, self.rung, self.uid, self.gid),
+                u32(False),  # not custom
                 listed(self.mounts),
                 listed([text(word) for word in self.argv]),
                 listed([text(variable) for variable in self.environment]),

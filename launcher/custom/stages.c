@@ -1,0 +1,132 @@
+/* The set-up of a custom sandbox, as a list of stages. Most do nothing unless the plan asks. */
+#include <sched.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "launcher/custom/custom.h"
+#include "launcher/native/stages.h"
+
+static int
+die_with_parent(struct setup *setup)
+{
+	return custom_has(setup, CUSTOM_DIE_WITH_PARENT) || plan_has_limits(setup->plan)
+		       ? init_die_with_supervisor(setup)
+		       : 0;
+}
+
+/* The builder is in another session and directory than its caller. */
+static int
+stand_in_for_caller(struct setup *setup)
+{
+	if (!setup->within)
+		return 0;
+	/* If the caller cannot enter it anew, no relative source will be found. */
+	if (chdir(setup->plan->workdir) < 0 && chdir("/proc/self/fdinfo") < 0)
+		return error_set(-errno, "cannot enter %s: %m", setup->plan->workdir);
+	TRY(privileges_leave_session(setup));
+	return streams_replace_terminal(setup);
+}
+
+static int
+furnish_namespaces(struct setup *setup)
+{
+	const char *name = setup->plan->custom->hostname;
+
+	if (custom_unshares(setup, CLONE_NEWNET))
+		TRY(network_raise_loopback());
+	if (name && sethostname(name, strlen(name)) < 0)
+		return error_set(-errno, "Can't set hostname to %s: %m", name);
+	return 0;
+}
+
+/* The plan may mount no /proc, so the watch gets one of its own. */
+static int
+announce(struct setup *setup)
+{
+	if (setup->warning) {
+		int proc = mounts_make_proc(MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
+
+		if (proc < 0)
+			return error_set(proc, "cannot mount the /proc by which limits are watched: %m");
+		setup->fds[NOTICE_FD_PROC] = proc;
+	}
+	return init_tell_started(setup);
+}
+
+static int
+await_maps(struct setup *setup)
+{
+	return custom_has(setup, CUSTOM_MAPPED_OUTSIDE) ? init_await_supervisor(setup) : 0;
+}
+
+static int
+await_word(struct setup *setup)
+{
+	return custom_has(setup, CUSTOM_MAPPED_OUTSIDE) ? 0 : init_await_supervisor(setup);
+}
+
+static int
+block(struct setup *setup)
+{
+	int fd = custom_use_fd(setup->plan->custom->fds[CUSTOM_FD_BLOCK]);
+	char byte;
+
+	while (fd >= 0 && read(fd, &byte, 1) < 0 && errno == EINTR)
+		;
+	return 0;
+}
+
+static int
+change_directory(struct setup *setup)
+{
+	const struct plan *plan = setup->plan;
+	const char *home = plan_get_variable(plan, "HOME");
+
+	setup->directory = plan->chdir;
+	if (chdir(plan->chdir) == 0)
+		return 0;
+	if (!custom_has(setup, CUSTOM_SEEK_DIRECTORY))
+		return error_set(-errno, "Can't chdir to %s: %m", plan->chdir);
+	setup->directory = home && chdir(home) == 0 ? home : "/";
+	return 0;
+}
+
+static int
+leave_session(struct setup *setup)
+{
+	return custom_has(setup, CUSTOM_NEW_SESSION) && !setup->within ? privileges_leave_session(setup) : 0;
+}
+
+static const struct stage stages[] = {
+	{ die_with_parent },
+	{ custom_take_descriptors },
+	{ custom_map_ids },
+	{ stand_in_for_caller },
+	{ furnish_namespaces },
+	{ rlimits_apply },
+	{ init_warn },
+	{ announce },
+	{ await_maps },
+	{ root_build },
+	{ await_word },
+	{ custom_enter_last_namespace },
+	{ custom_set_capabilities },
+	{ die_with_parent }, /* a change of ids may have undone it */
+	{ block },
+	{ change_directory },
+	{ leave_session },
+	{ 0 },
+};
+
+void
+custom_main(struct setup *setup)
+{
+	struct notice ending = { .kind = NOTICE_REFUSED, .value = init_set_up(setup, stages) };
+
+	if (ending.value == 0) {
+		custom_run_command(setup);
+		ending = (struct notice){ .kind = NOTICE_FAILED, .value = EXIT_REFUSED };
+	}
+	init_report(setup, &ending);
+}
