@@ -28,7 +28,11 @@ struct foreground {
 	uint64_t cancel_at;
 };
 
-#define FOREGROUND_INITIAL { .terminal = TERMINAL_NONE, .signals = -1, .companion_fd = -1, .cancel_at = CLOCK_NEVER }
+#define FOREGROUND_INITIAL                                                                         \
+	{                                                                                          \
+		.terminal = TERMINAL_NONE, .signals = -1, .companion_fd = -1,                      \
+		.cancel_at = CLOCK_NEVER                                                           \
+	}
 
 static void
 order(struct foreground *foreground, enum order_kind kind, int signal)
@@ -179,7 +183,8 @@ launcher_run(const struct plan *plan, enum launcher_via via, int closed,
 }
 
 static int
-start_custom(const struct plan *plan, enum launcher_via via, int closed, struct foreground *foreground)
+start_custom(const struct plan *plan, enum launcher_via via, int closed,
+	     struct foreground *foreground)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	struct heritage heritage;

@@ -72,7 +72,8 @@ heritage_add_namespaces(struct heritage *heritage)
 	struct stat status;
 
 	FOR_EACH(kind, namespaces)
-		heritage->namespaces[kind - namespaces] = stat(kind->path, &status) < 0 ? 0 : status.st_ino;
+		heritage->namespaces[kind - namespaces] =
+			stat(kind->path, &status) < 0 ? 0 : status.st_ino;
 }
 
 int
@@ -84,8 +85,11 @@ heritage_check_namespaces(const struct heritage *heritage, uint32_t unshared)
 	FOR_EACH(kind, namespaces)
 		if (!(unshared & kind->flag) &&
 		    own.namespaces[kind - namespaces] != heritage->namespaces[kind - namespaces])
-			return error_set(-EPERM, "through Osabox's helper the command would share the host's "
-					 "namespace, which is not its caller's. Add %s.", kind->option);
+			return error_set(
+				-EPERM,
+				"through Osabox's helper the command would share the host's "
+				"namespace, which is not its caller's. Add %s.",
+				kind->option);
 	return 0;
 }
 

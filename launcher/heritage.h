@@ -15,7 +15,7 @@ struct heritage {
 	/* An init that does not descend from the caller takes these, but raises none. */
 	int32_t nice;
 	struct rlimit rlimits[RLIM_NLIMITS];
-	bool quiet;    /* no warning on its stderr */
+	bool quiet; /* no warning on its stderr */
 	/* For a custom plan: the other descriptors that it gets, and where a builder holds each. */
 	struct descriptors numbers, received;
 	uint64_t namespaces[4]; /* and the caller's own network, IPC, UTS and pid namespaces */
@@ -31,7 +31,8 @@ void heritage_add_process(struct heritage *heritage, int closed);
 /* Adds its descriptors above 2 that are not close-on-exec. */
 int heritage_add_descriptors(struct heritage *heritage, struct arena *arena);
 
-/* Adds its namespaces. And refuses a plan that would share with a builder what is not the caller's. */
+/* Adds its namespaces. And refuses a plan that would share with a builder what is not the caller's.
+ */
 void heritage_add_namespaces(struct heritage *heritage);
 int heritage_check_namespaces(const struct heritage *heritage, uint32_t unshared);
 

@@ -81,7 +81,7 @@ sandbox_free(struct run *run)
 	struct sandbox *sandbox = (struct sandbox *)run;
 
 	if (!lingers(sandbox))
-	kill_init(sandbox);
+		kill_init(sandbox);
 	fd_close(&sandbox->channel);
 	if (sandbox->runtime->release)
 		sandbox->runtime->release(&sandbox->spawned);
@@ -153,9 +153,9 @@ static void
 tell_init(const struct sandbox *sandbox, struct order order)
 {
 	if (sandbox->runtime->order)
- sandbox->runtime->order(&sandbox->spawned, order);
- else
-	send(sandbox->channel, &order, sizeof(order), MSG_NOSIGNAL | MSG_DONTWAIT);
+		sandbox->runtime->order(&sandbox->spawned, order);
+	else
+		send(sandbox->channel, &order, sizeof(order), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 /* By more than the clock. */
@@ -164,7 +164,8 @@ is_limited(const struct plan *plan)
 {
 	if (!plan->custom)
 		return plan->engine != PLAN_ENGINE_NONE;
-	return (plan->limits[LIMIT_MEMORY] & plan->limits[LIMIT_CPUS] & plan->limits[LIMIT_TASKS]) != LIMIT_NONE;
+	return (plan->limits[LIMIT_MEMORY] & plan->limits[LIMIT_CPUS] &
+		plan->limits[LIMIT_TASKS]) != LIMIT_NONE;
 }
 
 /* What follows spawn_init() is done while init is busy with the mounts. */
@@ -185,7 +186,7 @@ launch(struct sandbox *sandbox, struct setup *setup)
 	if (sandbox->cgroup)
 		TRY(wake_on(sandbox, cgroup_alarm(sandbox->cgroup)));
 	if (!sandbox->runtime->order)
-	tell_init(sandbox, (struct order){ ORDER_THAW, 0 });
+		tell_init(sandbox, (struct order){ ORDER_THAW, 0 });
 	return 0;
 }
 
@@ -363,7 +364,8 @@ sandbox_finish(struct run *run, struct result *result)
 		result->outcome = OUTCOME_ERROR;
 		result->exit_code = ending->kind == NOTICE_FAILED ? ending->value : EXIT_REFUSED;
 		result_say(result, "%.*s", ERROR_TEXT_MAX - 1, ending->text);
-	} else if (ending->kind == NOTICE_NONE && !WIFSIGNALED(verdict.status) && !sandbox->plan->custom) {
+	} else if (ending->kind == NOTICE_NONE && !WIFSIGNALED(verdict.status) &&
+		   !sandbox->plan->custom) {
 		error_record(-EIO, "the sandbox's init ended without a report.");
 		result_fail(result);
 	} else {
@@ -382,7 +384,7 @@ await_walls(struct sandbox *sandbox)
 		     clock_timeout(run->wake_at));
 	while (sandbox_step(run) != RUN_ENDED && !sandbox->started);
 	if (sandbox->ending.kind == NOTICE_REFUSED && sandbox->cause == STOP_NONE &&
- !(sandbox->started && sandbox->plan->custom))
+	    !(sandbox->started && sandbox->plan->custom))
 		return error_set(sandbox->ending.value, "%s", sandbox->ending.text);
 	if (sandbox->runtime->boots && !sandbox->started && sandbox->cause == STOP_TIMEOUT)
 		return error_set(-ETIMEDOUT, "%s did not start in %d s. See `osaboxctl doctor`.",
@@ -395,7 +397,8 @@ static int
 start(struct setup *setup, struct run **run)
 {
 	struct sandbox *sandbox = must(malloc(sizeof(*sandbox)));
-	const struct runtime *runtime = setup->plan->custom ? &custom_runtime : runtimes[setup->plan->engine];
+	const struct runtime *runtime =
+		setup->plan->custom ? &custom_runtime : runtimes[setup->plan->engine];
 	int status;
 
 	if (!runtime->boots)

@@ -68,8 +68,7 @@ enum plan_mount_flag {
 	PLAN_DEVICE = 1 << 2,   /* device nodes work */
 	PLAN_OPTIONAL = 1 << 3, /* a missing source is passed over */
 	PLAN_RESOLVED = 1 << 4, /* `source` was checked as it stands: a symlink in it is an error */
-	PLAN_FROM_FD =
-		1 << 5, /* custom: a bind is of `fd`; a file holds what can be read from it */
+	PLAN_FROM_FD = 1 << 5,  /* custom: a bind is of `fd`. A file always holds what that gives */
 	PLAN_ALL_FLAGS = (1 << 6) - 1,
 };
 

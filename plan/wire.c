@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 
 #define HIGHEST_RUNG 3
-#define CUSTOM_NAMESPACES (CLONE_NEWUSER | CLONE_NEWIPC | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_NEWNS)
+#define CUSTOM_NAMESPACES                                                                          \
+	(CLONE_NEWUSER | CLONE_NEWIPC | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWUTS |               \
+	 CLONE_NEWCGROUP | CLONE_NEWNS)
 
 static void
 wire_path(struct wire *wire, const char **path)
@@ -79,9 +81,9 @@ wire_plan(struct wire *wire, struct plan *plan)
 	wire_strings(wire, &plan->environment);
 	wire_path(wire, &plan->workdir);
 	if (plan->custom)
- wire_text(wire, &plan->chdir);
- else
-	wire_path(wire, &plan->chdir);
+		wire_text(wire, &plan->chdir);
+	else
+		wire_path(wire, &plan->chdir);
 	FOR_EACH(limit, plan->limits)
 		wire_u64(wire, limit);
 	wire_bool(wire, &plan->require_cgroup);

@@ -117,7 +117,7 @@ client_start(const struct plan *plan, const struct heritage *heritage, struct ru
 	int status;
 
 	if (plan->custom)
- heritage_add_namespaces(&whole);
+		heritage_add_namespaces(&whole);
 	status = protocol_write_plan(plan, &whole, &request);
 	if (status >= 0)
 		status = started.fd = call_helper();

@@ -124,8 +124,10 @@ protocol_read_plan(struct frame *frame, struct plan *plan, struct heritage *heri
 		return error_set(-EPERM,
 				 "the helper builds only native sandboxes, of rung 1 or 2.");
 	FOR_EACH_IN(number, heritage->numbers)
-		if (*number <= 2 || !plan->custom || heritage->numbers.count > FRAME_DESCRIPTORS_MAX)
-			return error_set(-EBADMSG, "the helper passes on %d descriptors at most.", FRAME_DESCRIPTORS_MAX);
+		if (*number <= 2 || !plan->custom ||
+		    heritage->numbers.count > FRAME_DESCRIPTORS_MAX)
+			return error_set(-EBADMSG, "the helper passes on %d descriptors at most.",
+					 FRAME_DESCRIPTORS_MAX);
 	if (plan->custom)
 		TRY(custom_check_for_helper(plan));
 	message_fds_unpack(&frame->fds, streams, heritage->streams, COUNT_OF(heritage->streams));
@@ -139,7 +141,8 @@ protocol_send_descriptors(int socket, const struct heritage *heritage)
 
 	FOR_EACH_IN(fd, heritage->numbers) {
 		fds.items[fds.count++] = *fd;
-		if (fds.count < MESSAGE_FDS_MAX && fd + 1 < heritage->numbers.items + heritage->numbers.count)
+		if (fds.count < MESSAGE_FDS_MAX &&
+		    fd + 1 < heritage->numbers.items + heritage->numbers.count)
 			continue;
 		frame_send(socket, FRAME_DESCRIPTORS, NULL, 0, &fds);
 		fds.count = 0;

@@ -24,12 +24,12 @@
 #define FRAME_PATIENCE_MS 10000 /* for a plan, and for the rest of any frame that has begun */
 
 enum frame_kind {
-	FRAME_PLAN,    /* see protocol_write_plan() */
-	FRAME_ORDER,   /* struct order */
-	FRAME_REFUSED, /* a message */
-	FRAME_STARTED, /* struct frame_started */
-	FRAME_STOPPED, /* nothing */
-	FRAME_RESULT,  /* struct result */
+	FRAME_PLAN,        /* see protocol_write_plan() */
+	FRAME_ORDER,       /* struct order */
+	FRAME_REFUSED,     /* a message */
+	FRAME_STARTED,     /* struct frame_started */
+	FRAME_STOPPED,     /* nothing */
+	FRAME_RESULT,      /* struct result */
 	FRAME_DESCRIPTORS, /* nothing; after a plan, until all that its heritage lists have come */
 };
 

@@ -35,8 +35,10 @@ admit(int connection, struct plan *plan, struct heritage *heritage)
 	struct rlimit files;
 
 	if (plan->uid != geteuid() || plan->gid != getegid())
-		return error_set(-EPERM, "through the helper, a command has its caller's ids and no others.%s",
-				 plan->custom ? " Leave out --uid and --gid." : "");
+		return error_set(
+			-EPERM,
+			"through the helper, a command has its caller's ids and no others.%s",
+			plan->custom ? " Leave out --uid and --gid." : "");
 	if (!plan->custom)
 		return 0;
 	TRY(heritage_check_namespaces(heritage, plan->custom->namespaces));
@@ -57,7 +59,8 @@ start(int connection, struct plan *plan, struct run **run)
 	TRY(find_host_uid(&host_uid));
 	TRY(frame_receive(connection, &frame));
 	TRY(protocol_read_plan(&frame, plan, &heritage));
-	status = admit(connection, plan, &heritage) ?: native_start_within(plan, &heritage, host_uid, run);
+	status = admit(connection, plan, &heritage)
+			 ?: native_start_within(plan, &heritage, host_uid, run);
 	FOR_EACH_IN(fd, heritage.received)
 		fd_close(fd);
 	FOR_EACH(stream, heritage.streams)

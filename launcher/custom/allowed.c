@@ -29,16 +29,21 @@ custom_check_for_helper(const struct plan *plan)
 		{ custom->fds[CUSTOM_FD_USERNS] >= 0, "--userns", NAMESPACE },
 		{ custom->fds[CUSTOM_FD_USERNS2] >= 0, "--userns2", NAMESPACE },
 		{ custom->traits & CUSTOM_MAPPED_OUTSIDE, "--userns-block-fd", NAMESPACE },
-		{ custom->fds[CUSTOM_FD_PIDNS] >= 0, "--pidns", "it belongs to another user namespace" },
-		{ has_overlay(plan), "an overlay (--overlay-src, --overlay, --tmp-overlay, --ro-overlay)",
+		{ custom->fds[CUSTOM_FD_PIDNS] >= 0, "--pidns",
+		  "it belongs to another user namespace" },
+		{ has_overlay(plan),
+		  "an overlay (--overlay-src, --overlay, --tmp-overlay, --ro-overlay)",
 		  "it would open the kernel's overlayfs to the caller" },
-		{ custom->exec_label, "--exec-label", "the label would be set with the helper's rights" },
-		{ custom->file_label, "--file-label", "the label would be set with the helper's rights" },
+		{ custom->exec_label, "--exec-label",
+		  "the label would be set with the helper's rights" },
+		{ custom->file_label, "--file-label",
+		  "the label would be set with the helper's rights" },
 	};
 
 	FOR_EACH(rule, rules)
 		if (rule->asked)
-			return error_set(-EPERM, "%s is refused through Osabox's helper: %s. Leave it out.",
+			return error_set(-EPERM,
+					 "%s is refused through Osabox's helper: %s. Leave it out.",
 					 rule->option, rule->reason);
 	/* Or it would be done to the host's, if the kernel let it. */
 	if ((custom->hostname && !(custom->namespaces & CLONE_NEWUTS)) ||

@@ -51,7 +51,8 @@ load_filters(const struct command *command)
 {
 	FOR_EACH_IN(filter, command->filters)
 		if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter) < 0)
-			return error_set(-errno, "Unable to set up system call filtering as requested: %m");
+			return error_set(-errno,
+					 "Unable to set up system call filtering as requested: %m");
 	return 0;
 }
 
@@ -128,7 +129,8 @@ reap(struct command *command)
 	pid_t child;
 
 	*ARENA_APPEND(arena, command->kept) = channel;
-	*ARENA_APPEND(arena, command->kept) = custom_use_fd(command->plan.custom->fds[CUSTOM_FD_SYNC]);
+	*ARENA_APPEND(arena, command->kept) =
+		custom_use_fd(command->plan.custom->fds[CUSTOM_FD_SYNC]);
 	child = start(command);
 	if (child < 0)
 		return;
@@ -156,7 +158,7 @@ needs_reaper(const struct setup *setup)
 void
 custom_run_command(struct setup *setup)
 {
-	struct command command = { setup, *setup->plan };
+	struct command command = { .setup = setup, .plan = *setup->plan };
 
 	if (prepare(&command) < 0)
 		return;

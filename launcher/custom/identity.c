@@ -56,7 +56,8 @@ custom_map_ids(struct setup *setup)
 		return 0;
 	if (builds_as_root(setup))
 		setup->uid = setup->gid = 0;
-	return namespaces_write_maps(proc, setup->uid, setup->host_uid, setup->gid, setup->host_gid);
+	return namespaces_write_maps(proc, setup->uid, setup->host_uid, setup->gid,
+				     setup->host_gid);
 }
 
 /* A limit of one is then used up by the nested namespace, which cannot raise it. */
@@ -97,7 +98,8 @@ custom_enter_last_namespace(struct setup *setup)
 		TRY(nest(setup));
 	if (custom_has(setup, CUSTOM_DISABLE_USERNS | CUSTOM_ASSERT_NO_USERNS) &&
 	    unshare(CLONE_NEWUSER) == 0)
-		return error_set(-EPERM, "creation of new user namespaces was not disabled as requested");
+		return error_set(-EPERM,
+				 "creation of new user namespaces was not disabled as requested");
 	TRY(label_command(custom->exec_label));
 	fd_close(&proc);
 	return 0;

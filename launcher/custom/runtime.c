@@ -18,8 +18,9 @@ join_namespaces(const struct plan_custom *custom)
 
 	if (users >= 0 && setns(users, CLONE_NEWUSER) < 0)
 		return errno == EINVAL
-			       ? error_set(-errno, "Joining the specified user namespace failed, it might "
-						   "not be a descendant of the current user namespace.")
+			       ? error_set(-errno,
+					   "Joining the specified user namespace failed, it might "
+					   "not be a descendant of the current user namespace.")
 			       : error_set(-errno, "Joining specified user namespace failed: %m");
 	if (pids >= 0 && setns(pids, CLONE_NEWPID) < 0)
 		return error_set(-errno, "Setting pidns failed: %m");

@@ -45,10 +45,12 @@ static int
 announce(struct setup *setup)
 {
 	if (setup->warning) {
-		int proc = mounts_make_proc(MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
+		int proc =
+			mounts_make_proc(MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
 
 		if (proc < 0)
-			return error_set(proc, "cannot mount the /proc by which limits are watched: %m");
+			return error_set(proc,
+					 "cannot mount the /proc by which limits are watched: %m");
 		setup->fds[NOTICE_FD_PROC] = proc;
 	}
 	return init_tell_started(setup);
@@ -95,7 +97,9 @@ change_directory(struct setup *setup)
 static int
 leave_session(struct setup *setup)
 {
-	return custom_has(setup, CUSTOM_NEW_SESSION) && !setup->within ? privileges_leave_session(setup) : 0;
+	return custom_has(setup, CUSTOM_NEW_SESSION) && !setup->within
+		       ? privileges_leave_session(setup)
+		       : 0;
 }
 
 static const struct stage stages[] = {

@@ -30,7 +30,8 @@ reopen(struct mounts *tree, int fd)
 	TRY(ours);
 	if (fstat(fd, &before) < 0 || fstat(ours, &after) < 0)
 		return -errno;
-	return before.st_dev == after.st_dev && before.st_ino == after.st_ino ? fd_take(&ours) : -ESTALE;
+	return before.st_dev == after.st_dev && before.st_ino == after.st_ino ? fd_take(&ours)
+									      : -ESTALE;
 }
 
 int
@@ -45,7 +46,8 @@ custom_copy_source(struct mounts *tree, int source, uint64_t attributes)
 	return ours < 0 ? mounts_fail(tree, MOUNTS_SOURCE, ours) : mounts_copy(ours, attributes);
 }
 
-/* We may hold capabilities that the caller has not, so none of its bytes go to the kernel's files. */
+/* We may hold capabilities that the caller has not, so none of its bytes go to the kernel's files.
+ */
 int
 custom_copy_data(struct mounts *tree, const struct plan_mount *step, int file)
 {
@@ -53,10 +55,13 @@ custom_copy_data(struct mounts *tree, const struct plan_mount *step, int file)
 	char chunk[32 << 10];
 	struct statfs system;
 
-	if (fstatfs(file, &system) < 0 || system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC)
+	if (fstatfs(file, &system) < 0 || system.f_type == PROC_SUPER_MAGIC ||
+	    system.f_type == SYSFS_MAGIC)
 		status = -EPERM;
 	for (ssize_t length; status == 0 && (length = read(source, chunk, sizeof(chunk))) != 0;)
-		status = length > 0 ? fd_write_all(file, chunk, length) : errno == EINTR ? 0 : -errno;
+		status = length > 0       ? fd_write_all(file, chunk, length)
+			 : errno == EINTR ? 0
+					  : -errno;
 	return mounts_fail(tree, MOUNTS_DATA, status);
 }
 
@@ -79,7 +84,8 @@ int
 custom_add_data(struct mounts *tree, const struct plan_mount *step)
 {
 	const char *name = new_name(tree, "data");
-	AUTO_CLOSE int file = fd_open(tree->backstage, name, O_WRONLY | O_CREAT | O_EXCL, step->mode, 0);
+	AUTO_CLOSE int file =
+		fd_open(tree->backstage, name, O_WRONLY | O_CREAT | O_EXCL, step->mode, 0);
 	AUTO_CLOSE int mount = -1;
 
 	TRY(file);
@@ -120,7 +126,9 @@ custom_add_layer(struct mounts *tree, const struct plan_mount *step)
 static int
 make_backstage_directory(struct mounts *tree, const char *name)
 {
-	return mkdirat(tree->backstage, name, 0755) < 0 ? -errno : fd_open(tree->backstage, name, O_PATH, 0, 0);
+	return mkdirat(tree->backstage, name, 0755) < 0
+		       ? -errno
+		       : fd_open(tree->backstage, name, O_PATH, 0, 0);
 }
 
 /* fsconfig() takes no value beyond 256 bytes, and so few layers. */

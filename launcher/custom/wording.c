@@ -6,14 +6,10 @@
 #include "launcher/custom/custom.h"
 
 static const char *const verbs[PLAN_MOUNT_KIND_COUNT] = {
-	[PLAN_TMPFS] = "mount tmpfs on",
-	[PLAN_PROC] = "mount proc on",
-	[PLAN_DEVPTS] = "mount devpts on",
-	[PLAN_MQUEUE] = "mount mqueue on",
-	[PLAN_SYMLINK] = "make symlink at",
-	[PLAN_DATA] = "create tmpfile for",
-	[PLAN_READ_ONLY] = "remount readonly on",
-	[PLAN_GUARD] = "access",
+	[PLAN_TMPFS] = "mount tmpfs on",          [PLAN_PROC] = "mount proc on",
+	[PLAN_DEVPTS] = "mount devpts on",        [PLAN_MQUEUE] = "mount mqueue on",
+	[PLAN_SYMLINK] = "make symlink at",       [PLAN_DATA] = "create tmpfile for",
+	[PLAN_READ_ONLY] = "remount readonly on", [PLAN_GUARD] = "access",
 };
 
 static int
@@ -23,8 +19,12 @@ explain_taken_link(struct mounts *tree, const char *target)
 	char text[PATH_MAX] = "";
 
 	if (readlinkat(link, "", text, sizeof(text) - 1) < 0)
-		return error_set(-EEXIST, "Can't make symlink at %s: destination exists and is not a symlink", target);
-	return error_set(-EEXIST, "Can't make symlink at %s: existing destination is %s", target, text);
+		return error_set(
+			-EEXIST,
+			"Can't make symlink at %s: destination exists and is not a symlink",
+			target);
+	return error_set(-EEXIST, "Can't make symlink at %s: existing destination is %s", target,
+			 text);
 }
 
 static int
@@ -41,9 +41,12 @@ explain_step(struct mounts *tree, const struct plan_mount *step, int code)
 	if (step->kind == PLAN_OVERLAY)
 		return error_set(code, "Can't make overlay mount on %s with options %s: %s", target,
 				 tree->options ?: "",
-				 code == -ELOOP ? "Overlay directories may not overlap" : strerror(-code));
+				 code == -ELOOP ? "Overlay directories may not overlap"
+						: strerror(-code));
 	if (step->kind == PLAN_READ_ONLY && code == -EINVAL)
-		return error_set(code, "Can't remount readonly on %s: Unable to find \"/newroot%s\" in mount table",
+		return error_set(code,
+				 "Can't remount readonly on %s: Unable to find \"/newroot%s\" in "
+				 "mount table",
 				 target, target);
 	return error_set(code, "Can't %s %s: %m", verbs[step->kind] ?: "create file", target);
 }
@@ -55,16 +58,19 @@ custom_explain(struct mounts *tree, const struct plan_mount *step, int code)
 
 	switch (tree->fault) {
 	case MOUNTS_SOURCE:
-		return code == -ESTALE ? error_set(code, "Race condition binding dirfd")
-				       : error_set(code, "Can't find source path %s: %m", step->source);
+		return code == -ESTALE
+			       ? error_set(code, "Race condition binding dirfd")
+			       : error_set(code, "Can't find source path %s: %m", step->source);
 	case MOUNTS_PARENT:
 		return error_set(code, "Can't mkdir parents for %s: %m", target);
 	case MOUNTS_ENTRY:
-		return error_set(code, "Can't %s %s: %m", step->kind == PLAN_CHMOD ? "open" : "create file", target);
+		return error_set(code, "Can't %s %s: %m",
+				 step->kind == PLAN_CHMOD ? "open" : "create file", target);
 	case MOUNTS_TYPE:
 		if (code == -ELOOP && step->kind != PLAN_DIRECTORY)
 			return error_set(code, "Can't mount on symlink destination %s", target);
-		return error_set(code, "Destination is not a %s %s", code == -EISDIR ? "file" : "directory", target);
+		return error_set(code, "Destination is not a %s %s",
+				 code == -EISDIR ? "file" : "directory", target);
 	case MOUNTS_DATA:
 		return error_set(code, "Can't write data to file %s: %m", target);
 	default:

@@ -27,7 +27,7 @@ struct setup {
 	uint64_t held[LIMIT_COUNT]; /* the plan's limits, with what a runtime needs on top */
 	uint64_t deadline;
 	int fds[NOTICE_FD_COUNT]; /* to hand out */
-	const char *directory; /* of a custom plan: the one that was found */
+	const char *directory;    /* of a custom plan: the one that was found */
 	int terminal;             /* the slave of the command's pty, or -1 */
 };
 

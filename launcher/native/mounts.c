@@ -137,7 +137,8 @@ int
 mounts_ensure(struct mounts *tree, const char *path, mode_t mode, uint64_t resolve)
 {
 	const char *name = NULL;
-	int parent, fd = mounts_open(tree, path, S_ISDIR(mode) && tree->custom ? O_DIRECTORY : 0, resolve);
+	int parent, fd = mounts_open(tree, path, S_ISDIR(mode) && tree->custom ? O_DIRECTORY : 0,
+				     resolve);
 
 	if (fd != -ENOENT)
 		return fd;
@@ -200,7 +201,8 @@ mounts_attach(struct mounts *tree, int mount, int target)
 	if (on_root && !tree->custom)
 		return -EINVAL;
 	fd_close(&tree->parent); /* it may be covered now */
-	if (move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+	if (move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <
+	    0)
 		return -errno;
 	/* A lookup that starts at the old root would miss what now covers it. */
 	return on_root && dup3(mount, tree->root, O_CLOEXEC) < 0 ? -errno : 0;
@@ -215,8 +217,10 @@ mounts_attach_at(struct mounts *tree, int mount, const char *path, mode_t mode, 
 
 	/* An entry just made is safe to name: move_mount() follows no link that takes its place. */
 	if (parent >= 0 && make_entry(parent, name, mode) == 0)
-		return move_mount(mount, "", parent, name, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : 0;
-	target = tree->custom ? mounts_ensure_exactly(tree, path, mode) : mounts_ensure(tree, path, mode, resolve);
+		return move_mount(mount, "", parent, name, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno
+											: 0;
+	target = tree->custom ? mounts_ensure_exactly(tree, path, mode)
+			      : mounts_ensure(tree, path, mode, resolve);
 	TRY(target);
 	return mounts_attach(tree, mount, target);
 }

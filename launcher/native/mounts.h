@@ -14,7 +14,8 @@ enum mounts_fault {
 	MOUNTS_SOURCE,
 	MOUNTS_PARENT,
 	MOUNTS_ENTRY,
-	MOUNTS_TYPE, /* the target is a symlink (-ELOOP), a directory (-EISDIR) or none (-ENOTDIR) */
+	MOUNTS_TYPE, /* the target is a symlink (-ELOOP), a directory (-EISDIR) or none (-ENOTDIR)
+		      */
 	MOUNTS_DATA,
 };
 
@@ -34,13 +35,15 @@ struct mounts {
 
 	/* The rest is for a custom plan, which may create anywhere, and mount on the root. */
 	const struct plan *custom;
-	int backstage; /* a tmpfs that the command never sees */
-	unsigned names; /* used in it */
+	int backstage;                       /* a tmpfs that the command never sees */
+	unsigned names;                      /* used in it */
 	const char *lower, *upper, *options; /* of the overlay to come */
 	struct descriptors layers;
 };
 
-#define MOUNTS_EMPTY ((struct mounts){ .root = -1, .socket = -1, .parent = -1, .parent_mode = 0755, .backstage = -1 })
+#define MOUNTS_EMPTY                                                                               \
+	((struct mounts){                                                                          \
+		.root = -1, .socket = -1, .parent = -1, .parent_mode = 0755, .backstage = -1 })
 
 struct mounts_option {
 	const char *key, *value;

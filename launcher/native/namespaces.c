@@ -73,7 +73,8 @@ namespaces_map_ids(struct setup *setup)
 	if (setup->within)
 		return 0;
 	proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	return namespaces_write_maps(proc, setup->uid, setup->host_uid, setup->gid, setup->host_gid);
+	return namespaces_write_maps(proc, setup->uid, setup->host_uid, setup->gid,
+				     setup->host_gid);
 }
 
 int

@@ -59,7 +59,8 @@ privileges_bound(uint64_t kept)
 
 	while (each < 64 && prctl(kept >> each & 1 ? PR_CAPBSET_READ : PR_CAPBSET_DROP, each) >= 0)
 		each++;
-	return errno != EINVAL || each == 0 ? error_set(-errno, "cannot drop the capabilities: %m.") : 0;
+	return errno != EINVAL || each == 0 ? error_set(-errno, "cannot drop the capabilities: %m.")
+					    : 0;
 }
 
 /* Of those that we have. Only ambient ones outlast execve(), and those must be inheritable. */
@@ -80,7 +81,8 @@ privileges_keep(uint64_t kept, bool past_exec)
 	if (syscall(SYS_capset, &header, sets) < 0)
 		return error_set(-errno, "cannot drop the capabilities: %m.");
 	for (unsigned long each = 0; past_exec && each < 64; each++)
-		if ((kept >> each & 1) && prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, each, 0L, 0L) < 0)
+		if ((kept >> each & 1) &&
+		    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, each, 0L, 0L) < 0)
 			return error_set(-errno, "cannot pass capability %lu on: %m.", each);
 	return 0;
 }

@@ -50,7 +50,8 @@ add_bind(struct mounts *tree, const struct plan_mount *step)
 	AUTO_CLOSE int mount = -1;
 	struct stat status;
 
-	if ((step->flags & PLAN_OPTIONAL) && (source == -ENOENT || (source == -EACCES && !tree->custom)))
+	if ((step->flags & PLAN_OPTIONAL) &&
+	    (source == -ENOENT || (source == -EACCES && !tree->custom)))
 		return 0;
 	TRY(mounts_fail(tree, MOUNTS_SOURCE, source));
 	if (fstat(source, &status) < 0)
@@ -67,15 +68,19 @@ make_tmpfs(struct mounts *tree, const struct plan_mount *step)
 {
 	const struct plan *custom = tree->custom;
 	uint64_t size = MIN(step->size, custom ? custom->limits[LIMIT_MEMORY] : LIMIT_NONE);
-	struct mounts_option options[5] = { { "mode", arena_printf(&tree->arena, "%o", step->mode) } };
+	struct mounts_option options[5] = { { "mode",
+					      arena_printf(&tree->arena, "%o", step->mode) } };
 	struct mounts_option *next = options + 1;
 	AUTO_CLOSE int mount = -1;
 
 	if (size != LIMIT_NONE) /* 0 would mean no limit */
-		*next++ = (struct mounts_option){ "size", arena_printf(&tree->arena, "%" PRIu64, MAX(size, 1)) };
+		*next++ = (struct mounts_option){ "size", arena_printf(&tree->arena, "%" PRIu64,
+								       MAX(size, 1)) };
 	if (size != LIMIT_NONE && !custom)
-		*next++ = (struct mounts_option){ "nr_inodes",
-			arena_printf(&tree->arena, "%" PRIu64, MAX(size / BYTES_PER_INODE, FEWEST_INODES)) };
+		*next++ = (struct mounts_option){
+			"nr_inodes", arena_printf(&tree->arena, "%" PRIu64,
+						  MAX(size / BYTES_PER_INODE, FEWEST_INODES))
+		};
 	if (custom && custom->custom->file_label)
 		*next = (struct mounts_option){ "context", custom->custom->file_label };
 	mount = mounts_make("tmpfs", options, mounts_attributes(step));
@@ -121,8 +126,9 @@ add_devpts(struct mounts *tree, const struct plan_mount *step)
 static int
 add_directory(struct mounts *tree, const struct plan_mount *step)
 {
-	AUTO_CLOSE int fd = tree->custom ? mounts_ensure_exactly(tree, step->target, S_IFDIR | step->mode)
- : mounts_ensure(tree, step->target, S_IFDIR | step->mode, 0);
+	AUTO_CLOSE int fd =
+		tree->custom ? mounts_ensure_exactly(tree, step->target, S_IFDIR | step->mode)
+			     : mounts_ensure(tree, step->target, S_IFDIR | step->mode, 0);
 
 	return MIN(fd, 0);
 }
@@ -138,7 +144,7 @@ add_file(struct mounts *tree, const struct plan_mount *step)
 	fd = fd_open(parent, name, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, step->mode,
 		     RESOLVE_NO_SYMLINKS | (tree->custom ? 0 : RESOLVE_NO_XDEV));
 	TRY(fd);
-	if (step->flags & PLAN_FROM_FD)
+	if (tree->custom)
 		return custom_copy_data(tree, step, fd);
 	return fd_write_all(fd, step->source, strlen(step->source));
 }
@@ -219,14 +225,16 @@ advice(const struct plan_mount *step, int code)
 static int
 plant_tmpfs(struct mounts *tree, int directory, const char *path, int *planted)
 {
-	static const struct plan_mount empty = { PLAN_TMPFS, PLAN_WRITABLE, 0755, .size = LIMIT_NONE };
+	static const struct plan_mount empty = { PLAN_TMPFS, PLAN_WRITABLE, 0755,
+						 .size = LIMIT_NONE };
 
 	*planted = make_tmpfs(tree, &empty);
 	TRY(*planted);
 	return move_mount(*planted, "", directory, path, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : 0;
 }
 
-/* A bind of the host's root would bring the tree along, unless it hangs below an unbindable mount. */
+/* A bind of the host's root would bring the tree along, unless it hangs below an unbindable mount.
+ */
 static int
 plant_custom(struct mounts *tree)
 {
@@ -244,17 +252,21 @@ plant_custom(struct mounts *tree)
 	root = fd_open(tree->backstage, "newroot", O_PATH, 0, 0);
 	tree->root = root < 0 ? root : mounts_copy(root, 0);
 	TRY(tree->root);
-	return move_mount(tree->root, "", tree->backstage, "newroot", MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : 0;
+	return move_mount(tree->root, "", tree->backstage, "newroot", MOVE_MOUNT_F_EMPTY_PATH) < 0
+		       ? -errno
+		       : 0;
 }
 
-/* Unless it is private, a mount that the host makes later appears, writable, in a read-only bind. */
+/* Unless it is private, a mount that the host makes later appears, writable, in a read-only bind.
+ */
 static int
 plant(struct mounts *tree, const struct plan *plan)
 {
 	tree->custom = plan->custom ? plan : NULL;
 	if (mount(NULL, "/", NULL, MS_REC | (tree->custom ? MS_SLAVE : MS_PRIVATE), NULL) < 0)
 		return -errno;
-	return tree->custom ? plant_custom(tree) : plant_tmpfs(tree, AT_FDCWD, STAGING, &tree->root);
+	return tree->custom ? plant_custom(tree)
+			    : plant_tmpfs(tree, AT_FDCWD, STAGING, &tree->root);
 }
 
 static mode_t
@@ -275,10 +287,10 @@ root_fill(struct mounts *tree, const struct plan *plan)
 		return namespaces_refused(status, "mount the sandbox's root");
 	FOR_EACH_IN(step, plan->mounts) {
 		if (tree->custom)
- tree->parent_mode = parent_mode(step->mode);
+			tree->parent_mode = parent_mode(step->mode);
 		status = kinds[step->kind].add(tree, step);
 		if (status < 0 && tree->custom)
- return custom_explain(tree, step, status);
+			return custom_explain(tree, step, status);
 		if (status < 0)
 			return error_set(status, "cannot %s %s: %m.%s", kinds[step->kind].verb,
 					 step->kind == PLAN_BIND ? step->source : step->target,

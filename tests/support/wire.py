@@ -42,6 +42,9 @@ def mount(kind, source, target, flags=0, mode=0o755, size=1 << 20):
 
 SYSTEM = tuple(mount(BIND, path, path, OPTIONAL) for path in ("/usr", "/bin", "/lib", "/lib64"))
 
+# A pid namespace, and no trait, capability, descriptor, filter, lock file, name or label.
+CUSTOM = u32(0x20000000, 0) + u64(0) + struct.pack("=5i", *[-1] * 5) + u32(0, 0, 0, 0, 0, 0)
+
 
 @dataclass
 class Plan:
@@ -54,6 +57,7 @@ class Plan:
     level: str | None = "by-hand"
     engine: int = ENGINE_NATIVE
     rung: int = 1
+    custom: bool = False
     mounts: tuple = (*SYSTEM, mount(PROC, "", "/proc"))
     argv: tuple = ("/bin/echo", "ran")
     environment: tuple = ("PATH=/usr/bin:/bin",)
@@ -69,7 +73,7 @@ class Plan:
                 u32(False) + listed([]) + u64(0, 0, 0, 0),
                 *(u32(0) if name is None else u32(1) + text(name) for name in names),
                 u32(self.engine, self.rung, self.uid, self.gid),
-                u32(False),  # not custom
+                u32(self.custom) + (CUSTOM if self.custom else b""),
                 listed(self.mounts),
                 listed([text(word) for word in self.argv]),
                 listed([text(variable) for variable in self.environment]),
