@@ -1,5 +1,6 @@
 # The programs are linked here, side by side, so that they find each other in the build
 # directory as they do once installed.
+subdir('bwrap')
 subdir('selftest')
 subdir('secret')
 
@@ -16,6 +17,8 @@ executable('osabox',
   dependencies: [options, gateway],
   install: true,
 )
+
+executable('osabox-bwrap', bwrap_sources, dependencies: launcher, install: true)
 
 executable('osaboxctl',
   files(

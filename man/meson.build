@@ -1,6 +1,11 @@
 scdoc = find_program('scdoc')
 
-foreach page : ['osabox.1', 'osabox-policy.5', 'osaboxctl.8', 'osaboxd.8', 'osabox-proxy.8', 'osabox-socket.7']
+pages = [
+  'osabox.1', 'osabox-bwrap.1', 'osabox-policy.5', 'osabox-socket.7', 'osaboxctl.8', 'osaboxd.8',
+  'osabox-proxy.8',
+]
+
+foreach page : pages
   custom_target(page,
     input: page + '.scd',
     output: page,

@@ -311,5 +311,5 @@ Use a tool that is installed outside /usr:
 
 # SEE ALSO
 
-*osabox-policy*(5), *osabox-socket*(7), *osaboxctl*(8), *osaboxd*(8),
-*osabox-proxy*(8)
+*osabox-bwrap*(1), *osabox-policy*(5), *osabox-socket*(7), *osaboxctl*(8),
+*osaboxd*(8), *osabox-proxy*(8)

@@ -27,7 +27,7 @@ run_command('ln', '-sf', '../packaging/osabox-setup-helper', meson.project_build
 
 bash_completions = get_option('datadir') / 'bash-completion/completions'
 install_data('completions/osabox.bash', rename: 'osabox', install_dir: bash_completions)
-foreach program : ['osaboxctl', 'osaboxd']
+foreach program : ['osabox-bwrap', 'osaboxctl', 'osaboxd']
   install_symlink(program, pointing_to: 'osabox', install_dir: bash_completions)
 endforeach
 install_data('completions/osabox.zsh', rename: '_osabox',

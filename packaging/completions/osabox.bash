@@ -1,10 +1,10 @@
-# Bash completion for osabox, osaboxctl and osaboxd. All that it knows, it reads from --help.
+# Bash completion for Osabox's programs. All that it knows, it reads from --help.
 # shellcheck shell=bash
 
 # Fills its caller's `options` (by name, the name of the value), `choices`, `commands` and `verbs`.
 _osabox_read_help() {
 	local line word words
-	local option='^  (-[-a-z0-9]+) ([A-Z][^ ]*)? +(.*)' command='^  ([a-z][-a-z]*)  '
+	local option='^ +(-[-a-z0-9]+) ([A-Z][^ ]*)? +(.*)' command='^  ([a-z][-a-z]*)  '
 	local list='^[a-z]+(, [a-z]+)* or [a-z]+$'
 	options=([--help]='') choices=() commands=() verbs=()
 	while IFS= read -r line; do
@@ -65,4 +65,15 @@ _osabox() {
 	fi
 }
 
+# Its operands are mostly paths, which the shell completes.
+_osabox_bwrap() {
+	local current=$2 commands verbs
+	local -A options choices
+	COMPREPLY=()
+	[[ $current == -* && " ${COMP_WORDS[*]:0:COMP_CWORD} " != *" -- "* ]] || return 0
+	_osabox_read_help "${1/#\~\//$HOME/}"
+	_osabox_offer -W "${!options[*]}"
+}
+
 complete -F _osabox osabox osaboxctl osaboxd
+complete -o default -F _osabox_bwrap osabox-bwrap

@@ -1,4 +1,4 @@
-#compdef osabox osaboxctl osaboxd
+#compdef osabox osabox-bwrap osaboxctl osaboxd
 # All that this knows, it reads from --help.
 
 # Fills its caller's `specs`, `subcommands` and `verbs`.
@@ -8,7 +8,7 @@ _osabox_read_help() {
 	local -x PATH=$PATH:/usr/local/sbin:/usr/sbin
 	specs=('--help[list the options]') subcommands=() verbs=()
 	for line in ${(f)"$("$@" --help 2>/dev/null </dev/null)"}; do
-		if [[ $line =~ '^  (-[-a-z0-9]+) ([A-Z][^ ]*)? +(.*)' ]]; then
+		if [[ $line =~ '^ +(-[-a-z0-9]+) ([A-Z][^ ]*)? +(.*)' ]]; then
 			name=$match[1] value=$match[2] help=$match[3] action=' '
 			[[ $value == DIR ]] && action='_files -/'
 			[[ $value == (FILE|PATH) ]] && action=_files
@@ -35,6 +35,11 @@ if ((dashes < CURRENT)); then
 fi
 
 _osabox_read_help $program
+if [[ $service == osabox-bwrap ]]; then
+	# Its operands are mostly paths.
+	if [[ $PREFIX == -* ]]; then compadd -- ${${specs#\*}%%\[*}; else _files; fi
+	return
+fi
 if (($#subcommands)); then
 	_arguments -C $specs '1:command:{_describe command subcommands}' '*:: :->below' && return
 	[[ $state == below && -n ${(M)subcommands:#${words[1]}:*} ]] || return 1

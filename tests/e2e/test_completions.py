@@ -43,6 +43,8 @@ CASES = [
     ("osaboxctl selftest --req", "uire-all-blocked"),
     ("osaboxctl policy ch", "eck"),
     ("osaboxd --gr", "oup"),
+    ("osabox-bwrap --bind / / --die", "-with-parent"),
+    ("osabox-bwrap --bind some-f", "ile"),
 ]
 
 

@@ -1,0 +1,105 @@
+/* What the caller is told through --info-fd and --json-status-fd, and --userns-block-fd's wait. */
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/fd.h"
+#include "cli/bwrap/bwrap.h"
+
+#define DOCUMENT_MAX 1024
+#define WRITE_FAILED "Write to info_fd: %m" /* for either descriptor */
+
+static const struct {
+	uint32_t flag;
+	const char *name;
+} namespaces[] = {
+	{ CLONE_NEWCGROUP, "cgroup" }, { CLONE_NEWIPC, "ipc" }, { CLONE_NEWNS, "mnt" },
+	{ CLONE_NEWNET, "net" }, { CLONE_NEWPID, "pid" }, { CLONE_NEWUTS, "uts" },
+};
+
+/* One that is not open is refused now, before the launcher can open its own under that number. */
+static int
+withhold(int fd)
+{
+	return fd < 0 || fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 ? 0 : -errno;
+}
+
+int
+status_prepare(const struct bwrap *bwrap)
+{
+	int status = withhold(bwrap->fds[BWRAP_FD_INFO]) ?: withhold(bwrap->fds[BWRAP_FD_STATUS]);
+
+	if (status < 0)
+		return error_set(status, WRITE_FAILED);
+	status = withhold(bwrap->fds[BWRAP_FD_USERNS_BLOCK]);
+	return status < 0 ? error_set(status, "Can't wait on --userns-block-fd: %m") : 0;
+}
+
+/* `gap` goes before each member, and `end` after the last. */
+static int
+describe(const struct bwrap *bwrap, int fd, pid_t init, const char *gap, const char *end)
+{
+	AUTO_BUFFER struct buffer text = { .limit = DOCUMENT_MAX };
+	uint32_t unshared = bwrap->plan.custom->namespaces | CLONE_NEWNS;
+
+	if (fd < 0)
+		return 0;
+	TRY(buffer_printf(&text, "{%s\"child-pid\": %d", gap, init));
+	FOR_EACH(kind, namespaces) {
+		char path[64];
+		struct stat node;
+
+		snprintf(path, sizeof(path), "/proc/%d/ns/%s", init, kind->name);
+		if (unshared & kind->flag && stat(path, &node) == 0)
+			TRY(buffer_printf(&text, ",%s\"%s-namespace\": %ju", gap, kind->name,
+					  (uintmax_t)node.st_ino));
+	}
+	TRY(buffer_printf(&text, "%s}\n", end));
+	return fd_write_all(fd, buffer_bytes(&text), buffer_length(&text));
+}
+
+/* One socket may serve several options, so it is closed after the last of them. */
+static void
+finish_with(struct bwrap *bwrap, enum bwrap_fd which)
+{
+	int fd = fd_take(&bwrap->fds[which]);
+
+	if (fd >= 0 && fd != bwrap->fds[BWRAP_FD_STATUS] && fd != bwrap->fds[BWRAP_FD_USERNS_BLOCK])
+		release_fd(bwrap, fd);
+}
+
+static int
+announce(struct bwrap *bwrap, pid_t init)
+{
+	TRY(describe(bwrap, bwrap->fds[BWRAP_FD_INFO], init, "\n    ", "\n"));
+	finish_with(bwrap, BWRAP_FD_INFO);
+	return describe(bwrap, bwrap->fds[BWRAP_FD_STATUS], init, " ", " ");
+}
+
+int
+status_born(void *context, pid_t init)
+{
+	struct bwrap *bwrap = context;
+	int block = bwrap->fds[BWRAP_FD_USERNS_BLOCK];
+	sighandler_t before = signal(SIGPIPE, SIG_IGN);
+	int status = announce(bwrap, init);
+	char byte;
+
+	signal(SIGPIPE, before);
+	if (status < 0)
+		return error_set(status, WRITE_FAILED);
+	if (block >= 0 && TEMP_FAILURE_RETRY(read(block, &byte, 1)) < 0)
+		return error_set(-errno, "Can't wait on --userns-block-fd: %m");
+	finish_with(bwrap, BWRAP_FD_USERNS_BLOCK);
+	return 0;
+}
+
+void
+status_ended(struct bwrap *bwrap, int exit_code)
+{
+	if (bwrap->fds[BWRAP_FD_STATUS] >= 0)
+		dprintf(bwrap->fds[BWRAP_FD_STATUS], "{ \"exit-code\": %d }\n", exit_code);
+}
