@@ -18,7 +18,7 @@ executable('osabox',
   install: true,
 )
 
-executable('osabox-bwrap', bwrap_sources, dependencies: launcher, install: true)
+executable('osabox-bwrap', bwrap_sources, dependencies: [policy, launcher], install: true)
 
 executable('osaboxctl',
   files(

@@ -192,7 +192,8 @@ others if the new thing's mode gives them nothing.
 
 ## Beyond bubblewrap
 
-Each limit implies *--unshare-pid*, and takes its value as in *osabox*(1).
+Each takes its value as in *osabox*(1). A limit other than "none" implies
+*--unshare-pid*.
 
 *--memory* _SIZE_, *--cpus* _N_, *--timeout* _TIME_
 	For example 1G, 0.5 and 60s.
@@ -225,6 +226,8 @@ Each limit implies *--unshare-pid*, and takes its value as in *osabox*(1).
   error may be reported before theirs.
 - *PWD* comes last in the environment, and of two inherited variables with one
   name only the first is kept.
+- If root adds a capability that it lacks, the command gets the others that were
+  named. Bubblewrap then leaves it all of root's, despite *--cap-drop*.
 - There is no *--debug-opt*.
 - SELinux labels are implemented but untested.
 

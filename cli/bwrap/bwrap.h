@@ -30,10 +30,10 @@ struct bwrap {
 	enum launcher_via via;
 	int closed; /* as from fd_reserve_standard() */
 	int fds[BWRAP_FD_COUNT];
-	uint32_t tried; /* the CLONE_NEW* that are wanted only if the kernel has them */
-	uint64_t perms, size; /* for the next option, or BWRAP_UNSET */
+	uint32_t tried;        /* the CLONE_NEW* that are wanted only if the kernel has them */
+	uint64_t perms, size;  /* for the next option, or BWRAP_UNSET */
 	struct strings layers; /* for the next overlay */
-	size_t words; /* read through --args */
+	size_t words;          /* read through --args */
 	bool in_file;
 };
 
@@ -53,8 +53,8 @@ void bwrap_usage(int fd);
 
 /* settings.c */
 option_handler take_argv0, take_chdir, take_hostname, take_label, take_lock_file, take_unshare,
-	take_unshare_try, take_unshare_all, take_share_net, take_trait, take_die_with_parent, take_id,
-	take_fd, take_seccomp, take_added_seccomp, take_limit, take_via;
+	take_unshare_try, take_unshare_all, take_share_net, take_trait, take_die_with_parent,
+	take_id, take_fd, take_seccomp, take_added_seccomp, take_limit, take_via;
 int parse_fd(const char *text, int *fd);
 void release_fd(struct bwrap *bwrap, int fd); /* closes it, for the command too */
 
@@ -78,7 +78,7 @@ int settle_conflicts(const struct bwrap *bwrap);
 int settle_plan(struct bwrap *bwrap, char **command);
 
 /* status.c */
-int status_prepare(const struct bwrap *bwrap);
+int status_prepare(struct bwrap *bwrap);
 int status_born(void *context, pid_t init);
 void status_ended(struct bwrap *bwrap, int exit_code);
 

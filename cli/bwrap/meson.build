@@ -4,7 +4,14 @@ bwrap_sources = files(
 )
 
 # For those who put this directory on PATH. The host's own bwrap stays as it is.
+# The link is relative where it can be, so that it holds in a prefix that is staged or moved.
+compat = libexecdir / 'compat'
+to_prefix = []
+foreach part : compat.split('/')
+  to_prefix += '..'
+endforeach
+to_prefix = compat.startswith('/') ? get_option('prefix') : '/'.join(to_prefix)
 install_symlink('bwrap',
-  pointing_to: get_option('prefix') / get_option('bindir') / 'osabox-bwrap',
-  install_dir: libexecdir / 'compat',
+  pointing_to: to_prefix / get_option('bindir') / 'osabox-bwrap',
+  install_dir: compat,
 )

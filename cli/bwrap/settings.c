@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "cli/bwrap/bwrap.h"
+#include "policy/policy.h"
 
 static int
 parse_number(const char *what, const char *text, int *number)
@@ -163,13 +164,15 @@ take_added_seccomp(struct bwrap *bwrap, const struct use *use)
 {
 	if (bwrap->fds[BWRAP_FD_SECCOMP] >= 0)
 		return error_set(-EINVAL, "--add-seccomp-fd cannot be combined with --seccomp");
-	return parse_fd(use->operands[0], ARENA_APPEND(&bwrap->plan.arena, bwrap->plan.custom->filters));
+	return parse_fd(use->operands[0],
+			ARENA_APPEND(&bwrap->plan.arena, bwrap->plan.custom->filters));
 }
 
 int
 take_limit(struct bwrap *bwrap, const struct use *use)
 {
-	int status = limit_kinds[use->detail].parse(use->operands[0], &bwrap->plan.limits[use->detail]);
+	int status =
+		policy_parse_limit(use->detail, use->operands[0], &bwrap->plan.limits[use->detail]);
 
 	return status < 0 ? error_set(status, "%s: %s", use->name, error_text()) : 0;
 }

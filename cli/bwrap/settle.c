@@ -31,12 +31,14 @@ settle_conflicts(const struct bwrap *bwrap)
 	bool joined = bwrap->fds[CUSTOM_FD_USERNS] >= 0;
 	const struct rule rules[] = {
 		{ blocked && !unshared, "--userns-block-fd requires --unshare-user" },
-		{ blocked && bwrap->fds[BWRAP_FD_INFO] < 0, "--userns-block-fd requires --info-fd" },
+		{ blocked && bwrap->fds[BWRAP_FD_INFO] < 0,
+		  "--userns-block-fd requires --info-fd" },
 		{ joined && unshared, "--userns is not compatible with --unshare-user" },
 		{ joined && bwrap->tried & CLONE_NEWUSER,
 		  "--userns is not compatible with --unshare-user-try" },
 		{ disabled && !unshared, "--disable-userns requires --unshare-user" },
-		{ disabled && blocked, "--disable-userns is not compatible with --userns-block-fd" },
+		{ disabled && blocked,
+		  "--disable-userns is not compatible with --userns-block-fd" },
 	};
 
 	return first_broken(rules, COUNT_OF(rules));
@@ -49,8 +51,10 @@ check_needs(const struct plan *plan)
 	bool mapped = custom->namespaces & CLONE_NEWUSER || custom->fds[CUSTOM_FD_USERNS] >= 0;
 	bool first = custom->traits & CUSTOM_AS_PID_1;
 	const struct rule rules[] = {
-		{ !mapped && plan->uid != getuid(), "Specifying --uid requires --unshare-user or --userns" },
-		{ !mapped && plan->gid != getgid(), "Specifying --gid requires --unshare-user or --userns" },
+		{ !mapped && plan->uid != getuid(),
+		  "Specifying --uid requires --unshare-user or --userns" },
+		{ !mapped && plan->gid != getgid(),
+		  "Specifying --gid requires --unshare-user or --userns" },
 		{ custom->hostname && !(custom->namespaces & CLONE_NEWUTS),
 		  "Specifying --hostname requires --unshare-uts" },
 		{ first && !(custom->namespaces & CLONE_NEWPID),
@@ -69,7 +73,8 @@ has_user_namespaces(void)
 
 	if (access("/proc/self/ns/user", F_OK) < 0)
 		return false;
-	return fd_read_file(AT_FDCWD, "/proc/sys/user/max_user_namespaces", most, sizeof(most)) <= 0 ||
+	return fd_read_file(AT_FDCWD, "/proc/sys/user/max_user_namespaces", most, sizeof(most)) <=
+		       0 ||
 	       most[0] != '0';
 }
 
@@ -77,13 +82,14 @@ static void
 settle_namespaces(const struct bwrap *bwrap)
 {
 	struct plan_custom *custom = bwrap->plan.custom;
-	bool try_user = bwrap->tried & CLONE_NEWUSER || bwrap->plan.limits[LIMIT_TASKS] != LIMIT_NONE;
+	bool try_user =
+		bwrap->tried & CLONE_NEWUSER || bwrap->plan.limits[LIMIT_TASKS] != LIMIT_NONE;
 
 	/* A limit holds only where every process can be found, and ended. */
-	FOR_EACH(limit, bwrap->plan.limits)
-		if (*limit != LIMIT_NONE)
-			custom->namespaces |= CLONE_NEWPID;
-	if (custom->fds[CUSTOM_FD_USERNS] < 0 && (getuid() != 0 || (try_user && has_user_namespaces())))
+	if (plan_has_limits(&bwrap->plan))
+		custom->namespaces |= CLONE_NEWPID;
+	if (custom->fds[CUSTOM_FD_USERNS] < 0 &&
+	    (getuid() != 0 || (try_user && has_user_namespaces())))
 		custom->namespaces |= CLONE_NEWUSER;
 	if (bwrap->tried & CLONE_NEWCGROUP && access("/proc/self/ns/cgroup", F_OK) == 0)
 		custom->namespaces |= CLONE_NEWCGROUP;
@@ -110,7 +116,8 @@ is_current_directory(const char *path)
 	       named.st_dev == current.st_dev && named.st_ino == current.st_ino;
 }
 
-/* Inside, the directory is sought by the name that the caller's shell gives it, symlinks and all. */
+/* Inside, the directory is sought by the name that the caller's shell gives it, symlinks and all.
+ */
 static void
 settle_directory(struct plan *plan, const char *pwd)
 {

@@ -10,6 +10,7 @@
 #include "cli/bwrap/bwrap.h"
 
 #define DOCUMENT_MAX 1024
+#define WAIT_FAILED "Can't wait on --userns-block-fd: %m"
 #define WRITE_FAILED "Write to info_fd: %m" /* for either descriptor */
 
 static const struct {
@@ -17,25 +18,40 @@ static const struct {
 	const char *name;
 } namespaces[] = {
 	{ CLONE_NEWCGROUP, "cgroup" }, { CLONE_NEWIPC, "ipc" }, { CLONE_NEWNS, "mnt" },
-	{ CLONE_NEWNET, "net" }, { CLONE_NEWPID, "pid" }, { CLONE_NEWUTS, "uts" },
+	{ CLONE_NEWNET, "net" },       { CLONE_NEWPID, "pid" }, { CLONE_NEWUTS, "uts" },
 };
 
 /* One that is not open is refused now, before the launcher can open its own under that number. */
 static int
-withhold(int fd)
+withhold(struct bwrap *bwrap, enum bwrap_fd which)
 {
+	int fd = bwrap->fds[which];
+
+	if (fd >= 0 && fd <= STDERR_FILENO)
+		bwrap->closed |= 1 << fd;
 	return fd < 0 || fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 ? 0 : -errno;
 }
 
-int
-status_prepare(const struct bwrap *bwrap)
+/* The launcher lets go of standard input and output long before the last status is written. */
+static int
+keep_to_the_end(int *fd)
 {
-	int status = withhold(bwrap->fds[BWRAP_FD_INFO]) ?: withhold(bwrap->fds[BWRAP_FD_STATUS]);
+	if (*fd != STDIN_FILENO && *fd != STDOUT_FILENO)
+		return 0;
+	*fd = fcntl(*fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	return *fd < 0 ? -errno : 0;
+}
+
+int
+status_prepare(struct bwrap *bwrap)
+{
+	int status = withhold(bwrap, BWRAP_FD_USERNS_BLOCK);
 
 	if (status < 0)
-		return error_set(status, WRITE_FAILED);
-	status = withhold(bwrap->fds[BWRAP_FD_USERNS_BLOCK]);
-	return status < 0 ? error_set(status, "Can't wait on --userns-block-fd: %m") : 0;
+		return error_set(status, WAIT_FAILED);
+	status = withhold(bwrap, BWRAP_FD_INFO) ?: withhold(bwrap, BWRAP_FD_STATUS);
+	status = status ?: keep_to_the_end(&bwrap->fds[BWRAP_FD_STATUS]);
+	return status < 0 ? error_set(status, WRITE_FAILED) : 0;
 }
 
 /* `gap` goes before each member, and `end` after the last. */
@@ -92,7 +108,7 @@ status_born(void *context, pid_t init)
 	if (status < 0)
 		return error_set(status, WRITE_FAILED);
 	if (block >= 0 && TEMP_FAILURE_RETRY(read(block, &byte, 1)) < 0)
-		return error_set(-errno, "Can't wait on --userns-block-fd: %m");
+		return error_set(-errno, WAIT_FAILED);
 	finish_with(bwrap, BWRAP_FD_USERNS_BLOCK);
 	return 0;
 }
