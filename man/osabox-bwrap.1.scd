@@ -80,8 +80,9 @@ The mount namespace is always new.
 ## Files
 
 A _SRC_ is a path on the host and a _DEST_ a path inside. Missing parents of
-_DEST_ are made, also within a writable bind, with mode 0755 less the group or
-others if the new thing's mode gives them nothing.
+_DEST_ are made, also within a writable bind, with mode 0700. For the options
+that take *--perms*, the group and others may also read and enter them, if the
+mode gives them anything.
 
 *--bind*, *--ro-bind*, *--dev-bind* _SRC_ _DEST_
 	Show _SRC_ and the mounts below it: writable, read-only, or writable with

@@ -7,6 +7,7 @@
 #include "cli/bwrap/bwrap.h"
 
 #define USUAL_MODE 0755
+#define NO_MODE 0 /* so its parents are the owner's alone, as in bwrap */
 #define LARGEST_MODE 07777
 #define DEVICE_FLAGS (PLAN_WRITABLE | PLAN_DEVICE)
 
@@ -15,9 +16,9 @@ static const char *const devices[] = { "null", "zero", "full", "random", "urando
 static const struct {
 	const char *name, *to;
 } device_links[] = {
-	{ "stdin", "/proc/self/fd/0" }, { "stdout", "/proc/self/fd/1" },
+	{ "stdin", "/proc/self/fd/0" },  { "stdout", "/proc/self/fd/1" },
 	{ "stderr", "/proc/self/fd/2" }, { "fd", "/proc/self/fd" },
-	{ "core", "/proc/kcore" }, { "ptmx", "pts/ptmx" },
+	{ "core", "/proc/kcore" },       { "ptmx", "pts/ptmx" },
 };
 
 /* Through these, uid 0 could change the host with no capability at all. */
@@ -38,7 +39,8 @@ static const char *
 below(struct bwrap *bwrap, const char *directory, const char *name)
 {
 	directory = absolute(bwrap, directory);
-	return arena_printf(&bwrap->plan.arena, "%s/%s", same(directory, "/") ? "" : directory, name);
+	return arena_printf(&bwrap->plan.arena, "%s/%s", same(directory, "/") ? "" : directory,
+			    name);
 }
 
 /* Returns the step, for the caller to amend before it adds another. */
@@ -49,13 +51,13 @@ add(struct bwrap *bwrap, enum plan_mount_kind kind, uint32_t flags, const char *
 	struct plan *plan = &bwrap->plan;
 
 	plan_add_mount(plan, (struct plan_mount){
-		.kind = kind,
-		.flags = flags,
-		.mode = USUAL_MODE,
-		.size = LIMIT_NONE,
-		.source = source,
-		.target = absolute(bwrap, target),
-	});
+				     .kind = kind,
+				     .flags = flags,
+				     .mode = NO_MODE,
+				     .size = LIMIT_NONE,
+				     .source = source,
+				     .target = absolute(bwrap, target),
+			     });
 	return &plan->mounts.items[plan->mounts.count - 1];
 }
 
@@ -190,12 +192,13 @@ take_dev(struct bwrap *bwrap, const struct use *use)
 	const char *dev = use->operands[0];
 	const char *console = ttyname(STDOUT_FILENO);
 
-	add(bwrap, PLAN_TMPFS, PLAN_WRITABLE, NULL, dev);
+	add(bwrap, PLAN_TMPFS, PLAN_WRITABLE, NULL, dev)->mode = USUAL_MODE;
 	FOR_EACH(name, devices)
-		add(bwrap, PLAN_BIND, DEVICE_FLAGS, below(bwrap, "/dev", *name), below(bwrap, dev, *name));
+		add(bwrap, PLAN_BIND, DEVICE_FLAGS, below(bwrap, "/dev", *name),
+		    below(bwrap, dev, *name));
 	FOR_EACH(link, device_links)
 		add(bwrap, PLAN_SYMLINK, 0, link->to, below(bwrap, dev, link->name));
-	add(bwrap, PLAN_DIRECTORY, 0, NULL, below(bwrap, dev, "shm"));
+	add(bwrap, PLAN_DIRECTORY, 0, NULL, below(bwrap, dev, "shm"))->mode = USUAL_MODE;
 	add(bwrap, PLAN_DEVPTS, DEVICE_FLAGS | PLAN_NO_EXEC, NULL, below(bwrap, dev, "pts"));
 	if (console)
 		add(bwrap, PLAN_BIND, DEVICE_FLAGS, console, below(bwrap, dev, "console"));
@@ -222,7 +225,8 @@ take_mqueue(struct bwrap *bwrap, const struct use *use)
 int
 take_directory(struct bwrap *bwrap, const struct use *use)
 {
-	add(bwrap, PLAN_DIRECTORY, 0, NULL, use->operands[0])->mode = use_up(&bwrap->perms, USUAL_MODE);
+	add(bwrap, PLAN_DIRECTORY, 0, NULL, use->operands[0])->mode =
+		use_up(&bwrap->perms, USUAL_MODE);
 	return 0;
 }
 
