@@ -6,6 +6,8 @@
 
 #include "base/text.h"
 
+const char *say_prefix = "osabox";
+
 static _Thread_local char last_error[ERROR_TEXT_MAX];
 
 void
@@ -38,7 +40,7 @@ say(const char *format, ...)
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
 	escaped = text_escape(text);
-	dprintf(STDERR_FILENO, "osabox: %s\n", escaped);
+	dprintf(STDERR_FILENO, "%s: %s\n", say_prefix, escaped);
 }
 
 void *

@@ -33,6 +33,8 @@ const char *error_text(void);
 			return try_code;                                                           \
 	} while (0)
 
+extern const char *say_prefix; /* "osabox" */
+
 /* Prints "osabox: TEXT" as one line on stderr, with control characters escaped. */
 void say(const char *format, ...) PRINTF_LIKE(1);
 

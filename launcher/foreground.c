@@ -203,12 +203,13 @@ start_custom(const struct plan *plan, enum launcher_via via, int closed,
 
 void
 launcher_run_custom(const struct plan *plan, enum launcher_via via, int closed,
-		    int (*born)(void *context, pid_t init), void *context, struct result *result)
+		    int (*born)(void *context, const struct launcher_offer *offer), void *context,
+		    struct result *result)
 {
 	struct foreground foreground = FOREGROUND_INITIAL;
 
 	if (start_custom(plan, via, closed, &foreground) < 0 ||
-	    born(context, foreground.run->offer.init) < 0) {
+	    born(context, &foreground.run->offer) < 0) {
 		result_fail(result);
 		launcher_release(foreground.run);
 	} else {

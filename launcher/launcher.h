@@ -14,14 +14,19 @@ enum launcher_via {
 
 extern const char *const launcher_via_names[LAUNCHER_VIA_COUNT];
 
+#define LAUNCHER_NAMESPACE_COUNT 6
+
+extern const char *const launcher_namespace_names[LAUNCHER_NAMESPACE_COUNT]; /* in /proc/PID/ns */
+
 /* How this host would really carry a plan out. */
 struct launcher_offer {
 	enum launcher_via via; /* direct or helper */
 	enum enforcer enforced_by;
 	uint32_t watched; /* LIMIT_BIT()s that the supervisor watches; the kernel holds the rest */
 	pid_t init;       /* as the host numbers it; every process of the run descends from it */
-	uint64_t limits[LIMIT_COUNT];   /* as enforced: affinity, for one, knows only whole CPUs */
-	int landlock;                   /* the ABI in use, or 0 */
+	uint64_t limits[LIMIT_COUNT]; /* as enforced: affinity, for one, knows only whole CPUs */
+	uint64_t namespaces[LAUNCHER_NAMESPACE_COUNT]; /* init's, by inode, if the plan asks */
+	int landlock;                                  /* the ABI in use, or 0 */
 	char no_cgroup[ERROR_TEXT_MAX]; /* under ENFORCER_RLIMIT: why, and the remedy */
 };
 
@@ -50,8 +55,8 @@ struct run *launcher_run(const struct plan *plan, enum launcher_via via, int clo
  * is caught unless the run goes through the helper. There is nothing to release.
  */
 void launcher_run_custom(const struct plan *plan, enum launcher_via via, int closed,
-			 int (*born)(void *context, pid_t init), void *context,
-			 struct result *result);
+			 int (*born)(void *context, const struct launcher_offer *offer),
+			 void *context, struct result *result);
 
 /* Waits until the kernel has taken the sandbox down. Takes NULL. */
 void launcher_release(struct run *run);

@@ -254,6 +254,7 @@ listen_to_init(struct sandbox *sandbox, enum run_event *event)
 	if (length <= 0 && length != -EAGAIN && length != -ECONNRESET)
 		epoll_ctl(sandbox->run.fd, EPOLL_CTL_DEL, sandbox->channel, NULL);
 	if (notice.kind == NOTICE_STARTED && !sandbox->started) {
+		memcpy(sandbox->run.offer.namespaces, notice.namespaces, sizeof(notice.namespaces));
 		begin(sandbox, notice.value, &fds);
 	} else if (notice.kind == NOTICE_STOPPED) {
 		*event = RUN_STOPPED;

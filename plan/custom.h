@@ -20,7 +20,8 @@ enum custom_trait {
 	CUSTOM_MAPPED_OUTSIDE = 1 << 5,   /* somebody else writes the id maps, before ORDER_THAW */
 	CUSTOM_SET_CAPABILITIES = 1 << 6, /* else only the bounding set is narrowed to them */
 	CUSTOM_SEEK_DIRECTORY = 1 << 7,   /* if `chdir` is not there: $HOME, and then / */
-	CUSTOM_ALL_TRAITS = (1 << 8) - 1,
+	CUSTOM_TELL_NAMESPACES = 1 << 8,  /* fill in the offer's `namespaces` */
+	CUSTOM_ALL_TRAITS = (1 << 9) - 1,
 };
 
 enum custom_fd {

@@ -69,7 +69,8 @@ enum plan_mount_flag {
 	PLAN_OPTIONAL = 1 << 3, /* a missing source is passed over */
 	PLAN_RESOLVED = 1 << 4, /* `source` was checked as it stands: a symlink in it is an error */
 	PLAN_FROM_FD = 1 << 5,  /* custom: a bind is of `fd`. A file always holds what that gives */
-	PLAN_ALL_FLAGS = (1 << 6) - 1,
+	PLAN_CLOSED_PARENTS = 1 << 6, /* custom: whatever `mode` is */
+	PLAN_ALL_FLAGS = (1 << 7) - 1,
 };
 
 struct plan_mount {

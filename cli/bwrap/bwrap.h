@@ -79,7 +79,7 @@ int settle_plan(struct bwrap *bwrap, char **command);
 
 /* status.c */
 int status_prepare(struct bwrap *bwrap);
-int status_born(void *context, pid_t init);
+int status_born(void *context, const struct launcher_offer *offer);
 void status_ended(struct bwrap *bwrap, int exit_code);
 
 /* parent.c */

@@ -2,7 +2,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
@@ -13,12 +12,9 @@
 #define WAIT_FAILED "Can't wait on --userns-block-fd: %m"
 #define WRITE_FAILED "Write to info_fd: %m" /* for either descriptor */
 
-static const struct {
-	uint32_t flag;
-	const char *name;
-} namespaces[] = {
-	{ CLONE_NEWCGROUP, "cgroup" }, { CLONE_NEWIPC, "ipc" }, { CLONE_NEWNS, "mnt" },
-	{ CLONE_NEWNET, "net" },       { CLONE_NEWPID, "pid" }, { CLONE_NEWUTS, "uts" },
+/* In the order of launcher_namespace_names. */
+static const uint32_t namespaces[LAUNCHER_NAMESPACE_COUNT] = {
+	CLONE_NEWCGROUP, CLONE_NEWIPC, CLONE_NEWNS, CLONE_NEWNET, CLONE_NEWPID, CLONE_NEWUTS,
 };
 
 /* One that is not open is refused now, before the launcher can open its own under that number. */
@@ -49,6 +45,8 @@ status_prepare(struct bwrap *bwrap)
 
 	if (status < 0)
 		return error_set(status, WAIT_FAILED);
+	if (bwrap->fds[BWRAP_FD_INFO] >= 0 || bwrap->fds[BWRAP_FD_STATUS] >= 0)
+		bwrap->plan.custom->traits |= CUSTOM_TELL_NAMESPACES;
 	status = withhold(bwrap, BWRAP_FD_INFO) ?: withhold(bwrap, BWRAP_FD_STATUS);
 	status = status ?: keep_to_the_end(&bwrap->fds[BWRAP_FD_STATUS]);
 	return status < 0 ? error_set(status, WRITE_FAILED) : 0;
@@ -56,23 +54,20 @@ status_prepare(struct bwrap *bwrap)
 
 /* `gap` goes before each member, and `end` after the last. */
 static int
-describe(const struct bwrap *bwrap, int fd, pid_t init, const char *gap, const char *end)
+describe(const struct bwrap *bwrap, int fd, const struct launcher_offer *offer, const char *gap,
+	 const char *end)
 {
 	AUTO_BUFFER struct buffer text = { .limit = DOCUMENT_MAX };
 	uint32_t unshared = bwrap->plan.custom->namespaces | CLONE_NEWNS;
 
 	if (fd < 0)
 		return 0;
-	TRY(buffer_printf(&text, "{%s\"child-pid\": %d", gap, init));
-	FOR_EACH(kind, namespaces) {
-		char path[64];
-		struct stat node;
-
-		snprintf(path, sizeof(path), "/proc/%d/ns/%s", init, kind->name);
-		if (unshared & kind->flag && stat(path, &node) == 0)
-			TRY(buffer_printf(&text, ",%s\"%s-namespace\": %ju", gap, kind->name,
-					  (uintmax_t)node.st_ino));
-	}
+	TRY(buffer_printf(&text, "{%s\"child-pid\": %d", gap, offer->init));
+	for (int i = 0; i < LAUNCHER_NAMESPACE_COUNT; i++)
+		if ((unshared & namespaces[i]) && offer->namespaces[i])
+			TRY(buffer_printf(&text, ",%s\"%s-namespace\": %ju", gap,
+					  launcher_namespace_names[i],
+					  (uintmax_t)offer->namespaces[i]));
 	TRY(buffer_printf(&text, "%s}\n", end));
 	return fd_write_all(fd, buffer_bytes(&text), buffer_length(&text));
 }
@@ -88,20 +83,20 @@ finish_with(struct bwrap *bwrap, enum bwrap_fd which)
 }
 
 static int
-announce(struct bwrap *bwrap, pid_t init)
+announce(struct bwrap *bwrap, const struct launcher_offer *offer)
 {
-	TRY(describe(bwrap, bwrap->fds[BWRAP_FD_INFO], init, "\n    ", "\n"));
+	TRY(describe(bwrap, bwrap->fds[BWRAP_FD_INFO], offer, "\n    ", "\n"));
 	finish_with(bwrap, BWRAP_FD_INFO);
-	return describe(bwrap, bwrap->fds[BWRAP_FD_STATUS], init, " ", " ");
+	return describe(bwrap, bwrap->fds[BWRAP_FD_STATUS], offer, " ", " ");
 }
 
 int
-status_born(void *context, pid_t init)
+status_born(void *context, const struct launcher_offer *offer)
 {
 	struct bwrap *bwrap = context;
 	int block = bwrap->fds[BWRAP_FD_USERNS_BLOCK];
 	sighandler_t before = signal(SIGPIPE, SIG_IGN);
-	int status = announce(bwrap, init);
+	int status = announce(bwrap, offer);
 	char byte;
 
 	signal(SIGPIPE, before);

@@ -59,8 +59,9 @@ start(int connection, struct plan *plan, struct run **run)
 	TRY(find_host_uid(&host_uid));
 	TRY(frame_receive(connection, &frame));
 	TRY(protocol_read_plan(&frame, plan, &heritage));
-	status = admit(connection, plan, &heritage)
-			 ?: native_start_within(plan, &heritage, host_uid, run);
+	status = admit(connection, plan, &heritage);
+	if (status >= 0)
+		status = native_start_within(plan, &heritage, host_uid, run);
 	FOR_EACH_IN(fd, heritage.received)
 		fd_close(fd);
 	FOR_EACH(stream, heritage.streams)

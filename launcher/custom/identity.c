@@ -112,7 +112,7 @@ custom_set_capabilities(struct setup *setup)
 
 	if (setup->within)
 		return privileges_drop(setup);
-	if (custom_unshares(setup, CLONE_NEWUSER))
+	if (custom_unshares(setup, CLONE_NEWUSER) || custom->fds[CUSTOM_FD_USERNS] >= 0)
 		TRY(privileges_bound(custom->capabilities));
 	if (custom_has(setup, CUSTOM_SET_CAPABILITIES))
 		TRY(privileges_keep(custom->capabilities, true));

@@ -1,6 +1,8 @@
 /* The set-up of a custom sandbox, as a list of stages. Most do nothing unless the plan asks. */
 #include <sched.h>
+#include <stdio.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -37,6 +39,24 @@ furnish_namespaces(struct setup *setup)
 		TRY(network_raise_loopback());
 	if (name && sethostname(name, strlen(name)) < 0)
 		return error_set(-errno, "Can't set hostname to %s: %m", name);
+	return 0;
+}
+
+const char *const launcher_namespace_names[LAUNCHER_NAMESPACE_COUNT] = { "cgroup", "ipc", "mnt",
+									 "net",    "pid", "uts" };
+
+/* Nobody else could be sure to see them: we may be out of their reach, or soon gone. */
+static int
+note_namespaces(struct setup *setup)
+{
+	for (int i = 0; custom_has(setup, CUSTOM_TELL_NAMESPACES) && i < LAUNCHER_NAMESPACE_COUNT;
+	     i++) {
+		struct stat status;
+		char path[32];
+
+		snprintf(path, sizeof(path), "/proc/self/ns/%s", launcher_namespace_names[i]);
+		setup->namespaces[i] = stat(path, &status) < 0 ? 0 : status.st_ino;
+	}
 	return 0;
 }
 
@@ -110,6 +130,7 @@ static const struct stage stages[] = {
 	{ furnish_namespaces },
 	{ rlimits_apply },
 	{ init_warn },
+	{ note_namespaces },
 	{ announce },
 	{ await_maps },
 	{ root_build },

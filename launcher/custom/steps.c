@@ -131,11 +131,11 @@ make_backstage_directory(struct mounts *tree, const char *name)
 		       : fd_open(tree->backstage, name, O_PATH, 0, 0);
 }
 
-/* fsconfig() takes no value beyond 256 bytes, and so few layers. */
+/* fsconfig() takes no value beyond 256 bytes, and so few layers. With no upper one it is read-only.
+ */
 static int
-mount_overlay(struct mounts *tree, const struct plan_mount *step)
+mount_overlay(struct mounts *tree)
 {
-	unsigned long flags = MS_NOSUID | MS_NODEV | (step->flags & PLAN_WRITABLE ? 0 : MS_RDONLY);
 	const char *name = new_name(tree, "overlay");
 	AUTO_CLOSE int place = make_backstage_directory(tree, name);
 
@@ -144,7 +144,8 @@ mount_overlay(struct mounts *tree, const struct plan_mount *step)
 				     tree->lower ?: "");
 	if (strlen(tree->options) >= (size_t)getpagesize())
 		return -E2BIG;
-	if (mount("overlay", path_of(tree, place), "overlay", flags, tree->options) < 0)
+	if (mount("overlay", path_of(tree, place), "overlay", MS_NOSUID | MS_NODEV, tree->options) <
+	    0)
 		return -errno;
 	return fd_open(tree->backstage, name, O_PATH, 0, 0);
 }
@@ -161,7 +162,7 @@ custom_add_overlay(struct mounts *tree, const struct plan_mount *step)
 		TRY(fd);
 		note_layer(tree, kind, fd);
 	}
-	mount = mount_overlay(tree, step);
+	mount = mount_overlay(tree);
 	FOR_EACH_IN(layer, tree->layers)
 		fd_close(layer);
 	tree->layers.count = 0;

@@ -88,6 +88,7 @@ init_tell_started(struct setup *setup)
 	int status;
 
 	setup_start_clock(setup);
+	memcpy(notice.namespaces, setup->namespaces, sizeof(notice.namespaces));
 	notice.value = (int)message_fds_pack(&fds, setup->fds, NOTICE_FD_COUNT);
 	status = message_send(setup->channel, &notice, offsetof(struct notice, text), &fds);
 	message_fds_close(&fds);

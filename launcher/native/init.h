@@ -28,7 +28,8 @@ struct setup {
 	uint64_t deadline;
 	int fds[NOTICE_FD_COUNT]; /* to hand out */
 	const char *directory;    /* of a custom plan: the one that was found */
-	int terminal;             /* the slave of the command's pty, or -1 */
+	uint64_t namespaces[LAUNCHER_NAMESPACE_COUNT]; /* to tell */
+	int terminal;                                  /* the slave of the command's pty, or -1 */
 };
 
 enum notice_kind {
@@ -48,6 +49,7 @@ struct notice {
 	uint32_t survivors; /* the processes that outlived the command */
 	uint32_t reached;   /* LIMIT_BIT()s that only init can see */
 	uint64_t cpu_ms, largest_resident;
+	uint64_t namespaces[LAUNCHER_NAMESPACE_COUNT];
 	char text[ERROR_TEXT_MAX];
 };
 

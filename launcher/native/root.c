@@ -225,8 +225,8 @@ advice(const struct plan_mount *step, int code)
 static int
 plant_tmpfs(struct mounts *tree, int directory, const char *path, int *planted)
 {
-	static const struct plan_mount empty = { PLAN_TMPFS, PLAN_WRITABLE, 0755,
-						 .size = LIMIT_NONE };
+	const struct plan_mount empty = { PLAN_TMPFS, PLAN_WRITABLE, tree->custom ? 01777 : 0755,
+					  .size = LIMIT_NONE };
 
 	*planted = make_tmpfs(tree, &empty);
 	TRY(*planted);
@@ -287,7 +287,8 @@ root_fill(struct mounts *tree, const struct plan *plan)
 		return namespaces_refused(status, "mount the sandbox's root");
 	FOR_EACH_IN(step, plan->mounts) {
 		if (tree->custom)
-			tree->parent_mode = parent_mode(step->mode);
+			tree->parent_mode =
+				parent_mode(step->flags & PLAN_CLOSED_PARENTS ? 0 : step->mode);
 		status = kinds[step->kind].add(tree, step);
 		if (status < 0 && tree->custom)
 			return custom_explain(tree, step, status);
