@@ -230,7 +230,7 @@ Each takes its value as in *osabox*(1). A limit other than "none" implies
 - If root adds a capability that it lacks, the command gets the others that were
   named. Bubblewrap then leaves it all of root's, despite *--cap-drop*.
 - /proc/self/mountinfo has other names for the file behind *--bind-data* and for
-  an overlay's layers, and calls the file system of *--ro-overlay* read-only too.
+  an overlay's layers.
 - A bind's flags also reach the mounts below it that other mounts cover.
 - The errors for a filter that the kernel rejects, and for a bad *--pidns*, are
   shorter.
@@ -255,7 +255,6 @@ Each takes its value as in *osabox*(1). A limit other than "none" implies
 - It gets the signals that are sent to *osabox-bwrap*, and ends if that is killed.
 - /dev/pts belongs to the overflow uid, and uid\_map and gid\_map differ.
 - /proc/self/exe is not bwrap.
-- Namespace ids may be missing from *--info-fd* and *--json-status-fd*.
 - The options may come to 8 MiB, and the descriptors to 1024.
 - A namespace that is not unshared must be the host's.
 

@@ -89,4 +89,4 @@ int parent_tie(void);
 /* report.c. A level is one of syslog's. */
 option_handler take_level_prefix;
 const char *report_name(void);
-void report(int level, const char *format, ...) PRINTF_LIKE(2);
+void report_at(int level); /* for what say() prints from now on */

@@ -11,7 +11,7 @@ begin(struct bwrap *bwrap)
 	bwrap->closed = fd_reserve_standard();
 	if (bwrap->closed < 0)
 		return error_set(bwrap->closed, "a standard stream is closed, and /dev/null cannot "
-				"stand in for it. Open all three.");
+						"stand in for it. Open all three.");
 	if (getuid() != geteuid())
 		return error_set(-EPERM, "running setuid is not supported. Take that bit off the "
 					 "program: osaboxd(8) serves hosts that need privilege.");
@@ -52,17 +52,20 @@ main(int argc, char **argv)
 	static struct result result;
 
 	parent_note();
+	report_at(LOG_WARNING);
 	/* A caller that ignores it would have the kernel discard the command's status. */
 	signal(SIGCHLD, SIG_DFL);
 	if (prepare(&bwrap, argv + (argc > 0)) < 0)
 		result_fail(&result);
 	else
-		launcher_run_custom(&bwrap.plan, bwrap.via, bwrap.closed, status_born, &bwrap, &result);
+		launcher_run_custom(&bwrap.plan, bwrap.via, bwrap.closed, status_born, &bwrap,
+				    &result);
 
 	/* A reader that has left must not change the exit status. */
 	signal(SIGPIPE, SIG_IGN);
+	report_at(result.outcome == OUTCOME_EXITED ? LOG_WARNING : LOG_ERR);
 	if (result.message[0])
-		report(result.outcome == OUTCOME_EXITED ? LOG_WARNING : LOG_ERR, "%s", result.message);
+		say("%s", result.message);
 	if (result.outcome == OUTCOME_ERROR)
 		return EXIT_FAILURE;
 	status_ended(&bwrap, result.exit_code);

@@ -192,7 +192,7 @@ take_dev(struct bwrap *bwrap, const struct use *use)
 	const char *dev = use->operands[0];
 	const char *console = ttyname(STDOUT_FILENO);
 
-	add(bwrap, PLAN_TMPFS, PLAN_WRITABLE, NULL, dev)->mode = USUAL_MODE;
+	add(bwrap, PLAN_TMPFS, PLAN_WRITABLE | PLAN_CLOSED_PARENTS, NULL, dev)->mode = USUAL_MODE;
 	FOR_EACH(name, devices)
 		add(bwrap, PLAN_BIND, DEVICE_FLAGS, below(bwrap, "/dev", *name),
 		    below(bwrap, dev, *name));

@@ -1,7 +1,6 @@
 /* Every option, as one table, from which the parser and --help are both made. */
 #include <sched.h>
 #include <stdio.h>
-#include <syslog.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
@@ -162,7 +161,8 @@ read_words(struct bwrap *bwrap, int fd, struct strings *words)
 		return error_set(status, "Can't read --args data: %m");
 	for (size_t at = 0; at < buffer_length(&data); at += strlen(bytes + at) + 1) {
 		if (++bwrap->words > FILE_WORDS_MAX)
-			return error_set(-E2BIG, "Exceeded maximum number of arguments %d", FILE_WORDS_MAX);
+			return error_set(-E2BIG, "Exceeded maximum number of arguments %d",
+					 FILE_WORDS_MAX);
 		strings_add(&bwrap->plan.arena, words, bytes + at);
 	}
 	return 0;
@@ -186,8 +186,8 @@ take_args(struct bwrap *bwrap, const struct use *use)
 	bwrap->in_file = false;
 	TRY(taken);
 	if (words.items[taken])
-		report(LOG_WARNING, "--args holds only options, so it is ignored from \"%s\" on",
-		       words.items[taken]);
+		say("--args holds only options, so it is ignored from \"%s\" on",
+		    words.items[taken]);
 	return 0;
 }
 
@@ -235,7 +235,8 @@ bwrap_has_option(char **words, const char *name)
 static int
 refuse_incomplete(const struct row *row)
 {
-	static const char *const amounts[] = { "", "an argument", "two arguments", "three arguments" };
+	static const char *const amounts[] = { "", "an argument", "two arguments",
+					       "three arguments" };
 
 	if (row->lacking)
 		return error_set(-EINVAL, "%s", row->lacking);
@@ -247,7 +248,8 @@ static int
 check_leftovers(const struct bwrap *bwrap, const struct row *row)
 {
 	if (row->manner != MODIFIER && bwrap->perms != BWRAP_UNSET)
-		return error_set(-EINVAL, "--perms must be followed by an option that creates a file");
+		return error_set(-EINVAL,
+				 "--perms must be followed by an option that creates a file");
 	if (row->manner != MODIFIER && bwrap->size != BWRAP_UNSET)
 		return error_set(-EINVAL, "--size must be followed by --tmpfs");
 	if (row->manner != LAYER && bwrap->layers.count)
@@ -263,7 +265,7 @@ apply(struct bwrap *bwrap, const struct row *row, char **words)
 	if (!is_complete(row, words))
 		return refuse_incomplete(row);
 	if (row->manner == SINGLE && seen[row - rows])
-		report(LOG_WARNING, "Only the last %s option will take effect", row->name);
+		say("Only the last %s option will take effect", row->name);
 	seen[row - rows] = true;
 	TRY(row->take(bwrap, &(struct use){ row->name, words + 1, row->detail }));
 	return check_leftovers(bwrap, row);

@@ -1,19 +1,10 @@
-/* Messages, in the form that bwrap's callers match. */
-#include <stdarg.h>
+/* Messages, in the form that bwrap's callers match. Whatever goes through say() is a warning. */
 #include <stdio.h>
-#include <unistd.h>
+#include <syslog.h>
 
-#include "base/text.h"
 #include "cli/bwrap/bwrap.h"
 
 static bool with_level;
-
-int
-take_level_prefix(UNUSED struct bwrap *bwrap, UNUSED const struct use *use)
-{
-	with_level = true;
-	return 0;
-}
 
 const char *
 report_name(void)
@@ -22,18 +13,18 @@ report_name(void)
 }
 
 void
-report(int level, const char *format, ...)
+report_at(int level)
 {
-	AUTO_FREE char *escaped = NULL;
-	char text[ERROR_TEXT_MAX];
-	va_list arguments;
+	static char prefix[32];
 
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	escaped = text_escape(text);
-	if (with_level)
-		dprintf(STDERR_FILENO, "<%d>%s: %s\n", level, report_name(), escaped);
-	else
-		dprintf(STDERR_FILENO, "%s: %s\n", report_name(), escaped);
+	snprintf(prefix, sizeof(prefix), "<%d>%s", level, report_name());
+	say_prefix = with_level ? prefix : report_name();
+}
+
+int
+take_level_prefix(UNUSED struct bwrap *bwrap, UNUSED const struct use *use)
+{
+	with_level = true;
+	report_at(LOG_WARNING);
+	return 0;
 }

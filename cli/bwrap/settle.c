@@ -1,7 +1,6 @@
 /* What can be decided only once every option is read. */
 #include <sched.h>
 #include <sys/stat.h>
-#include <syslog.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -136,9 +135,9 @@ settle_plan(struct bwrap *bwrap, char **command)
 	struct plan *plan = &bwrap->plan;
 
 	if (bwrap->perms != BWRAP_UNSET)
-		report(LOG_WARNING, "--perms has no effect as the last option");
+		say("--perms has no effect as the last option");
 	if (bwrap->size != BWRAP_UNSET)
-		report(LOG_WARNING, "--size has no effect as the last option");
+		say("--size has no effect as the last option");
 	settle_descriptors(bwrap);
 	settle_namespaces(bwrap);
 	TRY(check_needs(plan));

@@ -67,6 +67,12 @@ def test_nothing_is_ignored_in_silence(user, arguments, status, message):
     assert run.stderr.startswith(f"osabox-bwrap: {message}")
 
 
+def test_the_launchers_warnings_have_the_same_form(user):
+    run = bwrap(user, "--level-prefix", "--memory", "1G", "--memory", "2G", "true")
+    assert run.status == 0
+    assert {line.split(": ")[0] for line in run.stderr.splitlines()} == {"<4>osabox-bwrap"}
+
+
 def test_args_takes_many_words_but_not_without_end(user):
     many = [word for n in range(20000) for word in ("--setenv", f"V{n}", n)]
     text = words("--clearenv", *many, "--unsetenv", "V0", "--setenv", "V1", "again")
