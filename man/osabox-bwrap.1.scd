@@ -233,7 +233,8 @@ Each takes its value as in *osabox*(1). A limit other than "none" implies
   an overlay's layers.
 - A bind's flags also reach the mounts below it that other mounts cover.
 - The errors for a filter that the kernel rejects, and for a bad *--pidns*, are
-  shorter.
+  shorter. A failure to mount *--bind-data*, or to find the mount for
+  *--remount-ro*, may be worded differently.
 - There is no *--debug-opt*.
 - SELinux labels are implemented but untested.
 
@@ -257,6 +258,20 @@ Each takes its value as in *osabox*(1). A limit other than "none" implies
 - /proc/self/exe is not bwrap.
 - The options may come to 8 MiB, and the descriptors to 1024.
 - A namespace that is not unshared must be the host's.
+
+# SANDBOX-RUNTIME
+
+@anthropic-ai/sandbox-runtime 0.0.78 works with its default settings once the
+link is on *PATH*. Through the helper it needs one more:
+
+```
+{"network": {"allowAllUnixSockets": true}}
+```
+
+Its filter for unix sockets makes a user namespace, so without the setting each
+command fails, unrun, with "apply-seccomp: unshare(CLONE\_NEWUSER): No space left
+on device". With it, the command can connect to those of the host's unix sockets
+that its file rules leave visible.
 
 # EXIT STATUS
 
