@@ -36,16 +36,18 @@ def process_trial(setting: Setting, argv: Sequence[str]) -> Trial:
     return trial
 
 
-def interleave(trials: Mapping[str, Trial], rounds: int) -> dict[str, list[float]]:
+def interleave(
+    trials: Mapping[str, Trial], rounds: int, warm_up: int = WARM_UP_ROUNDS
+) -> dict[str, list[float]]:
     """Each round has a new order: a trial also pays for the kernel's clean-up after the last."""
     samples: dict[str, list[float]] = {name: [] for name in trials}
     order = list(trials)
     shuffler = random.Random(0)
-    for _ in range(WARM_UP_ROUNDS + rounds):
+    for _ in range(warm_up + rounds):
         shuffler.shuffle(order)
         for name in order:
             samples[name].append(trials[name]())
-    return {name: values[WARM_UP_ROUNDS:] for name, values in samples.items()}
+    return {name: values[warm_up:] for name, values in samples.items()}
 
 
 def p99(values: Sequence[float]) -> float:
