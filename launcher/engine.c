@@ -2,6 +2,7 @@
 #include "launcher/engine.h"
 
 #include <poll.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -66,7 +67,8 @@ start_direct(const struct plan *plan, const struct heritage *heritage, const cha
 static bool
 prefers_direct(const struct plan *plan)
 {
-	return !plan_has_limits(plan) || custom_check_for_helper(plan) < 0 || cgroup_probe() > 0;
+	return !plan_wants_cgroup(plan) || geteuid() == 0 || plan->uid != geteuid() ||
+	       plan->gid != getegid() || custom_check_for_helper(plan) < 0 || cgroup_probe() > 0;
 }
 
 /*
@@ -121,6 +123,9 @@ engine_start(const struct plan *plan, enum launcher_via via, const struct herita
 		return direct_engine.start(plan, heritage, run);
 	if (plan->engine != PLAN_ENGINE_NATIVE)
 		return start_other(plan, via, heritage, run);
+	if (via == LAUNCHER_VIA_HELPER && plan->custom && geteuid() == 0)
+		return error_set(-EPERM,
+				 "the helper never makes a command root. Leave out --via helper.");
 	if (via == LAUNCHER_VIA_HELPER)
 		return builder_engine.start(plan, heritage, run);
 	if (via == LAUNCHER_VIA_AUTO && builder_is_there())

@@ -196,7 +196,7 @@ start_custom(const struct plan *plan, enum launcher_via via, int closed,
 	FOR_EACH_IN(fd, heritage.numbers)
 		close(*fd);
 	/* Otherwise the command is in our process group, and gets its signals by itself. */
-	if (foreground->run->offer.via == LAUNCHER_VIA_HELPER)
+	if (foreground->run->offer.via == LAUNCHER_VIA_HELPER || plan_has_limits(plan))
 		TRY(foreground->signals = catch_signals(&heritage));
 	return 0;
 }

@@ -52,7 +52,7 @@ struct run *launcher_run(const struct plan *plan, enum launcher_via via, int clo
  * Runs a custom plan as bubblewrap would. The command gets each descriptor that is open and not
  * close-on-exec, and this process then closes those above 2. Once the sandbox has its namespaces,
  * and before anything runs in it, `born` is told its first process; it may fail the run. No signal
- * is caught unless the run goes through the helper. There is nothing to release.
+ * is caught unless the run has a limit or goes through the helper. There is nothing to release.
  */
 void launcher_run_custom(const struct plan *plan, enum launcher_via via, int closed,
 			 int (*born)(void *context, const struct launcher_offer *offer),

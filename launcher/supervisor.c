@@ -158,21 +158,12 @@ tell_init(const struct sandbox *sandbox, struct order order)
 		send(sandbox->channel, &order, sizeof(order), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-/* By more than the clock. */
-static bool
-is_limited(const struct plan *plan)
-{
-	if (!plan->custom)
-		return plan->engine != PLAN_ENGINE_NONE;
-	return (plan->limits[LIMIT_MEMORY] & plan->limits[LIMIT_CPUS] &
-		plan->limits[LIMIT_TASKS]) != LIMIT_NONE;
-}
-
 /* What follows spawn_init() is done while init is busy with the mounts. */
 static int
 launch(struct sandbox *sandbox, struct setup *setup)
 {
-	bool limited = is_limited(sandbox->plan);
+	bool limited =
+		sandbox->plan->custom ? plan_wants_cgroup(sandbox->plan) : setup_is_isolated(setup);
 
 	if (limited)
 		TRY(choose_enforcer(sandbox, setup));

@@ -219,8 +219,8 @@ Each takes its value as in *osabox*(1). A limit other than "none" implies
 - What bubblewrap passes over in silence draws a warning: *--perms* or *--size*
   as the last option, and words after the options in *--args*.
 - These are errors: an id or descriptor above 2147483647, which bubblewrap may
-  wrap around; a capability with trailing text; and a *--userns-block-fd* that
-  cannot be read.
+  wrap around; a capability with trailing text; and a *--userns-block-fd*,
+  *--block-fd* or *--sync-fd* that is not open.
 - *--args* takes up to a million words in all and 64 MiB each time, and the
   command line has no limit of its own. Bubblewrap stops at 9000 words.
 - The filters of *--add-seccomp-fd* are read after all the options, so another
@@ -240,10 +240,14 @@ Each takes its value as in *osabox*(1). A limit other than "none" implies
 
 ## With a limit
 
-- Everything in the sandbox ends with the command.
+- Everything in the sandbox ends with the command, and with *osabox-bwrap*.
+- The command is in a new session, so that it cannot stop what watches it. Its
+  terminal and signals are as through the helper.
+- *--proc* makes _sys_, _irq_, _bus_ and _sysrq-trigger_ read-only for every
+  caller. A command that keeps root's capabilities can undo that, and its limits.
 - Without a cgroup, memory is watched and not hard: each tmpfs is capped at the
   memory limit, and a memfd is not seen. *--as-pid-1* is then refused with
-  *--memory* or *--tasks*.
+  *--memory* or *--tasks*. *--cpus* is an affinity, which the command can widen.
 
 ## Through the helper
 
@@ -255,7 +259,9 @@ Each takes its value as in *osabox*(1). A limit other than "none" implies
   Ctrl-Z does not stop it.
 - It gets the signals that are sent to *osabox-bwrap*, and ends if that is killed.
 - /dev/pts belongs to the overflow uid, and uid\_map and gid\_map differ.
-- /proc/self/exe is not bwrap.
+- /proc/self/exe is not bwrap, and /dev/console is the caller's terminal.
+- A file of the caller's whose mode shuts the caller out cannot be bound or made.
+- Root cannot use it.
 - The options may come to 8 MiB, and the descriptors to 1024.
 - A namespace that is not unshared must be the host's.
 

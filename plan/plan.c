@@ -38,6 +38,13 @@ plan_customise(struct plan *plan)
 }
 
 bool
+plan_wants_cgroup(const struct plan *plan)
+{
+	return plan->limits[LIMIT_MEMORY] != LIMIT_NONE || plan->limits[LIMIT_CPUS] != LIMIT_NONE ||
+	       plan->limits[LIMIT_TASKS] != LIMIT_NONE;
+}
+
+bool
 plan_has_limits(const struct plan *plan)
 {
 	FOR_EACH(limit, plan->limits)

@@ -159,6 +159,7 @@ void plan_free(struct plan *plan);
 struct plan_custom *plan_customise(struct plan *plan);
 
 bool plan_has_limits(const struct plan *plan);
+bool plan_wants_cgroup(const struct plan *plan); /* for a limit on memory, CPUs or tasks */
 
 /* Appends a step, copying its strings. */
 void plan_add_mount(struct plan *plan, struct plan_mount mount);

@@ -21,7 +21,7 @@ static const struct {
 	{ "core", "/proc/kcore" },       { "ptmx", "pts/ptmx" },
 };
 
-/* Through these, uid 0 could change the host with no capability at all. */
+/* Those that bubblewrap covers if they can be written. The directory "sys" never can. */
 static const char *const guarded[] = { "sys", "sysrq-trigger", "irq", "bus" };
 
 static const char *

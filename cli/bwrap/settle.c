@@ -122,7 +122,8 @@ settle_directory(struct plan *plan, const char *pwd)
 {
 	AUTO_FREE char *current = getcwd(NULL, 0);
 
-	plan->workdir = arena_copy(&plan->arena, current ?: "/");
+	/* One that has been removed must not be taken for any other. */
+	plan->workdir = arena_copy(&plan->arena, current ?: "/dev/null");
 	if (plan->chdir)
 		return;
 	plan->chdir = arena_copy(&plan->arena, is_current_directory(pwd) ? pwd : current ?: "");

@@ -129,8 +129,8 @@ reap(struct command *command)
 	pid_t child;
 
 	*ARENA_APPEND(arena, command->kept) = channel;
-	*ARENA_APPEND(arena, command->kept) =
-		custom_use_fd(command->plan.custom->fds[CUSTOM_FD_SYNC]);
+	*ARENA_APPEND(arena, command->kept) = command->plan.custom->fds[CUSTOM_FD_SYNC];
+	custom_close_used(command->setup); /* or the command could find them in our /proc */
 	child = start(command);
 	if (child < 0)
 		return;

@@ -26,6 +26,7 @@ void custom_run_command(struct setup *setup);
 /* descriptors.c */
 int custom_take_descriptors(struct setup *setup);
 int custom_use_fd(uint64_t number); /* one of the caller's, which the command then does not get */
+void custom_close_used(const struct setup *setup);
 
 /* identity.c */
 int custom_map_ids(struct setup *setup);
@@ -42,6 +43,9 @@ int custom_guard(struct mounts *tree, const struct plan_mount *step);
 int custom_chmod(struct mounts *tree, const struct plan_mount *step);
 
 /* And parts of the rows that every plan has. */
+int custom_add_open(struct mounts *tree, const struct plan_mount *step,
+		    int (*add)(struct mounts *tree, const struct plan_mount *step));
+int custom_close_directories(struct mounts *tree, int mount); /* those on it, or all if it is -1 */
 int custom_copy_source(struct mounts *tree, int source, uint64_t attributes);
 int custom_copy_data(struct mounts *tree, const struct plan_mount *step, int file);
 

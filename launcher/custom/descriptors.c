@@ -25,6 +25,22 @@ renumber(struct setup *setup)
 	return 0;
 }
 
+/* The two may be one descriptor. With no reaper to hold it, the command keeps that of --sync-fd. */
+static int
+claim_waits(const struct setup *setup)
+{
+	int block = setup->plan->custom->fds[CUSTOM_FD_BLOCK],
+	    sync = setup->plan->custom->fds[CUSTOM_FD_SYNC];
+
+	if (sync >= 0 && fcntl(sync, F_GETFD) != 0)
+		return error_set(-EBADF, "--sync-fd %d: %m", sync);
+	if (block >= 0 && block != sync && custom_use_fd(block) < 0)
+		return error_set(-EBADF, "--block-fd %d: %m", block);
+	if (!custom_has(setup, CUSTOM_AS_PID_1))
+		custom_use_fd(sync);
+	return 0;
+}
+
 int
 custom_take_descriptors(struct setup *setup)
 {
@@ -38,7 +54,9 @@ custom_take_descriptors(struct setup *setup)
 	FOR_EACH_IN(number, setup->heritage.numbers)
 		*ARENA_APPEND(&arena, kept) = *number;
 	status = status ?: fd_close_others(kept.items, kept.count);
-	return status < 0 ? error_set(status, "cannot pass the open descriptors on: %m") : 0;
+	if (status < 0)
+		return error_set(status, "cannot pass the open descriptors on: %m");
+	return claim_waits(setup);
 }
 
 int
@@ -48,4 +66,16 @@ custom_use_fd(uint64_t number)
 		return -EBADF;
 	fcntl((int)number, F_SETFD, FD_CLOEXEC);
 	return (int)number;
+}
+
+void
+custom_close_used(const struct setup *setup)
+{
+	FOR_EACH_IN(number, setup->heritage.numbers)
+		if (*number != setup->plan->custom->fds[CUSTOM_FD_SYNC] &&
+		    fcntl(*number, F_GETFD) > 0)
+			close(*number);
+	for (int fd = 0; fd <= 2; fd++)
+		if (fd != setup->plan->custom->fds[CUSTOM_FD_SYNC] && fcntl(fd, F_GETFD) > 0)
+			close(fd);
 }

@@ -37,11 +37,12 @@ switch_ids(const struct plan *plan)
 	if (plan->uid == getuid() && plan->gid == getgid())
 		return 0;
 	prctl(PR_SET_KEEPCAPS, 1);
-	if (setgid(plan->gid) < 0)
-		return error_set(-errno, "unable to switch to gid %u: %m", plan->gid);
 	if (setuid(plan->uid) < 0)
 		return error_set(-errno, "unable to switch to uid %u: %m", plan->uid);
-	return privileges_keep(UINT64_MAX, false);
+	TRY(privileges_keep(UINT64_MAX, false));
+	return setgid(plan->gid) < 0
+		       ? error_set(-errno, "unable to switch to gid %u: %m", plan->gid)
+		       : 0;
 }
 
 int
@@ -112,7 +113,8 @@ custom_set_capabilities(struct setup *setup)
 
 	if (setup->within)
 		return privileges_drop(setup);
-	if (custom_unshares(setup, CLONE_NEWUSER) || custom->fds[CUSTOM_FD_USERNS] >= 0)
+	if ((custom_unshares(setup, CLONE_NEWUSER) || custom->fds[CUSTOM_FD_USERNS] >= 0) &&
+	    custom->fds[CUSTOM_FD_USERNS2] < 0)
 		TRY(privileges_bound(custom->capabilities));
 	if (custom_has(setup, CUSTOM_SET_CAPABILITIES))
 		TRY(privileges_keep(custom->capabilities, true));

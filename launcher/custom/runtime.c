@@ -1,6 +1,7 @@
 /* The supervisor's side of a custom plan. */
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -27,14 +28,17 @@ join_namespaces(const struct plan_custom *custom)
 	return 0;
 }
 
+/* The youngest child of a process with one thread, or its eldest. */
 static pid_t
-youngest_child(void)
+find_child(pid_t parent, bool youngest)
 {
+	char path[64];
 	char children[4096] = "", *next = children;
 	pid_t child = -ESRCH;
 
-	fd_read_file(AT_FDCWD, "/proc/thread-self/children", children, sizeof(children));
-	for (long pid; (pid = strtol(next, &next, 10)) > 0;)
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/children", parent, parent);
+	fd_read_file(AT_FDCWD, path, children, sizeof(children));
+	for (long pid; (youngest || child < 0) && (pid = strtol(next, &next, 10)) > 0;)
 		child = (pid_t)pid;
 	return child;
 }
@@ -56,7 +60,7 @@ clone_by_proxy(struct setup *setup, struct cgroup_run *cgroup, struct spawned *s
 	}
 	if (member < 0 || waitpid(member, &status, 0) < 0 || status != 0)
 		return error_set(status ? -WEXITSTATUS(status) : -errno, "unshare pid ns: %m");
-	spawned->init = spawned->child = youngest_child();
+	spawned->init = spawned->child = find_child(getpid(), true);
 	spawned->pidfd = pidfd_open(spawned->init, 0);
 	if (spawned->pidfd < 0)
 		return error_set(-errno, "cannot find the sandbox's first process: %m");
@@ -79,9 +83,19 @@ spawn(struct setup *setup, struct cgroup_run *cgroup, struct spawned *spawned)
 	return runtime_clone(setup, cgroup, custom_main, spawned);
 }
 
+/* Below a reaper, the command may have made a process group of its own. */
+static void
+signal_group(pid_t init, int signal)
+{
+	pid_t command = kill(-init, signal) == 0 ? find_child(init, false) : -1;
+
+	if (command > 0 && getpgid(command) == command)
+		kill(-command, signal);
+}
+
 /*
  * The first process may be the command itself, and so reads no order but the one to begin. Signals
- * are sent only through the helper, where it leads a process group.
+ * are sent only if it has been detached, and so leads a process group.
  */
 static void
 order(const struct spawned *spawned, struct order order)
@@ -95,7 +109,7 @@ order(const struct spawned *spawned, struct order order)
 	if (order.kind == ORDER_CANCEL)
 		pidfd_send_signal(spawned->pidfd, SIGKILL, NULL, 0);
 	if (spawned->child > 0)
-		kill(-spawned->child, signals[order.kind] ?: order.signal);
+		signal_group(spawned->child, signals[order.kind] ?: order.signal);
 }
 
 const struct runtime custom_runtime = { .spawn = spawn, .order = order };

@@ -17,15 +17,33 @@ die_with_parent(struct setup *setup)
 		       : 0;
 }
 
-/* The builder is in another session and directory than its caller. */
-static int
-stand_in_for_caller(struct setup *setup)
+static bool
+has_relative_source(const struct plan *plan)
 {
-	if (!setup->within)
+	FOR_EACH_IN(step, plan->mounts)
+		if (step->kind == PLAN_BIND && step->source[0] != '/')
+			return true;
+	return false;
+}
+
+/* The builder is not in its caller's directory. */
+static int
+enter_callers_directory(struct setup *setup)
+{
+	const struct plan *plan = setup->plan;
+
+	if (setup->within && has_relative_source(plan) && chdir(plan->workdir) < 0)
+		return error_set(-errno, "the helper cannot enter the current directory: %m. Give "
+					 "each source an absolute path.");
+	return 0;
+}
+
+/* The builder is not in its caller's session. And in ours, the command could stop its own watch. */
+static int
+detach(struct setup *setup)
+{
+	if (!setup->within && !plan_has_limits(setup->plan))
 		return 0;
-	/* If the caller cannot enter it anew, no relative source will be found. */
-	if (chdir(setup->plan->workdir) < 0 && chdir("/proc/self/fdinfo") < 0)
-		return error_set(-errno, "cannot enter %s: %m", setup->plan->workdir);
 	TRY(privileges_leave_session(setup));
 	return streams_replace_terminal(setup);
 }
@@ -91,7 +109,7 @@ await_word(struct setup *setup)
 static int
 block(struct setup *setup)
 {
-	int fd = custom_use_fd(setup->plan->custom->fds[CUSTOM_FD_BLOCK]);
+	int fd = setup->plan->custom->fds[CUSTOM_FD_BLOCK];
 	char byte;
 
 	while (fd >= 0 && read(fd, &byte, 1) < 0 && errno == EINTR)
@@ -117,7 +135,7 @@ change_directory(struct setup *setup)
 static int
 leave_session(struct setup *setup)
 {
-	return custom_has(setup, CUSTOM_NEW_SESSION) && !setup->within
+	return custom_has(setup, CUSTOM_NEW_SESSION) && getsid(0) != getpid()
 		       ? privileges_leave_session(setup)
 		       : 0;
 }
@@ -126,7 +144,8 @@ static const struct stage stages[] = {
 	{ die_with_parent },
 	{ custom_take_descriptors },
 	{ custom_map_ids },
-	{ stand_in_for_caller },
+	{ enter_callers_directory },
+	{ detach },
 	{ furnish_namespaces },
 	{ rlimits_apply },
 	{ init_warn },

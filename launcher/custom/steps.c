@@ -171,6 +171,49 @@ custom_add_overlay(struct mounts *tree, const struct plan_mount *step)
 	return mounts_attach_at(tree, mount, step->target, S_IFDIR | 0755, 0);
 }
 
+/* Adds a step. A new directory that its owner could not fill stays open to it for now. */
+int
+custom_add_open(struct mounts *tree, const struct plan_mount *step,
+		int (*add)(struct mounts *tree, const struct plan_mount *step))
+{
+	bool closed = tree->heeds_modes && (step->mode & S_IRWXU) != S_IRWXU;
+	AUTO_CLOSE int old =
+		closed && step->kind == PLAN_DIRECTORY ? mounts_open(tree, step->target, 0, 0) : -1;
+	struct plan_mount open = *step;
+	int fd;
+
+	if (!closed || old >= 0 || (step->kind != PLAN_DIRECTORY && step->kind != PLAN_TMPFS))
+		return add(tree, step);
+	open.mode |= S_IRWXU;
+	TRY(add(tree, &open));
+	fd = mounts_open(tree, step->target, O_NOFOLLOW | O_DIRECTORY, 0);
+	TRY(fd);
+	*ARENA_APPEND(&tree->arena, tree->closures) = (struct mounts_closure){ fd, step->mode };
+	return 0;
+}
+
+static uint64_t
+mount_of(int fd)
+{
+	struct statx status = { 0 };
+
+	statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &status);
+	return status.stx_mnt_id;
+}
+
+int
+custom_close_directories(struct mounts *tree, int mount)
+{
+	FOR_EACH_IN(closure, tree->closures) {
+		if (closure->fd < 0 || (mount >= 0 && mount_of(closure->fd) != mount_of(mount)))
+			continue;
+		if (chmod(path_of(tree, closure->fd), closure->mode) < 0)
+			return -errno;
+		fd_close(&closure->fd);
+	}
+	return 0;
+}
+
 int
 custom_make_read_only(struct mounts *tree, const struct plan_mount *step)
 {
@@ -179,6 +222,7 @@ custom_make_read_only(struct mounts *tree, const struct plan_mount *step)
 
 	TRY(mounts_fail(tree, MOUNTS_ENTRY, fd));
 	TRY(mounts_check_type(tree, fd, 0));
+	TRY(custom_close_directories(tree, fd));
 	return mount_setattr(fd, "", AT_EMPTY_PATH, &change, sizeof(change)) < 0 ? -errno : 0;
 }
 
@@ -188,7 +232,8 @@ custom_guard(struct mounts *tree, const struct plan_mount *step)
 	AUTO_CLOSE int fd = mounts_open(tree, step->target, O_NOFOLLOW, 0);
 	AUTO_CLOSE int mount = -1;
 
-	if (fd >= 0 && faccessat(fd, "", W_OK, AT_EMPTY_PATH) < 0)
+	/* With a limit, always: root could raise its pid_max there. */
+	if (fd >= 0 && !plan_has_limits(tree->custom) && faccessat(fd, "", W_OK, AT_EMPTY_PATH) < 0)
 		return errno == EACCES || errno == EROFS ? 0 : -errno;
 	if (fd < 0)
 		return fd == -ENOENT ? 0 : fd;

@@ -23,7 +23,7 @@ void keeper_run(struct setup *setup, int runsc, int listener, struct notice *end
 
 /* pipes.c: puts in place of each stream one that gVisor may have; and passes on what is left. */
 int pipes_interpose(struct setup *setup);
-void pipes_drain(void);
+int pipes_drain(void);
 
 /* relay.c: inside, a thread that carries the proxy's two ports to its sockets. */
 int relay_start(struct setup *setup);

@@ -258,5 +258,6 @@ keeper_run(struct setup *setup, int runsc, int listener, struct notice *ending)
 	while (waitpid(-1, NULL, __WALL) > 0)
 		;
 	reaper_add_usage(ending);
-	pipes_drain();
+	if (pipes_drain() < 0 && ending->kind == NOTICE_EXITED)
+		*ending = (struct notice){ .kind = NOTICE_FAILED, .value = EXIT_REFUSED };
 }

@@ -94,12 +94,16 @@ give_back_input(struct pump *pump)
 	lseek(pump->from, input_start + (off_t)pump->given - back, SEEK_SET);
 }
 
-void
+int
 pipes_drain(void)
 {
 	give_back_input(&pumps[STDIN_FILENO]);
 	close_range(0, 2, 0);
-	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-		if (pumps[fd].done)
-			pthread_join(pumps[fd].thread, NULL);
+	for (struct pump *pump = &pumps[STDOUT_FILENO]; pump <= &pumps[STDERR_FILENO]; pump++)
+		if (pump->done)
+			pthread_join(pump->thread, NULL);
+	for (struct pump *pump = &pumps[STDOUT_FILENO]; pump <= &pumps[STDERR_FILENO]; pump++)
+		if (pump->error && pump->error != -EPIPE && pump->error != -ECONNRESET)
+			return error_set(pump->error, "some of the command's output is lost: %m.");
+	return 0;
 }

@@ -23,8 +23,10 @@ give(struct pump *pump, const char *bytes, size_t length)
 	while (length > 0) {
 		ssize_t written = write(pump->to, bytes, length);
 
-		if (written < 0 && !may_retry(pump->to, POLLOUT))
+		if (written < 0 && !may_retry(pump->to, POLLOUT)) {
+			pump->error = -errno;
 			return false;
+		}
 		written = MAX(written, 0);
 		pump->given += written;
 		bytes += written;

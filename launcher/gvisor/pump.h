@@ -7,6 +7,7 @@ struct pump {
 	int from, to;
 	void (*done)(struct pump *pump); /* in the thread, last */
 	pthread_t thread;
+	int error;    /* of a write that failed, or 0 */
 	size_t given; /* bytes */
 };
 

@@ -39,6 +39,14 @@ struct mounts {
 	unsigned names;                      /* used in it */
 	const char *lower, *upper, *options; /* of the overlay to come */
 	struct descriptors layers;
+	bool heeds_modes; /* we cannot override them, so directories get theirs last */
+	struct {
+		struct mounts_closure {
+			int fd;
+			mode_t mode;
+		} * items;
+		size_t count;
+	} closures;
 };
 
 #define MOUNTS_EMPTY                                                                               \

@@ -289,7 +289,7 @@ root_fill(struct mounts *tree, const struct plan *plan)
 		if (tree->custom)
 			tree->parent_mode =
 				parent_mode(step->flags & PLAN_CLOSED_PARENTS ? 0 : step->mode);
-		status = kinds[step->kind].add(tree, step);
+		status = custom_add_open(tree, step, kinds[step->kind].add);
 		if (status < 0 && tree->custom)
 			return custom_explain(tree, step, status);
 		if (status < 0)
@@ -327,10 +327,11 @@ root_renew_proc(void)
 
 /* Pivoting onto itself leaves the old root mounted on top of the new one, ready to detach. */
 static int
-enter(const struct mounts *tree)
+enter(struct mounts *tree)
 {
-	if ((!tree->custom && root_seal(tree) < 0) || fchdir(tree->root) < 0 ||
-	    syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
+	if ((tree->custom ? custom_close_directories(tree, -1) : root_seal(tree)) < 0 ||
+	    fchdir(tree->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+	    umount2(".", MNT_DETACH) < 0)
 		return error_set(-errno, "cannot enter the sandbox's root: %m.");
 	return 0;
 }
@@ -339,8 +340,10 @@ int
 root_build(struct setup *setup)
 {
 	struct mounts tree = MOUNTS_EMPTY;
-	int status = root_fill(&tree, setup->plan) ?: enter(&tree);
+	int status;
 
+	tree.heeds_modes = setup->within && setup->plan->custom;
+	status = root_fill(&tree, setup->plan) ?: enter(&tree);
 	setup->fds[RUN_FD_PROXY_SOCKET] = tree.socket;
 	mounts_free(&tree);
 	return status;

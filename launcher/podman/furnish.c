@@ -4,7 +4,10 @@
  * in its place before the command starts. The caller owns the container's user namespace, and so
  * may do this from outside while nothing inside ever has a capability.
  */
+#include <limits.h>
+#include <poll.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -17,6 +20,8 @@
 #include "launcher/native/mounts.h"
 #include "launcher/native/stages.h"
 #include "launcher/podman/parts.h"
+
+#define LEAST_PATIENCE_MS 30000
 
 /* The pivot takes init along, and podman's mounts (/sys, /run and the rest) go with the old root.
  */
@@ -107,6 +112,7 @@ podman_furnish(const struct plan *plan, int init, struct podman_listeners *liste
 	AUTO_CLOSE int theirs = -1;
 	int ends[2];
 	pid_t child;
+	bool late;
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_set(-errno, "cannot make a channel to the container: %m.");
@@ -117,7 +123,16 @@ podman_furnish(const struct plan *plan, int init, struct podman_listeners *liste
 		return error_set(-errno, "cannot start a process to enter the container: %m.");
 	if (child == 0)
 		join(plan, init, theirs);
+	fd_close(&theirs);
+	/* A bind's source may lie on a mount that hangs. */
+	late = poll(&(struct pollfd){ .fd = ours, .events = POLLIN }, 1,
+		    (int)MIN(MAX(plan->limits[LIMIT_TIMEOUT], LEAST_PATIENCE_MS), INT_MAX)) == 0;
+	if (late)
+		kill(child, SIGKILL);
 	while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
 		continue;
+	if (late)
+		return error_set(-ETIMEDOUT, "the container's root was not built in time. See "
+					     "whether a path that it is given hangs.");
 	return read_report(ours, listeners);
 }

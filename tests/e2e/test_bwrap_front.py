@@ -159,3 +159,52 @@ def test_die_with_parent_holds_while_args_blocks(user):
         family.end_thread()
         family.end_parent()
         assert family.line() == b""
+
+
+def test_a_removed_directory_is_not_taken_for_another(helped):
+    def run_in(directory, **options):
+        return bwrap(helped, "--bind", ".", "/mnt", "ls", "/mnt", cwd=directory, **options)
+
+    assert run_in(helped.write("kept/file", "").parent).check() == "file\n"
+    gone = helped.mkdir("gone")
+    run = run_in(gone, prepare=gone.rmdir)
+    assert (run.status, run.stdout) == (1, "") and "current directory" in run.stderr
+
+
+def test_a_closed_directory_can_be_filled_through_the_helper(helped):
+    mask = ["--perms", "111", "--tmpfs", "/mnt", "--perms", "555", "--dir", "/mnt/a"]
+    fill = ["--ro-bind", helped.write("file", "text\n"), "/mnt/a/b", "--remount-ro", "/mnt"]
+    run = bwrap(helped, *mask, *fill, "sh", "-c", "stat -c %a /mnt /mnt/a; cat /mnt/a/b")
+    assert run.check() == "111\n555\ntext\n"
+
+
+def test_a_command_cannot_stop_its_timeout(user):
+    assert bwrap(user, "--timeout", "500ms", "sh", "-c", "kill -STOP 0").status == 124
+
+
+def test_signals_reach_a_command_in_a_group_of_its_own(helped):
+    script = "trap 'exit 7' TERM; echo ready; sleep 60 & wait"
+    argv = [*helped.via, *HOST, "--unshare-pid", "setsid", "sh", "-c", script]
+    process = helped.spawn(program("osabox-bwrap"), "--die-with-parent", *argv)
+    assert process.stdout.readline() == b"ready\n"
+    process.terminate()
+    assert helped.finish(process).status == 7
+
+
+def test_the_reaper_has_let_go_of_a_bound_descriptor(user):
+    directory = os.open(user.work, os.O_RDONLY)
+    options = ["--unshare-pid", "--proc", "/proc", "--ro-bind-fd", str(directory), "/mnt"]
+    trace = user.base / "trace"
+    argv = [program("osabox-bwrap"), *HOST, *options, "true"]
+    calls = "trace=close,vfork"
+    user.call("strace", "-f", "-o", trace, "-e", calls, *argv, pass_fds=[directory]).check()
+    os.close(directory)
+    before = trace.read_text().split("vfork(")[0].splitlines()
+    reaper = before[-1].split()[0]
+    assert any(re.match(rf"{reaper} +close\({directory}\b", line) for line in before)
+
+
+@pytest.mark.parametrize("option", ["--block-fd", "--sync-fd"])
+def test_a_descriptor_to_wait_on_must_be_open(user, option):
+    run = bwrap(user, option, "33", "echo", "ran")
+    assert (run.status, run.stdout) == (1, "") and option in run.stderr

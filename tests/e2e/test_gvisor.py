@@ -74,3 +74,12 @@ def test_from_the_gateway(server, client):
     result = client.call("run", command=f"cat; {KERNEL}", stdin="in\n")
     assert (result["engine"], result["exit_code"]) == ("gvisor", 0), result
     assert result["stdout"].startswith("in\n") and "Starting gVisor" in result["stdout"]
+
+
+def test_output_that_cannot_be_written_is_an_error(root):
+    root.add_to_policy("[level gvisor]\nrung = 3\n")
+    script = 'mount -t tmpfs -o size=4k tmpfs /mnt && exec "$@" >/mnt/output'
+    for size, status in (("1k", 0), ("16k", 125)):
+        command = root.launch(*GVISOR, "-c", f"head -c {size} /dev/zero")
+        run = root.call("unshare", "-m", "sh", "-c", script, "-", *command)
+        assert run.status == status and ("is lost" in run.stderr) == bool(status)
