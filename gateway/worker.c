@@ -22,7 +22,7 @@ struct worker {
 	const struct gateway *gateway;
 	struct call *call;
 	struct rpc_peer connection;
-	struct plan plan;
+	struct plan plan, model; /* the second is that of a sandbox built ahead */
 	struct result result;
 	struct output out, err;
 	struct run *run;
@@ -109,6 +109,13 @@ start(struct worker *worker)
 	heritage_init(&heritage);
 	memcpy(heritage.streams, (int[]){ input, out, err }, sizeof(heritage.streams));
 	heritage.quiet = true;
+	if (worker->run) {
+		int status = worker->run->engine->resume(worker->run, &worker->plan, &heritage);
+
+		if (status != -ESTALE)
+			return status;
+		launcher_release(TAKE(worker->run));
+	}
 	return engine_start(&worker->plan, LAUNCHER_VIA_AUTO, &heritage, &worker->run);
 }
 
@@ -152,6 +159,8 @@ supervise(struct worker *worker)
 	struct registry *registry = worker->registry = registry_open(&worker->plan, run);
 	int door = worker->door ? door_begin(worker->door, &run->fds[RUN_FD_PROXY_PORT]) : -1;
 
+	if (buffer_length(&worker->connection.in) > 0 && !hear_connection(worker))
+		run->engine->order(run, (struct order){ ORDER_CANCEL, 0 });
 	while (run->engine->step(run) != RUN_ENDED) {
 		bool room = buffer_length(&worker->connection.out) < BACKLOG_MAX;
 		struct pollfd waits[] = {
@@ -279,22 +288,93 @@ run(struct worker *worker)
 	return worker->call->method == METHOD_RUN ? run_reply(worker) : fetch_reply(worker);
 }
 
+static void
+serve(struct worker *worker, struct call *call)
+{
+	struct rpc_peer *connection = &worker->connection;
+
+	worker->call = call;
+	rpc_queue(connection, WORKER_REPLY,
+		  call->method == METHOD_EXPLAIN ? explain(worker) : run(worker));
+	rpc_flush(connection);
+	launcher_release(TAKE(worker->run));
+	door_free(worker->door);
+	while (rpc_flush(connection) && buffer_length(&connection->out) > 0)
+		poll(&(struct pollfd){ connection->fd, POLLOUT, 0 }, 1, -1);
+	request_release(&worker->plan);
+}
+
+static void
+begin(struct worker *worker, const struct gateway *gateway, int socket)
+{
+	*worker = (struct worker){ .gateway = gateway,
+				   .connection = rpc_peer(socket, ANSWER_LINE_MAX),
+				   .unanswered = must(json_object()) };
+	plan_init(&worker->plan);
+}
+
 void
 worker_serve(const struct gateway *gateway, struct call *call, int socket)
 {
-	struct worker worker = { .gateway = gateway,
-				 .call = call,
-				 .connection = rpc_peer(socket, ANSWER_LINE_MAX) };
-	struct rpc_peer *connection = &worker.connection;
+	struct worker worker;
 
-	plan_init(&worker.plan);
-	worker.unanswered = must(json_object());
-	rpc_queue(connection, WORKER_REPLY,
-		  call->method == METHOD_EXPLAIN ? explain(&worker) : run(&worker));
-	rpc_flush(connection);
+	begin(&worker, gateway, socket);
+	serve(&worker, call);
+}
+
+/* If this fails, the call will start a sandbox as any other does, and learn why. */
+static void
+build_ahead(struct worker *worker, json_t *parameters)
+{
+	AUTO_CALL struct call call = { .method = METHOD_RUN };
+	struct heritage heritage;
+
+	worker->call = &call;
+	heritage_init(&heritage);
+	heritage.ahead = heritage.quiet = true;
+	if (call_read(&call, parameters) == 0 && decide(worker) == 0 &&
+	    worker->plan.engine == PLAN_ENGINE_NATIVE) {
+		worker->model = worker->plan;
+		plan_init(&worker->plan);
+		engine_start(&worker->model, LAUNCHER_VIA_AUTO, &heritage, &worker->run);
+	}
+	worker->call = NULL;
+	request_release(&worker->plan);
+	plan_init(&worker->plan);
+}
+
+static json_t *
+await_call(struct rpc_peer *connection)
+{
+	json_t *message;
+	size_t length;
+
+	while ((length = rpc_line(connection)) == 0) {
+		ssize_t got;
+
+		poll(&(struct pollfd){ connection->fd, POLLIN, 0 }, 1, -1);
+		got = buffer_read(&connection->in, connection->fd);
+		if (got <= 0 && got != -EAGAIN)
+			return NULL;
+	}
+	message = json_loadb(buffer_bytes(&connection->in), length, JSON_ALLOW_NUL, NULL);
+	rpc_drop(connection, length);
+	return message;
+}
+
+void
+worker_stand_by(const struct gateway *gateway, json_t *model, int socket)
+{
+	AUTO_CALL struct call call = { .method = METHOD_RUN };
+	AUTO_JSON json_t *message = NULL;
+	struct worker worker;
+
+	begin(&worker, gateway, socket);
+	build_ahead(&worker, model);
+	message = await_call(&worker.connection);
+	call.id = json_object_get(message, "id");
+	if (call.id && call_read(&call, json_object_get(message, "params")) == 0)
+		serve(&worker, &call);
 	launcher_release(worker.run);
-	door_free(worker.door);
-	while (rpc_flush(connection) && buffer_length(&connection->out) > 0)
-		poll(&(struct pollfd){ connection->fd, POLLOUT, 0 }, 1, -1);
-	request_release(&worker.plan);
+	request_release(&worker.model);
 }

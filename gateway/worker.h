@@ -15,3 +15,9 @@
 #define WORKER_QUESTION "osabox-"
 
 void worker_serve(const struct gateway *gateway, struct call *call, int socket);
+
+/*
+ * A spare: builds most of a sandbox for a `run` with the parameters `model`, and then serves the
+ * `run` whose `id` and `params` come as its first line. Any other line dismisses it.
+ */
+void worker_stand_by(const struct gateway *gateway, json_t *model, int socket);

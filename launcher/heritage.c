@@ -136,6 +136,7 @@ wire_heritage(struct wire *wire, struct heritage *heritage)
 	wire_bytes(wire, &heritage->nice, sizeof(heritage->nice));
 	wire_bytes(wire, heritage->rlimits, sizeof(heritage->rlimits));
 	wire_bool(wire, &heritage->quiet);
+	wire_bool(wire, &heritage->ahead);
 	wire_descriptors(wire, &heritage->numbers);
 	wire_bytes(wire, heritage->namespaces, sizeof(heritage->namespaces));
 }

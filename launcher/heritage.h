@@ -19,6 +19,7 @@ struct heritage {
 	/* For a custom plan: the other descriptors that it gets, and where a builder holds each. */
 	struct descriptors numbers, received;
 	uint64_t namespaces[4]; /* and the caller's own network, IPC, UTS and pid namespaces */
+	bool ahead;             /* the plan is only a model: see resume() in engine.h */
 	int interrupt; /* readable once the caller would rather not wait for a start; or -1 */
 };
 

@@ -55,7 +55,7 @@ inner_send_setup(int channel, const struct setup *setup, uint32_t in_place)
 }
 
 int
-inner_receive_setup(int channel, struct plan *plan, struct setup *setup)
+inner_receive_setup(struct setup *setup, struct plan *plan)
 {
 	const struct notice greeting = { .kind = NOTICE_GREETING };
 	AUTO_BUFFER struct buffer bytes = { .limit = SETUP_BYTES_MAX };
@@ -63,14 +63,14 @@ inner_receive_setup(int channel, struct plan *plan, struct setup *setup)
 	struct envelope envelope;
 	int slots[SLOT_COUNT];
 
-	*setup = setup_initial(plan);
-	setup->channel = channel;
-	setup->inherits_limits = false;
-	TRY(message_send(channel, &greeting, offsetof(struct notice, text), NULL));
-	if (message_receive(channel, &envelope, sizeof(envelope), &fds, 0) != sizeof(envelope))
+	setup->plan = plan;
+	TRY(message_send(setup->channel, &greeting, offsetof(struct notice, text), NULL));
+	if (message_receive(setup->channel, &envelope, sizeof(envelope), &fds, 0) !=
+	    sizeof(envelope))
 		return -EBADMSG;
 	message_fds_unpack(&fds, envelope.present, slots, SLOT_COUNT);
 	TRY(buffer_read_all(&bytes, slots[SLOT_SETUP]));
+	fd_close(&slots[SLOT_SETUP]);
 	TRY(carry(&(struct wire){ .buffer = &bytes, .arena = &plan->arena }, plan, setup));
 	memcpy(setup->held, plan->limits, sizeof(setup->held));
 	setup->uid = plan->uid;

@@ -17,8 +17,8 @@
  */
 int inner_send_setup(int channel, const struct setup *setup, uint32_t in_place);
 
-/* In osabox-init. `plan` is fresh from plan_init(). */
-int inner_receive_setup(int channel, struct plan *plan, struct setup *setup);
+/* Greets, and waits for it. `plan` is fresh from plan_init(). An init built ahead does so too. */
+int inner_receive_setup(struct setup *setup, struct plan *plan);
 
 /* What osabox-init does before it starts the command. Each list ends with an empty row. */
 extern const struct stage podman_stages[], gvisor_stages[];

@@ -6,7 +6,7 @@ subdir('watch')
 
 launcher_library = static_library('launcher',
   files(
-    'engine.c', 'foreground.c', 'heritage.c', 'inner.c', 'missing.c', 'registry.c',
+    'ahead.c', 'engine.c', 'foreground.c', 'heritage.c', 'inner.c', 'missing.c', 'registry.c',
     'restriction.c', 'runtime.c', 'supervisor.c', 'terminal.c', 'verdict.c',
     'builder/client.c', 'builder/protocol.c', 'builder/serve.c',
     'native/cover.c', 'native/init.c', 'native/landlock.c', 'native/mounts.c',

@@ -26,6 +26,8 @@
 #include "base/fd.h"
 #include "base/message.h"
 #include "base/text.h"
+#include "launcher/ahead.h"
+#include "launcher/inner.h"
 #include "launcher/native/stages.h"
 #include "launcher/runtime.h"
 #include "launcher/verdict.h"
@@ -46,14 +48,15 @@ struct sandbox {
 	struct run run;
 	const struct plan *plan;
 	const struct runtime *runtime;
-	uint64_t held[LIMIT_COUNT]; /* the limits on the runtime and the command together */
+	struct setup setup;
+	struct ahead *ahead; /* until it is resumed */
 	struct cgroup_run *cgroup;
 	struct watch *watch;
 	struct watch_report report;
 	struct spawned spawned;
 	int channel;
 	uint64_t began_at, deadline, watch_at, kill_at;
-	bool started;
+	bool greeted, started;
 	enum stop_cause cause;
 	struct notice ending;
 };
@@ -89,6 +92,7 @@ sandbox_free(struct run *run)
 		waitpid(sandbox->spawned.child, NULL, 0);
 	cgroup_destroy(sandbox->cgroup);
 	watch_free(sandbox->watch);
+	ahead_free(sandbox->ahead);
 	fd_close(&sandbox->spawned.pidfd);
 	run_close(run);
 	free(sandbox);
@@ -97,7 +101,7 @@ sandbox_free(struct run *run)
 static int
 choose_enforcer(struct sandbox *sandbox, struct setup *setup)
 {
-	const uint64_t *limits = sandbox->held;
+	const uint64_t *limits = sandbox->setup.held;
 	struct launcher_offer *offer = &sandbox->run.offer;
 	const struct cgroup_limits wanted = {
 		.memory = limits[LIMIT_MEMORY],
@@ -167,9 +171,11 @@ launch(struct sandbox *sandbox, struct setup *setup)
 
 	if (limited)
 		TRY(choose_enforcer(sandbox, setup));
+	if (setup->heritage.ahead)
+		sandbox->ahead = ahead_note(sandbox->plan);
 	TRY(spawn_init(sandbox, setup));
-	if (limited)
-		TRY(watch_create(sandbox->plan->workdir, sandbox->held, setup->has_cgroup,
+	if (limited && !sandbox->ahead)
+		TRY(watch_create(sandbox->plan->workdir, sandbox->setup.held, setup->has_cgroup,
 				 &sandbox->watch));
 	sandbox->run.fd = epoll_create1(EPOLL_CLOEXEC);
 	TRY(wake_on(sandbox, sandbox->channel));
@@ -247,6 +253,8 @@ listen_to_init(struct sandbox *sandbox, enum run_event *event)
 	if (notice.kind == NOTICE_STARTED && !sandbox->started) {
 		memcpy(sandbox->run.offer.namespaces, notice.namespaces, sizeof(notice.namespaces));
 		begin(sandbox, notice.value, &fds);
+	} else if (notice.kind == NOTICE_GREETING) {
+		sandbox->greeted = true;
 	} else if (notice.kind == NOTICE_STOPPED) {
 		*event = RUN_STOPPED;
 	} else if (notice.kind >= NOTICE_REFUSED) {
@@ -374,7 +382,8 @@ await_walls(struct sandbox *sandbox)
 	do
 		poll(&(struct pollfd){ .fd = run->fd, .events = POLLIN }, 1,
 		     clock_timeout(run->wake_at));
-	while (sandbox_step(run) != RUN_ENDED && !sandbox->started);
+	while (sandbox_step(run) != RUN_ENDED && !sandbox->started &&
+	       !(sandbox->ahead && sandbox->greeted));
 	if (sandbox->ending.kind == NOTICE_REFUSED && sandbox->cause == STOP_NONE &&
 	    !(sandbox->started && sandbox->plan->custom))
 		return error_set(sandbox->ending.value, "%s", sandbox->ending.text);
@@ -393,7 +402,12 @@ start(struct setup *setup, struct run **run)
 		setup->plan->custom ? &custom_runtime : runtimes[setup->plan->engine];
 	int status;
 
-	if (!runtime->boots)
+	if (setup->heritage.ahead &&
+	    (setup->plan->engine != PLAN_ENGINE_NATIVE || setup->plan->custom)) {
+		free(sandbox);
+		return error_set(-EINVAL, "only a native sandbox is built ahead.");
+	}
+	if (!runtime->boots && !setup->heritage.ahead)
 		setup_start_clock(setup);
 	*sandbox = (struct sandbox){
 		.run = run_initial(&direct_engine),
@@ -412,8 +426,8 @@ start(struct setup *setup, struct run **run)
 	memcpy(sandbox->run.offer.limits, setup->plan->limits, sizeof(setup->plan->limits));
 	if (runtime->allow)
 		runtime->allow(setup->held);
-	memcpy(sandbox->held, setup->held, sizeof(sandbox->held));
-	status = launch(sandbox, setup) ?: await_walls(sandbox);
+	sandbox->setup = *setup;
+	status = launch(sandbox, &sandbox->setup) ?: await_walls(sandbox);
 	if (status < 0)
 		sandbox_free(&sandbox->run);
 	else
@@ -445,5 +459,26 @@ native_start_within(const struct plan *plan, const struct heritage *heritage, ui
 	return start(&setup, run);
 }
 
-const struct engine direct_engine = { sandbox_start, sandbox_step, sandbox_order, sandbox_finish,
-				      sandbox_free };
+static int
+sandbox_resume(struct run *run, const struct plan *plan, const struct heritage *heritage)
+{
+	struct sandbox *sandbox = (struct sandbox *)run;
+	struct setup *setup = &sandbox->setup;
+
+	if (!sandbox->ahead || sandbox_step(run) == RUN_ENDED || !ahead_fits(sandbox->ahead, plan))
+		return error_set(-ESTALE, "the sandbox that was built ahead does not fit.");
+	sandbox->plan = setup->plan = plan;
+	setup->heritage = *heritage;
+	if (inner_send_setup(sandbox->channel, setup, 0) < 0)
+		return -ESTALE;
+	ahead_free(TAKE(sandbox->ahead));
+	memcpy(setup->held, plan->limits, sizeof(setup->held));
+	sandbox->began_at = clock_now_ms();
+	run->wake_at = sandbox->deadline = deadline_after(plan->limits[LIMIT_TIMEOUT]);
+	TRY(watch_create(plan->workdir, setup->held, setup->has_cgroup, &sandbox->watch));
+	tell_init(sandbox, (struct order){ ORDER_THAW, 0 });
+	return await_walls(sandbox);
+}
+
+const struct engine direct_engine = { sandbox_start, sandbox_resume, sandbox_step,
+				      sandbox_order, sandbox_finish, sandbox_free };

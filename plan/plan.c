@@ -53,6 +53,15 @@ plan_has_limits(const struct plan *plan)
 	return false;
 }
 
+size_t
+plan_settled_steps(const struct plan *plan)
+{
+	FOR_EACH_IN(step, plan->mounts)
+		if (step->flags & PLAN_VARIES)
+			return step - plan->mounts.items;
+	return 0;
+}
+
 void
 plan_add_mount(struct plan *plan, struct plan_mount mount)
 {

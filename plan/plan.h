@@ -68,9 +68,10 @@ enum plan_mount_flag {
 	PLAN_DEVICE = 1 << 2,   /* device nodes work */
 	PLAN_OPTIONAL = 1 << 3, /* a missing source is passed over */
 	PLAN_RESOLVED = 1 << 4, /* `source` was checked as it stands: a symlink in it is an error */
-	PLAN_FROM_FD = 1 << 5,  /* custom: a bind is of `fd`. A file always holds what that gives */
-	PLAN_CLOSED_PARENTS = 1 << 6, /* custom: whatever `mode` is */
-	PLAN_ALL_FLAGS = (1 << 7) - 1,
+	PLAN_VARIES = 1 << 5,   /* from here on, the steps depend on the request */
+	PLAN_FROM_FD = 1 << 6,  /* custom: a bind is of `fd`. A file always holds what that gives */
+	PLAN_CLOSED_PARENTS = 1 << 7, /* custom: whatever `mode` is */
+	PLAN_ALL_FLAGS = (1 << 8) - 1,
 };
 
 struct plan_mount {
@@ -160,6 +161,9 @@ struct plan_custom *plan_customise(struct plan *plan);
 
 bool plan_has_limits(const struct plan *plan);
 bool plan_wants_cgroup(const struct plan *plan); /* for a limit on memory, CPUs or tasks */
+
+/* How many steps come before the first that PLAN_VARIES; 0 if none does. */
+size_t plan_settled_steps(const struct plan *plan);
 
 /* Appends a step, copying its strings. */
 void plan_add_mount(struct plan *plan, struct plan_mount mount);

@@ -127,8 +127,9 @@ add_accounts(struct plan *plan)
 				     PLAN_NOBODY, PLAN_NOBODY);
 	if (plan->gid != PLAN_NOBODY)
 		groups = arena_printf(&plan->arena, "%snogroup:x:%u:\n", groups, PLAN_NOBODY);
-	plan_add_mount(plan, (struct plan_mount)TEXT("/etc/passwd", users));
 	plan_add_mount(plan, (struct plan_mount)TEXT("/etc/group", groups));
+	plan_add_mount(plan, (struct plan_mount){ PLAN_FILE, PLAN_VARIES, 0644, .source = users,
+						  .target = "/etc/passwd" });
 }
 
 static void
@@ -198,7 +199,6 @@ plan_add_root(struct plan *plan)
 		plan_add_mount(plan, *mount);
 	if (plan->engine == PLAN_ENGINE_GVISOR)
 		add_gvisor_mend(plan);
-	add_accounts(plan);
 	add_hosts(plan);
 	FOR_EACH(path, hidden)
 		plan_add_mount(plan, (struct plan_mount){ PLAN_HIDE, .target = *path });
@@ -207,4 +207,5 @@ plan_add_root(struct plan *plan)
 			plan_add_mount(plan, (struct plan_mount){ PLAN_HIDE, .target = *path });
 	add_scratch(plan, "/dev/shm");
 	add_scratch(plan, "/tmp");
+	add_accounts(plan);
 }

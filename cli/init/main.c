@@ -12,7 +12,10 @@ main(int argc, char **argv)
 	struct plan plan;
 
 	plan_init(&plan);
-	if (channel < 0 || inner_receive_setup(channel, &plan, &setup) < 0) {
+	setup = setup_initial(&plan);
+	setup.channel = channel;
+	setup.inherits_limits = false;
+	if (channel < 0 || inner_receive_setup(&setup, &plan) < 0) {
 		say(INNER_PROGRAM
 		    " got no plan. It is a part of `osabox run`, and of no use alone.");
 		return EXIT_REFUSED;

@@ -108,27 +108,35 @@ await_start(struct run *run)
 }
 
 static int
-client_start(const struct plan *plan, const struct heritage *heritage, struct run **run)
+send_plan(struct run *run, const struct plan *plan, const struct heritage *heritage)
 {
-	struct run started = run_initial(&builder_engine);
-	struct frame request = { 0 };
-	struct client *client;
 	struct heritage whole = *heritage;
+	struct frame request = { 0 };
 	int status;
 
 	if (plan->custom)
 		heritage_add_namespaces(&whole);
 	status = protocol_write_plan(plan, &whole, &request);
-	if (status >= 0)
-		status = started.fd = call_helper();
+	if (status >= 0 && run->fd < 0)
+		status = run->fd = call_helper();
 	if (status >= 0) {
 		/* If it has hung up already, the reason is waiting to be read. */
-		frame_send(started.fd, FRAME_PLAN, buffer_bytes(&request.body),
+		frame_send(run->fd, FRAME_PLAN, buffer_bytes(&request.body),
 			   buffer_length(&request.body), &request.fds);
-		protocol_send_descriptors(started.fd, heritage);
-		status = await_answer(started.fd, plan, heritage) ?: await_start(&started);
+		protocol_send_descriptors(run->fd, heritage);
+		status = await_answer(run->fd, plan, heritage) ?: await_start(run);
 	}
 	buffer_free(&request.body);
+	return status;
+}
+
+static int
+client_start(const struct plan *plan, const struct heritage *heritage, struct run **run)
+{
+	struct run started = run_initial(&builder_engine);
+	struct client *client;
+	int status = send_plan(&started, plan, heritage);
+
 	if (status < 0) {
 		run_close(&started);
 		return status;
@@ -137,6 +145,17 @@ client_start(const struct plan *plan, const struct heritage *heritage, struct ru
 	client->run = started;
 	*run = &client->run;
 	return 0;
+}
+
+/* A builder that refuses has run nothing. One that has hung up never gets the plan. */
+static int
+client_resume(struct run *run, const struct plan *plan, const struct heritage *heritage)
+{
+	int status = -EPERM;
+
+	if (poll(&(struct pollfd){ .fd = run->fd, .events = POLLIN }, 1, 0) == 0)
+		status = send_plan(run, plan, heritage);
+	return status == -EPERM ? -ESTALE : status;
 }
 
 static enum run_event
@@ -188,5 +207,5 @@ client_release(struct run *run)
 	free(run);
 }
 
-const struct engine builder_engine = { client_start, client_step, client_order, client_finish,
-				       client_release };
+const struct engine builder_engine = { client_start, client_resume, client_step,
+				       client_order, client_finish, client_release };

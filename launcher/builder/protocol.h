@@ -7,6 +7,8 @@
  *       ORDER ...               ◄─►   STOPPED ...
  *                               ◄──   RESULT
  *
+ * A run that is built ahead has the first two lines twice: for its model, and for its plan.
+ *
  * Each frame is a header and `length` bytes. The run ends when the connection does. If osaboxd
  * itself turns the caller away, it sends one line of JSON in place of any frame.
  */

@@ -48,25 +48,29 @@ admit(int connection, struct plan *plan, struct heritage *heritage)
 	return protocol_receive_descriptors(connection, &plan->arena, heritage);
 }
 
+/* Starts a run, or resumes the one that is there. Returns 1 if the plan was only a model. */
 static int
 start(int connection, struct plan *plan, struct run **run)
 {
 	AUTO_FRAME struct frame frame = { 0 };
 	struct heritage heritage = { .interrupt = -1 };
 	uid_t host_uid = 0;
+	bool resuming = *run != NULL;
 	int status;
 
-	TRY(find_host_uid(&host_uid));
+	if (!resuming)
+		TRY(find_host_uid(&host_uid));
 	TRY(frame_receive(connection, &frame));
 	TRY(protocol_read_plan(&frame, plan, &heritage));
 	status = admit(connection, plan, &heritage);
 	if (status >= 0)
-		status = native_start_within(plan, &heritage, host_uid, run);
+		status = resuming ? direct_engine.resume(*run, plan, &heritage)
+				  : native_start_within(plan, &heritage, host_uid, run);
 	FOR_EACH_IN(fd, heritage.received)
 		fd_close(fd);
 	FOR_EACH(stream, heritage.streams)
 		fd_close(stream);
-	return status;
+	return status < 0 ? status : heritage.ahead && !resuming;
 }
 
 static void
@@ -122,12 +126,18 @@ builder_serve(int connection)
 {
 	struct result result = { 0 };
 	struct run *run = NULL;
-	struct plan plan;
+	struct plan first, second;
 	int status;
 
 	prctl(PR_SET_DUMPABLE, 0);
-	plan_init(&plan);
-	status = start(connection, &plan, &run);
+	plan_init(&first);
+	plan_init(&second);
+	status = start(connection, &first, &run);
+	if (status > 0) {
+		announce(connection, run);
+		poll(&(struct pollfd){ .fd = connection, .events = POLLIN }, 1, -1);
+		status = start(connection, &second, &run);
+	}
 	if (status < 0) {
 		frame_send(connection, FRAME_REFUSED, error_text(), strlen(error_text()), NULL);
 	} else {
@@ -135,8 +145,9 @@ builder_serve(int connection)
 		supervise(connection, run);
 		run->engine->finish(run, &result);
 		frame_send(connection, FRAME_RESULT, &result, sizeof(result), NULL);
-		run->engine->release(run);
 	}
-	plan_free(&plan);
+	launcher_release(run);
+	plan_free(&first);
+	plan_free(&second);
 	return status;
 }

@@ -21,7 +21,8 @@ enum mounts_fault {
 
 struct mounts {
 	int root;
-	int socket; /* of PLAN_SOCKET, or -1; it is for the caller to close */
+	size_t steps; /* of the plan that it has */
+	int socket;   /* of PLAN_SOCKET, or -1; it is for the caller to close */
 	struct arena arena;
 	struct {
 		dev_t *items;

@@ -1,7 +1,11 @@
 /* The native sandbox's set-up, as a list of stages. It runs in init, before the command. */
 #include <pthread.h>
+#include <semaphore.h>
+#include <unistd.h>
 
 #include "base/text.h"
+#include "launcher/inner.h"
+#include "launcher/native/root.h"
 #include "launcher/native/stages.h"
 
 /*
@@ -10,14 +14,40 @@
  */
 static struct {
 	pthread_t thread;
+	sem_t others_done;
 	int status;
 	char error[ERROR_TEXT_MAX];
 } mounter;
 
-static void *
-mounter_main(void *setup)
+/* Stops short of what depends on the request, and waits for the true plan. */
+static int
+build_ahead(struct setup *setup)
 {
-	mounter.status = root_build(setup);
+	static struct plan plan;
+	struct mounts tree = MOUNTS_EMPTY;
+	int status;
+
+	TRY(root_plant(&tree, setup->plan));
+	TRY(root_add_steps(&tree, setup->plan, plan_settled_steps(setup->plan)));
+	plan_init(&plan);
+	sem_wait(&mounter.others_done);
+	status = inner_receive_setup(setup, &plan);
+	if (status < 0)
+		return error_set(status, "the sandbox got no plan: %m.");
+	TRY(streams_place(setup));
+	FOR_EACH(fd, setup->heritage.streams)
+		if (*fd >= 0)
+			close(*fd);
+	TRY(root_finish(&tree, setup));
+	return init_await_supervisor(setup);
+}
+
+static void *
+mounter_main(void *context)
+{
+	struct setup *setup = context;
+
+	mounter.status = setup->heritage.ahead ? build_ahead(setup) : root_build(setup);
 	text_copy(mounter.error, sizeof(mounter.error), error_text());
 	return NULL;
 }
@@ -25,16 +55,20 @@ mounter_main(void *setup)
 static int
 begin_root(struct setup *setup)
 {
-	int code = pthread_create(&mounter.thread, NULL, mounter_main, setup);
+	int code;
 
+	sem_init(&mounter.others_done, 0, 0);
+	code = pthread_create(&mounter.thread, NULL, mounter_main, setup);
 	return code ? error_set(-code, "cannot start a thread: %m.") : 0;
 }
 
 static int
 finish_root(UNUSED struct setup *setup)
 {
-	int code = pthread_join(mounter.thread, NULL);
+	int code;
 
+	sem_post(&mounter.others_done);
+	code = pthread_join(mounter.thread, NULL);
 	if (code)
 		return error_set(-code, "cannot wait for the mounts: %m.");
 	return mounter.status < 0 ? error_set(mounter.status, "%s", mounter.error) : 0;

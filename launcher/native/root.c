@@ -276,16 +276,23 @@ parent_mode(mode_t mode)
 }
 
 int
-root_fill(struct mounts *tree, const struct plan *plan)
+root_plant(struct mounts *tree, const struct plan *plan)
 {
 	int status = plant(tree, plan);
 
 	if (status == -ENOSYS)
 		return error_set(status,
 				 "this kernel lacks the mount calls of Linux 5.15. Upgrade it.");
-	if (status < 0)
-		return namespaces_refused(status, "mount the sandbox's root");
-	FOR_EACH_IN(step, plan->mounts) {
+	return status < 0 ? namespaces_refused(status, "mount the sandbox's root") : 0;
+}
+
+int
+root_add_steps(struct mounts *tree, const struct plan *plan, size_t end)
+{
+	for (; tree->steps < end; tree->steps++) {
+		const struct plan_mount *step = &plan->mounts.items[tree->steps];
+		int status;
+
 		if (tree->custom)
 			tree->parent_mode =
 				parent_mode(step->flags & PLAN_CLOSED_PARENTS ? 0 : step->mode);
@@ -298,6 +305,12 @@ root_fill(struct mounts *tree, const struct plan *plan)
 					 advice(step, status));
 	}
 	return 0;
+}
+
+int
+root_fill(struct mounts *tree, const struct plan *plan)
+{
+	return root_plant(tree, plan) ?: root_add_steps(tree, plan, plan->mounts.count);
 }
 
 int
@@ -337,14 +350,20 @@ enter(struct mounts *tree)
 }
 
 int
+root_finish(struct mounts *tree, struct setup *setup)
+{
+	int status = root_add_steps(tree, setup->plan, setup->plan->mounts.count) ?: enter(tree);
+
+	setup->fds[RUN_FD_PROXY_SOCKET] = tree->socket;
+	mounts_free(tree);
+	return status;
+}
+
+int
 root_build(struct setup *setup)
 {
 	struct mounts tree = MOUNTS_EMPTY;
-	int status;
 
 	tree.heeds_modes = setup->within && setup->plan->custom;
-	status = root_fill(&tree, setup->plan) ?: enter(&tree);
-	setup->fds[RUN_FD_PROXY_SOCKET] = tree.socket;
-	mounts_free(&tree);
-	return status;
+	return root_plant(&tree, setup->plan) ?: root_finish(&tree, setup);
 }

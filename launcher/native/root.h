@@ -1,10 +1,18 @@
-/* The parts of root_build(), for an engine that does not enter the tree itself. */
+/* The parts of root_build(), for those who take them apart. */
 #pragma once
 
+#include "launcher/native/init.h"
 #include "launcher/native/mounts.h"
-#include "plan/plan.h"
 
-/* Fills `tree`, which is MOUNTS_EMPTY, with the plan's mounts. */
+/* Makes an empty root in `tree`, which is MOUNTS_EMPTY; and adds the steps before `end` that it
+ * lacks. */
+int root_plant(struct mounts *tree, const struct plan *plan);
+int root_add_steps(struct mounts *tree, const struct plan *plan, size_t end);
+
+/* Adds the rest, enters the tree and frees it. */
+int root_finish(struct mounts *tree, struct setup *setup);
+
+/* Plants it and adds every step. */
 int root_fill(struct mounts *tree, const struct plan *plan);
 
 /* Makes its own root read-only. Records no message. */

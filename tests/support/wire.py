@@ -70,7 +70,7 @@ class Plan:
             [
                 u32(self.streams) + u64(0, 0) + u32(self.umask),
                 struct.pack("=i", self.nice) + u64(NO_LIMIT, NO_LIMIT) * RLIMIT_COUNT,
-                u32(False) + listed([]) + u64(0, 0, 0, 0),
+                u32(False, False) + listed([]) + u64(0, 0, 0, 0),
                 *(u32(0) if name is None else u32(1) + text(name) for name in names),
                 u32(self.engine, self.rung, self.uid, self.gid),
                 u32(self.custom) + (CUSTOM if self.custom else b""),

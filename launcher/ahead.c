@@ -1,0 +1,95 @@
+#include "launcher/ahead.h"
+
+#include <poll.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+
+struct identity {
+	dev_t device;
+	ino_t inode;
+};
+
+struct ahead {
+	const struct plan *model;
+	int mount_table;
+	size_t count;
+	struct identity sources[]; /* of each step */
+};
+
+/* An upgrade replaces files such as ld.so.cache, and a bind would go on showing the old one. */
+static struct identity
+identify(const struct plan_mount *step)
+{
+	struct stat status = { 0 };
+
+	if (step->kind == PLAN_BIND)
+		stat(step->source, &status);
+	return (struct identity){ status.st_dev, status.st_ino };
+}
+
+struct ahead *
+ahead_note(const struct plan *model)
+{
+	size_t count = plan_settled_steps(model);
+	struct ahead *ahead = must(malloc(sizeof(*ahead) + count * sizeof(ahead->sources[0])));
+
+	ahead->model = model;
+	ahead->mount_table = open("/proc/self/mounts", O_RDONLY | O_CLOEXEC);
+	ahead->count = count;
+	for (size_t i = 0; i < count; i++)
+		ahead->sources[i] = identify(&model->mounts.items[i]);
+	return ahead;
+}
+
+static bool
+same_step(const struct plan_mount *a, const struct plan_mount *b)
+{
+	return a->kind == b->kind && a->flags == b->flags && a->mode == b->mode &&
+	       a->size == b->size && same(a->source, b->source) && same(a->target, b->target);
+}
+
+/* The timeout and work_size are watched from the command's start, and so may differ. */
+static bool
+same_walls(const struct plan *a, const struct plan *b)
+{
+	static const enum limit held[] = { LIMIT_MEMORY, LIMIT_CPUS, LIMIT_TASKS };
+
+	FOR_EACH(limit, held)
+		if (a->limits[*limit] != b->limits[*limit])
+			return false;
+	return a->engine == b->engine && a->rung == b->rung && a->uid == b->uid &&
+	       a->gid == b->gid && a->listen == b->listen &&
+	       a->require_cgroup == b->require_cgroup && !a->custom && !b->custom;
+}
+
+bool
+ahead_fits(const struct ahead *ahead, const struct plan *plan)
+{
+	struct pollfd change = { .fd = ahead->mount_table, .events = POLLPRI };
+
+	/* It will take the work directory from a copy of the host's mounts, which must still be
+	 * true. */
+	if (change.fd < 0 || poll(&change, 1, 0) != 0)
+		return false;
+	if (!same_walls(ahead->model, plan) || plan_settled_steps(plan) != ahead->count)
+		return false;
+	for (size_t i = 0; i < ahead->count; i++) {
+		const struct plan_mount *step = &plan->mounts.items[i];
+		struct identity now = identify(step);
+
+		if (!same_step(&ahead->model->mounts.items[i], step) ||
+		    now.device != ahead->sources[i].device || now.inode != ahead->sources[i].inode)
+			return false;
+	}
+	return true;
+}
+
+void
+ahead_free(struct ahead *ahead)
+{
+	if (ahead)
+		fd_close(&ahead->mount_table);
+	free(ahead);
+}
