@@ -17,7 +17,8 @@ if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
 endif
 add_project_arguments('-D_GNU_SOURCE', cc.get_supported_arguments(flags), language: 'c')
 add_project_link_arguments(
-  cc.get_supported_link_arguments('-Wl,-z,relro', '-Wl,-z,now', '-Wl,--gc-sections'),
+  cc.get_supported_link_arguments('-Wl,-z,relro', '-Wl,-z,now', '-Wl,--gc-sections',
+    '-Wl,-z,pack-relative-relocs'),
   language: 'c',
 )
 

@@ -1,9 +1,9 @@
 /*
- * Runs at build time: has libseccomp compile calls.c, and prints the programs as C.
+ * Runs at build time: compiles calls.c, and prints the programs as C.
  *
- * libseccomp cannot say "allow this call except with these arguments". So each filter is two
- * programs, the refusals and then the allowlist, joined by turning the first one's "allow"
- * into a jump to the second.
+ * Each filter is two programs, joined by turning the first one's "allow" into a jump to the second.
+ * libseccomp makes the first, which checks the architecture and refuses calls for their arguments.
+ * The second is the allowlist (ranges.c).
  */
 #include <err.h>
 #include <errno.h>
@@ -14,6 +14,7 @@
 
 #include "launcher/filter/calls.h"
 #include "launcher/filter/filter.h"
+#include "launcher/filter/ranges.h"
 
 #define BINARY_TREE 2
 #define SOCKET_TYPE_MASK 0xf
@@ -24,9 +25,9 @@ struct comparisons {
 };
 
 static scmp_filter_ctx
-begin(uint32_t otherwise)
+begin(void)
 {
-	scmp_filter_ctx filter = seccomp_init(otherwise);
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
 
 	/* Setting the level by hand keeps the build machine's kernel out of the result. */
 	if (!filter || seccomp_api_set(3) < 0 ||
@@ -34,6 +35,19 @@ begin(uint32_t otherwise)
 	    seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE) < 0)
 		errx(1, "cannot set up libseccomp; version 2.5 is needed");
 	return filter;
+}
+
+/* Negative if this architecture lacks the call. */
+static int
+number_of(const char *name)
+{
+	int number = seccomp_syscall_resolve_name(name);
+
+	if (number == __NR_SCMP_ERROR)
+		errx(1, "libseccomp does not know %s", name);
+	if (number >= RANGES_CALLS - 1)
+		errx(1, "the number of %s is too high", name);
+	return number;
 }
 
 static void
@@ -44,10 +58,8 @@ add_rules(scmp_filter_ctx filter, uint32_t action, const char *names, unsigned c
 	char *rest = copy, *name;
 
 	while ((name = strsep(&rest, " "))) {
-		int number = seccomp_syscall_resolve_name(name);
+		int number = number_of(name);
 
-		if (number == __NR_SCMP_ERROR)
-			errx(1, "libseccomp does not know %s", name);
 		if (number >= 0 &&
 		    seccomp_rule_add_array(filter, action, number, count, comparisons) < 0)
 			errx(1, "cannot add a rule for %s", name);
@@ -86,7 +98,7 @@ spell_out(const struct call_test *test)
 static scmp_filter_ctx
 compile_refusals(void)
 {
-	scmp_filter_ctx filter = begin(SCMP_ACT_ALLOW);
+	scmp_filter_ctx filter = begin();
 
 	for (const struct call_refusal *refusal = call_refusals; refusal->names; refusal++) {
 		struct comparisons firsts = spell_out(&refusal->tests[0]);
@@ -101,22 +113,29 @@ compile_refusals(void)
 	return filter;
 }
 
-static scmp_filter_ctx
-compile_allowlist(unsigned traits)
+static size_t
+print_allowlist(unsigned traits)
 {
-	scmp_filter_ctx filter = begin(SCMP_ACT_ERRNO(ENOSYS));
+	uint32_t answers[RANGES_CALLS];
 
+	FOR_EACH(answer, answers)
+		*answer = SCMP_ACT_ERRNO(ENOSYS);
 	for (const struct call_group *group = call_groups; group->names; group++) {
-		if (group->refused_by != CALL_NEVER && !(group->refused_by & traits))
-			add_rules(filter, SCMP_ACT_ALLOW, group->names, 0, NULL);
-		else if (group->error)
-			add_rules(filter, SCMP_ACT_ERRNO(group->error), group->names, 0, NULL);
+		bool allowed = group->refused_by != CALL_NEVER && !(group->refused_by & traits);
+		AUTO_FREE char *copy = strdup(group->names);
+		char *rest = copy;
+
+		for (const char *name; (name = strsep(&rest, " "));)
+			if (number_of(name) >= 0)
+				answers[number_of(name)] =
+					allowed ? SCMP_ACT_ALLOW
+						: SCMP_ACT_ERRNO(group->error ?: ENOSYS);
 	}
-	return filter;
+	return ranges_print(answers);
 }
 
 static size_t
-print_program(scmp_filter_ctx filter, bool fall_through)
+print_program(scmp_filter_ctx filter)
 {
 	static struct sock_filter code[BPF_MAXINSNS];
 	int fd = memfd_create("filter", MFD_CLOEXEC);
@@ -128,8 +147,7 @@ print_program(scmp_filter_ctx filter, bool fall_through)
 	if (bytes <= 0 || count == BPF_MAXINSNS)
 		errx(1, "cannot export the filter");
 	for (size_t i = 0; i < count; i++) {
-		if (fall_through && code[i].code == (BPF_RET | BPF_K) &&
-		    code[i].k == SCMP_ACT_ALLOW)
+		if (code[i].code == (BPF_RET | BPF_K) && code[i].k == SCMP_ACT_ALLOW)
 			code[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, count - i - 1);
 		printf("\t\t{ %#x, %u, %u, %#x },\n", code[i].code, code[i].jt, code[i].jf,
 		       code[i].k);
@@ -148,8 +166,8 @@ main(void)
 		size_t count;
 
 		puts("\t{ .filter = (struct sock_filter *)(const struct sock_filter[]){");
-		count = print_program(compile_refusals(), true);
-		count += print_program(compile_allowlist(traits), false);
+		count = print_program(compile_refusals());
+		count += print_allowlist(traits);
 		printf("\t}, .len = %zu },\n", count);
 	}
 	puts("};");

@@ -106,8 +106,8 @@ advance(struct mounts *tree, struct walk *walk, enum plan_mount_kind kind)
 	return mounts_is_own(tree, fd) ? 0 : mount_over(tree, fd, fd, MOUNT_ATTR_RDONLY);
 }
 
-int
-cover_apply(struct mounts *tree, const struct plan_mount *step)
+static int
+cover(struct mounts *tree, const struct plan_mount *step)
 {
 	AUTO_CLOSE int fd = mounts_open(tree, step->target, 0, RESOLVE_NO_SYMLINKS);
 	struct walk walk = { .here = "", .rest = step->target };
@@ -122,6 +122,24 @@ cover_apply(struct mounts *tree, const struct plan_mount *step)
 	while ((status = advance(tree, &walk, step->kind)) > 0)
 		;
 	return status;
+}
+
+/* In a fresh /proc, one call binds the first hidden file on each of the next. */
+int
+cover_apply(struct mounts *tree, const struct plan_mount *step)
+{
+	bool in_proc = step->kind == PLAN_HIDE && starts_with(step->target, "/proc/") &&
+		       !strchr(step->target + strlen("/proc/"), '/');
+	struct stat status;
+
+	if (in_proc && tree->hidden && fchdir(tree->root) == 0 &&
+	    mount(tree->hidden + 1, step->target + 1, NULL, MS_BIND, NULL) == 0)
+		return 0;
+	TRY(cover(tree, step));
+	if (in_proc && fstatat(tree->root, step->target + 1, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    S_ISREG(status.st_mode))
+		tree->hidden = step->target;
+	return 0;
 }
 
 void

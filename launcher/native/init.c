@@ -1,6 +1,7 @@
 /* What every init does: its stages, the command, the report. And the stages that all share. */
 #include "launcher/native/init.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -121,6 +122,7 @@ init_set_up(struct setup *setup, const struct stage *stages)
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	umask(0);
+	mallopt(M_ARENA_MAX, 1); /* a thread would map one of its own */
 	for (const struct stage *stage = stages; stage->run; stage++)
 		TRY(stage->run(setup));
 	return 0;

@@ -225,6 +225,22 @@ mounts_attach_at(struct mounts *tree, int mount, const char *path, mode_t mode, 
 	return mounts_attach(tree, mount, target);
 }
 
+int
+mounts_bind_quickly(struct mounts *tree, const struct plan_mount *step, mode_t type)
+{
+	struct mount_attr change = { .attr_set = mounts_attributes(step) };
+	const char *name = NULL;
+	int parent = mounts_parent(tree, step->target, &name);
+
+	if (parent < 0 ||
+	    make_entry(parent, name, S_ISDIR(type) ? S_IFDIR | 0755 : S_IFREG | 0444) < 0)
+		return -EEXIST;
+	if (fchdir(parent) < 0 || mount(step->source, name, NULL, MS_BIND | MS_REC, NULL) < 0 ||
+	    mount_setattr(parent, name, AT_RECURSIVE, &change, sizeof(change)) < 0)
+		return -errno;
+	return 0;
+}
+
 /* bind() takes no directory descriptor, and nothing else of init's uses the current directory. */
 int
 mounts_listen(struct mounts *tree, const char *path, int type)

@@ -33,6 +33,7 @@ struct mounts {
 	int parent;
 	mode_t parent_mode; /* for those that are made */
 	enum mounts_fault fault;
+	const char *hidden; /* a file in /proc that is */
 
 	/* The rest is for a custom plan, which may create anywhere, and mount on the root. */
 	const struct plan *custom;
@@ -74,6 +75,12 @@ int mounts_copy(int source, uint64_t attributes);
 int mounts_attach(struct mounts *tree, int mount, int target);
 int mounts_attach_at(struct mounts *tree, int mount, const char *path, mode_t mode,
 		     uint64_t resolve);
+
+/*
+ * A bind by paths, which takes half the time. For a source that nobody else can swap. -EEXIST if
+ * the target is not a new entry in a directory of ours.
+ */
+int mounts_bind_quickly(struct mounts *tree, const struct plan_mount *step, mode_t type);
 
 /* Notes that `mount` is a file system of ours. */
 int mounts_own(struct mounts *tree, int mount);

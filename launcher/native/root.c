@@ -44,7 +44,7 @@ open_source(const struct plan_mount *step)
 }
 
 static int
-add_bind(struct mounts *tree, const struct plan_mount *step)
+bind_descriptor(struct mounts *tree, const struct plan_mount *step)
 {
 	AUTO_CLOSE int source = open_source(step);
 	AUTO_CLOSE int mount = -1;
@@ -60,6 +60,19 @@ add_bind(struct mounts *tree, const struct plan_mount *step)
 			     : mounts_copy(source, mounts_attributes(step));
 	TRY(mount);
 	return attach(tree, step, mount, S_ISDIR(status.st_mode));
+}
+
+/* What neither a caller nor a grant chose is the system's. */
+static int
+add_bind(struct mounts *tree, const struct plan_mount *step)
+{
+	struct stat source;
+	int status = -EEXIST;
+
+	if (!tree->custom && !(step->flags & (PLAN_RESOLVED | PLAN_WRITABLE)) &&
+	    step->source[0] == '/' && stat(step->source, &source) == 0)
+		status = mounts_bind_quickly(tree, step, source.st_mode);
+	return status == -EEXIST ? bind_descriptor(tree, step) : status;
 }
 
 /* The watch of a custom plan cannot see into a tmpfs, so none gets more than the memory limit. */
