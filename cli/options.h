@@ -26,10 +26,9 @@ struct option_table {
 	size_t count;
 };
 
-#define OPTION_TABLE(command, operands, rows)                                                      \
-	{                                                                                          \
-		command, operands, rows, COUNT_OF(rows)                                            \
-	}
+/* clang-format off */
+#define OPTION_TABLE(command, operands, rows) { command, operands, rows, COUNT_OF(rows) }
+/* clang-format on */
 
 /*
  * Reads argv[1...] into `fields`, up to the first operand or past "--", and returns the index

@@ -1,4 +1,5 @@
 /* podman flattens an image by exporting a container of it, which is never started. */
+#include <fcntl.h>
 #include <jansson.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -6,7 +7,6 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "base/fd.h"
 #include "images/import.h"
 
 #define ANSWER_MAX (1 << 20)

@@ -147,11 +147,10 @@ make_entry(struct import *import, struct archive *reader, struct archive_entry *
 static int
 refuse_source(const struct import *import, struct archive *reader)
 {
-	return error_set(
-		UNREADABLE,
-		"cannot read %s: %s. Name a whole tarball, or a directory all of which you "
-		"can read.",
-		import->source, archive_error_string(reader) ?: "it is damaged");
+	return error_set(UNREADABLE,
+			 "cannot read %s: %s. "
+			 "Name a whole tarball, or a directory all of which you can read.",
+			 import->source, archive_error_string(reader) ?: "it is damaged");
 }
 
 static int

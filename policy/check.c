@@ -231,6 +231,23 @@ check_use(struct draft *draft, const struct draft_use *use)
 			 word, use->name, spelling_advice(arena, use->name, &known));
 }
 
+static int
+check_settled(struct draft *draft, const struct policy_row *any_trust,
+	      const struct policy_row *any_agent)
+{
+	const char *both =
+		arena_printf(&draft->policy->arena, "%s/%s", any_trust->agent, any_agent->trust);
+
+	if (draft_line_of(draft, SECTION_TRUST, both))
+		return 0;
+	return at_line(draft, MAX(any_trust->line, any_agent->line),
+		       error_set(-EINVAL,
+				 "the rows %s/* (line %u) and */%s (line %u) both match %s. "
+				 "Add a row for %s to settle it.",
+				 any_trust->agent, any_trust->line, any_agent->trust,
+				 any_agent->line, both, both));
+}
+
 /* Each pair that passes has a row of its own, so there are never more steps than rows. */
 static int
 check_overlaps(struct draft *draft)
@@ -247,18 +264,8 @@ check_overlaps(struct draft *draft)
 	FOR_EACH_IN(row, draft->policy->rows) {
 		if (same(row->agent, "*") || !same(row->trust, "*"))
 			continue;
-		FOR_EACH_IN(other, any_agent) {
-			const char *both = arena_printf(arena, "%s/%s", row->agent, other->trust);
-
-			if (!draft_line_of(draft, SECTION_TRUST, both))
-				return at_line(draft, MAX(row->line, other->line),
-					       error_set(-EINVAL,
-							 "the rows %s/* (line %u) and */%s (line "
-							 "%u) both match %s. "
-							 "Add a row for %s to settle it.",
-							 row->agent, row->line, other->trust,
-							 other->line, both, both));
-		}
+		FOR_EACH_IN(other, any_agent)
+			TRY(check_settled(draft, row, other));
 	}
 	return 0;
 }

@@ -80,8 +80,8 @@ read_endpoint(struct arena *arena, const char *text, struct endpoint *endpoint)
 		unsigned long port = strtoul(colon + 1, NULL, 10);
 
 		if (!syntax_made_of(colon + 1, SYNTAX_DIGITS) || port < 1 || port > UINT16_MAX)
-			return "a port is a number from 1 to 65535, and an IPv6 address needs "
-			       "brackets.";
+			return "a port is a number from 1 to 65535, "
+			       "and an IPv6 address needs brackets.";
 		endpoint->port = port;
 		*colon = '\0';
 	}
@@ -95,8 +95,8 @@ check_segments(struct arena *arena, const char *path)
 	const char *closed = syntax_lower(arena_printf(arena, "%s/", path));
 
 	if (strpbrk(path, "*?#"))
-		return "write whole segments of a path, with no * ? or #. All below them is "
-		       "allowed.";
+		return "write whole segments of a path, with no * ? or #. "
+		       "All below them is allowed.";
 	if (strstr(path, "//") || strstr(closed, "/./") || strstr(closed, "/../") ||
 	    strchr(path, '\\'))
 		return "write the path without empty, \".\" or \"..\" segments, and without \\.";

@@ -43,8 +43,7 @@ struct policy_secret {
 	bool system; /* store = system */
 };
 
-/* It counts only in the helper's own file. A ceiling is 0 if it is not set, and may be LIMIT_NONE.
- */
+/* Counts only in the helper's own file. A ceiling is 0 if not set, and may be LIMIT_NONE. */
 struct policy_helper {
 	uint64_t memory, cpus, tasks, connections;
 	bool foreign_mounts;

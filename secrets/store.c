@@ -42,11 +42,10 @@ find_owner(struct store *store, const struct store_row *row, bool writing)
 		return 0;
 	account = getpwnam(row->account);
 	if (!account)
-		return error_set(
-			-ESRCH,
-			"the system's vault belongs to the user %s, who does not exist. "
-			"Run: sudo useradd --system --no-user-group --shell /usr/sbin/nologin %s",
-			row->account, row->account);
+		return error_set(-ESRCH,
+				 "the system's vault belongs to the user %s, who does not exist. "
+				 "Run: sudo %s",
+				 row->account, place_program(&store->arena, "osabox-setup-helper"));
 	if (geteuid() != 0 && (writing || geteuid() != account->pw_uid))
 		return error_set(-EACCES, "the system's vault is not open to you. Use `%s`.",
 				 row->command);

@@ -67,8 +67,8 @@ unseal(struct vault *vault, const struct seal_keys *keys, const struct buffer *s
 				 path);
 	if (status == -EKEYREJECTED)
 		return error_set(status,
-				 "%s is damaged, or %s is not its key. Restore both from a "
-				 "backup.",
+				 "%s is damaged, or %s is not its key. "
+				 "Restore both from a backup.",
 				 path, vault->store.key.path);
 	if (status < 0 || !entries_are_valid(&vault->entries))
 		return error_set(-EBADMSG,

@@ -115,8 +115,7 @@ is_current_directory(const char *path)
 	       named.st_dev == current.st_dev && named.st_ino == current.st_ino;
 }
 
-/* Inside, the directory is sought by the name that the caller's shell gives it, symlinks and all.
- */
+/* Inside, the directory is sought by the caller's shell's name for it, symlinks and all. */
 static void
 settle_directory(struct plan *plan, const char *pwd)
 {

@@ -72,11 +72,10 @@ read_arguments(int argc, char **argv, struct buffer *json)
 	code = same(text, "-") ? buffer_read_all(json, STDIN_FILENO)
 			       : buffer_add(json, text, strlen(text));
 	if (code == -EMSGSIZE)
-		return error_set(
-			code,
-			"the arguments are over %d bytes. Put the data in a file, and pass "
-			"its name.",
-			CALL_JSON_MAX);
+		return error_set(code,
+				 "the arguments are over %d bytes. "
+				 "Put the data in a file, and pass its name.",
+				 CALL_JSON_MAX);
 	if (code < 0)
 		return error_set(code, "cannot read the arguments from stdin: %m.");
 	if (buffer_length(json) == 0)

@@ -94,8 +94,7 @@ invocation_parse(struct invocation *invocation, int argc, char **argv)
 int
 invocation_plan(const struct invocation *invocation, struct plan *plan)
 {
-	/* Only a state directory that exists can be hidden. If it cannot be made, the log says so.
-	 */
+	/* Only a directory that exists can be hidden. If it cannot be made, the log says so. */
 	AUTO_CLOSE int state = place_open(PLACE_STATE);
 	struct policy policy;
 	int status;

@@ -10,10 +10,7 @@ struct result_file {
 	int stream;    /* for /dev/stderr, /dev/fd/N and the like, or -1 */
 };
 
-#define RESULT_FILE_NONE                                                                           \
-	{                                                                                          \
-		.directory = -1, .stream = -1                                                      \
-	}
+#define RESULT_FILE_NONE ((struct result_file){ .directory = -1, .stream = -1 })
 
 /* Before the run: settles where the result will go, and that it can. */
 int result_file_open(struct result_file *file, struct plan *plan, const char *path);

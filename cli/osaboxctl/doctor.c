@@ -2,11 +2,10 @@
 #include "cli/osaboxctl/doctor.h"
 
 #include <stdio.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "base/fd.h"
+#include "base/landlock.h"
 #include "base/places.h"
 #include "base/text.h"
 #include "cgroup/cgroup.h"
@@ -15,7 +14,6 @@
 #include "plan/audit/audit.h"
 
 #define KERNEL_FLOOR "5.15"
-#define LANDLOCK_ASK_VERSION 1 /* LANDLOCK_CREATE_RULESET_VERSION */
 
 static const char *const health_names[] = { "ok", "unused", "warning", "FAILED" };
 
@@ -54,13 +52,13 @@ check_kernel(struct examination *examination)
 static enum health
 check_landlock(struct examination *examination)
 {
-	long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_ASK_VERSION);
+	int version = landlock_abi();
 
 	if (version == 1)
 		return FIND(examination, HEALTH_WARNING,
 			    "ABI 1 is too narrow to use. Boot Linux 5.19 or later.");
 	if (version > 1)
-		return FIND(examination, HEALTH_OK, "ABI %ld", version);
+		return FIND(examination, HEALTH_OK, "ABI %d", version);
 	return FIND(examination, HEALTH_WARNING, "files have one wall and not two. %s",
 		    errno == EOPNOTSUPP ? "Boot with `landlock` added to the kernel's lsm= list; "
 					  "`cat /sys/kernel/security/lsm` shows it."

@@ -229,10 +229,9 @@ warn_of_leak(const struct policy *policy, const struct policy_row *row)
 			way_out = grant->name;
 	}
 	if (data && way_out)
-		say("warning: %s:%u: the row %s/%s has both private data ([grant %s]) and a way "
-		    "out "
-		    "([grant %s]), so a hijacked agent can send the data to an allowed host. Give "
-		    "the two to different agents.",
+		say("warning: %s:%u: the row %s/%s has both private data ([grant %s]) "
+		    "and a way out ([grant %s]), so a hijacked agent "
+		    "can send the data to an allowed host. Give the two to different agents.",
 		    policy->path, row->line, row->agent, row->trust, data, way_out);
 	return 0;
 }

@@ -1,5 +1,4 @@
-/* Text from a sandbox on standard output, where it can neither start a line nor steer a terminal.
- */
+/* Prints text from a sandbox so that it can neither start a line nor steer a terminal. */
 #pragma once
 
 #include "plan/json.h"

@@ -1,5 +1,4 @@
-/* osabox-proxy: a run's only way out. `osabox` or systemd starts it: see netproxy/door/protocol.h.
- */
+/* osabox-proxy: a run's only way out. netproxy/door/protocol.h says how it is started. */
 #include <unistd.h>
 
 #include "base/error.h"

@@ -11,8 +11,7 @@
 struct door;
 
 struct door_owner {
-	/* A `request` event. `news` is set for a denial that has not been seen before. May be NULL.
-	 */
+	/* A `request` event. `news` is set for a denial not seen before. May be NULL. */
 	void (*request)(void *context, json_t *event, bool news);
 	/* Answer later, with door_answer(). If this is NULL, every question is answered no. */
 	void (*question)(void *context, json_t *event);

@@ -10,8 +10,7 @@
 enum door_fd {
 	DOOR_FD_CHANNEL = 3, /* SOCK_SEQPACKET: one JSON object a packet */
 	DOOR_FD_PLAN,        /* a file that holds wire_egress() of the plan */
-	/* Listening sockets. The first two speak proxy HTTP; the last gets a ClientHello at once.
-	 */
+	/* Listening sockets. Two speak proxy HTTP; the last gets a ClientHello at once. */
 	DOOR_FD_PROXY_PORT,
 	DOOR_FD_PROXY_SOCKET,
 	DOOR_FD_HTTPS_PORT,
@@ -32,13 +31,18 @@ enum door_fd {
  *   {"event": "ready"}                   it has its secrets and budgets, and is confined
  *   {"event": "failed", "message": M}    it cannot serve, and exits
  *   {"event": "request", ...}            a request has ended or was refused: the fields of its
- *                                        audit line (session, agent, method, host, path, address,
- *                                        status, bytes, verdict "allowed" or "denied", reason,
- *                                        secrets), and for a denial the `message` that it sent
+ *                                        audit line (session, agent, method, host, port, path,
+ *                                        grant, address, status, bytes, verdict "allowed" or
+ *                                        "denied", reason, secrets, and misused if any were), and
+ *                                        for a denial or a failure the `message` that it sent
  *   {"event": "approve", "id": N, "method", "host", "port", "path", "grant"}
  *                                        before a request under `approve = yes` is forwarded.
  *                                        The owner answers {"id": N, "allow": B, "reason": R};
  *                                        no answer in DOOR_ANSWER_MS is a refusal
+ *   {"event": "call", "id": N, "name", "arguments", "grant"}
+ *                                        the command invoked a capability. The owner answers in the
+ *                                        same time, with "id" and one of "result", "error" (the
+ *                                        function's message) and "reason" (why it was not called)
  *
  * It writes the audit line itself. The owner only counts, and tells its caller of denials.
  */

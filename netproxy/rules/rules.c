@@ -230,9 +230,8 @@ rules_judge(const struct plan *plan, const struct target *target, const char *me
 		explain(plan, &request, nearest, best, ruling);
 	else if (!url_path_is_valid(path) && !(same(method, "OPTIONS") && same(path, "*")))
 		refuse(ruling, "path",
-		       "the path of a request to %s must start with /, and have no blank or "
-		       "control "
-		       "character. Write those as %%XX.",
+		       "the path of a request to %s must start with /, "
+		       "and have no blank or control character. Write those as %%XX.",
 		       request.authority.text);
 	else
 		ruling->grant = nearest;

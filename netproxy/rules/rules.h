@@ -16,8 +16,7 @@ struct target {
 int target_parse(const char *authority, size_t length, uint16_t default_port,
 		 struct target *target);
 
-/* As a URL or a policy writes it: with brackets around an IPv6 address, and no port if it is 443.
- */
+/* As a URL or a policy writes it: an IPv6 address in brackets, and no port if it is 443. */
 struct target_text {
 	char text[264];
 };

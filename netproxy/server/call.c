@@ -48,8 +48,8 @@ pass_result(struct connection *connection, const json_t *result)
 
 	if (length > CALL_JSON_MAX)
 		return exchange_fail(connection, CALL_BAD_ANSWER, "size",
-				     "%s was called, but its result is over %d bytes. Ask it for "
-				     "less.",
+				     "%s was called, but its result is over %d bytes. "
+				     "Ask it for less.",
 				     exchange->call.name, CALL_JSON_MAX);
 	if (exchange_charge_bytes(exchange, length) < length)
 		return exchange_refuse(connection, 429, "bytes",
@@ -83,8 +83,8 @@ on_answer(struct connection *connection, const json_t *answer)
 	if (result)
 		return pass_result(connection, result);
 	return exchange_refuse(connection, CALL_REFUSED, "gateway",
-			       "%s needs a gateway to carry it out, and got no result (%s). Ask a "
-			       "human.",
+			       "%s needs a gateway to carry it out, and got no result (%s). "
+			       "Ask a human.",
 			       name, reason ?: "the answer held neither a result nor an error");
 }
 
@@ -92,8 +92,8 @@ static bool
 refuse_size(struct connection *connection)
 {
 	return exchange_refuse(connection, CALL_TOO_LARGE, "size",
-			       "the arguments are over %d bytes. Put the data in a file, and pass "
-			       "its name.",
+			       "the arguments are over %d bytes. "
+			       "Put the data in a file, and pass its name.",
 			       CALL_JSON_MAX);
 }
 

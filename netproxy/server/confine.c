@@ -1,7 +1,6 @@
 /* The proxy parses hostile bytes. This is all that it can still do if they take it over. */
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/landlock.h>
 #include <linux/netlink.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -14,15 +13,11 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/landlock.h"
 #include "base/path.h"
 #include "base/places.h"
 #include "netproxy/server/server.h"
 #include "netproxy/tls/tls.h"
-
-/* What is newer than the oldest kernel headers that we build with, and the ABI that has it. */
-#define ACCESS_REFER (UINT64_C(1) << 13)    /* 2 */
-#define ACCESS_TRUNCATE (UINT64_C(1) << 14) /* 3 */
-#define SCOPE_SOCKETS_AND_SIGNALS 3         /* 6 */
 
 #define ACCESS_STATE                                                                               \
 	(LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE |                            \
@@ -91,51 +86,32 @@ forbid_new_privileges(void)
 	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? -errno : 0;
 }
 
-static int
-allow(int ruleset, int fd, uint64_t access)
-{
-	const struct landlock_path_beneath_attr rule = { access, fd };
-
-	if (syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
-		return -errno;
-	return 0;
-}
-
 /* If something that is needed is missing, whoever needs it says so. */
 static int
 allow_reading(int ruleset, const char *path)
 {
 	AUTO_CLOSE int fd = path ? open(path, O_PATH | O_CLOEXEC) : -1;
 
-	return fd < 0 ? 0 : allow(ruleset, fd, LANDLOCK_ACCESS_FS_READ_FILE);
+	return fd < 0 ? 0 : landlock_allow(ruleset, fd, LANDLOCK_ACCESS_FS_READ_FILE);
 }
 
 static int
 restrict_files(const struct plan *plan, int writable)
 {
-	long version =
-		syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-	const struct {
-		uint64_t files, network, scopes;
-	} handled = {
-		.files = (ACCESS_REFER - 1) | (version >= 2 ? ACCESS_REFER : 0) |
-			 (version >= 3 ? ACCESS_TRUNCATE : 0),
-		.scopes = version >= 6 ? SCOPE_SOCKETS_AND_SIGNALS : 0,
-	};
+	int abi = landlock_abi();
 	AUTO_CLOSE int ruleset = -1;
 
-	if (version < 1)
+	if (abi == 0)
 		return 0; /* as for the sandbox, it is a wall where the kernel has it */
-	ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
-	if (ruleset < 0)
-		return -errno;
+	ruleset = landlock_open(abi, landlock_file_rights(abi));
+	TRY(ruleset);
 	FOR_EACH(path, readable)
 		TRY(allow_reading(ruleset, *path));
 	TRY(allow_reading(ruleset, tls_system_roots()));
 	FOR_EACH_IN(grant, plan->egress)
 		TRY(allow_reading(ruleset, grant->ca_file));
-	TRY(allow(ruleset, writable, ACCESS_STATE));
-	return syscall(SYS_landlock_restrict_self, ruleset, 0) < 0 ? -errno : 0;
+	TRY(landlock_allow(ruleset, writable, ACCESS_STATE));
+	return landlock_enforce(ruleset);
 }
 
 static int

@@ -26,8 +26,8 @@ greeting_connect(struct connection *connection)
 	}
 	if (buffer_length(&connection->client.input) > 0)
 		return exchange_refuse(connection, 400, "malformed",
-				       "a CONNECT cannot be pipelined. Send it on a connection of "
-				       "its own.");
+				       "a CONNECT cannot be pipelined. "
+				       "Send it on a connection of its own.");
 	connection->target = exchange->target;
 	connection->logged = false;
 	exchange->method = NULL;
@@ -144,8 +144,8 @@ route(struct connection *connection, const struct tls_hello *hello)
 	    !(has_name && same(named.host, target->host))) {
 		begin_exchange(connection)->tunnel = true;
 		return exchange_refuse(connection, 403, "sni",
-				       "the connection is to %s, but its SNI names %s. They must "
-				       "agree.",
+				       "the connection is to %s, but its SNI names %s. "
+				       "They must agree.",
 				       target->host, hello->name[0] ? hello->name : "no host");
 	}
 	if (tunnel)

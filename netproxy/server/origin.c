@@ -314,8 +314,8 @@ origin_await_upstream(struct connection *connection)
 		return true;
 	if (reply->status / 100 != 2)
 		return exchange_fail(connection, 502, "upstream",
-				     "the upstream proxy %s answered %u to a CONNECT to %s. Ask a "
-				     "human.",
+				     "the upstream proxy %s answered %u to a CONNECT to %s. "
+				     "Ask a human.",
 				     server.plan.upstream, reply->status, host);
 	return arrive(connection);
 }

@@ -122,8 +122,8 @@ check_host(struct connection *connection)
 		return judge(connection);
 	rewrite_find_secrets(exchange);
 	return exchange_refuse(connection, 403, "mismatch",
-			       "the connection is to %s:%u, but the request names %s:%u. They must "
-			       "agree.",
+			       "the connection is to %s:%u, but the request names %s:%u. "
+			       "They must agree.",
 			       expected->host, expected->port, named.host, named.port);
 }
 
@@ -138,8 +138,8 @@ find_target(struct connection *connection)
 		(void)split_url(exchange, after_scheme + strlen("://"), 80);
 		rewrite_find_secrets(exchange);
 		return exchange_refuse(connection, 403, "scheme",
-				       "the way out is HTTPS only. Use https://%s/ instead, or ask "
-				       "a human.",
+				       "the way out is HTTPS only. "
+				       "Use https://%s/ instead, or ask a human.",
 				       exchange->target.host);
 	}
 	if (after_scheme && split_url(exchange, url + strlen(SCHEME), 443) < 0)

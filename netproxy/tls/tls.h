@@ -31,8 +31,7 @@ const char *tls_system_roots(void);
  */
 int tls_accept(struct tls_context *context, int fd, const char *host, struct tls **result);
 
-/* Starts TLS to an origin, which must prove to be `host` by `ca_file`, or else the system's roots.
- */
+/* Starts TLS to an origin, which must prove to be `host` by `ca_file` (NULL: the system's). */
 int tls_connect(struct tls_context *context, int fd, const char *host, const char *ca_file,
 		struct tls **result);
 

@@ -255,7 +255,7 @@ def in_own_system(root, accounts, script):
 
 
 def test_the_systems_vault_needs_its_user(root):
-    refused(in_own_system(root, "", "osaboxctl secret --system list"), "useradd")
+    refused(in_own_system(root, "", "osaboxctl secret --system list"), "osabox-setup-helper")
 
 
 def test_the_systems_vault_is_set_by_root_and_read_by_its_user(root):
