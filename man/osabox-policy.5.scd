@@ -61,8 +61,8 @@ reads as _key_ = _value_ is a key.
 
 ```
 allow = arxiv.org, docs.python.org
-allow = pypi.org,
-        files.pythonhosted.org   # wheels
+allow = en.wikipedia.org,
+        upload.wikimedia.org   # its pictures
 ```
 
 Straight quotes, single or double, go around a whole entry or around the value
@@ -267,8 +267,9 @@ apply, and setting one makes the helper refuse every connection.
 	is 8192.
 
 *connections* = _number_
-	How many runs at once. At least 1; the default is 256. The helper serves
-	no more than 1024, whatever is set.
+	How many connections to the helper at once: one for each run that it
+	builds, each connection to its gateway socket and each spare sandbox. At
+	least 1; the default is 256. It serves no more than 1024, whatever is set.
 
 *foreign_mounts* = _switch_
 	Serve callers in another mount namespace, such as hardened services. Paths

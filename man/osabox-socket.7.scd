@@ -24,7 +24,7 @@ Bytes that are not UTF-8 travel in base64, in a field whose name ends in
 *\_base64* and that takes the place of the plain one. An unknown parameter is an
 error. Fields of results, and their lists of values, may grow.
 
-	$ osabox serve --socket s &
+	$ mkdir /tmp/w; osabox serve --socket s &
 	$ echo '{"jsonrpc":"2.0","id":1,"method":"run","params":{"agent":"steward",
 	"trust":"host","command":"echo hi","workdir":"/tmp/w"}}' | tr -d '\\n' | nc -NU s
 	{"jsonrpc":"2.0","id":1,"result":{"outcome":"exited",...,"stdout":"hi\\n",...}}
@@ -106,11 +106,25 @@ In each, the parameter *id* is that of your *run* or *fetch*.
 
 *call* (a request)
 	*id*, *agent*, *trust*, *session*, *grant*, *name* and *arguments*: the
-	command ran *call* _NAME_ _JSON_, and its grant lists that capability. The
-	name is in lower case. Answer
-	within 30 s, with any JSON of at most 60,000 bytes as the result, or with an
-	error, whose *message* the command sees. The arguments are the agent's: check
-	them as you would any input.
+	command ran *call* _NAME_ _JSON_, and its grant lists that capability. The name is
+	in lower case. Answer within 30 s, with any JSON of at most 60,000 bytes as
+	the result, or with an error, whose *message* the command sees. The arguments
+	are the agent's: check them as you would any input.
+
+# THE SPARE SANDBOX
+
+If no new *run* comes within 3 ms of a reply, the server builds a sandbox ahead
+for that connection, from its last run's *agent*, *trust* and *workdir*. Only the
+native engine has spares, and a connection has at most one.
+
+A spare changes only how soon a run starts. Nothing has run in it, and it serves
+one run. The policy is read anew for that run, and the spare is used only if it
+is what the run would have got; otherwise it is discarded and another is built.
+The work directory is attached when the run comes.
+
+While a spare waits, its processes and its cgroup are visible on the host, and
+through the helper it holds one of the user's *connections*. It is dismissed
+after 60 s, or when the connection closes.
 
 # ERRORS
 

@@ -16,8 +16,9 @@ osabox - run a command that an AI agent chose, in a sandbox
 # DESCRIPTION
 
 *osabox run* runs a command that can write its work directory, read the host's
-/usr, and reach only the hosts that it was granted, through *osabox-proxy*(8). Its streams, exit status and signals behave as if
-it ran directly. When it ends, so does everything that it started.
+/usr, and reach only the hosts that it was granted, through *osabox-proxy*(8).
+Its streams, exit status and signals behave as if it ran directly. When it ends,
+so does everything that it started.
 
 *osabox fetch* takes the same options, and prints what a URL holds. It runs the
 *fetch* tool, which every sandbox with egress has, in a sandbox with none of
@@ -56,8 +57,8 @@ not start with a dot.
 	Where the agent's input came from. Needs *--agent*.
 
 *--session* _ID_
-	Names the session in the audit log. Without it, a run is a session of its
-	own.
+	Runs of one session share each grant's budget, and bear its name in the
+	audit log. Without it, a run is a session of its own.
 
 *--policy* _FILE_
 	The trust map to use. See *FILES* for the default.
@@ -90,7 +91,8 @@ not start with a dot.
 	How to launch: *direct*, or through the *helper*, *osaboxd*(8), at
 	*$OSABOX_SOCKET* (default _/run/osabox/osabox.sock_). The default, *auto*,
 	launches directly where that gives namespaces and a cgroup, else through the
-	helper, and only then directly with rlimits. Rung 0 is always direct.
+	helper, and only then directly with rlimits. Rung 0, podman and gVisor are
+	always direct.
 
 *--json*
 	For *explain* only: print one JSON object.
@@ -224,7 +226,8 @@ of values may grow: pass over what you do not know.
 
 *level*, *rung*, *engine*, *image*, *policy*
 	The sandbox and the path of the policy, or "built-in". Each is null if the
-	run was refused before it was known.
+	run was refused before it was known, and *image* also if the level has none.
+	The engine is *native*, *podman*, *gvisor* or *none*.
 
 *wall_ms*, *cpu_ms*, *peak_memory*
 	What the run used, in milliseconds and bytes.
@@ -280,7 +283,7 @@ Osabox itself reads:
 	The absolute path of the policy.
 
 *OSABOX_SOCKET*
-	A socket to keep out of every sandbox's reach.
+	The helper's socket, which is also kept out of every sandbox's reach.
 
 *HOME*, *XDG_CONFIG_HOME*, *XDG_STATE_HOME*, *XDG_DATA_HOME*
 	Where its files are.
@@ -292,22 +295,29 @@ $XDG_CONFIG_HOME/osabox/policy.ini, /etc/osabox/policy.ini
 	else the built-in one is. None is taken from the current directory.
 
 $XDG_STATE_HOME/osabox/audit.jsonl
-	One line for each run.
+	One line for each run, request and call: see *osaboxctl*(8).
 
 # EXAMPLES
 
 Run a script in the current directory:
 
-	osabox run -- python3 script.py
+```
+osabox run -- python3 script.py
+```
 
 Run an agent's command, and learn how it ended:
 
-	osabox run --agent researcher --trust web --workdir /tmp/work/1 \\++
---result /tmp/1.json -c 'make test'
+```
+mkdir -p /tmp/work/1
+osabox run --agent researcher --trust web --workdir /tmp/work/1 \\
+	--result /tmp/1.json -c 'make test'
+```
 
 Use a tool that is installed outside /usr:
 
-	osabox run --ro /opt/node -- /opt/node/bin/node app.js
+```
+osabox run --ro /opt/node -- /opt/node/bin/node app.js
+```
 
 # SEE ALSO
 

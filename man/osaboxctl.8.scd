@@ -134,8 +134,8 @@ no-break or zero-width space, and no space at either end. A vault holds up to
 	Encrypt the vault under a new key, and discard the old one.
 
 *--system*
-	Use the system's vault. Its files belong to the user *osabox*, who must
-	exist, and only root changes them.
+	Use the system's vault. Its files belong to the user *osabox*, whom
+	*osabox-setup-helper* makes, and only root changes them.
 
 ## image
 
@@ -256,6 +256,12 @@ A *run* has every field of the result that *osabox*(1) describes, and these:
 
 *grants*
 	The names of the run's grants.
+
+A *request* has *session*, *agent*, *method*, *host*, *port*, *path*, *grant*,
+*address* (the one dialled), *status*, *bytes*, *verdict* (*allowed* or
+*denied*), *reason* (see *osabox-proxy*(8)) and *secrets* (the names of those
+that were sent). Where they apply it also has *message* and *misused*.
+*osabox-policy*(5) lists the fields of a *call*.
 
 The environment, input and output are not logged. A run whose log cannot be
 opened does not start. The line is written when the run ends and is not synced,

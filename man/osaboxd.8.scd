@@ -21,10 +21,12 @@ _PATH_
 
 _PATH_*.launch*
 	The builder, in a user namespace that root owns. It makes one sandbox for
-	*osabox*(1).
+	*osabox*(1), *osabox-bwrap*(1) or *osabox serve*.
 
 Where the host has cgroup v2, each starts in a cgroup under the user's ceilings,
-and each counts as one of the user's *connections*.
+and each counts as one of the user's *connections*. That includes the builder of
+a gateway's spare sandbox, which waits for up to 60 s after a run: see
+*osabox-socket*(7). So a gateway's connection can hold two while it is idle.
 
 Stopping or restarting *osaboxd* ends no run. On *SIGTERM*, *SIGINT* or *SIGHUP*
 it serves the connections that it has accepted, removes the sockets if it
@@ -88,8 +90,8 @@ stay in the service's cgroup, and outlive it only with *KillMode=process*.
 
 # FILES
 
-_/run/osabox/osabox.sock.launch_
-	The socket.
+_/run/osabox/osabox.sock_, _/run/osabox/osabox.sock.launch_
+	The gateway's socket and the builder's.
 
 _/run/osabox/osabox.sock.slots/_
 	Lock files that count each user's connections. Keep them over a restart.
@@ -103,4 +105,5 @@ _/sys/fs/cgroup/osabox/user-UID/_
 
 # SEE ALSO
 
-*osabox*(1), *osabox-policy*(5), *osaboxctl*(8)
+*osabox*(1), *osabox-bwrap*(1), *osabox-policy*(5), *osabox-socket*(7),
+*osaboxctl*(8)

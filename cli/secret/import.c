@@ -25,7 +25,35 @@ add_member(struct buffer *entries, const char *name, const json_t *value)
 	return add_entry(entries, name, json_string_value(value), json_string_length(value));
 }
 
+/* Jansson stops just past the token that it did not expect. */
+static bool
+follows_last_comma(const char *text, size_t end)
+{
+	if (end == 0 || text[--end] != '}')
+		return false;
+	while (end > 0 && isspace((unsigned char)text[end - 1]))
+		end--;
+	return end > 0 && text[end - 1] == ',';
+}
+
 /* Jansson's own messages quote the text near the fault. */
+static const char *
+describe_fault(const char *text, const json_error_t *fault)
+{
+	enum json_error_code code = json_error_code(fault);
+
+	if (code == json_error_duplicate_key)
+		return "this name came before. Keep one.";
+	if (code == json_error_null_character)
+		return "the value holds \\u0000, which no header can carry. Remove it.";
+	if (code == json_error_invalid_syntax && follows_last_comma(text, fault->position))
+		return "JSON allows no comma before the }. Remove it.";
+	if (code == json_error_invalid_syntax && fault->position > 0 &&
+	    strchr("/#", text[fault->position - 1]))
+		return "JSON allows no comments. Remove this one.";
+	return "this is not valid JSON in UTF-8. Correct it.";
+}
+
 static int
 parse_json(const char *text, struct buffer *entries)
 {
@@ -37,9 +65,7 @@ parse_json(const char *text, struct buffer *entries)
 
 	if (!object)
 		return error_set(-EINVAL, "line %d, column %d: %s", fault.line, fault.column,
-				 json_error_code(&fault) == json_error_duplicate_key
-					 ? "this name came before. Keep one."
-					 : "this is not valid JSON in UTF-8. Correct it.");
+				 describe_fault(text, &fault));
 	if (!json_is_object(object))
 		return error_set(-EINVAL, "this is a list. Write {\"NAME\": \"VALUE\"}.");
 	json_object_foreach(object, name, value) {
@@ -121,6 +147,11 @@ parse_line(const char *at, struct buffer *entries)
 	if (is_blank_or_comment(at))
 		return 0;
 	at = skip_blanks(at);
+	if (starts_with(at, "```"))
+		return error_set(-EINVAL, "this is a Markdown fence. Keep only what it encloses.");
+	if (*at == '{' || starts_with(at, "//") || starts_with(at, "/*"))
+		return error_set(-EINVAL, "JSON allows no comments or other text before its {, "
+					  "and .env only comments that start with #. Remove them.");
 	if (starts_with(at, "export ") || starts_with(at, "export\t"))
 		at = skip_blanks(at + strlen("export"));
 	TRY(buffer_add(&name, at, strcspn(at, "=" BLANKS)));

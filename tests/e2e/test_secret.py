@@ -238,6 +238,13 @@ def test_import_is_all_or_nothing_and_quotes_nothing(user):
         (f'{{"a": "{VALUE}", "a": "{VALUE}"}}', "came before"),
         (json.dumps({"a": VALUE, "b": {"c": VALUE}}), "member 2: the value is not a string"),
         (json.dumps([VALUE]), "a list"),
+        (f'{{"a": "{VALUE}",\n}}', "no comma before the }"),
+        (f'{{"a": "{VALUE},}}', "not valid JSON"),
+        (f'{{"a": "{VALUE}\\u0000"}}', "holds \\u0000"),
+        (f'{{"a": "{VALUE}" // mine\n}}', "JSON allows no comments"),
+        (f'// mine\n{{"a": "{VALUE}"}}', "line 1: JSON allows no comments"),
+        (f'# mine\n{{"a": "{VALUE}"}}', "line 2: JSON allows no comments"),
+        (f'```json\n{{"a": "{VALUE}"}}\n```', "line 1: this is a Markdown fence"),
         ("".join(f"n{number}={VALUE}\n" for number in range(1021)), "at most 1024"),
         ("#" * (3 << 20), "larger than"),
     ]:
