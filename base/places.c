@@ -2,9 +2,9 @@
 
 #include <libgen.h>
 #include <limits.h>
-#include <pwd.h>
 #include <unistd.h>
 
+#include "base/account.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "config.h"
@@ -30,11 +30,8 @@ const char *
 place_home(struct arena *arena)
 {
 	const char *home = absolute_variable("HOME");
-	const struct passwd *account = home ? NULL : getpwuid(geteuid());
 
-	if (account && account->pw_dir[0] == '/')
-		home = account->pw_dir;
-	return home ? arena_copy(arena, home) : NULL;
+	return home ? arena_copy(arena, home) : account_home(arena);
 }
 
 const char *

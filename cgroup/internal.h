@@ -99,13 +99,3 @@ bool cgroup_systemd_is_there(void);
 
 /* Has the calling process moved to a new, delegated scope. -ENOTSUP if that fails. */
 int cgroup_systemd_enter_scope(void);
-
-/* library.c: libraries that most starts do not need, and so do not pay for. */
-
-struct cgroup_symbol {
-	const char *name;
-	void *pointer; /* to the function pointer that is to be set */
-};
-
-/* Loads the first of `files` that exists. Both lists end with NULL. Records no message. */
-bool cgroup_load_library(const char *const *files, const struct cgroup_symbol *symbols);

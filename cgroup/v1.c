@@ -1,56 +1,17 @@
 /*
- * cgroup v1 has a hierarchy for each controller. libcgroup finds them, and makes, fills and
- * removes a run's cgroup in all of them. The lock is held on the one in the memory hierarchy.
+ * cgroup v1 has a hierarchy for each controller, and a run has a cgroup in each. The lock is held
+ * on the one in the memory hierarchy.
  */
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/fd.h"
 #include "cgroup/internal.h"
-
-#define DELETE_EMPTY_ONLY 4 /* else members are moved up, out of their limits */
-#define KEEP_OWNER 1
-
-/* The part of libcgroup that is used here, which is the same in each of its versions. */
-struct group;
-struct controller;
-
-static struct {
-	int (*init)(void);
-	int (*mount_point)(const char *controller, char **path);
-	struct group *(*new)(const char *name);
-	struct controller *(*add_controller)(struct group *group, const char *name);
-	int (*add_value)(struct controller *controller, const char *name, uint64_t value);
-	int (*create)(struct group *group, int ignore_ownership);
-	int (*attach)(struct group *group, pid_t pid);
-	int (*delete)(struct group *group, int flags);
-	void (*free)(struct group **group);
-	const char *(*strerror)(int code);
-} libcgroup;
-
-static const char *const library_files[] = {
-	"libcgroup.so.3",
-	"libcgroup.so.2",
-	"libcgroup.so.1",
-	NULL,
-};
-static const struct cgroup_symbol library_symbols[] = {
-	{ "cgroup_init", &libcgroup.init },
-	{ "cgroup_get_subsys_mount_point", &libcgroup.mount_point },
-	{ "cgroup_new_cgroup", &libcgroup.new },
-	{ "cgroup_add_controller", &libcgroup.add_controller },
-	{ "cgroup_add_value_uint64", &libcgroup.add_value },
-	{ "cgroup_create_cgroup", &libcgroup.create },
-	{ "cgroup_attach_task_pid", &libcgroup.attach },
-	{ "cgroup_delete_cgroup_ext", &libcgroup.delete },
-	{ "cgroup_free", &libcgroup.free },
-	{ "cgroup_strerror", &libcgroup.strerror },
-	{ NULL, NULL },
-};
 
 /* The hierarchy with the lock is the last to lose a cgroup. */
 static const char *const hierarchies[] = { "pids", "cpu", "cpuacct", "memory" };
@@ -61,25 +22,13 @@ struct setting {
 	bool wanted;
 };
 
-static void
-group_free(struct group **group)
-{
-	if (*group)
-		libcgroup.free(group);
-}
-
-#define AUTO_GROUP __attribute__((cleanup(group_free)))
-
 /* Opens the admin's group in one hierarchy, or with a `name` the cgroup below it. */
 static int
 open_group(const char *hierarchy, const char *name)
 {
-	AUTO_FREE char *mount = NULL;
 	char path[PATH_MAX];
 
-	if (libcgroup.mount_point(hierarchy, &mount) != 0)
-		return -ENOENT;
-	snprintf(path, sizeof(path), "%s/" CGROUP_GROUP "/%s", mount, name);
+	snprintf(path, sizeof(path), CGROUP_MOUNT "/%s/" CGROUP_GROUP "/%s", hierarchy, name);
 	return fd_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0, 0);
 }
 
@@ -103,17 +52,9 @@ read_number(const char *hierarchy, const char *name, const char *file, const cha
 static int
 check_offer(unsigned controllers)
 {
-	int code;
-
 	if (access(CGROUP_MOUNT "/memory/" CGROUP_GROUP, F_OK) < 0)
 		return error_set(-ENOTSUP, "This host has no cgroup v2, and no v1 group "
 					   "named " CGROUP_GROUP ". See osaboxctl doctor.");
-	if (!cgroup_load_library(library_files, library_symbols))
-		return error_set(-ENOTSUP, "libcgroup is missing. Install libcgroup2.");
-	code = libcgroup.init();
-	if (code != 0)
-		return error_set(-ENOTSUP, "libcgroup cannot start: %s. See osaboxctl doctor.",
-				 libcgroup.strerror(code));
 	for (int i = 0; i < CGROUP_CONTROLLER_COUNT; i++) {
 		const char *name = cgroup_controller_names[i];
 
@@ -133,39 +74,18 @@ v1_probe(void)
 	return check_offer(CGROUP_ALL_CONTROLLERS);
 }
 
-/* libcgroup's picture of a run's cgroup: in every hierarchy on offer, with these settings. */
-static struct group *
-describe(const char *name, const struct setting *settings, size_t count)
-{
-	char path[sizeof(CGROUP_GROUP "/") + NAME_MAX];
-	struct group *group;
-
-	snprintf(path, sizeof(path), CGROUP_GROUP "/%s", name);
-	group = must(libcgroup.new(path));
-	FOR_EACH(hierarchy, hierarchies) {
-		struct controller *controller;
-		bool needed = false;
-
-		for (size_t i = 0; i < count; i++)
-			needed |= settings[i].wanted && same(settings[i].hierarchy, *hierarchy);
-		if (!needed && !is_offered(*hierarchy))
-			continue;
-		controller = must(libcgroup.add_controller(group, *hierarchy));
-		for (size_t i = 0; i < count; i++)
-			if (settings[i].wanted && same(settings[i].hierarchy, *hierarchy) &&
-			    libcgroup.add_value(controller, settings[i].file, settings[i].value) !=
-				    0)
-				must(NULL); /* with names as short as these, only memory can lack */
-	}
-	return group;
-}
-
+/* Hierarchies may be mounted together, so the cgroup may be there already. */
 static int
-check_library(int code, const char *action, const char *name)
+make_everywhere(const char *name)
 {
-	if (code != 0)
-		return error_set(-EIO, "Cannot %s the cgroup " CGROUP_GROUP "/%s: %s.", action,
-				 name, libcgroup.strerror(code));
+	FOR_EACH(hierarchy, hierarchies) {
+		AUTO_CLOSE int group = is_offered(*hierarchy) ? open_group(*hierarchy, "") : -1;
+
+		if (group >= 0 && mkdirat(group, name, 0755) < 0 && errno != EEXIST)
+			return error_set(-errno,
+					 "Cannot make the cgroup %s/" CGROUP_GROUP "/%s: %m.",
+					 *hierarchy, name);
+	}
 	return 0;
 }
 
@@ -195,9 +115,15 @@ make_with_limits(const struct cgroup_run *run, const struct cgroup_limits *limit
 		{ "cpu", "cpu.cfs_period_us", share.period_us, cpu },
 		{ "cpu", "cpu.cfs_quota_us", share.quota_us, cpu },
 	};
-	AUTO_GROUP struct group *group = describe(run->name, settings, COUNT_OF(settings));
 
-	return check_library(libcgroup.create(group, KEEP_OWNER), "make", run->name);
+	TRY(make_everywhere(run->name));
+	FOR_EACH(setting, settings) {
+		AUTO_CLOSE int directory = open_group(setting->hierarchy, run->name);
+
+		if (setting->wanted)
+			TRY(cgroup_set_number(directory, setting->file, setting->value));
+	}
+	return 0;
 }
 
 static int
@@ -213,12 +139,15 @@ set_alarm(struct cgroup_run *run)
 }
 
 static int
-v1_remove(int parent, const char *name)
+v1_remove(UNUSED int parent, const char *name)
 {
-	AUTO_GROUP struct group *group = describe(name, NULL, 0);
+	FOR_EACH(hierarchy, hierarchies) {
+		AUTO_CLOSE int group = open_group(*hierarchy, "");
 
-	libcgroup.delete(group, DELETE_EMPTY_ONLY);
-	return faccessat(parent, name, F_OK, 0) == 0 ? -EBUSY : 0;
+		if (group >= 0 && unlinkat(group, name, AT_REMOVEDIR) < 0 && errno == EBUSY)
+			return -EBUSY;
+	}
+	return 0;
 }
 
 static int
@@ -240,9 +169,13 @@ v1_create(struct cgroup_run *run, const struct cgroup_limits *limits)
 static int
 v1_attach(struct cgroup_run *run, pid_t pid)
 {
-	AUTO_GROUP struct group *group = describe(run->name, NULL, 0);
+	FOR_EACH(hierarchy, hierarchies) {
+		AUTO_CLOSE int directory = open_group(*hierarchy, run->name);
 
-	return check_library(libcgroup.attach(group, pid), "join", run->name);
+		if (directory != -ENOENT)
+			TRY(cgroup_set_number(directory, "cgroup.procs", pid));
+	}
+	return 0;
 }
 
 static void

@@ -4,6 +4,13 @@ subdir('bwrap')
 subdir('selftest')
 subdir('secret')
 
+# For programs that run inside sandboxes, whose image may have another libc or none, and for those
+# that start with each sandbox, which takes a tenth longer with a shared libc.
+static = []
+if get_option('static_parsers') and get_option('b_sanitize') == 'none'
+  static = ['-static-pie']
+endif
+
 options = declare_dependency(
   dependencies: base,
   link_with: static_library('options', 'options.c', dependencies: base),
@@ -14,11 +21,14 @@ executable('osabox',
     'osabox/explain.c', 'osabox/explain_json.c', 'osabox/invocation.c', 'osabox/main.c',
     'osabox/result_file.c', 'osabox/run.c', 'osabox/serve.c',
   ),
+  link_args: static,
   dependencies: [options, gateway],
   install: true,
 )
 
-executable('osabox-bwrap', bwrap_sources, dependencies: [policy, launcher], install: true)
+executable('osabox-bwrap', bwrap_sources, link_args: static, dependencies: [policy, launcher],
+  install: true,
+)
 
 executable('osaboxctl',
   files(
@@ -33,24 +43,16 @@ executable('osaboxctl',
   install: true,
 )
 
-# These run inside sandboxes, whose image may have another libc or none.
-inside = []
-if get_option('static_parsers') and get_option('b_sanitize') == 'none'
-  inside = ['-static-pie']
-endif
-
 executable('osabox-probe', probe_sources,
-  link_args: inside,
+  link_args: static,
   dependencies: base,
   install: true,
   install_dir: libexecdir,
 )
 
-# It takes from the launcher only what needs no other library.
 executable('osabox-init', 'init/main.c',
-  link_with: launcher_library,
-  link_args: inside,
-  dependencies: plan,
+  link_args: static,
+  dependencies: launcher,
   install: true,
   install_dir: libexecdir,
 )
@@ -65,7 +67,17 @@ shared_module('osabox-statx', 'statx/statx.c',
   install_dir: libexecdir,
 )
 
+libsystemd = dependency('libsystemd', required: false)
+if libsystemd.found()
+  executable('osabox-scope', 'scope/main.c',
+    dependencies: [base, libsystemd],
+    install: true,
+    install_dir: libexecdir,
+  )
+endif
+
 executable('osabox-builder', 'builder/main.c',
+  link_args: static,
   dependencies: launcher,
   install: true,
   install_dir: libexecdir,
@@ -80,7 +92,7 @@ executable('osaboxd', 'osaboxd/main.c',
 foreach name, needs : {'proxy': proxy_server, 'fetch': fetch, 'call': fetch}
   executable('osabox-' + name, name / 'main.c',
     dependencies: needs,
-    link_args: name == 'proxy' ? [] : inside,
+    link_args: name == 'proxy' ? [] : static,
     install: true,
     install_dir: libexecdir,
   )

@@ -1,5 +1,7 @@
 /* osabox: the caller's program. */
+#include <jansson.h>
 #include <stdio.h>
+#include <sys/random.h>
 
 #include "base/fd.h"
 #include "cli/osabox/commands.h"
@@ -31,9 +33,13 @@ int
 main(int argc, char **argv)
 {
 	int closed = fd_reserve_standard();
+	size_t seed;
 
 	if (closed < 0)
 		return EXIT_REFUSED;
+	/* jansson would open /dev/urandom. */
+	if (getrandom(&seed, sizeof(seed), GRND_INSECURE) == sizeof(seed))
+		json_object_seed(seed);
 	if (argc < 2) {
 		say("no command given. Try `osabox run -- COMMAND`, or `osabox --help`.");
 		return EXIT_REFUSED;

@@ -21,6 +21,7 @@ struct setup {
 	bool within;          /* the user namespace is the builder's, and is there already */
 	bool inherits_limits; /* init descends from the caller, and has its rlimits */
 	bool has_cgroup;
+	bool caps_pids;      /* with none, root's tasks are held by its namespace's pid_max */
 	const char *warning; /* why there is none; said once the walls stand */
 	uid_t uid, host_uid; /* the caller's, in the new user namespace and outside it */
 	gid_t gid, host_gid;

@@ -41,7 +41,7 @@ can_cap_pids(const struct setup *setup, uint64_t tasks)
 static int
 cap_pids(const struct setup *setup, uint64_t tasks)
 {
-	if (getpid() != 1 || !can_cap_pids(setup, tasks))
+	if (getpid() != 1 || !setup->caps_pids)
 		return 0;
 	TRY(fd_write_file(AT_FDCWD, "/proc/sys/kernel/ns_last_pid", "%d", FIRST_REUSED_PID));
 	return fd_write_file(AT_FDCWD, "/proc/sys/kernel/pid_max", "%" PRIu64,
@@ -61,7 +61,7 @@ limit_tasks(const struct setup *setup, uint64_t tasks)
 	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, tasks + 1 + setup->within);
 	if (setrlimit(RLIMIT_NPROC, &limit) < 0)
 		return -errno;
-	return setup->host_uid == 0 ? cap_pids(setup, tasks) : 0;
+	return cap_pids(setup, tasks);
 }
 
 static uint64_t
@@ -105,14 +105,15 @@ rlimits_apply(struct setup *setup)
 }
 
 void
-rlimits_describe(const struct setup *setup, struct launcher_offer *offer)
+rlimits_describe(struct setup *setup, struct launcher_offer *offer)
 {
 	uint64_t *limits = offer->limits;
 
 	offer->watched |= LIMIT_BIT(LIMIT_MEMORY);
-	if (setup->host_uid == 0 && limits[LIMIT_TASKS] != LIMIT_NONE &&
-	    !can_cap_pids(setup, limits[LIMIT_TASKS]))
-		offer->watched |= LIMIT_BIT(LIMIT_TASKS);
+	if (setup->host_uid == 0 && limits[LIMIT_TASKS] != LIMIT_NONE) {
+		setup->caps_pids = can_cap_pids(setup, setup->held[LIMIT_TASKS]);
+		offer->watched |= setup->caps_pids ? 0 : LIMIT_BIT(LIMIT_TASKS);
+	}
 	if (limits[LIMIT_CPUS] != LIMIT_NONE)
 		limits[LIMIT_CPUS] = whole_cpus(limits[LIMIT_CPUS]) * 1000;
 }

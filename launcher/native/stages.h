@@ -38,7 +38,7 @@ int streams_replace_terminal(struct setup *setup);
 
 /* rlimits.c */
 int rlimits_apply(struct setup *setup);
-void rlimits_describe(const struct setup *setup, struct launcher_offer *offer);
+void rlimits_describe(struct setup *setup, struct launcher_offer *offer);
 
 /* privileges.c */
 int privileges_forget_caller(struct setup *setup);

@@ -15,6 +15,7 @@
 
 #define INTERVAL_MS 10
 #define INTERVAL_MAX_MS 100
+#define STILL_SHARE 20  /* of the time for which nothing has changed */
 #define MEASURE_REST 50 /* times as long as the last measure took */
 #define MEASURE_REST_MAX_MS 1000
 #define TMPFS_INODE_BYTES 1024 /* the kernel's own estimate */
@@ -126,10 +127,27 @@ measure(struct census *census, const struct watch_view *view, uint64_t bound, ui
 
 		bytes = MIN(bytes, again);
 	}
-	*census = (struct census){ .bound = bound, .bytes = bytes, .host_free = host_free };
+	census->bound = bound;
+	census->bytes = bytes;
+	census->host_free = host_free;
 	census->measured_at = clock_now_ms();
 	census->cost_ms = census->measured_at - began;
 	return bytes;
+}
+
+/* A sandbox in which nothing has changed for a while is looked at less often. */
+static uint64_t
+next_due(struct census *census, const struct count *count)
+{
+	uint64_t now = clock_now_ms(), interval;
+
+	if (count->bytes != census->last_bytes || count->tasks != census->last_tasks ||
+	    !census->changed_at)
+		census->changed_at = now;
+	census->last_bytes = count->bytes;
+	census->last_tasks = count->tasks;
+	interval = MAX(count->processes, (now - census->changed_at) / STILL_SHARE);
+	return now + MIN(MAX(INTERVAL_MS, interval), INTERVAL_MAX_MS);
 }
 
 uint64_t
@@ -150,5 +168,5 @@ census_take(struct census *census, const struct watch_view *view,
 		report->reached |= LIMIT_BIT(LIMIT_TASKS);
 	if (count.tasks > limits[LIMIT_TASKS] && count_all(view, false).tasks > limits[LIMIT_TASKS])
 		report->exceeded |= LIMIT_BIT(LIMIT_TASKS);
-	return clock_now_ms() + MIN(MAX(INTERVAL_MS, count.processes), INTERVAL_MAX_MS);
+	return next_due(census, &count);
 }

@@ -1,8 +1,8 @@
 #include "netproxy/door/system.h"
 
-#include <pwd.h>
 #include <sys/time.h>
 
+#include "base/account.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/message.h"
@@ -34,13 +34,10 @@ system_is_needed(const struct plan *plan)
 static int
 check_listener(int fd, const char *path)
 {
-	const struct passwd *account;
 	struct ucred peer = { .uid = (uid_t)-1 };
 
-	if (socket_peer(fd, &peer) == 0 && peer.uid == 0)
-		return 0;
-	account = getpwnam(PLACE_SYSTEM_ACCOUNT);
-	if (account && account->pw_uid == peer.uid)
+	if (socket_peer(fd, &peer) == 0 &&
+	    (peer.uid == 0 || account_is(PLACE_SYSTEM_ACCOUNT, peer.uid)))
 		return 0;
 	return error_set(-EPERM,
 			 "uid %u listens on %s, which is neither root nor " PLACE_SYSTEM_ACCOUNT

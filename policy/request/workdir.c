@@ -1,9 +1,9 @@
 /* Which directories may be the work directory. It is often just where the caller stands. */
 #include <fnmatch.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/account.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/path.h"
@@ -34,31 +34,6 @@ static const struct {
 
 /* Other programs keep their sockets here, ssh-agent and the X server among them. */
 static const char *const shared_places[] = { "/tmp", "/var/tmp" };
-
-/*
- * Reading the file spares most starts the name service's set-up, and reading it from memory
- * spares fgetpwent() an lseek() for each line.
- */
-static const char *
-account_home(struct arena *arena)
-{
-	char text[8192];
-	ssize_t length = fd_read_file(AT_FDCWD, "/etc/passwd", text, sizeof(text));
-	const char *end = length > 0 ? strrchr(text, '\n') : NULL;
-	FILE *file = end ? fmemopen(text, end + 1 - text, "r") : NULL;
-	const struct passwd *account = NULL;
-	uid_t uid = geteuid();
-
-	if (file) {
-		do
-			account = fgetpwent(file);
-		while (account && account->pw_uid != uid);
-		(void)fclose(file);
-	}
-	if (!account)
-		account = getpwuid(uid);
-	return account ? arena_copy(arena, account->pw_dir) : NULL;
-}
 
 static void
 add_home(struct decision *decision, const char *home)

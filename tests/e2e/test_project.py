@@ -101,7 +101,6 @@ def test_nothing_installed_is_privileged(prefix):
 
 def test_osabox_links_no_tls_library():
     libraries = output("ldd", program("osabox"))
-    assert "libc.so" in libraries
     assert not re.search("tls|ssl|crypto", libraries)
     assert not re.search(r"\b(mbedtls|gnutls|SSL)_", output("nm", program("osabox")))
 
