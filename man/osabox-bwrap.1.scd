@@ -295,8 +295,11 @@ osabox-bwrap --memory 1G --cpus 2 --tasks 64 --timeout 10m \\
 	--unshare-all --die-with-parent --new-session \\
 	--ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib \\
 	--symlink usr/lib64 /lib64 --proc /proc --dev /dev --tmpfs /tmp \\
+	--ro-bind-try /etc/alternatives /etc/alternatives \\
 	--bind "$PWD" "$PWD" -- make
 ```
+
+On Debian, _/etc/alternatives_ is what leads from cc to the compiler.
 
 # SEE ALSO
 

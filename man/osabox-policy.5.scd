@@ -306,7 +306,8 @@ restricts user namespaces, only root can start them, directly or from
   *sysctl kernel.apparmor_restrict_unprivileged_userns=0* on Ubuntu, or
   *sysctl kernel.unprivileged_userns_clone=1*.
 
-_podman.md_ and _gvisor.md_ in Osabox's documentation list what each cannot do.
+_docs/podman.md_ and _docs/gvisor.md_, in Osabox's source and below the Debian
+package's _/usr/share/doc/osabox_, list what each cannot do.
 
 # CAPABILITIES
 

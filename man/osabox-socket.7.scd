@@ -21,13 +21,18 @@ Closing the connection ends its runs. Shutting down only the sending side does
 not: questions are refused, the replies still come, and then the server closes.
 
 Bytes that are not UTF-8 travel in base64, in a field whose name ends in
-*\_base64* and that takes the place of the plain one. An unknown parameter is an
-error. Fields of results, and their lists of values, may grow.
+*\_base64* and that takes the place of the plain one, as *stdout_base64* does of
+*stdout*. An unknown parameter is an error. Fields of results, and their lists
+of values, may grow.
 
-	$ mkdir /tmp/w; osabox serve --socket s &
-	$ echo '{"jsonrpc":"2.0","id":1,"method":"run","params":{"agent":"steward",
-	"trust":"host","command":"echo hi","workdir":"/tmp/w"}}' | tr -d '\\n' | nc -NU s
-	{"jsonrpc":"2.0","id":1,"result":{"outcome":"exited",...,"stdout":"hi\\n",...}}
+```
+$ osabox serve --socket s &
+$ mkdir /tmp/w
+$ echo '{"jsonrpc":"2.0","id":1,"method":"run","params":{"agent":"steward",' \\
+	'"trust":"host","command":"echo hi","workdir":"/tmp/w"}}' |
+	socat -t 60 - UNIX-CONNECT:s
+{"jsonrpc":"2.0","id":1,"result":{"outcome":"exited",...,"stdout":"hi\\n",...}}
+```
 
 # METHODS
 

@@ -1,6 +1,8 @@
 """A gateway in miniature. Each line of input is an agent's command, and gets a line of JSON.
 
 echo 'call shout \\"hello\\"' | OSABOX_SOCKET=PATH python3 gateway.py AGENT TRUST WORKDIR
+
+For that, the agent's row of the policy needs a grant with `capabilities = shout`.
 """
 
 import json

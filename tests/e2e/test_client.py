@@ -68,6 +68,12 @@ def run_with(kind, me, command, **handlers):
 both = pytest.mark.parametrize("kind", ["threads", "asyncio"])
 
 
+def test_a_result_has_an_attribute_for_each_field_that_the_server_sends(me, box):
+    run = box.run("true", **me.job)
+    assert run.image is None
+    assert [name for name in run.raw if not hasattr(run, name)] == []
+
+
 def test_it_is_installed_with_its_types():
     assert (PACKAGES / "osabox/py.typed").exists()
 

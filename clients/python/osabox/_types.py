@@ -81,6 +81,7 @@ class Result(Record):
     level: str
     rung: int
     engine: str
+    image: str | None
     wall_ms: int
     cpu_ms: int
     peak_memory: int
@@ -130,6 +131,7 @@ class Explanation(Record):
     level: str
     rung: int
     engine: str
+    image: str | None
     grants: list[str]
     allow: list[str]
     limits: Fields
