@@ -1,1 +1,1 @@
-"""Benchmarks. Each module here that defines `benchmark(setting)` is one; see start.py."""
+"""Benchmarks. A module here is one if it defines `report`, as start.py does, or `benchmark`."""

@@ -1,42 +1,50 @@
 """osabox-bwrap beside bubblewrap, on the same command lines: a start, and many binds."""
 
 import statistics
+from pathlib import Path
 
-from bench.setting import Setting
-from bench.timing import Trial, interleave, print_ratios, process_trial
+from bench.page import Report, duration, number, table
+from bench.setting import USER, Setting, measure_as_each
+from bench.timing import BWRAP, Samples, interleave, process_trial, ratio
 
-BINDS = (100, 1000, 2000)
+OURS = "osabox-bwrap"
+
+# The part of --rounds for each number of binds: bubblewrap takes seconds for the last two.
+BINDS = {0: 0.5, 100: 0.02, 1000: 0.003, 2000: 0.001}
 
 
-def trials(setting: Setting, binds: int) -> dict[str, Trial]:
+def time_binds(setting: Setting, binds: int) -> Samples:
     """The bwrap line, with that many more directories bound read-only."""
     peer, *options, dashes, command = setting.bwrap("/bin/true")
     for index in range(binds):
         source = setting.home / str(index)
         source.mkdir(exist_ok=True)
         options += ["--ro-bind", str(source), f"/binds/{index}"]
-    programs = {"bwrap": peer, "osabox-bwrap": str(setting.programs / "osabox-bwrap")}
-    return {
+    programs = {BWRAP: peer, OURS: str(setting.programs / OURS)}
+    trials = {
         name: process_trial(setting, [path, *options, dashes, command])
         for name, path in programs.items()
     }
+    trials[OURS]()  # warms the caches, for both
+    return interleave(trials, setting.share(BINDS[binds]), warm_up=0)
 
 
-def medians(setting: Setting, binds: int) -> tuple[float, float]:
-    """bubblewrap takes seconds here, so there are few rounds."""
-    samples = interleave(trials(setting, binds), max(3, setting.rounds * 3 // binds), warm_up=1)
-    return statistics.median(samples["bwrap"]), statistics.median(samples["osabox-bwrap"])
+def measure(setting: Setting) -> list[Samples]:
+    return [time_binds(setting, binds) for binds in BINDS]
 
 
-def benchmark(setting: Setting) -> None:
-    print(f"{setting.rounds} rounds.\n")
-    samples = interleave(trials(setting, 0), setting.rounds)
-    print_ratios(samples, peer="bwrap")
-    start = statistics.median(samples["osabox-bwrap"])
-
-    print("\n| binds | bwrap ms | osabox-bwrap ms | × bwrap | µs for each bind |")
-    print("| ----: | -------: | --------------: | ------: | ---------------: |")
-    for binds in BINDS:
-        theirs, ours = medians(setting, binds)
-        each = 1000 * (ours - start) / binds
-        print(f"| {binds:5} | {theirs:8.1f} | {ours:15.1f} | {ours / theirs:7.3f} | {each:16.1f} |")
+def report(programs: Path, rounds: int) -> Report:
+    found = measure_as_each(measure, programs, rounds)
+    times = [statistics.median(samples[OURS]) for samples in found[USER]]
+    rows = [
+        [
+            f"{binds:,}",
+            str(len(found[USER][index][OURS])),
+            *(number(ratio(samples[index], OURS)) for samples in found.values()),
+            duration(times[index]),
+            duration((times[index] - times[0]) / binds) if binds else "",
+        ]
+        for index, binds in enumerate(BINDS)
+    ]
+    ratios = [f"As {user}, × bwrap" for user in found]
+    return Report(table(["Added binds", "Rounds", *ratios, "A user's time", "For each bind"], rows))

@@ -1,74 +1,49 @@
 """The cost of one sandbox through the helper: /bin/true from start to exit."""
 
-import contextlib
-import functools
-import json
-import os
-import subprocess
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 
-from bench.setting import BenchmarkError, Setting, run_as, users
-from bench.timing import interleave, print_ratios, process_trial
+from bench.page import Report, ratio_table
+from bench.servers import helping
+from bench.setting import Found, Setting, measure_as, need_root, ordinary_user
+from bench.timing import BWRAP, Samples, time_commands
 
-POLICY = "[trust]\n*/* = a\n[level a]\nrung = 1\n"
-
-
-@dataclass(frozen=True)
-class HelpedSetting(Setting):
-    socket: Path
-
-    @property
-    def environment(self) -> dict[str, str]:
-        return super().environment | {"OSABOX_SOCKET": str(self.socket)}
+WAYS = ("helper", "direct")
 
 
-@contextlib.contextmanager
-def running_helper(setting: Setting, group: int) -> Iterator[Path]:
-    """Gives the path of its socket."""
-    socket, policy = setting.base / "osabox.sock", setting.base / "policy.ini"
-    policy.write_text(POLICY)
-    for path, mode in ((setting.base, 0o755), (setting.programs, 0o755), (policy, 0o644)):
-        path.chmod(mode)
-    options = ["--socket", str(socket), "--policy", str(policy), "--group", str(group)]
-    with subprocess.Popen([str(setting.programs / "osaboxd"), *options]) as helper:
-        try:
-            while f" {socket}.launch\n" not in Path("/proc/net/unix").read_text(errors="replace"):
-                if helper.poll() is not None:
-                    raise BenchmarkError("osaboxd did not start.")
-                time.sleep(0.01)
-            yield socket
-        finally:
-            helper.terminate()
+def with_helper(uid: int, measure: Callable[[Setting], Found], setting: Setting) -> Found:
+    """For root: measures as that user, who has a helper to call."""
+    with helping(setting, uid) as server:
+
+        def helped(plain: Setting) -> Found:
+            return measure(dataclasses.replace(plain, helper=server.socket))
+
+        return measure_as(uid, helped, setting.programs, setting.rounds)
 
 
-def measure(socket: Path, plain: Setting) -> None:
-    setting = HelpedSetting(plain.base, plain.rounds, socket)
-    result = setting.base / "result.json"
-
-    def osabox(via: str, *options: str) -> list[str]:
-        return setting.osabox("run", "--via", via, *options, "--", "/bin/true")
-
-    process_trial(setting, osabox("helper", "--result", str(result)))()
-    enforcer = json.loads(result.read_text())["enforced_by"]
-    print(f"The helper is root's, and an ordinary user calls. Limits enforced by {enforcer}.")
-    print(f"{setting.rounds} rounds.\n")
-    commands = {
-        "bwrap": setting.bwrap("/bin/true"),
-        "osabox, direct": osabox("direct"),
-        "osabox, helper": osabox("helper"),
-    }
-    trials = {name: process_trial(setting, argv) for name, argv in commands.items()}
-    print_ratios(interleave(trials, setting.rounds), peer="bwrap")
+def measure_helped(measure: Callable[[Setting], Found], programs: Path, rounds: int) -> Found:
+    need_root("start a helper")
+    return measure_as(
+        0, lambda setting: with_helper(ordinary_user(), measure, setting), programs, rounds
+    )
 
 
-def benchmark(setting: Setting) -> None:
-    if os.geteuid() != 0:
-        print("Not measured in this round: only root can start a helper.")
-        return
-    uid = users()["an ordinary user"]
-    with running_helper(setting, group=uid) as socket:
-        if not run_as(uid, functools.partial(measure, socket), setting.programs, setting.rounds):
-            raise BenchmarkError("the runs through the helper failed.")
+def time_ways(setting: Setting, peer: list[str], rounds: int) -> tuple[Samples, dict[str, str]]:
+    """Also says what enforced the limits, each way."""
+    commands = {via: setting.osabox("run", "--via", via, "--", "/bin/true") for via in WAYS}
+    enforcers = {via: setting.enforcer("--via", via) for via in WAYS}
+    return time_commands(setting, commands | {BWRAP: peer}, rounds), enforcers
+
+
+def way_rows(samples: Samples, enforcers: dict[str, str]) -> list[tuple[str, Samples, str]]:
+    return [(f"`--via {via}`, under `{enforcers[via]}`", samples, via) for via in WAYS]
+
+
+def measure(setting: Setting) -> tuple[Samples, dict[str, str]]:
+    return time_ways(setting, setting.bwrap("/bin/true"), setting.share(0.5))
+
+
+def report(programs: Path, rounds: int) -> Report:
+    found = measure_helped(measure, programs, rounds)
+    return Report(ratio_table(way_rows(*found)))

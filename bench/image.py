@@ -1,11 +1,11 @@
 """The cost of an image: one program, started from an image and from the host's /usr."""
 
 import shutil
-import subprocess
 from pathlib import Path
 
-from bench.setting import Setting
-from bench.timing import interleave, print_ratios, process_trial
+from bench.page import Report, ratio_table
+from bench.setting import Setting, measure_as_each
+from bench.timing import Samples, time_commands
 
 POLICY = "[trust]\n*/* = host-usr\n[level host-usr]\nrung = 2\n[level image]\nrung = 2\nimage = a\n"
 
@@ -21,20 +21,18 @@ def make_root(root: Path) -> None:
     shutil.copy("/bin/busybox", root / "usr/bin")
 
 
-def benchmark(setting: Setting) -> None:
-    root, policy = setting.base / "root", setting.base / "policy.ini"
+def measure(setting: Setting) -> Samples:
+    root, policy = setting.base / "root", setting.write("policy.ini", POLICY)
     make_root(root)
-    policy.write_text(POLICY)
-    importing = [str(setting.programs / "osaboxctl"), "image", "import", "a", str(root)]
-    subprocess.run(importing, env=setting.environment, check=True)
-    trials = {
-        level: process_trial(
-            setting,
-            setting.osabox(
-                "run", "--policy", str(policy), "--level", level, "--", "busybox", "true"
-            ),
-        )
+    setting.output([str(setting.programs / "osaboxctl"), "image", "import", "a", str(root)])
+    commands = {
+        level: setting.osabox("run", "--policy", policy, "--level", level, "--", "busybox", "true")
         for level in ("host-usr", "image")
     }
-    print(f"{setting.rounds} rounds.\n")
-    print_ratios(interleave(trials, setting.rounds), peer="host-usr")
+    return time_commands(setting, commands, setting.share(0.5))
+
+
+def report(programs: Path, rounds: int) -> Report:
+    found = measure_as_each(measure, programs, rounds)
+    rows = [(f"from an image, as {user}", samples, "image") for user, samples in found.items()]
+    return Report(ratio_table(rows, peer="host-usr", unit="× without"))

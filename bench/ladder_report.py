@@ -1,16 +1,18 @@
-"""The ladder's figures as a table and a plot, and their place in the docs."""
+"""The ladder's figures as a table and a plot."""
 
 import math
+import statistics
 from dataclasses import dataclass
-from pathlib import Path
 
-from bench.ladder_rungs import BWRAP, NONE
+from bench import page
+from bench.ladder_rungs import NONE
+from bench.timing import BWRAP, Samples, paired_ratio
 
-# Milliseconds, by rung and then by measure.
-Medians = dict[str, dict[str, float]]
+# Of rungs that ran side by side, by measure.
+Climb = dict[str, Samples]
 
-BEGIN, END = "<!-- ladder -->\n", "<!-- end of ladder -->\n"
 GUEST_MARK = " †"
+LEAST_FOR_INTERVAL = 10
 
 
 @dataclass(frozen=True)
@@ -24,51 +26,55 @@ class Column:
         return "× bwrap" if self.peer == BWRAP else "× none"
 
 
-COLUMNS = [
-    Column("start", "Start", BWRAP),
-    Column("read", "100 files", BWRAP),
-    Column("read inside", "100 files, inside", NONE),
-    Column("cpu", "CPU job", NONE),
-    Column("cpu inside", "CPU job, inside", NONE),
-]
-PLOTTED = [COLUMNS[0], COLUMNS[2], COLUMNS[4]]
+START = Column("start", "Start", BWRAP)
+LOOP = Column("loop", "100 files, in a loop", NONE)
+CAT = Column("cat", "100 files, by cat", NONE)
+CPU = Column("cpu", "CPU job", NONE)
+COLUMNS = [START, LOOP, CAT, CPU]
+PLOTTED = [START, LOOP, CPU]
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
     in_guest: bool
-    medians: Medians  # of all that ran beside it
+    climb: Climb
 
     @property
     def label(self) -> str:
         return self.name + (GUEST_MARK if self.in_guest else "")
 
+    def interval(self, column: Column) -> tuple[float, float, float]:
+        samples = self.climb[column.measure]
+        return paired_ratio(samples[self.name], samples[column.peer])
+
     def ratio(self, column: Column) -> float:
-        return self.medians[self.name][column.measure] / self.medians[column.peer][column.measure]
+        return self.interval(column)[0]
 
     def cell(self, column: Column) -> str:
-        """An emulator's milliseconds would mislead."""
-        ratio, ms = _number(self.ratio(column)), self.medians[self.name][column.measure]
-        time = f"{_number(ms / 1000)} s" if ms >= 1000 else f"{_number(ms)} ms"
-        return ratio if self.in_guest else f"{ratio} ({time})"
+        times = self.climb[column.measure][self.name]
+        ratio, low, high = self.interval(column)
+        if self.name == column.peer:
+            return f"1 ({page.duration(sum(times) if column == CPU else statistics.median(times))})"
+        if column == START or len(times) < LEAST_FOR_INTERVAL:
+            return page.number(ratio)
+        digits = 3 if ratio < 2 else 1
+        return f"{ratio:.{digits}f} ± {max(high - ratio, ratio - low):.{digits}f}"
 
 
-def _number(value: float) -> str:
-    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
-
-
-def rows(host: Medians, guest: Medians) -> list[Row]:
-    return [Row(name, False, host) for name in host] + [
-        Row(name, True, guest) for name in guest if name not in host
-    ]
+def rows(host: list[Climb], guest: list[Climb]) -> list[Row]:
+    """The peers run in every climb, and are shown from the first."""
+    found: dict[str, Row] = {}
+    for in_guest, climbs in ((False, host), (True, guest)):
+        for climb in climbs:
+            for name in climb[START.measure]:
+                found.setdefault(name, Row(name, in_guest, climb))
+    return list(found.values())
 
 
 def table(rows: list[Row]) -> str:
-    lines = [["", *(f"{column.title}, {column.unit}" for column in COLUMNS)]]
-    lines += [["---", *["--:"] * len(COLUMNS)]]
-    lines += [[row.label, *map(row.cell, COLUMNS)] for row in rows]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    headings = ["", *(f"{column.title}, {column.unit}" for column in COLUMNS)]
+    return page.table(headings, [[row.label, *map(row.cell, COLUMNS)] for row in rows])
 
 
 LABEL_WIDTH, PANEL_WIDTH, PANEL_GAP, TOP_MARGIN, ROW_HEIGHT = 140, 190, 55, 50, 24
@@ -112,7 +118,7 @@ def _panel(rows: list[Row], column: Column, left: int) -> list[str]:
             f'<circle cx="{x:.1f}" cy="{y:.1f}" r="4.5" fill="{fill}" stroke="{colour}" '
             'stroke-width="2"/>'
         )
-        shapes.append(_text(max(x, place(1)) + 10, y + 4, _number(ratio)))
+        shapes.append(_text(max(x, place(1)) + 10, y + 4, page.number(ratio)))
     return shapes
 
 
@@ -130,10 +136,3 @@ def plot(rows: list[Row]) -> str:
     for number, column in enumerate(PLOTTED):
         shapes += _panel(rows, column, LABEL_WIDTH + number * (PANEL_WIDTH + PANEL_GAP))
     return "\n".join([*shapes, "</svg>\n"])
-
-
-def record(docs: Path, text: str, svg: str) -> None:
-    page = docs / "performance.md"
-    before, rest = page.read_text().split(BEGIN)
-    page.write_text(f"{before}{BEGIN}\n{text}\n{END}{rest.split(END)[1]}")
-    (docs / "ladder.svg").write_text(svg)

@@ -3,14 +3,14 @@
 import json
 import re
 import shutil
-import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from bench.setting import BenchmarkError, Setting
+from bench.setting import Setting
+from bench.timing import BWRAP
 
 NONE = "no isolation"
-BWRAP = "the bwrap line"
+NATIVE_LEVELS = ("light", "sandbox", "strict")
 IMAGE = "localhost/ladder"
 POLICY = f"""
 [trust]
@@ -27,23 +27,14 @@ image = {IMAGE}
 Rung = Callable[[Sequence[str]], list[str]]
 
 
-def output_of(setting: Setting, argv: Sequence[str]) -> str:
-    done = subprocess.run(
-        argv, env=setting.environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
-    )
-    if done.returncode != 0:
-        raise BenchmarkError(f"{' '.join(argv)} failed: {done.stderr}")
-    return done.stdout
-
-
 def _level(setting: Setting, name: str, *options: str) -> Rung:
-    return lambda command: setting.osabox("run", *options, "--level", name, "--", *command)
+    return lambda command: setting.osabox(
+        "run", *options, "--level", name, "--timeout", "3600s", "--", *command
+    )
 
 
 def _engine(setting: Setting, name: str) -> Rung:
-    policy = setting.base / "engines.ini"
-    policy.write_text(POLICY)
-    return _level(setting, name, "--policy", str(policy))
+    return _level(setting, name, "--policy", setting.write("engines.ini", POLICY))
 
 
 def _plain_runsc(setting: Setting, command: Sequence[str]) -> list[str]:
@@ -70,34 +61,55 @@ def _plain_runsc(setting: Setting, command: Sequence[str]) -> list[str]:
 
 
 def _import_image(setting: Setting) -> None:
-    """/bin/true and its libraries, in podman's store and in Osabox's."""
+    """/bin/true, /bin/cat and their libraries, in podman's store and in Osabox's."""
     root = setting.base / "root"
-    for path in ["/bin/true", *re.findall(r"/\S+", output_of(setting, ["ldd", "/bin/true"]))]:
+    for path in [
+        "/bin/true",
+        "/bin/cat",
+        *re.findall(r"/\S+", setting.output(["ldd", "/bin/cat"])),
+    ]:
         copy = root / Path(path).relative_to("/")
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, copy)
     archive = shutil.make_archive(str(root), "tar", root)
-    output_of(setting, ["podman", "import", archive, IMAGE])
-    output_of(setting, [str(setting.programs / "osaboxctl"), "image", "import", IMAGE, archive])
+    setting.output(["podman", "import", archive, IMAGE])
+    setting.output([str(setting.programs / "osaboxctl"), "image", "import", IMAGE, archive])
 
 
 def _peers(setting: Setting) -> dict[str, Rung]:
     return {NONE: list, BWRAP: lambda command: setting.bwrap(*command)}
 
 
-def host_rungs(setting: Setting) -> dict[str, Rung]:
+def native_rungs(setting: Setting) -> dict[str, Rung]:
     return {
         **_peers(setting),
-        **{f"Osabox, {name}": _level(setting, name) for name in ("light", "sandbox", "strict")},
+        **{f"Osabox, {name}": _level(setting, name) for name in NATIVE_LEVELS},
+    }
+
+
+def gvisor_rungs(setting: Setting) -> dict[str, Rung]:
+    return {
+        **_peers(setting),
         "Osabox, gVisor": _engine(setting, "gvisor"),
         "plain runsc": lambda command: _plain_runsc(setting, command),
     }
 
 
-def guest_rungs(setting: Setting) -> dict[str, Rung]:
+def podman_rungs(setting: Setting) -> dict[str, Rung]:
     _import_image(setting)
     work = str(setting.work)
-    podman = ["podman", "run", "--rm", "--network=none", "-v", f"{work}:{work}", "-w", work, IMAGE]
+    podman = [
+        "podman",
+        "run",
+        "--rm",
+        "-i",
+        "--network=none",
+        "-v",
+        f"{work}:{work}",
+        "-w",
+        work,
+        IMAGE,
+    ]
     return {
         **_peers(setting),
         "Osabox, podman": _engine(setting, "podman"),

@@ -5,15 +5,11 @@ This process starts the server, adopts its orphans and takes stock. A child play
 
 import asyncio
 import contextlib
-import ctypes
-import errno
 import functools
 import json
 import multiprocessing
 import os
 import random
-import signal
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -22,21 +18,19 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from bench.setting import BenchmarkError, Setting, users
+from bench.processes import PATIENCE, descendants, kibibytes, kill
+from bench.servers import Server, helping, serving
+from bench.setting import TOP, BenchmarkError, Setting, become, ordinary_user
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "clients/python"))
+sys.path.append(str(TOP / "clients/python"))
 import osabox  # noqa: E402
 
 POLICY = "[trust]\n*/* = a\n[level a]\nrung = 1\ntimeout = 3600s\n"
 SEED = 1
-PATIENCE = 120
 GROWTH_KIB = 128  # by which the allocator may settle in each process, after the first phase
 
 # What becomes of a run, and how often.
 FATES = {"plain": 87, "stream": 3, "cancel": 6, "cancel stream": 2, "disconnect": 1, "kill": 1}
-
-PR_SET_CHILD_SUBREAPER = 36
-CLONE_NEWNS = 0x20000
 
 
 @dataclass(frozen=True)
@@ -52,20 +46,13 @@ class Load:
         return max(1, self.connections // 5)
 
 
-@dataclass(frozen=True)
-class Site:
-    command: list[str]
-    socket: Path
-    uid: int
-
-
 # The gateway.
 
 
 class Gateway:
-    def __init__(self, setting: Setting, site: Site, load: Load, watcher: Connection) -> None:
+    def __init__(self, setting: Setting, server: Server, load: Load, watcher: Connection) -> None:
         self.work, self.load, self.watcher = setting.work, load, watcher
-        self.clients = [osabox.AsyncClient(site.socket) for _ in range(load.connections)]
+        self.clients = [osabox.AsyncClient(server.socket) for _ in range(load.connections)]
         self.reconnecting = [asyncio.Lock() for _ in self.clients]
         self.finished: list[str] = []
         self.endings: Counter[str] = Counter()
@@ -155,10 +142,20 @@ class Gateway:
             except osabox.Error:
                 await self.clients[index].connect()
 
+    async def use_spares(self) -> None:
+        """A spare must go with its connection's next run, and that tells it from a leak."""
+        self.ask("note spares")
+        for box in self.clients[: self.load.steady]:
+            with contextlib.suppress(osabox.Error):  # a kill may have hit the spare
+                await self.plain(box, "spare", "true")
+
     async def drive(self) -> None:
         load = self.load
         for box in self.clients[: load.steady]:
             await box.connect()
+            await box.explain(agent="load", trust="any")
+        self.ask("find servers")
+        for box in self.clients[: load.steady]:
             if not (first := await self.plain(box, "first", "cat")).ok:
                 raise BenchmarkError(f"the first run failed: {first}")
         self.ask("begin")
@@ -172,18 +169,16 @@ class Gateway:
                 await box.close()
             for box in self.clients[: load.steady]:
                 await box.explain(agent="load", trust="any")  # so its cancels have been sent
+            await self.use_spares()
             self.ask("take stock", self.finished)
             self.finished = []
         self.ask("end", self.endings, first.enforced_by)
 
 
-def play_gateway(setting: Setting, site: Site, load: Load, watcher: Connection) -> None:
-    if site.uid != os.geteuid():
-        os.setgroups([])
-        os.setgid(site.uid)
-        os.setuid(site.uid)
+def play_gateway(setting: Setting, server: Server, load: Load, watcher: Connection) -> None:
+    become(server.caller)
     try:
-        asyncio.run(Gateway(setting, site, load, watcher).drive())
+        asyncio.run(Gateway(setting, server, load, watcher).drive())
     except (BenchmarkError, osabox.Error) as error:
         watcher.send(("fail", str(error)))
 
@@ -191,50 +186,9 @@ def play_gateway(setting: Setting, site: Site, load: Load, watcher: Connection) 
 # The watcher.
 
 
-def libc(name: str, *arguments: int) -> None:
-    if getattr(ctypes.CDLL(None, use_errno=True), name)(*map(ctypes.c_ulong, arguments)) != 0:
-        raise BenchmarkError(f"{name}: {os.strerror(ctypes.get_errno())}.")
-
-
-def descendants() -> dict[int, str]:
-    """This process's, each with its name and state."""
-    below: dict[int, dict[int, str]] = {}
-    for pid in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", errors="replace") as file:
-            name, _, rest = file.read().rpartition(")")
-            state, parent = rest.split()[:2]
-            below.setdefault(int(parent), {})[int(pid)] = f"{name}) {state}"
-    found: dict[int, str] = {}
-    waiting = [os.getpid()]
-    while waiting:
-        children = below.pop(waiting.pop(), {})
-        found |= children
-        waiting += children
-    return found
-
-
-def kill(pid: int) -> bool:
-    """Pins the process before it checks whose it is, so that a reused id is never hit."""
-    try:
-        pinned = os.pidfd_open(pid)
-    except OSError as error:
-        # Older kernels say EINVAL of a process that is just being reaped.
-        if error.errno not in (errno.ESRCH, errno.ENOENT, errno.EINVAL):
-            raise
-        return False
-    with contextlib.suppress(ProcessLookupError, FileNotFoundError):
-        try:
-            if pid in descendants():
-                signal.pidfd_send_signal(pinned, signal.SIGKILL)
-                return True
-        finally:
-            os.close(pinned)
-    return False
-
-
 def memory_kib(pid: int) -> int:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return sum(int(status.split(f"{key}:")[1].split()[0]) for key in ("RssAnon", "VmSwap"))
+    sizes = kibibytes(f"/proc/{pid}/status")
+    return sizes["RssAnon"] + sizes["VmSwap"]
 
 
 def descriptors(pid: int) -> int:
@@ -256,6 +210,8 @@ class Watcher:
         self.state = setting.home / ".local/state/osabox"
         self.server, self.gateway = server, gateway
         self.servers: dict[int, tuple[int, int]] = {}  # the descriptors and mounts of each
+        self.spare_processes = 0  # what the steady connections' spares come to
+        self.earlier: set[int] = set()  # the processes before the spares were last used
         self.memory: list[int] = []
         self.kills = self.logged = 0
 
@@ -269,12 +225,16 @@ class Watcher:
                     del found[pid]
         return found
 
-    def begin(self) -> None:
+    def settled(self) -> set[int]:
         earlier = None
         while earlier != (now := set(self.processes())):
             earlier = now
             time.sleep(0.3)
-        self.servers = {pid: (descriptors(pid), mounts(pid)) for pid in now}
+        return now
+
+    def begin(self) -> None:
+        self.spare_processes = len(self.settled() - set(self.servers))
+        self.servers = {pid: (descriptors(pid), mounts(pid)) for pid in self.servers}
 
     def kill_one(self, choice: float) -> None:
         victims = sorted(set(self.processes()) - set(self.servers))
@@ -283,7 +243,10 @@ class Watcher:
 
     def leftovers(self) -> list[str]:
         found = self.processes()
-        left = [f"the process {name}" for pid, name in found.items() if pid not in self.servers]
+        others = set(found) - set(self.servers)
+        if len(others) <= self.spare_processes:
+            others &= self.earlier
+        left = [f"the process {found[pid]}" for pid in others]
         for pid, before in self.servers.items():
             if pid not in found or found[pid].endswith("Z"):
                 raise BenchmarkError(f"the server's process {pid} ended, and was not killed.")
@@ -312,6 +275,10 @@ class Watcher:
         """Does what the gateway asks. Returns how its runs ended, and what enforced limits."""
         while True:
             match gateway.recv():
+                case ("find servers",):
+                    self.servers = dict.fromkeys(self.settled(), (0, 0))
+                case ("note spares",):
+                    self.earlier = set(self.processes())
                 case ("begin",):
                     self.begin()
                 case ("kill", choice):
@@ -326,43 +293,18 @@ class Watcher:
             gateway.send(None)
 
 
-@contextlib.contextmanager
-def serving(setting: Setting, site: Site) -> Iterator[int]:
-    """Gives the server's process id. In the end, whatever came of it is killed."""
-    with subprocess.Popen(site.command, env=setting.environment, cwd="/") as server:
-        try:
-            while f" {site.socket}\n" not in Path("/proc/net/unix").read_text(errors="replace"):
-                if server.poll() is not None:
-                    raise BenchmarkError(f"{site.command[0]} did not start.")
-                time.sleep(0.01)
-            time.sleep(0.1)  # from bind() to listen()
-            yield server.pid
-        finally:
-            server.terminate()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                server.wait(5)
-            while left := descendants():
-                for pid in left:
-                    kill(pid)
-                    with contextlib.suppress(ChildProcessError):
-                        os.waitpid(pid, os.WNOHANG)
-
-
-def measure(setting: Setting, site: Site, load: Load) -> None:
-    """Call it in a process that has no other children: it ends all its descendants."""
-    libc("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+def measure(setting: Setting, server: Server, load: Load) -> None:
     ours, theirs = multiprocessing.Pipe()
-    play = functools.partial(play_gateway, setting, site, load, theirs)
+    play = functools.partial(play_gateway, setting, server, load, theirs)
     gateway = multiprocessing.get_context("fork").Process(target=play)
     sys.stdout.flush()
-    with serving(setting, site) as server:
-        started = time.monotonic()
-        gateway.start()
-        theirs.close()
-        watcher = Watcher(setting, server, gateway.pid or 0)
-        endings, enforcer = watcher.follow(ours)
-        seconds = time.monotonic() - started
-        gateway.join()
+    started = time.monotonic()
+    gateway.start()
+    theirs.close()
+    watcher = Watcher(setting, server.pid, gateway.pid or 0)
+    endings, enforcer = watcher.follow(ours)
+    seconds = time.monotonic() - started
+    gateway.join()
     print(f"{load.runs} runs over {load.connections} connections in {seconds:.0f} s.")
     print(f"Limits enforced by {enforcer}. {watcher.kills} processes got SIGKILL.")
     print(", ".join(f"{count} {ending}" for ending, count in endings.most_common()) + ".")
@@ -372,34 +314,15 @@ def measure(setting: Setting, site: Site, load: Load) -> None:
         raise BenchmarkError("more runs failed than the kills and disconnects can explain.")
 
 
-def site_options(setting: Setting, name: str) -> tuple[Path, list[str]]:
-    socket, policy = setting.base / f"{name}.sock", setting.base / "policy.ini"
-    policy.write_text(POLICY)
-    policy.chmod(0o644)
-    return socket, ["--socket", str(socket), "--policy", str(policy)]
-
-
 def measure_serve(setting: Setting, load: Load) -> None:
-    socket, options = site_options(setting, "serve")
-    measure(setting, Site(setting.osabox("serve", *options), socket, os.geteuid()), load)
+    with serving(setting, POLICY) as server:
+        measure(setting, server, load)
 
 
 def measure_helper(setting: Setting, load: Load) -> None:
-    """The helper takes a caller's home from its account. Only this mount namespace has that one."""
-    uid, passwd = users()["an ordinary user"], setting.base / "passwd"
-    account = f"osabox-bench:x:{uid}:{uid}::{setting.home}:/bin/sh\n"
-    passwd.write_text(Path("/etc/passwd").read_text() + account)
-    for path, mode in ((setting.base, 0o755), (setting.programs, 0o755), (passwd, 0o644)):
-        path.chmod(mode)
     (setting.home / ".local").rename(setting.base / "earlier-state")
-    for path in (setting.home, setting.work):
-        os.chown(path, uid, uid)
-    libc("unshare", CLONE_NEWNS)
-    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
-    subprocess.run(["mount", "--bind", str(passwd), "/etc/passwd"], check=True)
-    socket, options = site_options(setting, "helper")
-    command = [str(setting.programs / "osaboxd"), *options, "--group", str(uid)]
-    measure(setting, Site(command, socket, uid), load)
+    with helping(setting, ordinary_user(), POLICY) as server:
+        measure(setting, server, load)
 
 
 def benchmark(setting: Setting) -> None:

@@ -6,6 +6,7 @@ import subprocess
 import time
 from dataclasses import dataclass
 
+from bench.processes import cpu_seconds
 from bench.setting import BenchmarkError, Setting
 
 LIMIT_MIB = 64
@@ -65,15 +66,10 @@ def supervisor_share(setting: Setting) -> float:
     """The part of one CPU that the supervisor of a sleeping command uses."""
     command = setting.osabox("run", "--", "sleep", str(IDLE_SECONDS + 1))
     with subprocess.Popen(command, env=setting.environment, stderr=subprocess.DEVNULL) as run:
-
-        def nanoseconds() -> int:
-            with open(f"/proc/{run.pid}/schedstat") as file:
-                return int(file.read().split()[0])
-
         time.sleep(0.5)
-        before = nanoseconds()
+        before = cpu_seconds(run.pid)
         time.sleep(IDLE_SECONDS)
-        return (nanoseconds() - before) / 1e9 / IDLE_SECONDS
+        return (cpu_seconds(run.pid) - before) / IDLE_SECONDS
 
 
 def benchmark(setting: Setting) -> None:

@@ -1,23 +1,27 @@
 """The cost of one sandbox: /bin/true from start to exit."""
 
-import json
+from pathlib import Path
 
-from bench.setting import Setting
-from bench.timing import interleave, print_ratios, process_trial
-
-
-def limits_enforcer(setting: Setting) -> str:
-    result = setting.base / "result.json"
-    process_trial(setting, setting.osabox("run", "--result", str(result), "--", "/bin/true"))()
-    return str(json.loads(result.read_text())["enforced_by"])
+from bench.page import Report, factors, ratio_table
+from bench.setting import USER, Setting, measure_as_each
+from bench.timing import BWRAP, Samples, ratio, time_commands
 
 
-def benchmark(setting: Setting) -> None:
+def measure(setting: Setting) -> tuple[Samples, str]:
     commands = {
-        "no sandbox": ["/bin/true"],
-        "bwrap": setting.bwrap("/bin/true"),
+        "bare": ["/bin/true"],
+        BWRAP: setting.bwrap("/bin/true"),
         "osabox": setting.osabox("run", "--", "/bin/true"),
     }
-    print(f"{setting.rounds} rounds; limits enforced by {limits_enforcer(setting)}.\n")
-    trials = {name: process_trial(setting, argv) for name, argv in commands.items()}
-    print_ratios(interleave(trials, setting.rounds), peer="bwrap")
+    return time_commands(setting, commands, setting.rounds), setting.enforcer()
+
+
+def report(programs: Path, rounds: int) -> Report:
+    found = measure_as_each(measure, programs, rounds)
+    rows = [
+        (f"`osabox run` as {user}, under `{enforcer}`", samples, "osabox")
+        for user, (samples, enforcer) in found.items()
+    ]
+    rows.append(("a bare `/bin/true`", found[USER][0], "bare"))
+    ratios = {f"as {user}": ratio(samples, "osabox") for user, (samples, _) in found.items()}
+    return Report(ratio_table(rows), {"start": factors(ratios)})

@@ -1,20 +1,20 @@
-"""Timing several ways of doing one thing, side by side, and printing them as ratios."""
+"""Timing several ways of doing one thing, side by side, and summing them up."""
 
 import math
 import os
 import random
-import shlex
 import statistics
-import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 
 from bench.setting import BenchmarkError, Setting
 
 WARM_UP_ROUNDS = 10
+BWRAP = "the bwrap line"
 
 # Does the thing once, and returns the milliseconds that it took.
 Trial = Callable[[], float]
+Samples = dict[str, list[float]]
 
 
 def process_trial(setting: Setting, argv: Sequence[str]) -> Trial:
@@ -29,18 +29,16 @@ def process_trial(setting: Setting, argv: Sequence[str]) -> Trial:
         status = os.waitpid(child, 0)[1]
         elapsed = time.perf_counter_ns() - start
         if status != 0:
-            again = subprocess.run(argv, env=environment, capture_output=True, text=True)
-            raise BenchmarkError(f"{shlex.join(argv)} failed. Run again, it said: {again.stderr}")
+            setting.output(argv)  # again, to hear why
+            raise BenchmarkError(f"{argv[0]} failed once, with the wait status {status}.")
         return elapsed / 1e6
 
     return trial
 
 
-def interleave(
-    trials: Mapping[str, Trial], rounds: int, warm_up: int = WARM_UP_ROUNDS
-) -> dict[str, list[float]]:
+def interleave(trials: Mapping[str, Trial], rounds: int, warm_up: int = WARM_UP_ROUNDS) -> Samples:
     """Each round has a new order: a trial also pays for the kernel's clean-up after the last."""
-    samples: dict[str, list[float]] = {name: [] for name in trials}
+    samples: Samples = {name: [] for name in trials}
     order = list(trials)
     shuffler = random.Random(0)
     for _ in range(warm_up + rounds):
@@ -54,19 +52,17 @@ def p99(values: Sequence[float]) -> float:
     return sorted(values)[math.ceil(0.99 * len(values)) - 1]
 
 
-def print_ratios(samples: Mapping[str, Sequence[float]], peer: str) -> None:
-    """Prints a Markdown table."""
-    summaries: list[Callable[[Sequence[float]], float]] = [statistics.median, p99]
-    width = max(map(len, samples))
-    headings = ["median ms", f"× {peer}", "p99 ms", f"× {peer}"]
+def time_commands(setting: Setting, commands: Mapping[str, Sequence[str]], rounds: int) -> Samples:
+    trials = {name: process_trial(setting, argv) for name, argv in commands.items()}
+    return interleave(trials, rounds, warm_up=min(WARM_UP_ROUNDS, math.ceil(rounds / 10)))
 
-    def print_row(name: str, cells: Sequence[str]) -> None:
-        print(f"| {name:{width}} | " + " | ".join(f"{cell:>9}" for cell in cells) + " |")
 
-    print_row("", headings)
-    print_row("-" * width, ["--------:"] * len(headings))
-    for name, values in samples.items():
-        cells = []
-        for summary in summaries:
-            cells += [f"{summary(values):.2f}", f"{summary(values) / summary(samples[peer]):.2f}"]
-        print_row(name, cells)
+def ratio(samples: Samples, name: str, peer: str = BWRAP) -> float:
+    return statistics.median(samples[name]) / statistics.median(samples[peer])
+
+
+def paired_ratio(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float, float]:
+    """The median of the rounds' ratios, and the ends of its 95% interval by the sign test."""
+    ratios = sorted(a / b for a, b in zip(ours, theirs, strict=True))
+    outside = max(0, math.floor(len(ratios) / 2 - 0.98 * math.sqrt(len(ratios))) - 1)
+    return statistics.median(ratios), ratios[outside], ratios[-1 - outside]

@@ -1,0 +1,40 @@
+"""A start with real limits, beside the whole line that it replaces: systemd-run, sudo and bwrap."""
+
+from pathlib import Path
+
+from bench.helper import time_ways, way_rows, with_helper
+from bench.in_guest import TESTER, measure_in_guest
+from bench.page import Report, factors, ratio_table
+from bench.setting import BenchmarkError, Setting
+from bench.timing import BWRAP, Samples, ratio
+
+SCOPE = [
+    *("/usr/bin/systemd-run", "--user", "--scope", "--quiet"),
+    *("-p", "MemoryMax=1G", "-p", "CPUQuota=200%", "-p", "TasksMax=64", "--"),
+]
+
+
+def measure(setting: Setting) -> tuple[Samples, dict[str, str]]:
+    for path in (setting.base, setting.work):
+        path.chmod(0o755)  # in its user namespace, root has no power over the files of others
+    line = [*SCOPE, "sudo", *setting.bwrap("/bin/true")]
+    return time_ways(setting, line, setting.share(0.04))
+
+
+def prepare_and_measure(setting: Setting) -> tuple[Samples, dict[str, str]]:
+    if not Path("/run/in-vm").is_dir():
+        raise BenchmarkError("this changes sudo's rules, and so runs only in the guest.")
+    Path("/etc/sudoers.d/bench").write_text(f"#{TESTER} ALL=(root) NOPASSWD: /usr/bin/bwrap\n")
+    return with_helper(TESTER, measure, setting)
+
+
+def report(programs: Path, rounds: int) -> Report:
+    samples, enforcers = measure_in_guest(0, prepare_and_measure, programs, rounds)
+    if set(enforcers.values()) != {"cgroup2"}:
+        raise BenchmarkError(f"the peer has a cgroup, and Osabox had {enforcers}.")
+    faster = {
+        "faster through the helper": ratio(samples, BWRAP, "helper"),
+        "directly": ratio(samples, BWRAP, "direct"),
+    }
+    text = ratio_table(way_rows(samples, enforcers), unit="× the whole line")
+    return Report(text, {"guest": factors(faster)})
