@@ -19,6 +19,7 @@ enum method {
 struct call {
 	struct arena arena;
 	enum method method;
+	unsigned serial;     /* among those of its worker */
 	json_t *id, *target; /* `target` is the id to cancel */
 	struct request request;
 	const char *command, *url;

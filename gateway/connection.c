@@ -17,13 +17,13 @@
 /* With this much unsent, workers are not read; with this much of our own, nor is the client. */
 #define BACKLOG_MAX (256 << 10)
 
-/* A client that calls back to back gets no spare, which would only cost it time. */
-#define SPARE_PAUSE_MS 3
-#define SPARE_LIFE_MS 60000
+#define IDLE_MS 60000 /* for which a worker is kept */
+#define REUSES_MAX 1000
 
 struct job {
-	json_t *id; /* NULL once it has replied */
-	bool spare; /* it has no call yet */
+	json_t *id;      /* NULL once it has replied */
+	bool idle;       /* it waits for another run */
+	unsigned reuses; /* left */
 	pid_t pid;
 	struct rpc_peer worker;
 };
@@ -34,8 +34,7 @@ struct connection {
 	bool reading;  /* the client may send more */
 	bool skipping; /* the rest of a line that was too long */
 	uint64_t line_deadline;
-	json_t *model;     /* the parameters of the last run, as far as they shape a sandbox */
-	uint64_t spare_at; /* when to start the spare, or to dismiss it */
+	uint64_t idle_until;
 	size_t own_backlog;
 	struct job jobs[2 * CALLS_MAX]; /* a worker outlives its reply for a moment */
 	size_t count;
@@ -88,10 +87,7 @@ forget_others(struct connection *connection)
 	malloc_trim(0);
 }
 
-/*
- * Without a call, it is a spare. The worker has a session of its own: a Ctrl-C at the server leaves
- * it time to log its run.
- */
+/* The worker has a session of its own: a Ctrl-C at the server leaves it time to log its run. */
 static int
 start_job(struct connection *connection, struct call *call)
 {
@@ -113,65 +109,71 @@ start_job(struct connection *connection, struct call *call)
 		setsid();
 		fd_close_others(&theirs, 1);
 		forget_others(connection);
-		if (call)
-			worker_serve(connection->gateway, call, theirs);
-		else
-			worker_stand_by(connection->gateway, connection->model, theirs);
+		worker_main(connection->gateway, call, theirs);
 		_exit(EXIT_SUCCESS);
 	}
-	connection->jobs[connection->count++] =
-		(struct job){ call ? json_incref(call->id) : NULL, !call, pid,
-			      rpc_peer(fd_take(&ours), SIZE_MAX / 4) };
+	connection->jobs[connection->count++] = (struct job){
+		.id = json_incref(call->id),
+		.reuses = call->method == METHOD_RUN ? REUSES_MAX : 0,
+		.pid = pid,
+		.worker = rpc_peer(fd_take(&ours), SIZE_MAX / 4),
+	};
 	return 0;
 }
 
 static struct job *
-find_spare(struct connection *connection)
+find_idle(struct connection *connection)
 {
 	for (size_t i = 0; i < connection->count; i++)
-		if (connection->jobs[i].spare)
+		if (connection->jobs[i].idle)
 			return &connection->jobs[i];
 	return NULL;
 }
 
 static void
-tend_spare(struct connection *connection)
+dismiss(struct job *job)
 {
-	struct job *spare = find_spare(connection);
+	job->idle = false;
+	shutdown(job->worker.fd, SHUT_WR);
+}
 
-	if (clock_now_ms() < connection->spare_at)
+/* A worker has replied. Only one is kept. */
+static void
+retire(struct connection *connection, struct job *job)
+{
+	json_decref(TAKE(job->id));
+	if (job->reuses == 0 || find_idle(connection)) {
+		dismiss(job);
 		return;
-	connection->spare_at = CLOCK_NEVER;
-	if (spare) {
-		spare->spare = false;
-		rpc_queue(&spare->worker, "", json_false());
-	} else if (connection->reading && !is_full(connection) &&
-		   start_job(connection, NULL) == 0) {
-		connection->spare_at = clock_now_ms() + SPARE_LIFE_MS;
 	}
+	job->idle = true;
+	connection->idle_until = clock_now_ms() + IDLE_MS;
+}
+
+static void
+tend_idle(struct connection *connection)
+{
+	struct job *job = find_idle(connection);
+
+	if (job && (!connection->reading || clock_now_ms() >= connection->idle_until))
+		dismiss(job);
+	if (!job || !job->idle)
+		connection->idle_until = CLOCK_NEVER;
 }
 
 static int
-start_run(struct connection *connection, struct call *call, json_t *parameters)
+assign(struct connection *connection, struct call *call, json_t *parameters)
 {
-	const struct request *request = &call->request;
-	struct job *spare = find_spare(connection);
-	int status = 0;
+	struct job *job = call->method == METHOD_RUN ? find_idle(connection) : NULL;
 
-	if (spare) {
-		spare->id = json_incref(call->id);
-		spare->spare = false;
-		rpc_queue(&spare->worker, "",
-			  json_pack("{sO sO}", "id", call->id, "params", parameters));
-		rpc_flush(&spare->worker);
-	} else {
-		status = start_job(connection, call);
-	}
-	connection->spare_at = CLOCK_NEVER;
-	json_decref(connection->model);
-	connection->model = json_pack("{ss ss ss ss}", "agent", request->agent, "trust",
-				      request->trust, "workdir", request->workdir, "command", "");
-	return status;
+	if (!job)
+		return start_job(connection, call);
+	job->id = json_incref(call->id);
+	job->idle = false;
+	job->reuses--;
+	rpc_queue(&job->worker, "", json_pack("{sO sO}", "call", call->id, "params", parameters));
+	rpc_flush(&job->worker);
+	return 0;
 }
 
 static void
@@ -210,12 +212,7 @@ take_call(struct connection *connection, json_t *id, const char *name, json_t *p
 			     CALLS_MAX);
 		return RPC_TOO_MANY;
 	}
-	if (!id)
-		return 0;
-	return (method == METHOD_RUN ? start_run(connection, &call, parameters)
-				     : start_job(connection, &call)) < 0
-		       ? RPC_INTERNAL
-		       : 0;
+	return id && assign(connection, &call, parameters) < 0 ? RPC_INTERNAL : 0;
 }
 
 /* An answer that comes too late, or to no question, is dropped. */
@@ -226,6 +223,7 @@ route_answer(struct connection *connection, json_t *message)
 	long pid = starts_with(id, WORKER_QUESTION) ? strtol(id + strlen(WORKER_QUESTION), NULL, 10)
 						    : 0;
 
+	json_object_del(message, "call"); /* or a worker might take it for one */
 	for (struct job *job = connection->jobs; job < connection->jobs + connection->count; job++)
 		if (job->pid == pid && job->id && buffer_length(&job->worker.out) < LINE_BYTES_MAX)
 			rpc_queue(&job->worker, "", json_incref(message));
@@ -340,11 +338,8 @@ read_worker(struct connection *connection, struct job *job)
 
 	for (size_t length; (length = rpc_line(worker)) > 0; rpc_drop(worker, length)) {
 		buffer_add(&connection->client.out, buffer_bytes(&worker->in) + 1, length - 1);
-		if (!starts_with(buffer_bytes(&worker->in), WORKER_REPLY))
-			continue;
-		json_decref(TAKE(job->id));
-		if (connection->model && !find_spare(connection))
-			connection->spare_at = clock_now_ms() + SPARE_PAUSE_MS;
+		if (starts_with(buffer_bytes(&worker->in), WORKER_REPLY))
+			retire(connection, job);
 	}
 	return got > 0 || got == -EAGAIN;
 }
@@ -356,8 +351,6 @@ end_job(struct connection *connection, struct job *job)
 		refuse(connection, job->id, RPC_INTERNAL,
 		       "the process that served the call was killed, and the run with it.");
 	json_decref(job->id);
-	if (job->spare)
-		connection->spare_at = CLOCK_NEVER;
 	rpc_close(&job->worker);
 	waitpid(job->pid, NULL, 0);
 	*job = connection->jobs[--connection->count];
@@ -380,7 +373,7 @@ turn(struct connection *connection)
 	waits[count] = rpc_wait(client, listening);
 	poll(waits, count + 1,
 	     clock_timeout(MIN(listening ? connection->line_deadline : CLOCK_NEVER,
-			       connection->spare_at)));
+			       connection->idle_until)));
 	if (waits[count].revents & (POLLHUP | POLLERR))
 		return false;
 
@@ -400,7 +393,7 @@ turn(struct connection *connection)
 			  "a line was left half sent for 10 s, and is dropped.");
 	if (!rpc_flush(client))
 		return false;
-	tend_spare(connection);
+	tend_idle(connection);
 	connection->own_backlog = MIN(connection->own_backlog, buffer_length(&client->out));
 	return connection->reading || connection->count > 0 || buffer_length(&client->out) > 0;
 }
@@ -413,7 +406,7 @@ gateway_serve(const struct gateway *gateway, int socket)
 	connection->gateway = gateway;
 	connection->client = rpc_peer(socket, LINE_BYTES_MAX + 1);
 	connection->reading = true;
-	connection->line_deadline = connection->spare_at = CLOCK_NEVER;
+	connection->line_deadline = connection->idle_until = CLOCK_NEVER;
 	signal(SIGCHLD, SIG_DFL);
 	signal(SIGPIPE, SIG_IGN);
 	while (turn(connection))
@@ -424,5 +417,4 @@ gateway_serve(const struct gateway *gateway, int socket)
 	while (connection->count > 0)
 		end_job(connection, connection->jobs);
 	rpc_close(&connection->client);
-	json_decref(connection->model);
 }

@@ -3,11 +3,12 @@
  *
  *   osabox serve, or osaboxd      accepts                                     listen.c
  *    `- connection                reads calls, and routes lines both ways     connection.c
- *        `- worker                one a call: policy, plan, engine, reply     worker.c
+ *        `- worker                a call at a time: policy, plan, engine      worker.c, task.c
  *            `- init ── command
  *
- * A call lives in a process of its own, so it can harm no other, and leaves no memory behind.
- * Each process ends what is below it when the socket to the one above it closes.
+ * A call has a process to itself, so it can harm no other. One worker stays after its reply, for
+ * the next run, and meanwhile builds most of that run's sandbox (spare.c). Each process ends what
+ * is below it when the socket to the one above it closes.
  */
 #pragma once
 

@@ -122,3 +122,10 @@ output_finish(struct output *output, json_t *result)
 		       buffer_length(&output->kept));
 	buffer_free(&output->kept);
 }
+
+void
+output_free(struct output *output)
+{
+	fd_close(&output->fd);
+	buffer_free(&output->kept);
+}

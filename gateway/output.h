@@ -29,3 +29,5 @@ void output_drain(struct output *output);
 
 /* Puts the field for this stream in a run's result. */
 void output_finish(struct output *output, json_t *result);
+
+void output_free(struct output *output);

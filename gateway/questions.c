@@ -26,8 +26,9 @@ json_t *
 question_ask(const struct call *call, json_t *event)
 {
 	const char *kind = json_string_value(json_object_get(event, "event")) ?: "";
-	AUTO_JSON json_t *id = json_sprintf(WORKER_QUESTION "%d-%" JSON_INTEGER_FORMAT, getpid(),
-					    json_integer_value(json_object_get(event, "id")));
+	AUTO_JSON json_t *id =
+		json_sprintf(WORKER_QUESTION "%d-%u-%" JSON_INTEGER_FORMAT, getpid(), call->serial,
+			     json_integer_value(json_object_get(event, "id")));
 	json_t *parameters = parameters_of(call, event);
 	const char *host, *path;
 	int port;

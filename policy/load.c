@@ -58,6 +58,20 @@ read_text(const char *path, struct buffer *text)
 	return code == -EMSGSIZE ? 0 : code; /* the buffer's limit is past policy_parse()'s */
 }
 
+/* Parsing takes far longer than comparing. A policy with a fault leaves none. */
+static int
+adopt(const char *text, size_t length, const char *path, struct policy *policy)
+{
+	if (policy->text && policy->length == length && same(policy->path, path) &&
+	    memcmp(policy->text, text, length) == 0)
+		return 0;
+	policy_free(policy);
+	TRY(policy_parse(text, length, path, policy));
+	policy->text = arena_copy_bytes(&policy->arena, text, length);
+	policy->length = length;
+	return 0;
+}
+
 static int
 load_file(const char *path, const char *remedy, struct policy *policy)
 {
@@ -79,8 +93,7 @@ load_file(const char *path, const char *remedy, struct policy *policy)
 		if (asprintf(&absolute, "%s/%s", same(here, "/") ? "" : here, path) < 0)
 			must(NULL);
 	}
-	return policy_parse(buffer_bytes(&text), buffer_length(&text), absolute ? absolute : path,
-			    policy);
+	return adopt(buffer_bytes(&text), buffer_length(&text), absolute ? absolute : path, policy);
 }
 
 /* A dangling symlink, on the way or at the end, means that a policy was meant to be here. */
@@ -119,8 +132,8 @@ policy_places(struct arena *arena, struct strings *paths)
 	add_usual_places(arena, paths);
 }
 
-int
-policy_load(const char *path, struct policy *policy)
+static int
+load_users(const char *path, struct policy *policy)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	const char *named = getenv(POLICY_VARIABLE);
@@ -144,15 +157,35 @@ policy_load(const char *path, struct policy *policy)
 					 "Make it readable, correct HOME or XDG_CONFIG_HOME, or "
 					 "give --policy.",
 					 policy);
-	return policy_parse(POLICY_BUILT_IN, strlen(POLICY_BUILT_IN), "built-in", policy);
+	return adopt(POLICY_BUILT_IN, strlen(POLICY_BUILT_IN), "built-in", policy);
+}
+
+static int
+load_systems(const char *path, struct policy *policy)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+
+	if (!path && is_absent(&arena, SYSTEM_POLICY))
+		return adopt(POLICY_BUILT_IN, strlen(POLICY_BUILT_IN), "built-in", policy);
+	return load_file(path ?: SYSTEM_POLICY, "Ask the admin to make it readable.", policy);
+}
+
+int
+policy_refresh(const char *path, bool system, struct policy *policy)
+{
+	return system ? load_systems(path, policy) : load_users(path, policy);
+}
+
+int
+policy_load(const char *path, struct policy *policy)
+{
+	*policy = (struct policy){ 0 };
+	return load_users(path, policy);
 }
 
 int
 policy_load_system(const char *path, struct policy *policy)
 {
-	AUTO_ARENA struct arena arena = { 0 };
-
-	if (!path && is_absent(&arena, SYSTEM_POLICY))
-		return policy_parse(POLICY_BUILT_IN, strlen(POLICY_BUILT_IN), "built-in", policy);
-	return load_file(path ?: SYSTEM_POLICY, "Ask the admin to make it readable.", policy);
+	*policy = (struct policy){ 0 };
+	return load_systems(path, policy);
 }

@@ -59,6 +59,8 @@ struct policy_row {
 /* [defaults] is already folded into each level, and every name that is used is defined. */
 struct policy {
 	struct arena arena;
+	const char *text; /* that it was loaded from */
+	size_t length;
 	const char *path; /* absolute, or "built-in" */
 	struct {
 		struct policy_row *items;
@@ -87,6 +89,9 @@ struct policy {
 int policy_load(const char *path, struct policy *policy);
 /* The same, but with no `path` only the system's or the built-in one: never the user's. */
 int policy_load_system(const char *path, struct policy *policy);
+/* Either, into a policy that is zeroed or loaded. The file is always read, and parsed if it
+ * differs. */
+int policy_refresh(const char *path, bool system, struct policy *policy);
 int policy_parse(const char *text, size_t length, const char *path, struct policy *policy);
 void policy_free(struct policy *policy);
 

@@ -96,9 +96,8 @@ init_tell_started(struct setup *setup)
 	return status < 0 ? error_set(status, "cannot reach the supervisor: %m.") : 0;
 }
 
-/* Opens what the supervisor needs from inside, and says that the command is about to start. */
-int
-init_announce(struct setup *setup)
+void
+init_open_view(struct setup *setup, int root)
 {
 	static const char *const paths[NOTICE_FD_COUNT] = {
 		[NOTICE_FD_PROC] = "/proc",
@@ -106,9 +105,21 @@ init_announce(struct setup *setup)
 		[NOTICE_FD_SHM] = "/dev/shm",
 		[NOTICE_FD_SEGMENTS] = "/proc/sysvipc/shm",
 	};
+	/* The list of segments is that of the thread which opens it, and is needed only with no
+	 * cgroup. */
+	int last = setup->has_cgroup || root != AT_FDCWD ? NOTICE_FD_SHM : NOTICE_FD_SEGMENTS;
 
-	for (int i = RUN_FD_COUNT; i <= NOTICE_FD_SEGMENTS && setup_is_isolated(setup); i++)
-		setup->fds[i] = open(paths[i], O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	for (int i = RUN_FD_COUNT; i <= last; i++)
+		if (setup->fds[i] < 0)
+			setup->fds[i] = openat(root, paths[i] + (root != AT_FDCWD),
+					       O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+int
+init_announce(struct setup *setup)
+{
+	if (setup_is_isolated(setup))
+		init_open_view(setup, AT_FDCWD);
 	init_warn(setup);
 	TRY(streams_replace_terminal(setup));
 	return init_tell_started(setup);

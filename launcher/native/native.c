@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/warm.h"
 #include "launcher/inner.h"
 #include "launcher/native/root.h"
 #include "launcher/native/stages.h"
@@ -29,8 +30,11 @@ build_ahead(struct setup *setup)
 
 	TRY(root_plant(&tree, setup->plan));
 	TRY(root_add_steps(&tree, setup->plan, plan_settled_steps(setup->plan)));
+	TRY(landlock_prepare(setup->plan, tree.root, tree.steps));
 	plan_init(&plan);
 	sem_wait(&mounter.others_done);
+	init_open_view(setup, tree.root);
+	warm_memory();
 	status = inner_receive_setup(setup, &plan);
 	if (status < 0)
 		return error_set(status, "the sandbox got no plan: %m.");

@@ -1,0 +1,34 @@
+#include "base/warm.h"
+
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/macros.h"
+
+#define STACK_BYTES (96 << 10)
+#define HEAP_BYTES_MAX (512 << 10)
+
+/* The linker's. NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+extern char __executable_start[], __data_start[], end[];
+
+/* It is only advice, so a range that is not all there does no harm. */
+static void
+populate(char *from, const char *to, int advice)
+{
+	from -= (uintptr_t)from % (uintptr_t)getpagesize();
+	madvise(from, to - from, advice);
+}
+
+void
+warm_memory(void)
+{
+	char *stack = __builtin_frame_address(0), *heap_end = sbrk(0);
+	struct mallinfo2 heap = mallinfo2();
+
+	populate(__executable_start, __data_start, MADV_POPULATE_READ);
+	populate(__data_start, end, MADV_POPULATE_WRITE);
+	populate(stack - STACK_BYTES, stack, MADV_POPULATE_WRITE);
+	if (heap.arena <= HEAP_BYTES_MAX)
+		populate(heap_end - heap.arena, heap_end - heap.keepcost / 2, MADV_POPULATE_WRITE);
+}

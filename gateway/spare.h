@@ -1,0 +1,23 @@
+/* A sandbox that a worker builds while it has nothing to do, after the plan of its last run. */
+#pragma once
+
+#include "launcher/engine.h"
+
+/* Start from zeroes. */
+struct spare {
+	bool has_model;
+	struct plan model;
+	struct run *run; /* or NULL */
+};
+
+/* Takes the plan of a run that has been released. */
+void spare_remember(struct spare *spare, struct plan *plan);
+
+/* If this fails, the next run starts as any other does, and learns why. */
+void spare_build(struct spare *spare);
+
+/* As engine_start(), on the spare if it fits. Release `run` even after a failure. */
+int spare_start(struct spare *spare, const struct plan *plan, const struct heritage *heritage,
+		struct run **run);
+
+void spare_free(struct spare *spare);
