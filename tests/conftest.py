@@ -7,7 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import LEVELS, Caller, places  # noqa: E402
+from support import LEVELS, Caller, places, sanitizer  # noqa: E402
 from support.caller import ordinary_ids  # noqa: E402
 from support.helper import Helper  # noqa: E402
 from support.levels import provide_level  # noqa: E402
@@ -17,17 +17,31 @@ MARKERS = [
     "also_via_helper: `caller` is also a user who goes through the helper, at the default level alone",
     "not_on_gvisor(why): `level` and `launch` leave gVisor out, for a difference in docs/gvisor.md",
     "direct_only: an exception to also_via_helper",
+    "not_sanitized(why): `./dev sanitize` leaves it out",
 ]
 
 
 def pytest_configure(config):
-    """Installs the build, once: parallel workers inherit the variable."""
+    """Installs the build, once: parallel workers inherit the variable.
+
+    Under sanitizers each worker has its own, so that a report is known to be its test's.
+    """
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
-    if "OSABOX_PREFIX" not in os.environ:
+    if "OSABOX_PREFIX" not in os.environ or sanitizer.ACTIVE:
         destination = places.public_directory()
         config.add_cleanup(lambda: places.remove_tree(destination))
         os.environ["OSABOX_PREFIX"] = str(places.install(destination))
+    if sanitizer.ACTIVE:
+        sanitizer.create_file()
+
+
+@pytest.fixture(autouse=sanitizer.ACTIVE)
+def no_sanitizer_report():
+    """It ends after the test's other fixtures, and so after their servers."""
+    yield
+    if reports := sanitizer.take_reports():
+        pytest.fail(reports, pytrace=False)
 
 
 def pytest_unconfigure(config):
@@ -52,6 +66,14 @@ def pytest_collection_modifyitems(items):
         values = item.callspec.params if hasattr(item, "callspec") else {}
         levels = {values.get(name, "strict") for name in ("level", "launch")}
         if "gvisor" in levels and item.get_closest_marker("not_on_gvisor"):
+            return False
+        # Other callers and levels run the same code again. gVisor has tests of its own.
+        repeats = (
+            values.get("caller") == "root"
+            or levels & {"direct", "light", "sandbox"}
+            or "gvisor" in values.values()
+        )
+        if sanitizer.ACTIVE and (repeats or item.get_closest_marker("not_sanitized")):
             return False
         return values.get("caller") != "helped" or levels == {"strict"}
 

@@ -6,8 +6,8 @@ endif
 
 unit_tests = []
 foreach folder : [
-  'base', 'cgroup', 'helper', 'launcher/watch', 'netproxy/fetch', 'netproxy/rules', 'netproxy/tls',
-  'plan/audit', 'policy', 'policy/request', 'secrets',
+  'base', 'cgroup', 'helper', 'launcher/filter', 'launcher/watch', 'netproxy/fetch',
+  'netproxy/rules', 'netproxy/tls', 'plan/audit', 'policy', 'policy/request', 'secrets',
 ]
   subdir('unit' / folder)
 endforeach

@@ -6,7 +6,7 @@ import pytest
 
 from support.sandbox_runtime import MODULES, assert_it_confines, needs_sandbox_runtime, start
 
-pytestmark = needs_sandbox_runtime
+pytestmark = [needs_sandbox_runtime, pytest.mark.not_sanitized("only `./dev test` fetches it")]
 
 
 def copy_modules(caller):

@@ -39,7 +39,8 @@ def web(request, user, nginx, certificates):
     return Egress(user, nginx, certificates, rung=getattr(request, "param", 2))
 
 
-on_gvisor_too = pytest.mark.parametrize("web", [2, 3], indirect=True, ids="rung-{}".format)
+RUNG_3 = pytest.param(3, marks=pytest.mark.not_sanitized("the proxy does the same at rung 2"))
+on_gvisor_too = pytest.mark.parametrize("web", [2, RUNG_3], indirect=True, ids="rung-{}".format)
 
 
 @on_gvisor_too

@@ -229,6 +229,7 @@ def test_runs_go_on_at_once_and_each_has_its_audit_line(server, client):
     assert {(line["agent"], line["uid"]) for line in lines} == {("tester", server.caller.uid)}
 
 
+@pytest.mark.not_sanitized("ASan keeps freed memory")
 def test_a_run_is_not_charged_for_what_the_server_holds(server, client):
     server.write_policy(POLICY.replace("rung = 2", "rung = 2\nmemory = 16M") + "[grant out]\n")
     client.start(f"yes abcdefg | head -c {24 * MEBIBYTE}", max_output=24 * MEBIBYTE)

@@ -106,6 +106,7 @@ def test_a_message_may_come_in_pieces(server, client):
 
 
 @on_both
+@pytest.mark.not_sanitized("ASan keeps freed memory")
 def test_a_line_has_a_longest_length(server, client):
     held = client.hold()
     line = client.line(id=1, method="explain", params=client.params("explain")).strip()

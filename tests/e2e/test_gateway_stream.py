@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from support import wait_until
 from support.gateway import data_of, on_both, wait_until_ended
 
@@ -59,6 +61,7 @@ def test_osaboxs_messages_are_streamed_too(client):
 
 
 @on_both
+@pytest.mark.not_sanitized("ASan keeps freed memory")
 def test_a_gateway_that_does_not_read_holds_up_its_own_command_alone(server, client):
     size = 32 * MEBIBYTE
     id = client.start(f"yes abcdefg | head -c {size}; touch done", stream=True)

@@ -37,6 +37,8 @@ WITHIN_BUSYBOX = {
     "read-only-root",
 }
 
+needs_static = pytest.mark.not_sanitized("the programs that run in an image are not static then")
+
 
 def entry(name, data=b"", kind=tarfile.REGTYPE, mode=0o755, to=""):
     info = tarfile.TarInfo(name)
@@ -83,7 +85,7 @@ def names(caller):
     return [image["name"] for image in caller.ctl("image", "list", "--json").json()]
 
 
-@pytest.mark.parametrize("rung", [2, 3])
+@pytest.mark.parametrize("rung", [2, pytest.param(3, marks=needs_static)])
 def test_ordinary_work(caller, rung):
     install(caller)
     caller.write_policy(POLICY.replace("rung = 2", f"rung = {rung}"))
@@ -120,6 +122,7 @@ def test_a_work_directory_below_a_directory_of_the_image(caller):
         assert Path(work, "kept").read_text() == "kept\n"
 
 
+@needs_static
 def test_fetch_needs_no_libc(caller):
     install(caller)
     run = caller.run("--grant", "out", "-c", "cat /etc/wgetrc; fetch https://b.test/ 2>&1")
@@ -132,6 +135,7 @@ def test_through_the_gateway(server, client):
     assert client.run("cat /etc/issue")["stdout"] == "tiny\n"
 
 
+@needs_static
 def test_selftest(user):
     install(user)
     user.ctl("selftest", "--level", "boxed", "--require-all-blocked").check()

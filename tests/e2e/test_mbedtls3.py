@@ -10,6 +10,8 @@ import pytest
 
 from support import BUILD, TOP, places, prefix, program
 
+pytestmark = pytest.mark.not_sanitized("it has a build of its own")
+
 BESIDE = BUILD.with_name(f"{BUILD.name}-mbedtls3")
 LIBRARY, SECOND_BUILD = BESIDE / "library", BESIDE / "build"
 

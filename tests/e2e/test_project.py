@@ -113,6 +113,7 @@ def test_programs_are_hardened(name):
     assert "RUNPATH" not in headers
 
 
+@pytest.mark.not_sanitized("`./dev run` has the ordinary build")
 def test_dev_run_is_osabox_run():
     """As whoever owns the build, so that there is nothing to install or compile."""
     owner = Caller(os.geteuid(), os.getegid())

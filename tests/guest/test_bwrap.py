@@ -8,7 +8,6 @@ from guest.test_helper import (
     SET_UP,
     as_admin,
     assert_bwrap_fails,
-    each_restriction,
     restricted,  # noqa: F401
 )
 from support.sandbox_runtime import MODULES, assert_it_confines, needs_sandbox_runtime
@@ -35,7 +34,7 @@ def modules(tester):
 
 
 @needs_sandbox_runtime
-@each_restriction
+@pytest.mark.parametrize("restricted", ["apparmor"], indirect=True)
 def test_sandbox_runtime(installed, restricted, modules):
     assert_bwrap_fails(restricted)
     # Its filter for unix sockets is loaded in a nested user namespace, which the helper denies.

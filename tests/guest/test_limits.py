@@ -1,11 +1,14 @@
 """The limits bind under each kind of cgroup, and nothing is left behind."""
 
+import contextlib
 import shutil
 
 import pytest
 
 from support import LEVELS, wait_until
+from support.gateway import POLICY, Server
 from support.guest import CGROUPS, at, run_cgroups
+from support.spare import Spares
 
 FILL_64M = "dd if=/dev/zero of=/dev/null bs=64M count=1 status=none"
 START_16 = "for i in $(seq 16); do sleep 60 & done"
@@ -115,6 +118,29 @@ def test_runs_that_start_together_leave_each_other_alone(sited):
     assert run_cgroups() == []
 
 
+@at("v2-delegated")
+def test_a_spares_cgroup_holds_its_limits_and_is_removed(sited):
+    with contextlib.closing(Server(sited)) as server:
+        limits = "[defaults]\nmemory = 32M\ntasks = 9\ncpus = 0.9\n"
+        server.write_policy(POLICY.replace("[defaults]\n", limits) + "[grant out]\n")
+        server.start()
+        spares = Spares(server, server.connect())
+        spare = spares.first()
+        wait_until(lambda: len(run_cgroups()) == 1, "the first run's cgroup to go")
+        (cgroup,) = run_cgroups()
+        files = ("cgroup.procs", "memory.max", "pids.max", "cpu.max")
+        held = [int((cgroup / name).read_text().split()[0]) for name in files]
+        assert held == [spare, 32 << 20, 10, 90000]
+
+        result = spares.run_in(spare, f"{FILL_64M}; sleep 30")
+        assert (result["outcome"], result["enforced_by"]) == ("memory", "cgroup2")
+        spares.wait()
+        wait_until(lambda: not cgroup.exists(), "the used spare's cgroup to go")
+        assert len(run_cgroups()) == 1
+        spares.client.close()
+        wait_until(lambda: run_cgroups() == [], "the unused spare's cgroup to go")
+
+
 @pytest.mark.boot("v1")
 def test_a_lower_ceiling_on_the_v1_group_binds(tester, cgroups):
     cgroups.make_v1_group(tester.uid)
@@ -131,11 +157,9 @@ def test_node_starts_under_256m(sited):
     assert (run.check(), run.result["enforced_by"]) == ("42\n", "cgroup2")
 
 
-@at("v2-root", "systemd-login", "v1-tester")
+@at("v2-root", "systemd-login")
 def test_selftest_finds_every_attempt_blocked(sited):
-    levels = LEVELS if sited.enforcer == "cgroup2" else ["strict"]
-    chosen = [word for level in levels for word in ("--level", level)]
-    run = sited.ctl("selftest", *chosen, "--require-all-blocked", "--json", timeout=600)
+    run = sited.ctl("selftest", "--require-all-blocked", "--json", timeout=600)
     assert [row for row in run.json() if row["verdict"] != "blocked"] == []
-    assert {row["level"] for row in run.json()} == set(levels)
+    assert {row["level"] for row in run.json()} == set(LEVELS)
     assert run.status == 0

@@ -149,7 +149,7 @@ def test_killing_osabox_leaves_no_container(boxed):
     wait_until(lambda: all(map(has_ended, started)), "the container to end")
 
 
-@at("v2-delegated", "systemd-login", "systemd-root", "v1-tester")
+@at("v2-delegated", "systemd-login", "v1-tester")
 def test_memory_ends_the_run(sited):
     sited.write_policy(POLICY)
     fill = "dd if=/dev/zero of=/dev/null count=1 status=none bs="

@@ -288,10 +288,7 @@ DIFFERENCES = [
     ("--remount-ro", r'(Unable to find) ".*"', r"\1"),
     ("--pidns", r"^stderr bwrap: Unexpected short read from pid socket$", ""),
     ("--perms", r"^stderr bwrap: --perms has no effect as the last option$", ""),
-    ("--userns2", r"^status CapBnd: .*", ""),
-    ("--userns2", r"^(status Cap(Eff|Prm):) 0*[1-9a-f].*", r"\1 some"),
     ("--userns-block-fd 9", r"^descriptor 9 .*", ""),
-    ("--uid 0 --gid 0", r"unable to switch to [ug]id", "unable to switch"),
     ("--via helper", r"^(file \S*/pts 40755) .*", r"\1"),
     ("--via helper", r"^(uid_map|gid_map|nesting) .*", ""),
 ]
@@ -311,7 +308,4 @@ def comparison(caller, probe, orphans):
     made = Comparison(caller, probe)
     if caller.call(REAL, "--unshare-user", "--ro-bind", "/", "/", "true").status != 0:
         pytest.skip("this host denies bubblewrap a user namespace")
-    yield made
-    # The first process of a pid namespace cannot end before the others there are reaped.
-    for pid in orphans.unreaped():
-        os.waitpid(pid, os.WNOHANG)
+    return made

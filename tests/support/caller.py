@@ -12,6 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from support import sanitizer
 from support.places import TOP, prefix, program, public_directory, remove_tree
 
 # Only ends a test that hangs. No test measures time against it.
@@ -168,13 +169,16 @@ class Caller:
         os.setgid(self.gid)
         os.setuid(self.uid)
 
-    def spawn(self, *argv, env=None, prepare=None, **options):
+    def spawn(self, *argv, env=None, prepare=None, as_root=None, **options):
         """Starts any program as this caller, and returns its Popen, whose pipes carry bytes.
 
-        `env` adds variables, or removes those set to None. `prepare` runs just before exec.
+        `env` adds variables, or removes those set to None. `prepare` runs just before exec, and
+        `as_root` before the caller's ids are taken.
         """
 
         def before_exec():
+            if as_root:
+                as_root()
             self.become()
             if prepare:
                 prepare()
@@ -200,6 +204,7 @@ class Caller:
         """Waits for what spawn() or start() returned."""
         streams = process.communicate(input.encode() if isinstance(input, str) else input, timeout)
         stdout, stderr = ((data or b"").decode(errors="surrogateescape") for data in streams)
+        assert not sanitizer.is_report(stdout + stderr), stdout + stderr
         result = self.read_result() if str(self.result_file) in process.args else None
         return Run(process.returncode, stdout, stderr, result)
 

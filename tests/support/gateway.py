@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+from support import sanitizer
 from support.caller import wait_until
 from support.helper import is_listening
 from support.origin_client import Egress
@@ -115,7 +116,9 @@ class Connection:
         if not line:
             return None
         assert line.endswith(b"\n")
-        message = json.loads(line.decode())
+        text = line.decode()
+        assert not sanitizer.is_report(text), text
+        message = json.loads(text)
         assert message["jsonrpc"] == "2.0"
         assert sum(key in message for key in ("method", "result", "error")) == 1, message
         return message
@@ -204,6 +207,8 @@ class Connection:
 class Server:
     """`osabox serve`, started by `caller`, under a policy that a test may edit at any time."""
 
+    as_root = None  # see Caller.spawn()
+
     def __init__(self, caller):
         self.caller = caller
         self.process = None
@@ -220,7 +225,8 @@ class Server:
 
     def _spawn(self, options, prepare):
         os.chown(self.base, self.caller.uid, self.caller.gid)
-        return self.caller.spawn(program("osabox"), "serve", *options, stderr=None, prepare=prepare)
+        argv = [program("osabox"), "serve", *options]
+        return self.caller.spawn(*argv, stderr=None, prepare=prepare, as_root=self.as_root)
 
     def start(self, with_policy=True, prepare=None):
         policy = ["--policy", self.policy] if with_policy else []

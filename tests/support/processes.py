@@ -48,11 +48,18 @@ class Orphans:
         return self
 
     def __exit__(self, *_):
-        while left := self.unreaped():
-            for pid in left:
+        def all_killed():
+            # The first process of a pid namespace cannot end before the others there are reaped,
+            # so none is waited for.
+            for pid in self.unreaped():
                 os.kill(pid, signal.SIGKILL)
-                os.waitpid(pid, 0)
-        prctl(PR_SET_CHILD_SUBREAPER, 0)
+                os.waitpid(pid, os.WNOHANG)
+            return not self.unreaped()
+
+        try:
+            wait_until(all_killed, "orphans to die")
+        finally:
+            prctl(PR_SET_CHILD_SUBREAPER, 0)
 
     def unreaped(self):
         found = children(os.getpid())
