@@ -40,3 +40,9 @@ clock_timestamp(void)
 		 (int)(now.tv_nsec / 1000000));
 	return stamp;
 }
+
+uint64_t
+clock_deadline(uint64_t ms)
+{
+	return ms == UINT64_MAX ? CLOCK_NEVER : clock_now_ms() + ms;
+}

@@ -15,3 +15,6 @@ struct clock_text {
 	char text[32];
 };
 struct clock_text clock_timestamp(void);
+
+/* That many milliseconds from now. UINT64_MAX gives CLOCK_NEVER. */
+uint64_t clock_deadline(uint64_t ms);

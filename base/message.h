@@ -21,8 +21,10 @@ int message_send(int socket, const void *bytes, size_t length, const struct mess
  */
 ssize_t message_receive(int socket, void *bytes, size_t size, struct message_fds *fds, int flags);
 
-/* Adds those of `slots` that are not -1, and returns a bit for each. And the reverse, which takes
- * them. */
+/*
+ * Adds those of `slots` that are not -1, and returns a bit for each. And the reverse, which takes
+ * them.
+ */
 uint32_t message_fds_pack(struct message_fds *fds, const int *slots, size_t count);
 void message_fds_unpack(struct message_fds *fds, uint32_t present, int *slots, size_t count);
 

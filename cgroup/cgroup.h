@@ -6,6 +6,7 @@
 #include "base/macros.h"
 
 #define CGROUP_NO_LIMIT UINT64_MAX
+#define CGROUP_SEE_DOCTOR "See osaboxctl doctor." /* ends a message whose remedy is long */
 
 struct cgroup_limits {
 	uint64_t memory; /* bytes, swap included */

@@ -2,7 +2,5 @@
 #pragma once
 
 #define CGROUP_SCOPE_PROGRAM "osabox-scope"
-#define CGROUP_SCOPE_BUS                                                                           \
-	"bus" /* the door that leads to a message bus, and not to systemd itself                   \
-	       */
+#define CGROUP_SCOPE_BUS "bus"   /* the door that leads to a message bus */
 #define CGROUP_SCOPE_DONE "done" /* systemd's word for a job that succeeded */

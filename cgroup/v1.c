@@ -54,7 +54,7 @@ check_offer(unsigned controllers)
 {
 	if (access(CGROUP_MOUNT "/memory/" CGROUP_GROUP, F_OK) < 0)
 		return error_set(-ENOTSUP, "This host has no cgroup v2, and no v1 group "
-					   "named " CGROUP_GROUP ". See osaboxctl doctor.");
+					   "named " CGROUP_GROUP ". " CGROUP_SEE_DOCTOR);
 	for (int i = 0; i < CGROUP_CONTROLLER_COUNT; i++) {
 		const char *name = cgroup_controller_names[i];
 

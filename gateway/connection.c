@@ -1,44 +1,16 @@
-/* One client: reads its lines, starts a worker for each call, and passes lines between them. */
-#include <malloc.h>
+/* One client: reads its lines, gives each call to a worker, and passes lines between them. */
+#include "gateway/connection.h"
+
 #include <signal.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "base/fd.h"
-#include "gateway/rpc.h"
-#include "gateway/worker.h"
 
 #define LINE_BYTES_MAX (16 << 20)
-#define CALLS_MAX 256
 #define PATIENCE_MS 10000 /* for more of a line that has begun */
 
 /* With this much unsent, workers are not read; with this much of our own, nor is the client. */
 #define BACKLOG_MAX (256 << 10)
-
-#define IDLE_MS 60000 /* for which a worker is kept */
-#define REUSES_MAX 1000
-
-struct job {
-	json_t *id;      /* NULL once it has replied */
-	bool idle;       /* it waits for another run */
-	unsigned reuses; /* left */
-	pid_t pid;
-	struct rpc_peer worker;
-};
-
-struct connection {
-	const struct gateway *gateway;
-	struct rpc_peer client;
-	bool reading;  /* the client may send more */
-	bool skipping; /* the rest of a line that was too long */
-	uint64_t line_deadline;
-	uint64_t idle_until;
-	size_t own_backlog;
-	struct job jobs[2 * CALLS_MAX]; /* a worker outlives its reply for a moment */
-	size_t count;
-};
 
 static void
 reply(struct connection *connection, json_t *message)
@@ -55,131 +27,10 @@ refuse(struct connection *connection, json_t *id, enum rpc_code code, const char
 	reply(connection, rpc_error(id, code, message, NULL));
 }
 
-static struct job *
-find_job(struct connection *connection, json_t *id)
-{
-	for (size_t i = 0; i < connection->count; i++)
-		if (json_equal(connection->jobs[i].id, id))
-			return &connection->jobs[i];
-	return NULL;
-}
-
-static bool
-is_full(const struct connection *connection)
-{
-	size_t in_flight = 0;
-
-	for (size_t i = 0; i < connection->count; i++)
-		in_flight += connection->jobs[i].id != NULL;
-	return in_flight >= CALLS_MAX || connection->count == COUNT_OF(connection->jobs);
-}
-
-/* A run must not be charged for what the other calls have in store. */
-static void
-forget_others(struct connection *connection)
-{
-	buffer_abandon(&connection->client.in);
-	buffer_abandon(&connection->client.out);
-	for (size_t i = 0; i < connection->count; i++) {
-		buffer_abandon(&connection->jobs[i].worker.in);
-		buffer_abandon(&connection->jobs[i].worker.out);
-	}
-	malloc_trim(0);
-}
-
-/* The worker has a session of its own: a Ctrl-C at the server leaves it time to log its run. */
-static int
-start_job(struct connection *connection, struct call *call)
-{
-	AUTO_CLOSE int ours = -1;
-	AUTO_CLOSE int theirs = -1;
-	int ends[2];
-	pid_t pid;
-
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return error_set(-errno,
-				 "cannot make a socket for the call: %m. Make fewer at once.");
-	ours = ends[0];
-	theirs = ends[1];
-	pid = fork();
-	if (pid < 0)
-		return error_set(-errno,
-				 "cannot start a process for the call: %m. Make fewer at once.");
-	if (pid == 0) {
-		setsid();
-		fd_close_others(&theirs, 1);
-		forget_others(connection);
-		worker_main(connection->gateway, call, theirs);
-		_exit(EXIT_SUCCESS);
-	}
-	connection->jobs[connection->count++] = (struct job){
-		.id = json_incref(call->id),
-		.reuses = call->method == METHOD_RUN ? REUSES_MAX : 0,
-		.pid = pid,
-		.worker = rpc_peer(fd_take(&ours), SIZE_MAX / 4),
-	};
-	return 0;
-}
-
-static struct job *
-find_idle(struct connection *connection)
-{
-	for (size_t i = 0; i < connection->count; i++)
-		if (connection->jobs[i].idle)
-			return &connection->jobs[i];
-	return NULL;
-}
-
-static void
-dismiss(struct job *job)
-{
-	job->idle = false;
-	shutdown(job->worker.fd, SHUT_WR);
-}
-
-/* A worker has replied. Only one is kept. */
-static void
-retire(struct connection *connection, struct job *job)
-{
-	json_decref(TAKE(job->id));
-	if (job->reuses == 0 || find_idle(connection)) {
-		dismiss(job);
-		return;
-	}
-	job->idle = true;
-	connection->idle_until = clock_now_ms() + IDLE_MS;
-}
-
-static void
-tend_idle(struct connection *connection)
-{
-	struct job *job = find_idle(connection);
-
-	if (job && (!connection->reading || clock_now_ms() >= connection->idle_until))
-		dismiss(job);
-	if (!job || !job->idle)
-		connection->idle_until = CLOCK_NEVER;
-}
-
-static int
-assign(struct connection *connection, struct call *call, json_t *parameters)
-{
-	struct job *job = call->method == METHOD_RUN ? find_idle(connection) : NULL;
-
-	if (!job)
-		return start_job(connection, call);
-	job->id = json_incref(call->id);
-	job->idle = false;
-	job->reuses--;
-	rpc_queue(&job->worker, "", json_pack("{sO sO}", "call", call->id, "params", parameters));
-	rpc_flush(&job->worker);
-	return 0;
-}
-
 static void
 cancel(struct connection *connection, const struct call *call)
 {
-	struct job *job = find_job(connection, call->target);
+	struct job *job = jobs_find(connection, call->target);
 
 	if (job)
 		rpc_queue(&job->worker, "", json_true());
@@ -199,7 +50,7 @@ take_call(struct connection *connection, json_t *id, const char *name, json_t *p
 		return RPC_NO_METHOD;
 	if (call_read(&call, parameters) < 0)
 		return RPC_BAD_PARAMETERS;
-	if (find_job(connection, id)) {
+	if (jobs_find(connection, id)) {
 		error_record(-EEXIST, "a call with this id is in flight. Give each its own.");
 		return RPC_NOT_A_REQUEST;
 	}
@@ -207,12 +58,12 @@ take_call(struct connection *connection, json_t *id, const char *name, json_t *p
 		cancel(connection, &call);
 		return 0;
 	}
-	if (is_full(connection)) {
+	if (jobs_are_full(connection)) {
 		error_record(-EBUSY, "%d calls are in flight already. Wait for a reply.",
 			     CALLS_MAX);
 		return RPC_TOO_MANY;
 	}
-	return id && assign(connection, &call, parameters) < 0 ? RPC_INTERNAL : 0;
+	return id && jobs_assign(connection, &call, parameters) < 0 ? RPC_INTERNAL : 0;
 }
 
 /* An answer that comes too late, or to no question, is dropped. */
@@ -339,7 +190,7 @@ read_worker(struct connection *connection, struct job *job)
 	for (size_t length; (length = rpc_line(worker)) > 0; rpc_drop(worker, length)) {
 		buffer_add(&connection->client.out, buffer_bytes(&worker->in) + 1, length - 1);
 		if (starts_with(buffer_bytes(&worker->in), WORKER_REPLY))
-			retire(connection, job);
+			jobs_retire(connection, job);
 	}
 	return got > 0 || got == -EAGAIN;
 }
@@ -393,7 +244,7 @@ turn(struct connection *connection)
 			  "a line was left half sent for 10 s, and is dropped.");
 	if (!rpc_flush(client))
 		return false;
-	tend_idle(connection);
+	jobs_tend_idle(connection);
 	connection->own_backlog = MIN(connection->own_backlog, buffer_length(&client->out));
 	return connection->reading || connection->count > 0 || buffer_length(&client->out) > 0;
 }

@@ -133,7 +133,7 @@ engine_start(const struct plan *plan, enum launcher_via via, const struct herita
 	return start_direct(plan, heritage, NULL, run);
 }
 
-void
+static void
 engine_wait(struct run *run)
 {
 	while (run->engine->step(run) != RUN_ENDED)

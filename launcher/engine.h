@@ -73,8 +73,10 @@ struct engine {
 /* The supervisor in this process, for any plan. */
 extern const struct engine direct_engine;
 
-/* The same for a native plan, in a user namespace that is there already and whose capabilities we
- * hold. */
+/*
+ * The same for a native plan, in a user namespace that is there already and whose capabilities we
+ * hold.
+ */
 int native_start_within(const struct plan *plan, const struct heritage *heritage, uid_t host_uid,
 			struct run **run);
 
@@ -85,6 +87,3 @@ void run_close(struct run *run);
 /* Starts the plan on the engine that it names. */
 int engine_start(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,
 		 struct run **run);
-
-/* Drives a run to its end, with no orders. */
-void engine_wait(struct run *run);

@@ -28,11 +28,12 @@ struct foreground {
 	uint64_t cancel_at;
 };
 
-#define FOREGROUND_INITIAL                                                                         \
-	{                                                                                          \
-		.terminal = TERMINAL_NONE, .signals = -1, .companion_fd = -1,                      \
-		.cancel_at = CLOCK_NEVER                                                           \
-	}
+static const struct foreground initial = {
+	.terminal.master = -1,
+	.signals = -1,
+	.companion_fd = -1,
+	.cancel_at = CLOCK_NEVER,
+};
 
 static void
 order(struct foreground *foreground, enum order_kind kind, int signal)
@@ -161,7 +162,7 @@ struct run *
 launcher_run(const struct plan *plan, enum launcher_via via, int closed,
 	     const struct launcher_companion *companion, struct result *result)
 {
-	struct foreground foreground = FOREGROUND_INITIAL;
+	struct foreground foreground = initial;
 	struct heritage heritage;
 
 	heritage_init(&heritage);
@@ -206,7 +207,7 @@ launcher_run_custom(const struct plan *plan, enum launcher_via via, int closed,
 		    int (*born)(void *context, const struct launcher_offer *offer), void *context,
 		    struct result *result)
 {
-	struct foreground foreground = FOREGROUND_INITIAL;
+	struct foreground foreground = initial;
 
 	if (start_custom(plan, via, closed, &foreground) < 0 ||
 	    born(context, &foreground.run->offer) < 0) {

@@ -32,7 +32,8 @@ void heritage_add_process(struct heritage *heritage, int closed);
 /* Adds its descriptors above 2 that are not close-on-exec. */
 int heritage_add_descriptors(struct heritage *heritage, struct arena *arena);
 
-/* Adds its namespaces. And refuses a plan that would share with a builder what is not the caller's.
+/*
+ * Adds its namespaces. And refuses a plan that would share with a builder what is not the caller's.
  */
 void heritage_add_namespaces(struct heritage *heritage);
 int heritage_check_namespaces(const struct heritage *heritage, uint32_t unshared);

@@ -1,4 +1,4 @@
-/* What front ends see of the engines. The picture of the processes is in supervisor.c. */
+/* What front ends see of the engines. The picture of the processes is in supervisor/sandbox.h. */
 #pragma once
 
 #include <sys/types.h>

@@ -6,12 +6,14 @@ subdir('watch')
 
 launcher_library = static_library('launcher',
   files(
-    'ahead.c', 'engine.c', 'foreground.c', 'heritage.c', 'inner.c', 'missing.c', 'registry.c',
-    'restriction.c', 'runtime.c', 'supervisor.c', 'terminal.c', 'verdict.c',
+    'engine.c', 'foreground.c', 'heritage.c', 'inner.c', 'missing.c', 'registry.c',
+    'restriction.c', 'runtime.c', 'terminal.c',
     'builder/client.c', 'builder/protocol.c', 'builder/serve.c',
     'native/cover.c', 'native/init.c', 'native/landlock.c', 'native/mounts.c',
     'native/namespaces.c', 'native/native.c', 'native/network.c', 'native/privileges.c',
-    'native/proxy.c', 'native/reaper.c', 'native/rlimits.c', 'native/root.c', 'native/streams.c',
+    'native/proxy.c', 'native/reaper.c', 'native/rlimits.c', 'native/root.c', 'native/steps.c',
+    'native/streams.c',
+    'supervisor/ahead.c', 'supervisor/running.c', 'supervisor/starting.c', 'supervisor/verdict.c',
   ),
   custom_sources, filter_programs, gvisor_sources, podman_sources, watch_sources,
   dependencies: [plan, cgroup],

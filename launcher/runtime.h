@@ -23,7 +23,8 @@ struct runtime {
 	int (*spawn)(struct setup *setup, struct cgroup_run *cgroup, struct spawned *spawned);
 	/* Optional. Called last, once init has been killed. It may reap `child`, and zero it. */
 	void (*release)(struct spawned *spawned);
-	/* Optional. For an init that reads no order but the first, which the front end then gives.
+	/*
+	 * Optional. For an init that reads no order but the first, which the front end then gives.
 	 */
 	void (*order)(const struct spawned *spawned, struct order order);
 	/* Optional. Adds what the runtime itself needs to the limits that the host holds it to. */

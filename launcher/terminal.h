@@ -22,11 +22,6 @@ struct terminal {
 	struct buffer inward, outward;
 };
 
-#define TERMINAL_NONE                                                                              \
-	{                                                                                          \
-		.master = -1                                                                       \
-	}
-
 void terminal_attach(struct terminal *terminal, int master);
 
 /* Passes on the last output, restores the modes and closes the master. */

@@ -14,10 +14,8 @@
 #define PLAN_NOBODY 65534 /* the uid and gid under which a root caller appears */
 
 /* Where a sandbox that has egress finds its way out. */
-#define PLAN_PROXY_ADDRESS                                                                         \
-	"127.0.0.2"           /* /etc/hosts gives it to each host that is named exactly            \
-			       */
-#define PLAN_PROXY_PORT 61080 /* above the ports that the kernel hands out */
+#define PLAN_PROXY_ADDRESS "127.0.0.2" /* also that of each allowed name, in /etc/hosts */
+#define PLAN_PROXY_PORT 61080          /* above the ports that the kernel hands out */
 #define PLAN_PROXY_SOCKET "/run/osabox/proxy.sock"
 #define PLAN_PROXY_ROOTS "/run/osabox/ca.pem"
 #define PLAN_TOOLS "/run/osabox/bin"

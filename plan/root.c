@@ -7,24 +7,14 @@
 #include "base/places.h"
 #include "plan/plan.h"
 
-#define BIND(path)                                                                                 \
-	{                                                                                          \
-		PLAN_BIND, PLAN_OPTIONAL, .source = (path), .target = (path)                       \
-	}
-#define LINK(path, to)                                                                             \
-	{                                                                                          \
-		PLAN_SYMLINK, .source = (to), .target = (path)                                     \
-	}
-#define TEXT(path, text)                                                                           \
-	{                                                                                          \
-		PLAN_FILE, .mode = 0644, .source = (text), .target = (path)                        \
-	}
+/* clang-format off */
+#define BIND(path) { PLAN_BIND, PLAN_OPTIONAL, .source = (path), .target = (path) }
+#define LINK(path, to) { PLAN_SYMLINK, .source = (to), .target = (path) }
+#define TEXT(path, text) { PLAN_FILE, .mode = 0644, .source = (text), .target = (path) }
 
 /* A device can be written through a read-only mount; its owner and mode cannot be changed. */
-#define DEVICE(path)                                                                               \
-	{                                                                                          \
-		PLAN_BIND, PLAN_DEVICE | PLAN_NO_EXEC, .source = (path), .target = (path)          \
-	}
+#define DEVICE(path) { PLAN_BIND, PLAN_DEVICE | PLAN_NO_EXEC, .source = (path), .target = (path) }
+/* clang-format on */
 
 static const char *const beside_usr[] = { "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32" };
 

@@ -4,8 +4,10 @@
 #include "base/wire.h"
 #include "plan/plan.h"
 
-/* The part that an engine reads. To read, give a plan fresh from plan_init(), and its arena as the
- * wire's. */
+/*
+ * The part that an engine reads. To read, give a plan fresh from plan_init(), and its arena as the
+ * wire's.
+ */
 void wire_plan(struct wire *wire, struct plan *plan);
 
 /* The part that the proxy reads: the origin, the egress, the secrets and the upstream. */

@@ -33,7 +33,7 @@ int custom_map_ids(struct setup *setup);
 int custom_enter_last_namespace(struct setup *setup);
 int custom_set_capabilities(struct setup *setup);
 
-/* steps.c: rows of native/root.c's table. They record no message. */
+/* steps.c: rows of native/steps.c's table. They record no message. */
 int custom_add_mqueue(struct mounts *tree, const struct plan_mount *step);
 int custom_add_data(struct mounts *tree, const struct plan_mount *step);
 int custom_add_layer(struct mounts *tree, const struct plan_mount *step);

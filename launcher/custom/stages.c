@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/fd.h"
 #include "launcher/custom/custom.h"
 #include "launcher/native/stages.h"
 

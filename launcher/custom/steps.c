@@ -46,7 +46,8 @@ custom_copy_source(struct mounts *tree, int source, uint64_t attributes)
 	return ours < 0 ? mounts_fail(tree, MOUNTS_SOURCE, ours) : mounts_copy(ours, attributes);
 }
 
-/* We may hold capabilities that the caller has not, so none of its bytes go to the kernel's files.
+/*
+ * We may hold capabilities that the caller has not, so none of its bytes go to the kernel's files.
  */
 int
 custom_copy_data(struct mounts *tree, const struct plan_mount *step, int file)
@@ -131,7 +132,8 @@ make_backstage_directory(struct mounts *tree, const char *name)
 		       : fd_open(tree->backstage, name, O_PATH, 0, 0);
 }
 
-/* fsconfig() takes no value beyond 256 bytes, and so few layers. With no upper one it is read-only.
+/*
+ * fsconfig() takes no value beyond 256 bytes, and so few layers. With no upper one it is read-only.
  */
 static int
 mount_overlay(struct mounts *tree)

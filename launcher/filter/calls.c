@@ -15,57 +15,45 @@
  * clone3 and openat2 are left out because a filter cannot read their arguments; libraries fall
  * back to clone and openat on ENOSYS, as they do from io_uring.
  */
+/* clang-format off */
 const struct call_group call_groups[] = {
-	{ .names =
-		  "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek "
-		  "close close_range dup dup2 dup3 fcntl ioctl flock pipe pipe2 sendfile splice "
-		  "tee "
-		  "copy_file_range fsync fdatasync sync_file_range sync syncfs fadvise64 readahead "
-		  "fallocate truncate ftruncate" },
-	{ .names = "open openat creat stat fstat lstat newfstatat statx statfs fstatfs access "
-		   "faccessat "
-		   "faccessat2 getdents getdents64 getcwd chdir fchdir rename renameat renameat2 "
-		   "mkdir "
-		   "mkdirat rmdir link linkat unlink unlinkat symlink symlinkat readlink "
-		   "readlinkat mknod "
-		   "mknodat chmod fchmod fchmodat chown fchown lchown fchownat umask utime utimes "
-		   "futimesat utimensat" },
-	{ .names =
-		  "getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr "
-		  "fsetxattr removexattr lremovexattr fremovexattr" },
-	{ .names = "poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait "
-		   "epoll_pwait epoll_pwait2 eventfd eventfd2 inotify_init inotify_init1 "
-		   "inotify_add_watch inotify_rm_watch" },
-	{ .names = "brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock "
-		   "mlockall "
-		   "munlockall membarrier pkey_alloc pkey_free pkey_mprotect get_mempolicy" },
-	{ .names = "clone fork vfork execve execveat exit exit_group wait4 waitid unshare getpid "
-		   "getppid "
-		   "gettid getpgid getpgrp setpgid getsid setsid set_tid_address set_robust_list "
-		   "rseq "
-		   "futex futex_waitv arch_prctl prctl personality pidfd_open restart_syscall" },
-	{ .names = "getuid geteuid getgid getegid getresuid getresgid getgroups setuid setgid "
-		   "setreuid "
-		   "setregid setresuid setresgid setfsuid setfsgid setgroups capget capset" },
-	{ .names = "rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigtimedwait "
-		   "rt_sigsuspend rt_sigqueueinfo rt_tgsigqueueinfo sigaltstack signalfd signalfd4 "
-		   "kill "
-		   "tkill tgkill pidfd_send_signal pause" },
-	{ .names = "time gettimeofday clock_gettime clock_getres clock_nanosleep nanosleep alarm "
-		   "getitimer setitimer timer_create timer_settime timer_gettime timer_getoverrun "
-		   "timer_delete timerfd_create timerfd_settime timerfd_gettime times" },
-	{ .names =
-		  "sched_yield sched_getaffinity sched_getparam sched_setparam sched_getscheduler "
-		  "sched_setscheduler sched_getattr sched_setattr sched_get_priority_max "
-		  "sched_get_priority_min sched_rr_get_interval getpriority setpriority ioprio_get "
-		  "ioprio_set getcpu getrlimit setrlimit prlimit64 getrusage sysinfo uname "
-		  "getrandom" },
-	{ .names = "socket socketpair bind listen accept accept4 connect shutdown getsockname "
-		   "getpeername getsockopt setsockopt sendto recvfrom sendmsg recvmsg sendmmsg "
-		   "recvmmsg" },
-	{ .names = "shmget shmat shmdt shmctl semget semop semtimedop semctl" },
+	{ "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close "
+	  "close_range dup dup2 dup3 fcntl ioctl flock pipe pipe2 sendfile splice tee "
+	  "copy_file_range fsync fdatasync sync_file_range sync syncfs fadvise64 readahead "
+	  "fallocate truncate ftruncate", 0, 0 },
+	{ "open openat creat stat fstat lstat newfstatat statx statfs fstatfs access faccessat "
+	  "faccessat2 getdents getdents64 getcwd chdir fchdir rename renameat renameat2 mkdir "
+	  "mkdirat rmdir link linkat unlink unlinkat symlink symlinkat readlink readlinkat mknod "
+	  "mknodat chmod fchmod fchmodat chown fchown lchown fchownat umask utime utimes "
+	  "futimesat utimensat", 0, 0 },
+	{ "getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr "
+	  "fsetxattr removexattr lremovexattr fremovexattr", 0, 0 },
+	{ "poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait "
+	  "epoll_pwait2 eventfd eventfd2 inotify_init inotify_init1 inotify_add_watch "
+	  "inotify_rm_watch", 0, 0 },
+	{ "brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall "
+	  "munlockall membarrier pkey_alloc pkey_free pkey_mprotect get_mempolicy", 0, 0 },
+	{ "clone fork vfork execve execveat exit exit_group wait4 waitid unshare getpid getppid "
+	  "gettid getpgid getpgrp setpgid getsid setsid set_tid_address set_robust_list rseq "
+	  "futex futex_waitv arch_prctl prctl personality pidfd_open restart_syscall", 0, 0 },
+	{ "getuid geteuid getgid getegid getresuid getresgid getgroups setuid setgid setreuid "
+	  "setregid setresuid setresgid setfsuid setfsgid setgroups capget capset", 0, 0 },
+	{ "rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigtimedwait rt_sigsuspend "
+	  "rt_sigqueueinfo rt_tgsigqueueinfo sigaltstack signalfd signalfd4 kill tkill tgkill "
+	  "pidfd_send_signal pause", 0, 0 },
+	{ "time gettimeofday clock_gettime clock_getres clock_nanosleep nanosleep alarm getitimer "
+	  "setitimer timer_create timer_settime timer_gettime timer_getoverrun timer_delete "
+	  "timerfd_create timerfd_settime timerfd_gettime times", 0, 0 },
+	{ "sched_yield sched_getaffinity sched_getparam sched_setparam sched_getscheduler "
+	  "sched_setscheduler sched_getattr sched_setattr sched_get_priority_max "
+	  "sched_get_priority_min sched_rr_get_interval getpriority setpriority ioprio_get "
+	  "ioprio_set getcpu getrlimit setrlimit prlimit64 getrusage sysinfo uname getrandom",
+	  0, 0 },
+	{ "socket socketpair bind listen accept accept4 connect shutdown getsockname getpeername "
+	  "getsockopt setsockopt sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg", 0, 0 },
+	{ "shmget shmat shmdt shmctl semget semop semtimedop semctl", 0, 0 },
 	/* A command may confine itself further. */
-	{ .names = "seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self" },
+	{ "seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self", 0, 0 },
 
 	/* Rung 2 keeps out of other processes, and of the kernel's less travelled corners. */
 	{ "ptrace process_vm_readv process_vm_writev pidfd_getfd kcmp get_robust_list",
@@ -82,12 +70,11 @@ const struct call_group call_groups[] = {
 	{ "syslog", FILTER_HOST, EPERM },
 
 	{ "mount umount2 pivot_root chroot setns open_tree move_mount fsopen fsconfig fsmount "
-	  "fspick "
-	  "mount_setattr bpf keyctl add_key request_key perf_event_open userfaultfd "
-	  "sethostname setdomainname",
-	  CALL_NEVER, EPERM },
+	  "fspick mount_setattr bpf keyctl add_key request_key perf_event_open userfaultfd "
+	  "sethostname setdomainname", CALL_NEVER, EPERM },
 	{ 0 },
 };
+/* clang-format on */
 
 #define NAMESPACES                                                                                 \
 	(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \
@@ -95,15 +82,9 @@ const struct call_group call_groups[] = {
 #define SET_ID (S_ISUID | S_ISGID)
 #define CREATES (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
 
-#define FAMILY(family)                                                                             \
-	{                                                                                          \
-		"socket", EAFNOSUPPORT,                                                            \
-		{                                                                                  \
-			{                                                                          \
-				TEST_EQUALS, 0, (family)                                           \
-			}                                                                          \
-		}                                                                                  \
-	}
+/* clang-format off */
+#define FAMILY(family) { "socket", EAFNOSUPPORT, { { TEST_EQUALS, 0, (family) } } }
+/* clang-format on */
 
 const struct call_refusal call_refusals[] = {
 	{ "clone", EPERM, { { TEST_ANY_BIT, 0, NAMESPACES } } },

@@ -5,13 +5,13 @@
  */
 #include <inttypes.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/places.h"
-#include "base/socket.h"
 #include "launcher/gvisor/gvisor.h"
 #include "launcher/native/root.h"
 #include "plan/json.h"

@@ -37,8 +37,10 @@ hide(struct mounts *tree, int target, mode_t type)
 	return mount_over(tree, blank, target, MOUNT_ATTR_RDONLY);
 }
 
-/* Only the host's directories need it; a pin on the root's tmpfs would outlast its turning
- * read-only. */
+/*
+ * Only the host's directories need it; a pin on the root's tmpfs would outlast its turning
+ * read-only.
+ */
 static int
 pin(struct mounts *tree, int fd, const struct statx *status)
 {

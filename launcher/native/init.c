@@ -33,10 +33,8 @@ setup_initial(const struct plan *plan)
 void
 setup_start_clock(struct setup *setup)
 {
-	uint64_t timeout = setup->plan->limits[LIMIT_TIMEOUT];
-
-	if (setup->deadline == CLOCK_NEVER && timeout != LIMIT_NONE)
-		setup->deadline = clock_now_ms() + timeout;
+	if (setup->deadline == CLOCK_NEVER)
+		setup->deadline = clock_deadline(setup->plan->limits[LIMIT_TIMEOUT]);
 }
 
 /*
@@ -105,8 +103,10 @@ init_open_view(struct setup *setup, int root)
 		[NOTICE_FD_SHM] = "/dev/shm",
 		[NOTICE_FD_SEGMENTS] = "/proc/sysvipc/shm",
 	};
-	/* The list of segments is that of the thread which opens it, and is needed only with no
-	 * cgroup. */
+	/*
+	 * The list of segments is that of the thread which opens it, and is needed only with no
+	 * cgroup.
+	 */
 	int last = setup->has_cgroup || root != AT_FDCWD ? NOTICE_FD_SHM : NOTICE_FD_SEGMENTS;
 
 	for (int i = RUN_FD_COUNT; i <= last; i++)

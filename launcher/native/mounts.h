@@ -14,8 +14,7 @@ enum mounts_fault {
 	MOUNTS_SOURCE,
 	MOUNTS_PARENT,
 	MOUNTS_ENTRY,
-	MOUNTS_TYPE, /* the target is a symlink (-ELOOP), a directory (-EISDIR) or none (-ENOTDIR)
-		      */
+	MOUNTS_TYPE, /* of the target: -ELOOP, -EISDIR or -ENOTDIR */
 	MOUNTS_DATA,
 };
 

@@ -8,7 +8,8 @@
 #include "base/fd.h"
 #include "launcher/native/stages.h"
 
-/* The others are made later, beside the mounts; the cgroup's once we are in the cgroup, its root.
+/*
+ * The others are made later, beside the mounts; the cgroup's once we are in the cgroup, its root.
  */
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID)
 

@@ -14,8 +14,7 @@
  * Capabilities, the filter and the network namespace belong to one thread, and do not affect it.
  */
 static struct {
-	pthread_t thread;
-	sem_t others_done;
+	sem_t others_done, done;
 	int status;
 	char error[ERROR_TEXT_MAX];
 } mounter;
@@ -52,29 +51,34 @@ mounter_main(void *context)
 	struct setup *setup = context;
 
 	mounter.status = setup->heritage.ahead ? build_ahead(setup) : root_build(setup);
+	/*
+	 * Nobody waits for this thread to end, so it must be harmless before it says that it is
+	 * done.
+	 */
+	mounter.status = mounter.status ?: privileges_keep(0, false);
 	text_copy(mounter.error, sizeof(mounter.error), error_text());
+	sem_post(&mounter.done);
 	return NULL;
 }
 
 static int
 begin_root(struct setup *setup)
 {
+	pthread_t thread;
 	int code;
 
 	sem_init(&mounter.others_done, 0, 0);
-	code = pthread_create(&mounter.thread, NULL, mounter_main, setup);
+	sem_init(&mounter.done, 0, 0);
+	code = pthread_create(&thread, NULL, mounter_main, setup);
 	return code ? error_set(-code, "cannot start a thread: %m.") : 0;
 }
 
 static int
 finish_root(UNUSED struct setup *setup)
 {
-	int code;
-
 	sem_post(&mounter.others_done);
-	code = pthread_join(mounter.thread, NULL);
-	if (code)
-		return error_set(-code, "cannot wait for the mounts: %m.");
+	while (sem_wait(&mounter.done) < 0)
+		;
 	return mounter.status < 0 ? error_set(mounter.status, "%s", mounter.error) : 0;
 }
 

@@ -43,7 +43,8 @@ start_command(struct reaper *reaper)
 
 	environ = plan->environment.items ?: no_variables;
 	/* NOLINTBEGIN(clang-analyzer-*fork): we have one thread and no handlers to disturb. */
-	/* For a moment after it is joined, the thread that did the mounts still counts as a task.
+	/*
+	 * For a moment after it is joined, the thread that did the mounts still counts as a task.
 	 */
 	for (volatile int tries = 100; (child = vfork()) < 0 && errno == EAGAIN && tries > 0;
 	     tries--)

@@ -1,22 +1,27 @@
-/* The parts of root_build(), for those who take them apart. */
+/* The parts of root_build(), for those who take them one at a time. */
 #pragma once
 
 #include "launcher/native/init.h"
 #include "launcher/native/mounts.h"
 
-/* Makes an empty root in `tree`, which is MOUNTS_EMPTY; and adds the steps before `end` that it
- * lacks. */
-int root_plant(struct mounts *tree, const struct plan *plan);
-int root_add_steps(struct mounts *tree, const struct plan *plan, size_t end);
+#define ROOT_COVERED_PROC                                                                          \
+	" The kernel refuses one where parts of the present /proc are covered, as in a "           \
+	"container. Start the container with `--security-opt systempaths=unconfined` (Docker) "    \
+	"or `--security-opt unmask=ALL` (podman), or run Osabox outside it."
 
-/* Adds the rest, enters the tree and frees it. */
+/* steps.c: adds the steps before `end` that the tree lacks; and makes a detached tmpfs. */
+int root_add_steps(struct mounts *tree, const struct plan *plan, size_t end);
+int root_make_tmpfs(struct mounts *tree, const struct plan_mount *step);
+
+/* Makes an empty root in `tree`, which is MOUNTS_EMPTY. */
+int root_plant(struct mounts *tree, const struct plan *plan);
+
+/* Adds the remaining steps, enters the tree and frees it. */
 int root_finish(struct mounts *tree, struct setup *setup);
 
-/* Plants it and adds every step. */
+/* For an engine that does not enter it: plants and fills it; and makes it read-only. */
 int root_fill(struct mounts *tree, const struct plan *plan);
-
-/* Makes its own root read-only. Records no message. */
-int root_seal(const struct mounts *tree);
+int root_seal(const struct mounts *tree); /* records no message */
 
 /* Mounts a fresh /proc over this process's own. */
 int root_renew_proc(void);

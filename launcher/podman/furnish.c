@@ -23,7 +23,8 @@
 
 #define LEAST_PATIENCE_MS 30000
 
-/* The pivot takes init along, and podman's mounts (/sys, /run and the rest) go with the old root.
+/*
+ * The pivot takes init along, and podman's mounts (/sys, /run and the rest) go with the old root.
  */
 static int
 move_root(int init)
@@ -74,7 +75,8 @@ report(int channel, int status, const int *slots)
 	_exit(0);
 }
 
-/* Only a process of the container's pid namespace can mount its /proc, and only a child joins it.
+/*
+ * Only a process of the container's pid namespace can mount its /proc, and only a child joins it.
  */
 static _Noreturn void
 join(const struct plan *plan, int init, int channel)

@@ -47,6 +47,7 @@ struct podman_listeners {
 	struct message_fds fds;
 };
 
-/* Gives the plan's root and the proxy's sockets to the container whose pid 1 is the pidfd `init`.
+/*
+ * Gives the plan's root and the proxy's sockets to the container whose pid 1 is the pidfd `init`.
  */
 int podman_furnish(const struct plan *plan, int init, struct podman_listeners *listeners);

@@ -247,8 +247,10 @@ growth_create(const char *path, uint64_t limit, struct growth **growth)
 	begin_walk(made, -1);
 	walk_for(made, FINISH_MS, SMALL_TREE);
 	made->small = made->judged;
-	/* Then the starting point is known exactly, and nothing need be guessed from the file
-	 * system. */
+	/*
+	 * Then the starting point is known exactly, and nothing need be guessed from the file
+	 * system.
+	 */
 	if (made->small) {
 		made->baseline = made->tally.bytes;
 		made->doubtful = made->unexplained = made->freed = made->grown = 0;

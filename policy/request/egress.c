@@ -1,4 +1,5 @@
-/* What a sandbox with a way out needs inside: the proxy's address, and a placeholder for each key.
+/*
+ * What a sandbox with a way out needs inside: the proxy's address, and a placeholder for each key.
  */
 #include <inttypes.h>
 

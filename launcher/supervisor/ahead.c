@@ -1,4 +1,4 @@
-#include "launcher/ahead.h"
+#include "launcher/supervisor/ahead.h"
 
 #include <poll.h>
 #include <sys/stat.h>
@@ -69,8 +69,10 @@ ahead_fits(const struct ahead *ahead, const struct plan *plan)
 {
 	struct pollfd change = { .fd = ahead->mount_table, .events = POLLPRI };
 
-	/* It will take the work directory from a copy of the host's mounts, which must still be
-	 * true. */
+	/*
+	 * It will take the work directory from a copy of the host's mounts, which must still be
+	 * true.
+	 */
 	if (change.fd < 0 || poll(&change, 1, 0) != 0)
 		return false;
 	if (!same_walls(ahead->model, plan) || plan_settled_steps(plan) != ahead->count)

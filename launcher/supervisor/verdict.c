@@ -1,4 +1,4 @@
-#include "launcher/verdict.h"
+#include "launcher/supervisor/verdict.h"
 
 #include <signal.h>
 #include <sys/wait.h>

@@ -1,0 +1,131 @@
+/* A connection's workers: starting them, and keeping one for the next run. */
+#include <malloc.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "gateway/connection.h"
+
+#define IDLE_MS 60000 /* for which a worker is kept */
+#define REUSES_MAX 1000
+
+struct job *
+jobs_find(struct connection *connection, json_t *id)
+{
+	for (size_t i = 0; i < connection->count; i++)
+		if (json_equal(connection->jobs[i].id, id))
+			return &connection->jobs[i];
+	return NULL;
+}
+
+bool
+jobs_are_full(const struct connection *connection)
+{
+	size_t in_flight = 0;
+
+	for (size_t i = 0; i < connection->count; i++)
+		in_flight += connection->jobs[i].id != NULL;
+	return in_flight >= CALLS_MAX || connection->count == COUNT_OF(connection->jobs);
+}
+
+/* A run must not be charged for what the other calls have in store. */
+static void
+forget_others(struct connection *connection)
+{
+	buffer_abandon(&connection->client.in);
+	buffer_abandon(&connection->client.out);
+	for (size_t i = 0; i < connection->count; i++) {
+		buffer_abandon(&connection->jobs[i].worker.in);
+		buffer_abandon(&connection->jobs[i].worker.out);
+	}
+	malloc_trim(0);
+}
+
+/* The worker has a session of its own: a Ctrl-C at the server leaves it time to log its run. */
+static int
+start_job(struct connection *connection, struct call *call)
+{
+	AUTO_CLOSE int ours = -1;
+	AUTO_CLOSE int theirs = -1;
+	int ends[2];
+	pid_t pid;
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_set(-errno,
+				 "cannot make a socket for the call: %m. Make fewer at once.");
+	ours = ends[0];
+	theirs = ends[1];
+	pid = fork();
+	if (pid < 0)
+		return error_set(-errno,
+				 "cannot start a process for the call: %m. Make fewer at once.");
+	if (pid == 0) {
+		setsid();
+		fd_close_others(&theirs, 1);
+		forget_others(connection);
+		worker_main(connection->gateway, call, theirs);
+		_exit(EXIT_SUCCESS);
+	}
+	connection->jobs[connection->count++] = (struct job){
+		.id = json_incref(call->id),
+		.reuses = call->method == METHOD_RUN ? REUSES_MAX : 0,
+		.pid = pid,
+		.worker = rpc_peer(fd_take(&ours), SIZE_MAX / 4),
+	};
+	return 0;
+}
+
+static struct job *
+find_idle(struct connection *connection)
+{
+	for (size_t i = 0; i < connection->count; i++)
+		if (connection->jobs[i].idle)
+			return &connection->jobs[i];
+	return NULL;
+}
+
+static void
+dismiss(struct job *job)
+{
+	job->idle = false;
+	shutdown(job->worker.fd, SHUT_WR);
+}
+
+void
+jobs_retire(struct connection *connection, struct job *job)
+{
+	json_decref(TAKE(job->id));
+	if (job->reuses == 0 || find_idle(connection)) {
+		dismiss(job);
+		return;
+	}
+	job->idle = true;
+	connection->idle_until = clock_now_ms() + IDLE_MS;
+}
+
+void
+jobs_tend_idle(struct connection *connection)
+{
+	struct job *job = find_idle(connection);
+
+	if (job && (!connection->reading || clock_now_ms() >= connection->idle_until))
+		dismiss(job);
+	if (!job || !job->idle)
+		connection->idle_until = CLOCK_NEVER;
+}
+
+int
+jobs_assign(struct connection *connection, struct call *call, json_t *parameters)
+{
+	struct job *job = call->method == METHOD_RUN ? find_idle(connection) : NULL;
+
+	if (!job)
+		return start_job(connection, call);
+	job->id = json_incref(call->id);
+	job->idle = false;
+	job->reuses--;
+	rpc_queue(&job->worker, "", json_pack("{sO sO}", "call", call->id, "params", parameters));
+	rpc_flush(&job->worker);
+	return 0;
+}
