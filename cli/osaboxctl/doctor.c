@@ -90,6 +90,7 @@ check_cgroups(struct examination *examination)
 {
 	const char *strict_level = level_needing_cgroup(&examination->policy);
 	int version = cgroup_probe();
+	char *why;
 
 	if (examination->offer.via == LAUNCHER_VIA_HELPER &&
 	    examination->offer.enforced_by == ENFORCER_CGROUP2)
@@ -98,12 +99,14 @@ check_cgroups(struct examination *examination)
 	if (version > 0)
 		return FIND(examination, HEALTH_OK, "limits are held by cgroup v%d", version);
 	advise_on_cgroups(examination);
+	why = arena_copy(&examination->arena, error_text());
+	*(strstr(why, " " CGROUP_SEE_DOCTOR) ?: strchr(why, '\0')) = '\0';
 	if (strict_level)
 		return FIND(examination, HEALTH_FAILED, "level %s has require_cgroup. %s",
-			    strict_level, error_text());
+			    strict_level, why);
 	if (version != -ENOTSUP)
 		return FIND(examination, HEALTH_FAILED, "%s", error_text());
-	return FIND(examination, HEALTH_WARNING, "memory is watched, not capped. %s", error_text());
+	return FIND(examination, HEALTH_WARNING, "memory is watched, not capped. %s", why);
 }
 
 static enum health
