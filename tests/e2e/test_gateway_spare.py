@@ -105,6 +105,22 @@ def test_each_run_has_its_own_budget_unless_it_names_a_session(spares, grant):
     assert seen == [["200", "429"], ["200", "429"], ["429", "429"], ["200", "429"]]
 
 
+@on_both
+def test_a_late_answer_does_not_reach_the_next_run(client, spares, grant, origin):
+    grant(approve="yes")
+    first = client.start(f"{STATUS} https://a.test/first")
+    unanswered = client.expect("approve", first)["id"]
+    client.call("cancel", id=first)
+    assert client.result(first)["outcome"] == "cancelled"
+    spares.wait()
+    second = client.start(f"{STATUS} https://a.test/refused; {STATUS} https://a.test/allowed")
+    for allow in (False, True):
+        asked = client.expect("approve", second)["id"]
+        client.send(id=unanswered, result={"allow": not allow})
+        client.send(id=asked, result={"allow": allow})
+    assert (client.result(second)["stdout"], origin.targets) == ("403 200 ", ["/allowed"])
+
+
 # A policy edit
 
 TMP_SIZE = "df --output=size /tmp | tail -1"
@@ -346,10 +362,11 @@ def test_a_killed_spare_harms_no_call(server, client, spares, victim):
         leaves = [pid for pid in own if pid not in parents]
         return len(leaves) == 1 and leaves[0]
 
-    worker = wait_until(find_worker, "the first run's worker to end")
+    worker = wait_until(find_worker, "a single worker")
     pid = {"init": spare, "supervisor": int(status_of(spare)["PPid"]), "worker": worker}[victim]
     os.kill(pid, signal.SIGKILL)
     wait_until_ended([pid, spare])
+    wait_until(lambda: status_of(spare).get("Threads", "1") == "1", "init's second thread to end")
     assert client.run("echo ran")["stdout"] == "ran\n"
     assert spares.run_in(spares.wait(), "echo again")["stdout"] == "again\n"
     assert (client.unread, len(server.audit())) == ([], 3)
