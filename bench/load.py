@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from bench.processes import PATIENCE, descendants, kibibytes, kill
+from bench.processes import PATIENCE, children, descendants, kibibytes, kill
 from bench.servers import Server, helping, serving
 from bench.setting import TOP, BenchmarkError, Setting, become, ordinary_user
 
@@ -210,7 +210,8 @@ class Watcher:
         self.state = setting.home / ".local/state/osabox"
         self.server, self.gateway = server, gateway
         self.servers: dict[int, tuple[int, int]] = {}  # the descriptors and mounts of each
-        self.spare_processes = 0  # what the steady connections' spares come to
+        self.spare_processes = 0  # what the steady connections' workers and spares come to
+        self.worker_descriptors = 0  # after one run
         self.earlier: set[int] = set()  # the processes before the spares were last used
         self.memory: list[int] = []
         self.kills = self.logged = 0
@@ -232,28 +233,43 @@ class Watcher:
             time.sleep(0.3)
         return now
 
+    def kept_workers(self) -> set[int]:
+        """A connection keeps one for its next run. A second is a leak."""
+        connections = set(self.servers) - {self.server}
+        return {workers[0] for workers in map(children, connections) if len(workers) == 1}
+
     def begin(self) -> None:
         self.spare_processes = len(self.settled() - set(self.servers))
         self.servers = {pid: (descriptors(pid), mounts(pid)) for pid in self.servers}
+        self.worker_descriptors = max(map(descriptors, self.kept_workers()), default=0)
 
     def kill_one(self, choice: float) -> None:
         victims = sorted(set(self.processes()) - set(self.servers))
         start = int(choice * len(victims))
         self.kills += any(map(kill, victims[start:] + victims[:start]))
 
+    def strays(self, found: dict[int, str]) -> list[str]:
+        """All but the servers, their kept workers, and the spares that those have just built."""
+        others, workers = set(found) - set(self.servers), self.kept_workers()
+        if len(others) <= self.spare_processes:
+            others &= self.earlier - workers
+        left = [f"the process {found[pid]}" for pid in others]
+        for pid in workers:
+            with contextlib.suppress(FileNotFoundError):
+                if (count := descriptors(pid)) > self.worker_descriptors:
+                    left.append(f"{count} descriptors for {self.worker_descriptors} in {pid}")
+        return left
+
     def leftovers(self) -> list[str]:
         found = self.processes()
-        others = set(found) - set(self.servers)
-        if len(others) <= self.spare_processes:
-            others &= self.earlier
-        left = [f"the process {found[pid]}" for pid in others]
+        left = []
         for pid, before in self.servers.items():
             if pid not in found or found[pid].endswith("Z"):
                 raise BenchmarkError(f"the server's process {pid} ended, and was not killed.")
             now = descriptors(pid), mounts(pid)
             if now[0] > before[0] or now[1] > before[1]:
                 left.append(f"(descriptors, mounts) {now} for {before} in {found[pid]}")
-        return left
+        return left + self.strays(found)
 
     def take_stock(self, finished: list[str]) -> None:
         deadline = time.monotonic() + PATIENCE / 8

@@ -38,6 +38,11 @@ def libc(name: str, *arguments: int) -> None:
         raise BenchmarkError(f"{name}: {os.strerror(ctypes.get_errno())}.")
 
 
+def children(pid: int) -> list[int]:
+    """Those of its first thread."""
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
 def descendants() -> dict[int, str]:
     """This process's, each with its name and state."""
     below: dict[int, dict[int, str]] = {}
@@ -76,12 +81,12 @@ def kill(pid: int) -> bool:
 
 def _end_children() -> bool:
     """A child's id is not reused until we reap it. Its own children then become ours."""
-    children = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
-    for pid in map(int, children):
+    left = children(os.getpid())
+    for pid in left:
         os.kill(pid, signal.SIGKILL)
-    for pid in map(int, children):
+    for pid in left:
         os.waitpid(pid, os.WNOHANG)
-    return not children
+    return not left
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench import proxy_client
+from bench.processes import children
 from bench.proxy_peers import FILES, HOST, LOOPBACK, Origin, mitmproxy, nginx, tinyproxy
 from bench.setting import BenchmarkError, Setting
 from bench.timing import interleave, process_trial
@@ -115,7 +116,7 @@ def cipher_trial(setting: Setting) -> Callable[[], float]:
 
 
 def proxy_status(owner: int) -> str:
-    for child in Path(f"/proc/{owner}/task/{owner}/children").read_text().split():
+    for child in children(owner):
         status = Path(f"/proc/{child}/status").read_text()
         if status.startswith("Name:\tosabox-proxy"):
             return status
