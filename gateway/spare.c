@@ -1,6 +1,6 @@
 #include "gateway/spare.h"
 
-#include "base/warm.h"
+#include "base/pages.h"
 #include "policy/request/request.h"
 
 void
@@ -23,7 +23,7 @@ spare_build(struct spare *spare)
 	heritage_init(&heritage);
 	heritage.ahead = heritage.quiet = true;
 	engine_start(&spare->model, LAUNCHER_VIA_AUTO, &heritage, &spare->run);
-	warm_memory();
+	pages_warm();
 }
 
 int

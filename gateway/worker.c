@@ -1,6 +1,6 @@
 #include "gateway/worker.h"
 
-#include <malloc.h>
+#include "base/pages.h"
 
 #define LINE_BYTES_MAX (64 << 20)
 
@@ -20,7 +20,7 @@ await_line(struct worker *worker)
 		ssize_t got;
 
 		if (poll(&input, 1, pause) == 0) {
-			malloc_trim(0);
+			pages_shed();
 			spare_build(&worker->spare);
 		}
 		got = buffer_read(&connection->in, connection->fd);

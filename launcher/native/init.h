@@ -60,6 +60,9 @@ setup_is_isolated(const struct setup *setup)
 	return setup->plan->engine != PLAN_ENGINE_NONE;
 }
 
+/* A run that has lasted so long may last much longer, and should be small meanwhile. */
+#define INIT_SETTLE_MS 200
+
 struct stage {
 	int (*run)(struct setup *setup);
 };

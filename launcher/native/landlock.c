@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/landlock.h"
+#include "launcher/native/mounts.h"
 #include "launcher/native/stages.h"
 
 #define ACCESS_READ                                                                                \
@@ -21,7 +22,8 @@ static struct {
 	int fd;
 	uint64_t handled;
 	size_t steps; /* of the plan that have their rules */
-} ruleset = { .fd = -1 };
+	int queues;   /* the root of the POSIX message queues, which is mounted nowhere */
+} ruleset = { .fd = -1, .queues = -1 };
 
 /* The first ABI forbids every rename between directories, which ordinary programs need. */
 int
@@ -87,6 +89,15 @@ add_rules(int abi, const struct plan *plan, int root, size_t end)
 	return 0;
 }
 
+/* It takes a capability. Without it, or where the kernel has no queues, mq_open() fails. */
+int
+landlock_find_queues(struct setup *setup)
+{
+	if (setup->plan->rung < 2)
+		ruleset.queues = mounts_make("mqueue", NULL, 0);
+	return 0;
+}
+
 int
 landlock_prepare(const struct plan *plan, int root, size_t end)
 {
@@ -99,11 +110,14 @@ int
 landlock_restrict(struct setup *setup)
 {
 	AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int queues = fd_take(&ruleset.queues);
 	int status = 0;
 
 	TRY(landlock_prepare(setup->plan, root, setup->plan->mounts.count));
 	if (ruleset.fd < 0)
 		return 0;
+	if (queues >= 0)
+		status = allow(queues, ACCESS_WRITE_TREE);
 	for (int fd = 0; fd <= 2; fd++)
 		status = status ?: allow_stream(fd);
 	status = status ?: landlock_enforce(ruleset.fd);

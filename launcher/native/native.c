@@ -1,20 +1,25 @@
 /* The native sandbox's set-up, as a list of stages. It runs in init, before the command. */
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/pages.h"
 #include "base/text.h"
-#include "base/warm.h"
 #include "launcher/inner.h"
 #include "launcher/native/root.h"
 #include "launcher/native/stages.h"
+
+#define STACK_BYTES (1 << 20)
 
 /*
  * The mounts take as long as all the other stages together, so a thread does them meanwhile.
  * Capabilities, the filter and the network namespace belong to one thread, and do not affect it.
  */
 static struct {
-	sem_t others_done, done;
+	pthread_t thread;
+	void *stack;
+	sem_t others_done;
 	int status;
 	char error[ERROR_TEXT_MAX];
 } mounter;
@@ -33,7 +38,7 @@ build_ahead(struct setup *setup)
 	plan_init(&plan);
 	sem_wait(&mounter.others_done);
 	init_open_view(setup, tree.root);
-	warm_memory();
+	pages_warm();
 	status = inner_receive_setup(setup, &plan);
 	if (status < 0)
 		return error_set(status, "the sandbox got no plan: %m.");
@@ -51,34 +56,39 @@ mounter_main(void *context)
 	struct setup *setup = context;
 
 	mounter.status = setup->heritage.ahead ? build_ahead(setup) : root_build(setup);
-	/*
-	 * Nobody waits for this thread to end, so it must be harmless before it says that it is
-	 * done.
-	 */
-	mounter.status = mounter.status ?: privileges_keep(0, false);
 	text_copy(mounter.error, sizeof(mounter.error), error_text());
-	sem_post(&mounter.done);
 	return NULL;
 }
 
 static int
 begin_root(struct setup *setup)
 {
-	pthread_t thread;
+	pthread_attr_t attributes;
 	int code;
 
+	/* libc would keep a stack of its own making for as long as the sandbox lives. */
+	mounter.stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_GROWSDOWN, -1, 0);
+	if (mounter.stack == MAP_FAILED)
+		return error_set(-errno, "cannot map a thread's stack: %m.");
 	sem_init(&mounter.others_done, 0, 0);
-	sem_init(&mounter.done, 0, 0);
-	code = pthread_create(&thread, NULL, mounter_main, setup);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstack(&attributes, mounter.stack, STACK_BYTES);
+	code = pthread_create(&mounter.thread, &attributes, mounter_main, setup);
+	pthread_attr_destroy(&attributes);
 	return code ? error_set(-code, "cannot start a thread: %m.") : 0;
 }
 
 static int
 finish_root(UNUSED struct setup *setup)
 {
+	int code;
+
 	sem_post(&mounter.others_done);
-	while (sem_wait(&mounter.done) < 0)
-		;
+	code = pthread_join(mounter.thread, NULL);
+	if (code)
+		return error_set(-code, "cannot wait for the mounts: %m.");
+	munmap(mounter.stack, STACK_BYTES);
 	return mounter.status < 0 ? error_set(mounter.status, "%s", mounter.error) : 0;
 }
 
@@ -90,6 +100,7 @@ static const struct stage walls[] = {
 	{ rlimits_apply },
 	{ begin_root },
 	{ namespaces_enter_ipc_and_uts },
+	{ landlock_find_queues },
 	{ network_enter },
 	{ proxy_listen },
 	{ init_await_supervisor },

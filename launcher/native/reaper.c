@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/message.h"
+#include "base/pages.h"
 #include "launcher/missing.h"
 #include "launcher/native/init.h"
 
@@ -130,6 +131,9 @@ look_after(struct reaper *reaper, int signals)
 		{ .fd = signals, .events = POLLIN },
 	};
 
+	if (poll(waits, COUNT_OF(waits),
+		 clock_timeout(MIN(reaper->setup->deadline, clock_deadline(INIT_SETTLE_MS)))) == 0)
+		pages_shed();
 	while (reaper->command > 0) {
 		struct signalfd_siginfo info = { 0 };
 		int ready = poll(waits, COUNT_OF(waits), clock_timeout(reaper->setup->deadline));

@@ -53,5 +53,6 @@ int privileges_load_filter(struct setup *setup);
 
 /* landlock.c */
 int landlock_version(void);
+int landlock_find_queues(struct setup *setup);
 int landlock_prepare(const struct plan *plan, int root, size_t end); /* for the steps before it */
 int landlock_restrict(struct setup *setup);

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/message.h"
+#include "base/pages.h"
 #include "launcher/supervisor/sandbox.h"
 
 /* How long init gets to end the run, and so keep its CPU time on the books, before it is killed. */
@@ -138,6 +139,10 @@ keep_time(struct sandbox *sandbox)
 	if (now >= sandbox->watch_at) {
 		sandbox->watch_at = watch_step(sandbox->watch, &sandbox->report);
 		stop(sandbox, verdict_cause_of(sandbox->report.exceeded));
+	}
+	if (!sandbox->settled && sandbox->started && now >= sandbox->began_at + INIT_SETTLE_MS) {
+		sandbox->settled = true;
+		pages_shed();
 	}
 	if (now >= sandbox->deadline) {
 		stop(sandbox, STOP_TIMEOUT);

@@ -107,3 +107,9 @@ def test_refused_proc_is_explained(caller, level):
     run = in_container("mount --bind /dev/null /proc/uptime")
     assert (run.status, run.stdout) == (125, "")
     assert "/proc" in run.messages and "docker" in run.messages.lower()
+
+
+@pytest.mark.parametrize(("name", "opens"), [("light", True), ("strict", False)])
+def test_message_queues_are_for_rung_1(caller, name, opens):
+    code = "import ctypes; print(ctypes.CDLL(None).mq_open(b'/q', 0o102, 0o600, None) >= 0)"
+    assert caller.run("--level", name, "--", "python3", "-c", code).check() == f"{opens}\n"

@@ -1,4 +1,4 @@
-#include "base/warm.h"
+#include "base/pages.h"
 
 #include <malloc.h>
 #include <sys/mman.h>
@@ -14,21 +14,32 @@ extern char __executable_start[], __data_start[], end[];
 
 /* It is only advice, so a range that is not all there does no harm. */
 static void
-populate(char *from, const char *to, int advice)
+advise(char *from, const char *to, int advice)
 {
 	from -= (uintptr_t)from % (uintptr_t)getpagesize();
 	madvise(from, to - from, advice);
 }
 
 void
-warm_memory(void)
+pages_warm(void)
 {
 	char *stack = __builtin_frame_address(0), *heap_end = sbrk(0);
 	struct mallinfo2 heap = mallinfo2();
 
-	populate(__executable_start, __data_start, MADV_POPULATE_READ);
-	populate(__data_start, end, MADV_POPULATE_WRITE);
-	populate(stack - STACK_BYTES, stack, MADV_POPULATE_WRITE);
+	advise(__executable_start, __data_start, MADV_POPULATE_READ);
+	advise(__data_start, end, MADV_POPULATE_WRITE);
+	advise(stack - STACK_BYTES, stack, MADV_POPULATE_WRITE);
 	if (heap.arena <= HEAP_BYTES_MAX)
-		populate(heap_end - heap.arena, heap_end - heap.keepcost / 2, MADV_POPULATE_WRITE);
+		advise(heap_end - heap.arena, heap_end - heap.keepcost / 2, MADV_POPULATE_WRITE);
+}
+
+void
+pages_shed(void)
+{
+	/* The page below our frame is for the calls that we make. */
+	char *unused = (char *)__builtin_frame_address(0) - getpagesize();
+
+	malloc_trim(0);
+	unused -= (uintptr_t)unused % (uintptr_t)getpagesize();
+	advise(unused - STACK_BYTES, unused, MADV_DONTNEED);
 }
