@@ -119,7 +119,7 @@ In each, the parameter *id* is that of your *run* or *fetch*.
 # THE SPARE SANDBOX
 
 If no new *run* comes within 3 ms of a reply, the server builds a sandbox ahead
-for that connection, from its last run's *agent*, *trust* and *workdir*. Only the
+for that connection, like that of its last run but for the work directory. Only the
 native engine has spares, and a connection has at most one.
 
 A spare changes only how soon a run starts. Nothing has run in it, and it serves

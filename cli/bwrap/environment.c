@@ -15,7 +15,8 @@ compare_names(const void *left, const void *right)
 	const char *b = ((const struct variable *)right)->entry;
 	size_t a_length = strcspn(a, "="), b_length = strcspn(b, "=");
 
-	return memcmp(a, b, MIN(a_length, b_length)) ?: (a_length > b_length) - (a_length < b_length);
+	return memcmp(a, b, MIN(a_length, b_length))
+		       ?: (a_length > b_length) - (a_length < b_length);
 }
 
 /* The variable of that name: the one that is there, or else a new last one that holds `entry`. */
@@ -100,6 +101,7 @@ environment_settle(struct bwrap *bwrap)
 
 	FOR_EACH_IN(variable, bwrap->environment.order)
 		if ((*variable)->entry)
-			strings_add(&bwrap->plan.arena, &bwrap->plan.environment, (*variable)->entry);
+			strings_add(&bwrap->plan.arena, &bwrap->plan.environment,
+				    (*variable)->entry);
 	return pwd && starts_with(pwd, "PWD=") ? pwd + strlen("PWD=") : NULL;
 }

@@ -7,27 +7,7 @@
 
 #include "base/error.h"
 #include "netproxy/server/http.h"
-
-#define REQUIRE(condition) require(condition, #condition)
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static unsigned long accepted;
-
-__attribute__((destructor)) static void
-report(void)
-{
-	printf("%lu\n", accepted);
-}
-
-static void
-require(bool holds, const char *condition)
-{
-	if (!holds) {
-		say("this does not hold: %s", condition);
-		abort();
-	}
-}
+#include "tests/fuzz/fuzz.h"
 
 static void
 describe_fields(const struct http_fields *fields, struct buffer *out)

@@ -9,27 +9,7 @@
 
 #include "base/fd.h"
 #include "launcher/builder/protocol.h"
-
-#define REQUIRE(condition) require(condition, #condition)
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static unsigned long accepted;
-
-__attribute__((destructor)) static void
-report(void)
-{
-	printf("%lu\n", accepted);
-}
-
-static void
-require(bool holds, const char *condition)
-{
-	if (!holds) {
-		say("this does not hold: %s", condition);
-		abort();
-	}
-}
+#include "tests/fuzz/fuzz.h"
 
 /* What the engine takes for granted. Writing the plan out again also reads every string of it. */
 static void
