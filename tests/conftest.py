@@ -13,6 +13,8 @@ from support.helper import Helper  # noqa: E402
 from support.levels import provide_level  # noqa: E402
 from support.processes import Orphans  # noqa: E402
 
+ROOT_ON_GVISOR = ("test_walls", "test_ordinary_work")
+
 MARKERS = [
     "also_via_helper: `caller` is also a user who goes through the helper, at the default level alone",
     "not_on_gvisor(why): `level` and `launch` leave gVisor out, for a difference in docs/gvisor.md",
@@ -66,6 +68,13 @@ def pytest_collection_modifyitems(items):
         values = item.callspec.params if hasattr(item, "callspec") else {}
         levels = {values.get(name, "strict") for name in ("level", "launch")}
         if "gvisor" in levels and item.get_closest_marker("not_on_gvisor"):
+            return False
+        # Root's gVisor is an ordinary user's, so the walls and ordinary work suffice for it.
+        if (
+            "gvisor" in levels
+            and values.get("caller") == "root"
+            and item.path.stem not in ROOT_ON_GVISOR
+        ):
             return False
         # Other callers and levels run the same code again. gVisor has tests of its own.
         repeats = (
