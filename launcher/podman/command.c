@@ -1,6 +1,6 @@
 /* podman's command line, environment and configuration. None holds a word of the caller's. */
-#include <unistd.h>
 
+#include "base/places.h"
 #include "launcher/podman/parts.h"
 
 #define TEXT_OF(number) #number
@@ -80,19 +80,11 @@ static const char *const options[] = {
 static int
 find_program(struct arena *arena, const char *name, const char **path)
 {
-	char *rest = arena_copy(arena, PLAN_PATH);
-	const char *directory;
-
-	while ((directory = strsep(&rest, ":"))) {
-		const char *candidate = arena_printf(arena, "%s/%s", directory, name);
-
-		if (access(candidate, X_OK) == 0) {
-			*path = candidate;
-			return 0;
-		}
-	}
+	*path = place_system_program(arena, name);
+	if (*path)
+		return 0;
 	return error_set(-ENOENT,
-			 "`engine = podman` needs %s, which is not in " PLAN_PATH
+			 "`engine = podman` needs %s, which is not in " PLACE_SYSTEM_PATH
 			 ". Install it with `sudo apt-get install podman crun`.",
 			 name);
 }
