@@ -235,6 +235,7 @@ Each takes its value as in *osabox*(1). A limit other than "none" implies
 - The errors for a filter that the kernel rejects, and for a bad *--pidns*, are
   shorter. A failure to mount *--bind-data*, or to find the mount for
   *--remount-ro*, may be worded differently.
+- The command starts only once every *--lock-file* is held.
 - The command does not get the descriptor of *--userns-block-fd*.
 - There is no *--debug-opt*.
 - SELinux labels are implemented but untested.

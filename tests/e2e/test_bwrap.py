@@ -270,10 +270,10 @@ def test_userns_block_fd_leaves_the_maps_to_the_caller(caller, bwrap, pipe):
     assert caller.finish(process).check().split() == [str(caller.uid), str(caller.uid), "1"]
 
 
-def is_locked(path):
+def is_locked(path, against=fcntl.LOCK_EX):
     with open(path, "r+") as file:
         try:
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.lockf(file, against | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
     return False
@@ -286,10 +286,20 @@ def test_sync_fd_and_lock_file_last_as_long_as_the_sandbox(caller, bwrap, pipe, 
     process = start(caller, *bwrap, *HOST, *options, *ECHO, files=[sync_end], stdin=subprocess.PIPE)
     assert read(process.stdout) == b"ready\n"
     wait_until(lambda: is_locked(lock), "the lock")
+    assert not is_locked(lock, against=fcntl.LOCK_SH)
     assert not is_ready(sync, 0)
     caller.finish(process).check()
     assert read(sync) == b""
     wait_until(lambda: not is_locked(lock), "the lock to go")
+
+
+def test_the_command_does_not_start_without_its_lock(caller, bwrap):
+    lock = caller.work / "lock"
+    argv = [*bwrap, *HOST, "--unshare-pid", "--lock-file", lock, "echo", "ran"]
+    refused = caller.call(*argv)
+    assert (refused.status, refused.stdout) == (1, "")
+    caller.write("lock", "")
+    assert caller.call(*argv).check() == "ran\n"
 
 
 def test_json_status_fd_tells_the_start_and_then_the_end(caller, bwrap, pipe):

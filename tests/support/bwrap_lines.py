@@ -182,7 +182,6 @@ WRITTEN = {
         --sync-fd @pipe:
         --sync-fd @pipe: --unshare-pid
         --sync-fd @pipe: --unshare-pid --as-pid-1
-        --ro-bind $T/file /f --lock-file /f --unshare-pid
     """),
     "statuses": whole(f"""
         {SYSTEM} sh -c 'exit 42'
@@ -196,6 +195,12 @@ WRITTEN = {
         {SYSTEM} --perms 0755 --file '@data:exit 3' /script /script
         {SYSTEM} -- --help
         {SYSTEM} echo --version
+    """),
+    # bubblewrap takes its locks while the command is already running, so no probe could agree.
+    "locks": whole(f"""
+        {SYSTEM} --ro-bind $T/file /f --lock-file /f true
+        {SYSTEM} --ro-bind $T/file /f --lock-file /f --unshare-pid true
+        {SYSTEM} --lock-file /absent --unshare-pid true
     """),
     "mistakes in options": probed("""
         --unknown
@@ -274,7 +279,6 @@ WRITTEN = {
         --file @read:$T/a /f
         --chdir /absent
         --chdir /probe
-        --lock-file /absent --unshare-pid
         --assert-userns-disabled
     """),
 }

@@ -148,13 +148,10 @@ show_content(const char *path, const struct stat *about)
 		show_bytes(bytes, readlink(path, bytes, sizeof(bytes)));
 	} else if (S_ISREG(about->st_mode)) {
 		int fd = open(path, O_RDONLY | O_CLOEXEC);
-		struct flock lock = { .l_type = F_WRLCK };
 		printf("size=%ld ", about->st_size);
 		if (fd < 0)
 			return;
 		show_bytes(bytes, read(fd, bytes, 16));
-		if (fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK)
-			printf(" lock=%d", lock.l_type);
 		close(fd);
 	} else if (S_ISCHR(about->st_mode)) {
 		printf("device=%lx", about->st_rdev);
