@@ -82,10 +82,6 @@ const struct call_group call_groups[] = {
 #define SET_ID (S_ISUID | S_ISGID)
 #define CREATES (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
 
-/* clang-format off */
-#define FAMILY(family) { "socket", EAFNOSUPPORT, { { TEST_EQUALS, 0, (family) } } }
-/* clang-format on */
-
 const struct call_refusal call_refusals[] = {
 	{ "clone", EPERM, { { TEST_ANY_BIT, 0, NAMESPACES } } },
 	{ "unshare", EPERM, { { TEST_ANY_BIT, 0, NAMESPACES | CLONE_NEWTIME } } },
@@ -106,18 +102,8 @@ const struct call_refusal call_refusals[] = {
 	{ "socket",
 	  EAFNOSUPPORT,
 	  { { TEST_EQUALS, 0, AF_NETLINK }, { TEST_DIFFERS, 2, NETLINK_ROUTE } } },
-	FAMILY(AF_AX25),
-	FAMILY(AF_IPX),
-	FAMILY(AF_APPLETALK),
-	FAMILY(AF_NETROM),
-	FAMILY(AF_BRIDGE),
-	FAMILY(AF_ATMPVC),
-	FAMILY(AF_X25),
-	FAMILY(AF_ROSE),
-	FAMILY(AF_DECnet),
-	FAMILY(AF_NETBEUI),
-	FAMILY(AF_SECURITY),
-	FAMILY(AF_KEY),
+	{ "socket", EAFNOSUPPORT, { { TEST_ABOVE, 0, AF_INET }, { TEST_BELOW, 0, AF_INET6 } } },
+	{ "socket", EAFNOSUPPORT, { { TEST_ABOVE, 0, AF_INET6 }, { TEST_BELOW, 0, AF_NETLINK } } },
 	/* Asking for SCTP, L2TP, MPTCP or the like would have the kernel load that module. */
 	{ "socket", EPROTONOSUPPORT, { { TEST_ABOVE, 2, IPPROTO_ICMPV6 } } },
 	{ "socket", ESOCKTNOSUPPORT, { { TEST_TYPE, 1, SOCK_DCCP } } },

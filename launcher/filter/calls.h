@@ -4,21 +4,20 @@
 #include "base/macros.h"
 
 struct call_group {
-	const char *
-		names; /* separated by spaces; those that this architecture lacks are passed over */
+	const char *names;   /* with spaces between; this architecture may lack some */
 	unsigned refused_by; /* the filter traits under which the group is not allowed */
 	int error;           /* what it then gets, if not ENOSYS */
 };
 
 #define CALL_NEVER (~0U)
 
-/* A refusal of an allowed call, for the sake of its arguments. Both tests must hold. */
 struct call_test {
 	enum {
 		TEST_NONE,
 		TEST_EQUALS,
 		TEST_DIFFERS,
 		TEST_ABOVE,
+		TEST_BELOW,
 		TEST_ANY_BIT,
 		TEST_TYPE, /* a socket's, whatever flags come with it */
 	} kind;
@@ -26,6 +25,7 @@ struct call_test {
 	uint32_t value;
 };
 
+/* Of an allowed call, for the sake of its arguments. The first whose tests both hold decides. */
 struct call_refusal {
 	const char *names;
 	int error;

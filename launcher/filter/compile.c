@@ -1,174 +1,169 @@
 /*
- * Runs at build time: compiles calls.c, and prints the programs as C.
- *
- * Each filter is two programs, joined by turning the first one's "allow" into a jump to the second.
- * libseccomp makes the first, which checks the architecture and refuses calls for their arguments.
- * The second is the allowlist (ranges.c).
+ * Runs at build time: compiles calls.c, and prints the programs as C. The kernel translates a
+ * filter at each start, in a time that grows with its length. So each is one search tree over
+ * ranges of call numbers, whose leaves are answers, or a call's refusals.
  */
+#include <endian.h>
 #include <err.h>
 #include <errno.h>
+#include <linux/seccomp.h>
 #include <seccomp.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "launcher/filter/calls.h"
 #include "launcher/filter/filter.h"
-#include "launcher/filter/ranges.h"
+#include "launcher/filter/program.h"
 
-#define BINARY_TREE 2
+#define CALLS 1024 /* the last one's answer is that of all above it */
 #define SOCKET_TYPE_MASK 0xf
+#define X32_CALL 0x40000000
 
-struct comparisons {
-	struct scmp_arg_cmp items[32];
-	size_t count;
-};
+/* Of the refusals, those that each call has; and of the calls, where each goes. */
+static uint64_t refusals_of[CALLS];
+static program_label leaves[CALLS];
 
-static scmp_filter_ctx
-begin(void)
-{
-	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-
-	/* Setting the level by hand keeps the build machine's kernel out of the result. */
-	if (!filter || seccomp_api_set(3) < 0 ||
-	    seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) < 0 ||
-	    seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE) < 0)
-		errx(1, "cannot set up libseccomp; version 2.5 is needed");
-	return filter;
-}
-
-/* Negative if this architecture lacks the call. */
+/* Takes the next name off a list. Returns -1 at its end. */
 static int
-number_of(const char *name)
+next_call(const char **names)
 {
-	int number = seccomp_syscall_resolve_name(name);
+	while (**names) {
+		AUTO_FREE char *name = strndup(*names, strcspn(*names, " "));
+		int number = seccomp_syscall_resolve_name(name);
 
-	if (number == __NR_SCMP_ERROR)
-		errx(1, "libseccomp does not know %s", name);
-	if (number >= RANGES_CALLS - 1)
-		errx(1, "the number of %s is too high", name);
-	return number;
+		if (number == __NR_SCMP_ERROR)
+			errx(1, "libseccomp does not know \"%s\"", name);
+		if (number >= CALLS - 1)
+			errx(1, "the number of %s is too high", name);
+		*names += strlen(name);
+		*names += strspn(*names, " ");
+		if (number >= 0) /* or else this architecture lacks it */
+			return number;
+	}
+	return -1;
 }
 
 static void
-add_rules(scmp_filter_ctx filter, uint32_t action, const char *names, unsigned count,
-	  const struct scmp_arg_cmp *comparisons)
+index_refusals(void)
 {
-	AUTO_FREE char *copy = strdup(names);
-	char *rest = copy, *name;
+	for (unsigned row = 0; call_refusals[row].names; row++) {
+		const char *names = call_refusals[row].names;
 
-	while ((name = strsep(&rest, " "))) {
-		int number = number_of(name);
-
-		if (number >= 0 &&
-		    seccomp_rule_add_array(filter, action, number, count, comparisons) < 0)
-			errx(1, "cannot add a rule for %s", name);
+		if (row == 64)
+			errx(1, "there are too many refusals");
+		for (int number; (number = next_call(&names)) >= 0;)
+			refusals_of[number] |= UINT64_C(1) << row;
 	}
 }
 
-/*
- * The comparisons of which any one makes the test hold. The kernel reads these arguments as
- * 32 bits, so what a caller puts in the upper half must not get it past a refusal.
- */
-static struct comparisons
-spell_out(const struct call_test *test)
+/* The kernel reads these arguments as 32 bits, so the upper half must not count here either. */
+static program_label
+put_test(const struct call_test *test, program_label yes, program_label no)
 {
-	struct comparisons any = { .count = 1 };
-
-	if (test->kind == TEST_EQUALS)
-		any.items[0] =
-			SCMP_CMP(test->argument, SCMP_CMP_MASKED_EQ, UINT32_MAX, test->value);
-	if (test->kind == TEST_TYPE)
-		any.items[0] =
-			SCMP_CMP(test->argument, SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, test->value);
-	if (test->kind == TEST_DIFFERS || test->kind == TEST_ABOVE)
-		any.items[0] =
-			SCMP_CMP(test->argument,
-				 test->kind == TEST_ABOVE ? SCMP_CMP_GT : SCMP_CMP_NE, test->value);
-	if (test->kind == TEST_ANY_BIT) {
-		any.count = 0;
-		for (uint32_t bit = 1; bit; bit <<= 1)
-			if (test->value & bit)
-				any.items[any.count++] =
-					SCMP_CMP(test->argument, SCMP_CMP_MASKED_EQ, bit, bit);
+	switch (test->kind) {
+	case TEST_NONE:
+		return yes;
+	case TEST_EQUALS:
+		program_jump(BPF_JEQ, test->value, yes, no);
+		break;
+	case TEST_DIFFERS:
+		program_jump(BPF_JEQ, test->value, no, yes);
+		break;
+	case TEST_ABOVE:
+		program_jump(BPF_JGT, test->value, yes, no);
+		break;
+	case TEST_BELOW:
+		program_jump(BPF_JGE, test->value, no, yes);
+		break;
+	case TEST_ANY_BIT:
+		program_jump(BPF_JSET, test->value, yes, no);
+		break;
+	case TEST_TYPE:
+		program_jump(BPF_JEQ, test->value, yes, no);
+		program_mask(SOCKET_TYPE_MASK);
+		break;
 	}
-	return any;
+	return program_load(offsetof(struct seccomp_data, args) +
+			    test->argument * sizeof(uint64_t) +
+			    (BYTE_ORDER == BIG_ENDIAN ? sizeof(uint32_t) : 0));
 }
 
-static scmp_filter_ctx
-compile_refusals(void)
+static program_label
+put_refusals(uint64_t rows)
 {
-	scmp_filter_ctx filter = begin();
+	program_label next = program_return(SECCOMP_RET_ALLOW);
 
-	for (const struct call_refusal *refusal = call_refusals; refusal->names; refusal++) {
-		struct comparisons firsts = spell_out(&refusal->tests[0]);
-		struct comparisons seconds = spell_out(&refusal->tests[1]);
+	for (int row = 63; row >= 0; row--) {
+		if (rows >> row & 1) {
+			const struct call_refusal *refusal = &call_refusals[row];
+			program_label refuse = program_return(SECCOMP_RET_ERRNO | refusal->error);
 
-		for (size_t i = 0; i < firsts.count * seconds.count; i++)
-			add_rules(filter, SCMP_ACT_ERRNO(refusal->error), refusal->names,
-				  refusal->tests[1].kind == TEST_NONE ? 1 : 2,
-				  (struct scmp_arg_cmp[]){ firsts.items[i % firsts.count],
-							   seconds.items[i / firsts.count] });
+			next = put_test(&refusal->tests[0],
+					put_test(&refusal->tests[1], refuse, next), next);
+		}
 	}
-	return filter;
+	return next;
 }
 
-static size_t
-print_allowlist(unsigned traits)
+static void
+put_leaves(unsigned traits)
 {
-	uint32_t answers[RANGES_CALLS];
-
-	FOR_EACH(answer, answers)
-		*answer = SCMP_ACT_ERRNO(ENOSYS);
+	FOR_EACH(leaf, leaves)
+		*leaf = program_return(SECCOMP_RET_ERRNO | ENOSYS);
 	for (const struct call_group *group = call_groups; group->names; group++) {
 		bool allowed = group->refused_by != CALL_NEVER && !(group->refused_by & traits);
-		AUTO_FREE char *copy = strdup(group->names);
-		char *rest = copy;
+		const char *names = group->names;
 
-		for (const char *name; (name = strsep(&rest, " "));)
-			if (number_of(name) >= 0)
-				answers[number_of(name)] =
-					allowed ? SCMP_ACT_ALLOW
-						: SCMP_ACT_ERRNO(group->error ?: ENOSYS);
+		for (int number; (number = next_call(&names)) >= 0;)
+			leaves[number] = allowed ? put_refusals(refusals_of[number])
+						 : program_return(SECCOMP_RET_ERRNO |
+								  (group->error ?: ENOSYS));
 	}
-	return ranges_print(answers);
 }
 
-static size_t
-print_program(scmp_filter_ctx filter)
+/* Tells apart the `count` ranges that begin at these numbers. */
+static program_label
+put_tree(const uint32_t *firsts, size_t count) /* NOLINT(misc-no-recursion) */
 {
-	static struct sock_filter code[BPF_MAXINSNS];
-	int fd = memfd_create("filter", MFD_CLOEXEC);
-	ssize_t bytes = fd < 0 || seccomp_export_bpf(filter, fd) < 0
-				? -1
-				: pread(fd, code, sizeof(code), 0);
-	size_t count = bytes / sizeof(code[0]);
+	size_t lower = count / 2;
+	program_label above, below;
 
-	if (bytes <= 0 || count == BPF_MAXINSNS)
-		errx(1, "cannot export the filter");
-	for (size_t i = 0; i < count; i++) {
-		if (code[i].code == (BPF_RET | BPF_K) && code[i].k == SCMP_ACT_ALLOW)
-			code[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, count - i - 1);
-		printf("\t\t{ %#x, %u, %u, %#x },\n", code[i].code, code[i].jt, code[i].jf,
-		       code[i].k);
-	}
-	close(fd);
-	seccomp_release(filter);
-	return count;
+	if (count == 1)
+		return leaves[*firsts];
+	above = put_tree(firsts + lower, count - lower);
+	below = put_tree(firsts, lower);
+	return program_jump(BPF_JGE, firsts[lower], above, below);
+}
+
+static void
+put_filter(unsigned traits)
+{
+	program_label foreign = program_return(SECCOMP_RET_KILL_PROCESS), tree;
+	uint32_t firsts[CALLS];
+	size_t count = 0;
+
+	put_leaves(traits);
+	for (uint32_t number = 0; number < CALLS; number++)
+		if (number == 0 || leaves[number] != leaves[number - 1])
+			firsts[count++] = number;
+	tree = put_tree(firsts, count);
+	/* x32 goes under the same name. A tracer skips a call by giving it the number -1. */
+	if (seccomp_arch_native() == SCMP_ARCH_X86_64)
+		program_jump(BPF_JGE, X32_CALL, program_jump(BPF_JEQ, UINT32_MAX, tree, foreign),
+			     tree);
+	program_jump(BPF_JEQ, seccomp_arch_native(),
+		     program_load(offsetof(struct seccomp_data, nr)), foreign);
+	program_load(offsetof(struct seccomp_data, arch));
 }
 
 int
 main(void)
 {
-	puts("#include \"launcher/filter/filter.h\"\n\nconst struct sock_fprog filter_programs[] = "
-	     "{");
+	index_refusals();
+	puts("#include \"launcher/filter/filter.h\"\n");
+	puts("const struct sock_fprog filter_programs[] = {");
 	for (unsigned traits = 0; traits < FILTER_VARIANTS; traits++) {
-		size_t count;
-
-		puts("\t{ .filter = (struct sock_filter *)(const struct sock_filter[]){");
-		count = print_program(compile_refusals());
-		count += print_allowlist(traits);
-		printf("\t}, .len = %zu },\n", count);
+		put_filter(traits);
+		program_print();
 	}
 	puts("};");
 	return fflush(stdout) != 0;

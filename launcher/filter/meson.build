@@ -1,7 +1,7 @@
 filter_programs = custom_target('filter_programs',
   output: 'programs.c',
   capture: true,
-  command: executable('compile-filter', 'compile.c', 'ranges.c', 'calls.c',
+  command: executable('compile-filter', 'compile.c', 'program.c', 'calls.c',
     include_directories: top,
     dependencies: dependency('libseccomp', version: '>= 2.5', native: true),
     c_args: '-D_GNU_SOURCE',

@@ -1,5 +1,4 @@
-/* The compiled filters, run by a small interpreter, against the table in launcher/filter/calls.c.
- */
+/* The compiled filters, run by a small interpreter, against launcher/filter/calls.c. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -7,10 +6,15 @@
 
 #include <cmocka.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/netlink.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "launcher/filter/calls.h"
@@ -49,8 +53,6 @@ interpret(const struct sock_fprog *program, const struct seccomp_data *call)
 			memcpy(&value, (const char *)call + step->k, sizeof(value));
 		} else if (step->code == (BPF_ALU | BPF_AND | BPF_K)) {
 			value &= step->k;
-		} else if (step->code == (BPF_JMP | BPF_JA)) {
-			next += step->k;
 		} else {
 			next += holds(step, value) ? step->jt : step->jf;
 		}
@@ -113,16 +115,131 @@ every_call_gets_the_tables_answer(UNUSED void **state)
 }
 
 static void
-arguments_and_architecture_come_before_the_allowlist(UNUSED void **state)
+another_architecture_is_killed(UNUSED void **state)
 {
 	FOR_EACH(program, filter_programs) {
-		struct seccomp_data call = plain_call(SCMP_SYS(socket));
+		struct seccomp_data call = plain_call(SCMP_SYS(read));
 
-		assert_int_equal(interpret(program, &call), SECCOMP_RET_ALLOW);
-		call.args[0] = AF_VSOCK;
-		assert_int_equal(interpret(program, &call), SECCOMP_RET_ERRNO | EAFNOSUPPORT);
 		call.arch++;
 		assert_int_equal(interpret(program, &call), SECCOMP_RET_KILL_PROCESS);
+		call = plain_call(-1);
+		assert_int_equal(interpret(program, &call), SECCOMP_RET_ERRNO | ENOSYS);
+#ifdef __x86_64__
+		call = plain_call(__X32_SYSCALL_BIT | SCMP_SYS(read));
+		assert_int_equal(interpret(program, &call), SECCOMP_RET_KILL_PROCESS);
+#endif
+	}
+}
+
+static bool
+passes(const struct call_test *test, const struct seccomp_data *call)
+{
+	uint32_t value = (uint32_t)call->args[test->argument];
+
+	return (const bool[]){
+		[TEST_NONE] = true,
+		[TEST_EQUALS] = value == test->value,
+		[TEST_DIFFERS] = value != test->value,
+		[TEST_ABOVE] = (value > test->value),
+		[TEST_BELOW] = (value < test->value),
+		[TEST_ANY_BIT] = value & test->value,
+		[TEST_TYPE] = (value & 0xf) == test->value,
+	}[test->kind];
+}
+
+static uint32_t
+answer_in_refusals(const char *name, const struct seccomp_data *call)
+{
+	for (const struct call_refusal *row = call_refusals; row->names; row++)
+		if (lists(row->names, name) && passes(&row->tests[0], call) &&
+		    passes(&row->tests[1], call))
+			return SECCOMP_RET_ERRNO | row->error;
+	return SECCOMP_RET_ALLOW;
+}
+
+/* A small number, a single bit or a value of the table's; often with something in the upper half.
+ */
+static uint64_t
+some_argument(unsigned *seed)
+{
+	size_t rows = 0;
+	uint64_t upper = (uint64_t)(rand_r(seed) % 2 * rand_r(seed)) << 32;
+
+	while (call_refusals[rows].names)
+		rows++;
+	switch (rand_r(seed) % 4) {
+	case 0:
+		return upper | UINT32_C(1) << rand_r(seed) % 32;
+	case 1:
+		return upper | call_refusals[rand_r(seed) % rows].tests[0].value;
+	default:
+		return upper | rand_r(seed) % 20;
+	}
+}
+
+static void
+any_arguments_get_the_tables_answer(UNUSED void **state)
+{
+	unsigned seed = 1, refused = 0;
+
+	for (int number = 0; number <= LAST_CALL; number++) {
+		AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
+		bool allowed = answer_in_table(number, FILTER_VARIANTS - 1) == SECCOMP_RET_ALLOW;
+
+		for (int round = 0; allowed && round < 2000; round++) {
+			struct seccomp_data call = plain_call(number);
+			uint32_t wanted;
+
+			FOR_EACH(argument, call.args)
+				*argument = some_argument(&seed);
+			wanted = answer_in_refusals(name, &call);
+			assert_int_equal(
+				interpret(&filter_programs[round % FILTER_VARIANTS], &call),
+				wanted);
+			refused += wanted != SECCOMP_RET_ALLOW;
+		}
+	}
+	assert_true(refused > 2000);
+}
+
+/* Written out, so that a slip in the table shows too. */
+static void
+known_arguments_get_known_answers(UNUSED void **state)
+{
+	static const struct {
+		int number, error;
+		uint64_t args[4];
+	} known[] = {
+		{ SCMP_SYS(unshare), 0, { CLONE_FILES } },
+		{ SCMP_SYS(unshare), EPERM, { CLONE_FILES | CLONE_NEWUSER } },
+		{ SCMP_SYS(ioctl), 0, { 0, TCGETS } },
+		{ SCMP_SYS(ioctl), EPERM, { 0, UINT64_C(1) << 32 | TIOCSTI } },
+		{ SCMP_SYS(openat), 0, { 0, 0, O_CREAT, 0755 } },
+		{ SCMP_SYS(openat), 0, { 0, 0, O_DIRECTORY, 04755 } },
+		{ SCMP_SYS(openat), EPERM, { 0, 0, O_TMPFILE, 02755 } },
+		{ SCMP_SYS(socket), 0, { AF_UNIX, SOCK_SEQPACKET } },
+		{ SCMP_SYS(socket), ESOCKTNOSUPPORT, { AF_INET, SOCK_SEQPACKET | SOCK_CLOEXEC } },
+		{ SCMP_SYS(socket), EPROTONOSUPPORT, { AF_INET, SOCK_STREAM, IPPROTO_SCTP } },
+		{ SCMP_SYS(socket), EAFNOSUPPORT, { AF_NETLINK, SOCK_RAW, NETLINK_NETFILTER } },
+	};
+
+	FOR_EACH(program, filter_programs) {
+		FOR_EACH(row, known) {
+			struct seccomp_data call = plain_call(row->number);
+
+			memcpy(call.args, row->args, sizeof(row->args));
+			assert_int_equal(interpret(program, &call),
+					 row->error ? SECCOMP_RET_ERRNO | row->error
+						    : SECCOMP_RET_ALLOW);
+		}
+		for (int family = AF_UNIX; family <= AF_MAX; family++) {
+			struct seccomp_data call = plain_call(SCMP_SYS(socket));
+
+			call.args[0] = family;
+			assert_int_equal(interpret(program, &call) == SECCOMP_RET_ALLOW,
+					 family == AF_UNIX || family == AF_INET ||
+						 family == AF_INET6 || family == AF_NETLINK);
+		}
 	}
 }
 
@@ -131,7 +248,9 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_call_gets_the_tables_answer),
-		cmocka_unit_test(arguments_and_architecture_come_before_the_allowlist),
+		cmocka_unit_test(another_architecture_is_killed),
+		cmocka_unit_test(any_arguments_get_the_tables_answer),
+		cmocka_unit_test(known_arguments_get_known_answers),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
