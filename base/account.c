@@ -4,12 +4,14 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/places.h"
 #include "base/program.h"
 
 #define TEXT_MAX (16 << 20)
+#define MEMORY_MS 1000 /* for which an answer stands */
 
 static void
 read_file(const char *path, struct buffer *text)
@@ -75,12 +77,26 @@ find(const char *name, uid_t uid)
 	return search(&text, name, uid);
 }
 
+/* One request asks a dozen times where HOME is not set, and each time could cost a getent. */
 const char *
 account_home(struct arena *arena)
 {
-	const struct passwd *account = find(NULL, geteuid());
+	static struct {
+		char *home;
+		uid_t uid;
+		uint64_t until;
+	} known;
 
-	return account && account->pw_dir[0] == '/' ? arena_copy(arena, account->pw_dir) : NULL;
+	if (known.uid != geteuid() || clock_now_ms() >= known.until) {
+		const struct passwd *account = find(NULL, geteuid());
+
+		free(known.home);
+		known.home =
+			account && account->pw_dir[0] == '/' ? must(strdup(account->pw_dir)) : NULL;
+		known.uid = geteuid();
+		known.until = clock_deadline(MEMORY_MS);
+	}
+	return known.home ? arena_copy(arena, known.home) : NULL;
 }
 
 bool

@@ -7,10 +7,16 @@
 #include "base/macros.h"
 
 #define STACK_BYTES (96 << 10)
+#define HEAP_ROOM_BYTES (64 << 10)
 #define HEAP_BYTES_MAX (512 << 10)
 
 /* The linker's. NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 extern char __executable_start[], __data_start[], end[];
+
+static struct {
+	void *start;
+	size_t size;
+} abandoned;
 
 /* It is only advice, so a range that is not all there does no harm. */
 static void
@@ -23,6 +29,7 @@ advise(char *from, const char *to, int advice)
 void
 pages_warm(void)
 {
+	char *volatile room = malloc(HEAP_ROOM_BYTES);
 	char *stack = __builtin_frame_address(0), *heap_end = sbrk(0);
 	struct mallinfo2 heap = mallinfo2();
 
@@ -30,7 +37,15 @@ pages_warm(void)
 	advise(__data_start, end, MADV_POPULATE_WRITE);
 	advise(stack - STACK_BYTES, stack, MADV_POPULATE_WRITE);
 	if (heap.arena <= HEAP_BYTES_MAX)
-		advise(heap_end - heap.arena, heap_end - heap.keepcost / 2, MADV_POPULATE_WRITE);
+		advise(heap_end - heap.arena, heap_end - heap.keepcost, MADV_POPULATE_WRITE);
+	free(room);
+}
+
+void
+pages_abandon(void *start, size_t size)
+{
+	abandoned.start = start;
+	abandoned.size = size;
 }
 
 void
@@ -39,6 +54,8 @@ pages_shed(void)
 	/* The page below our frame is for the calls that we make. */
 	char *unused = (char *)__builtin_frame_address(0) - getpagesize();
 
+	if (abandoned.start)
+		munmap(TAKE(abandoned.start), abandoned.size);
 	malloc_trim(0);
 	unused -= (uintptr_t)unused % (uintptr_t)getpagesize();
 	advise(unused - STACK_BYTES, unused, MADV_DONTNEED);

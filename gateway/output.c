@@ -10,24 +10,17 @@
 #define DRAIN_READS 32 /* twice the largest pipe; at rung 0 a writer may have outlived the run */
 #define LONGEST_CHARACTER 4
 
-int
-output_open(struct output *output, const char *name, const struct call *call,
-	    struct rpc_peer *connection)
+struct output
+output_from(int pipe, const char *name, const struct call *call, struct rpc_peer *connection)
 {
-	int ends[2];
-
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return error_set(-errno, "cannot make a pipe for %s: %m.", name);
-	fcntl(ends[0], F_SETFL, O_NONBLOCK);
-	*output = (struct output){
+	return (struct output){
 		.name = name,
 		.call = call,
 		.connection = connection,
-		.fd = ends[0],
+		.fd = pipe,
 		.kept.limit = SIZE_MAX / 4,
 		.room = call->max_output,
 	};
-	return ends[1];
 }
 
 /* Text that ends in the middle of a character is still text, up to that character. */
@@ -79,7 +72,7 @@ cut(struct output *output)
 bool
 output_read(struct output *output)
 {
-	char bytes[READ_BYTES];
+	UNZEROED char bytes[READ_BYTES];
 	ssize_t got = read(output->fd, bytes, sizeof(bytes));
 	size_t taken;
 

@@ -14,9 +14,8 @@ struct output {
 	bool truncated;
 };
 
-/* Returns the pipe's other end, which is the command's. */
-int output_open(struct output *output, const char *name, const struct call *call,
-		struct rpc_peer *connection);
+struct output output_from(int pipe, const char *name, const struct call *call,
+			  struct rpc_peer *connection);
 
 /* One read. Returns whether it got something. */
 bool output_read(struct output *output);

@@ -12,32 +12,39 @@ spare_remember(struct spare *spare, struct plan *plan)
 	spare->model.argv = spare->model.environment = (struct strings){ 0 };
 }
 
-void
-spare_build(struct spare *spare)
+static int
+start(const struct spare *spare, const struct plan *plan, bool ahead, struct run **run)
 {
 	struct heritage heritage;
 
-	if (spare->run || !spare->has_model || spare->model.engine != PLAN_ENGINE_NATIVE ||
-	    plan_settled_steps(&spare->model) == 0)
-		return;
 	heritage_init(&heritage);
-	heritage.ahead = heritage.quiet = true;
-	engine_start(&spare->model, LAUNCHER_VIA_AUTO, &heritage, &spare->run);
+	memcpy(heritage.streams, spare->plumbing.command, sizeof(heritage.streams));
+	heritage.quiet = heritage.recurs = true;
+	heritage.ahead = ahead;
+	return engine_start(plan, LAUNCHER_VIA_AUTO, &heritage, run);
+}
+
+void
+spare_build(struct spare *spare)
+{
+	if (spare->run || !spare->has_model || spare->model.engine != PLAN_ENGINE_NATIVE ||
+	    plan_settled_steps(&spare->model) == 0 || plumbing_open(&spare->plumbing) < 0)
+		return;
+	start(spare, &spare->model, true, &spare->run);
 	pages_warm();
 }
 
 int
-spare_start(struct spare *spare, const struct plan *plan, const struct heritage *heritage,
-	    struct run **run)
+spare_start(struct spare *spare, const struct plan *plan, struct run **run)
 {
 	int status;
 
 	*run = TAKE(spare->run);
-	status = *run ? (*run)->engine->resume(*run, plan, heritage) : -ESTALE;
+	status = *run ? (*run)->engine->resume(*run, plan) : -ESTALE;
 	if (status != -ESTALE)
 		return status;
 	launcher_release(TAKE(*run));
-	return engine_start(plan, LAUNCHER_VIA_AUTO, heritage, run);
+	return start(spare, plan, false, run);
 }
 
 void
@@ -48,5 +55,6 @@ spare_free(struct spare *spare)
 		request_release(&spare->model);
 		plan_free(&spare->model);
 	}
-	*spare = (struct spare){ 0 };
+	plumbing_close(&spare->plumbing);
+	*spare = SPARE_NONE;
 }

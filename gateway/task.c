@@ -1,5 +1,4 @@
 /* One call: policy, plan, engine, reply. */
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -78,36 +77,24 @@ hear_question(void *context, json_t *event)
 		refuse_unanswered(task);
 }
 
-/* Sealed, so that the command cannot store anything in it. */
-static int
-open_input(const struct buffer *input)
-{
-	AUTO_CLOSE int fd = memfd_create("stdin", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-
-	if (fd < 0 || fd_write_all(fd, buffer_bytes(input), buffer_length(input)) < 0 ||
-	    lseek(fd, 0, SEEK_SET) < 0 ||
-	    fcntl(fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_WRITE | F_SEAL_SEAL) < 0)
-		return error_set(-errno, "cannot hand the command its input: %m.");
-	return fd_take(&fd);
-}
-
 static int
 start(struct task *task)
 {
 	const struct door_owner owner = { hear_request, hear_question, task };
-	AUTO_CLOSE int input = open_input(&task->call->input);
-	AUTO_CLOSE int out = output_open(&task->out, "stdout", task->call, task->connection);
-	AUTO_CLOSE int err = output_open(&task->err, "stderr", task->call, task->connection);
-	struct heritage heritage;
+	struct spare *spare = &task->worker->spare;
+	struct plumbing *plumbing = &spare->plumbing;
+	int status;
 
-	TRY(MIN(input, MIN(out, err)));
+	TRY(plumbing_open(plumbing));
+	TRY(plumbing_give_input(plumbing, &task->call->input));
 	buffer_free(&task->call->input);
+	task->out = output_from(fd_take(&plumbing->out), "stdout", task->call, task->connection);
+	task->err = output_from(fd_take(&plumbing->err), "stderr", task->call, task->connection);
 	if (task->plan.listen)
 		TRY(door_create(&task->plan, &owner, &task->door));
-	heritage_init(&heritage);
-	memcpy(heritage.streams, (int[]){ input, out, err }, sizeof(heritage.streams));
-	heritage.quiet = true;
-	return spare_start(&task->worker->spare, &task->plan, &heritage, &task->run);
+	status = spare_start(spare, &task->plan, &task->run);
+	plumbing_close(plumbing);
+	return status;
 }
 
 /* Returns false if the run is to be cancelled. */

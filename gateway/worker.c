@@ -53,7 +53,8 @@ void
 worker_main(const struct gateway *gateway, struct call *call, int socket)
 {
 	struct worker worker = { .gateway = gateway,
-				 .connection = rpc_peer(socket, LINE_BYTES_MAX) };
+				 .connection = rpc_peer(socket, LINE_BYTES_MAX),
+				 .spare = SPARE_NONE };
 
 	task_serve(&worker, call);
 	while (call->method == METHOD_RUN && worker.connection.fd >= 0 && serve_next(&worker))

@@ -114,9 +114,9 @@ start_other(const struct plan *plan, enum launcher_via via, const struct heritag
 		error_text(), restriction_name(), name);
 }
 
-int
-engine_start(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,
-	     struct run **run)
+static int
+start_any(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,
+	  struct run **run)
 {
 	/* Rung 0 needs no namespace, and so no helper. */
 	if (plan->engine == PLAN_ENGINE_NONE)
@@ -131,6 +131,24 @@ engine_start(const struct plan *plan, enum launcher_via via, const struct herita
 	if (via == LAUNCHER_VIA_AUTO && builder_is_there())
 		return start_best(plan, heritage, run);
 	return start_direct(plan, heritage, NULL, run);
+}
+
+int
+engine_start(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,
+	     struct run **run)
+{
+	int status = start_any(plan, via, heritage, run);
+
+	builder_hang_up();
+	return status;
+}
+
+void
+launcher_expect(enum launcher_via via)
+{
+	if (via == LAUNCHER_VIA_HELPER ||
+	    (via == LAUNCHER_VIA_AUTO && builder_is_there() && restriction_suspected()))
+		builder_call_early();
 }
 
 static void

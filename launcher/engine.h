@@ -59,10 +59,10 @@ struct engine {
 	int (*start)(const struct plan *plan, const struct heritage *heritage, struct run **run);
 	/*
 	 * For a run that was started ahead, from a native model that must outlive it: goes on as
-	 * start() would have with `plan`. Release the run if it fails. -ESTALE means that nothing
-	 * has run, and that a new start may do better.
+	 * start() would have with `plan`, and the heritage that it has. Release the run if it
+	 * fails. -ESTALE means that nothing has run, and that a new start may do better.
 	 */
-	int (*resume)(struct run *run, const struct plan *plan, const struct heritage *heritage);
+	int (*resume)(struct run *run, const struct plan *plan);
 	enum run_event (*step)(struct run *run);
 	void (*order)(struct run *run, struct order order);
 	void (*finish)(struct run *run, struct result *result);

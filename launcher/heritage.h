@@ -20,6 +20,7 @@ struct heritage {
 	struct descriptors numbers, received;
 	uint64_t namespaces[4]; /* and the caller's own network, IPC, UTS and pid namespaces */
 	bool ahead;             /* the plan is only a model: see resume() in engine.h */
+	bool recurs;   /* this process has more runs to come, and keeps a builder for them */
 	int interrupt; /* readable once the caller would rather not wait for a start; or -1 */
 };
 
@@ -41,5 +42,5 @@ int heritage_check_namespaces(const struct heritage *heritage, uint32_t unshared
 /* Just before exec: the umask and the signals, and the rlimits if this process lacks them. */
 void heritage_apply(const struct heritage *heritage, bool limits);
 
-/* Carries all but what is open. */
+/* Carries all but what is open, and `recurs`. */
 void wire_heritage(struct wire *wire, struct heritage *heritage);

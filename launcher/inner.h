@@ -17,7 +17,7 @@
  */
 int inner_send_setup(int channel, const struct setup *setup, uint32_t in_place);
 
-/* Greets, and waits for it. `plan` is fresh from plan_init(). An init built ahead does so too. */
+/* Greets, and waits for it. `plan` is fresh from plan_init(). */
 int inner_receive_setup(struct setup *setup, struct plan *plan);
 
 /* What osabox-init does before it starts the command. Each list ends with an empty row. */

@@ -30,6 +30,9 @@ struct launcher_offer {
 	char no_cgroup[ERROR_TEXT_MAX]; /* under ENFORCER_RLIMIT: why, and the remedy */
 };
 
+/* Says that a run is to come, so that what is slow to start can do so while its plan is made. */
+void launcher_expect(enum launcher_via via);
+
 /* Builds the plan's sandbox without running anything. Fails as launcher_run() would. */
 int launcher_probe(const struct plan *plan, enum launcher_via via, struct launcher_offer *offer);
 

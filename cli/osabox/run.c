@@ -27,6 +27,7 @@ prepare(struct invocation *invocation, int argc, char **argv, struct plan *plan,
 
 	note(status, result);
 	if (status == 0) {
+		launcher_expect(invocation->via);
 		note(invocation_plan(invocation, plan), result);
 		note(request_check_state(plan) ?: audit_open(audit), result);
 	}

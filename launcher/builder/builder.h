@@ -12,5 +12,12 @@ extern const struct engine builder_engine;
 /* Whether there is a socket to call. */
 bool builder_is_there(void);
 
-/* In the process that osaboxd started for a connection: carries out its one plan. */
+/*
+ * Has a builder made while this process still works on its plan. start() then uses that one. If
+ * another engine is to run the plan, hang up.
+ */
+void builder_call_early(void);
+void builder_hang_up(void);
+
+/* In the process that osaboxd started for a connection: carries out its plans. */
 int builder_serve(int connection);

@@ -4,9 +4,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/places.h"
-#include "base/socket.h"
 #include "launcher/builder/builder.h"
+#include "launcher/builder/line.h"
 #include "launcher/builder/protocol.h"
 #include "plan/json.h"
 
@@ -15,47 +14,10 @@
 
 struct client {
 	struct run run;
+	struct line line; /* `run` polls it */
 	struct result result;
-	bool ended;
+	bool ended, recurs;
 };
-
-static const char *
-launch_socket(struct arena *arena)
-{
-	return arena_printf(arena, "%s.launch", place_socket());
-}
-
-bool
-builder_is_there(void)
-{
-	AUTO_ARENA struct arena arena = { 0 };
-
-	return access(launch_socket(&arena), F_OK) == 0;
-}
-
-static int
-call_helper(void)
-{
-	AUTO_ARENA struct arena arena = { 0 };
-	const char *path = launch_socket(&arena);
-	AUTO_CLOSE int fd = socket_connect(path);
-	struct ucred peer;
-
-	if (fd < 0) {
-		error_record(fd, "cannot reach the helper at %s: %m. Set it up with `sudo %s`.",
-			     path, place_program(&arena, "osabox-setup-helper"));
-		return BUILDER_UNAVAILABLE;
-	}
-	/* Whoever listens gets our streams and our command. */
-	if (socket_peer(fd, &peer) < 0 || peer.uid != 0)
-		return error_set(BUILDER_UNAVAILABLE,
-				 "what listens at %s is not root in this user namespace, "
-				 "and so is not the helper. Call it from the host.",
-				 path);
-	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO,
-		   &(struct timeval){ .tv_sec = FRAME_PATIENCE_MS / 1000 }, sizeof(struct timeval));
-	return fd_take(&fd);
-}
 
 static int
 read_refusal(int socket, struct frame *frame)
@@ -107,8 +69,9 @@ await_start(struct run *run)
 	return 0;
 }
 
+/* -EPERM: the builder has refused, and so has run nothing. */
 static int
-send_plan(struct run *run, const struct plan *plan, const struct heritage *heritage)
+send_plan(struct client *client, const struct plan *plan, const struct heritage *heritage)
 {
 	struct heritage whole = *heritage;
 	struct frame request = { 0 };
@@ -117,14 +80,16 @@ send_plan(struct run *run, const struct plan *plan, const struct heritage *herit
 	if (plan->custom)
 		heritage_add_namespaces(&whole);
 	status = protocol_write_plan(plan, &whole, &request);
-	if (status >= 0 && run->fd < 0)
-		status = run->fd = call_helper();
+	if (status >= 0 && client->line.fd < 0)
+		status = line_open(&client->line);
 	if (status >= 0) {
+		int socket = client->run.fd = client->line.fd;
+
 		/* If it has hung up already, the reason is waiting to be read. */
-		frame_send(run->fd, FRAME_PLAN, buffer_bytes(&request.body),
+		frame_send(socket, FRAME_PLAN, buffer_bytes(&request.body),
 			   buffer_length(&request.body), &request.fds);
-		protocol_send_descriptors(run->fd, heritage);
-		status = await_answer(run->fd, plan, heritage) ?: await_start(run);
+		protocol_send_descriptors(socket, heritage);
+		status = await_answer(socket, plan, heritage) ?: await_start(&client->run);
 	}
 	buffer_free(&request.body);
 	return status;
@@ -133,28 +98,33 @@ send_plan(struct run *run, const struct plan *plan, const struct heritage *herit
 static int
 client_start(const struct plan *plan, const struct heritage *heritage, struct run **run)
 {
-	struct run started = run_initial(&builder_engine);
-	struct client *client;
+	struct client started = { run_initial(&builder_engine), .line.fd = -1,
+				  .recurs = heritage->recurs };
+	bool kept = line_take_kept(&started.line);
 	int status = send_plan(&started, plan, heritage);
 
+	/* It may have grown too old while it took the last sandbox down. */
+	if (status == -EPERM && kept && started.recurs) {
+		fd_close(&started.line.fd);
+		status = send_plan(&started, plan, heritage);
+	}
 	if (status < 0) {
-		run_close(&started);
+		fd_close(&started.line.fd);
 		return status;
 	}
-	client = must(calloc(1, sizeof(*client)));
-	client->run = started;
-	*run = &client->run;
+	*run = memcpy(must(malloc(sizeof(started))), &started, sizeof(started));
 	return 0;
 }
 
-/* A builder that refuses has run nothing. One that has hung up never gets the plan. */
+/* A builder that has hung up never gets the plan. */
 static int
-client_resume(struct run *run, const struct plan *plan, const struct heritage *heritage)
+client_resume(struct run *run, const struct plan *plan)
 {
+	static const struct heritage none = { .streams = { -1, -1, -1 }, .interrupt = -1 };
 	int status = -EPERM;
 
 	if (poll(&(struct pollfd){ .fd = run->fd, .events = POLLIN }, 1, 0) == 0)
-		status = send_plan(run, plan, heritage);
+		status = send_plan((struct client *)run, plan, &none);
 	return status == -EPERM ? -ESTALE : status;
 }
 
@@ -179,6 +149,7 @@ client_step(struct run *run)
 			     "met a [helper] ceiling, or been killed.");
 		client->result.enforced_by = run->offer.enforced_by;
 		result_fail(&client->result);
+		client->recurs = false;
 	}
 	client->ended = true;
 	return RUN_ENDED;
@@ -201,8 +172,15 @@ client_finish(struct run *run, struct result *result)
 static void
 client_release(struct run *run)
 {
-	shutdown(run->fd, SHUT_WR);
-	poll(&(struct pollfd){ .fd = run->fd, .events = POLLRDHUP }, 1, FRAME_PATIENCE_MS);
+	struct client *client = (struct client *)run;
+
+	if (client->recurs && client->ended && line_is_young(&client->line)) {
+		line_keep(client->line);
+		run->fd = -1;
+	} else {
+		shutdown(run->fd, SHUT_WR);
+		poll(&(struct pollfd){ .fd = run->fd, .events = POLLRDHUP }, 1, FRAME_PATIENCE_MS);
+	}
 	run_close(run);
 	free(run);
 }

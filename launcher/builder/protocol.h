@@ -1,5 +1,5 @@
 /*
- * The private protocol of the helper's launch socket. One connection carries one run:
+ * The private protocol of the helper's launch socket. It carries one run at a time:
  *
  *     client                          builder
  *       PLAN, with the streams  ──►
@@ -7,7 +7,8 @@
  *       ORDER ...               ◄─►   STOPPED ...
  *                               ◄──   RESULT
  *
- * A run that is built ahead has the first two lines twice: for its model, and for its plan.
+ * A run that is built ahead has the first two lines twice: for its model, with the streams, and
+ * for its plan. After a RESULT a young builder takes the next PLAN, unless the last was custom.
  *
  * Each frame is a header and `length` bytes. The run ends when the connection does. If osaboxd
  * itself turns the caller away, it sends one line of JSON in place of any frame.
@@ -19,11 +20,17 @@
 #include "launcher/engine.h"
 
 /* "OSB" and a version. Change it with any frame: a client and a builder may differ in age. */
-#define FRAME_MAGIC UINT32_C(0x0142534f)
+#define FRAME_MAGIC UINT32_C(0x0242534f)
 
 #define FRAME_BYTES_MAX (8 << 20)
 #define FRAME_DESCRIPTORS_MAX 1024
 #define FRAME_PATIENCE_MS 10000 /* for a plan, and for the rest of any frame that has begun */
+
+/*
+ * For so long a client may use a connection again. After twice that the builder refuses, and so
+ * the helper gets to check the caller and read its ceilings anew.
+ */
+#define BUILDER_YOUTH_MS 1000
 
 enum frame_kind {
 	FRAME_PLAN,        /* see protocol_write_plan() */

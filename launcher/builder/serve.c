@@ -48,29 +48,24 @@ admit(int connection, struct plan *plan, struct heritage *heritage)
 	return protocol_receive_descriptors(connection, &plan->arena, heritage);
 }
 
-/* Starts a run, or resumes the one that is there. Returns 1 if the plan was only a model. */
+/* Starts a run, or resumes the one that is there. Returns 1 if the plan is only a model. */
 static int
-start(int connection, struct plan *plan, struct run **run)
+start(int connection, struct frame *frame, struct plan *plan, uid_t host_uid, struct run **run)
 {
-	AUTO_FRAME struct frame frame = { 0 };
 	struct heritage heritage = { .interrupt = -1 };
-	uid_t host_uid = 0;
-	bool resuming = *run != NULL;
 	int status;
 
-	if (!resuming)
-		TRY(find_host_uid(&host_uid));
-	TRY(frame_receive(connection, &frame));
-	TRY(protocol_read_plan(&frame, plan, &heritage));
+	TRY(protocol_read_plan(frame, plan, &heritage));
 	status = admit(connection, plan, &heritage);
 	if (status >= 0)
-		status = resuming ? direct_engine.resume(*run, plan, &heritage)
-				  : native_start_within(plan, &heritage, host_uid, run);
+		status = *run ? direct_engine.resume(*run, plan)
+			      : native_start_within(plan, &heritage, host_uid, run);
 	FOR_EACH_IN(fd, heritage.received)
 		fd_close(fd);
 	FOR_EACH(stream, heritage.streams)
 		fd_close(stream);
-	return status < 0 ? status : heritage.ahead && !resuming;
+	frame_free(frame);
+	return status < 0 ? status : heritage.ahead;
 }
 
 static void
@@ -121,33 +116,63 @@ supervise(int connection, struct run *run)
 	}
 }
 
-int
-builder_serve(int connection)
+/* From its first frame to its result. Returns 1 if another may follow. */
+static int
+carry_out(int connection, struct frame *frame, uid_t host_uid)
 {
 	struct result result = { 0 };
 	struct run *run = NULL;
 	struct plan first, second;
 	int status;
 
-	prctl(PR_SET_DUMPABLE, 0);
 	plan_init(&first);
 	plan_init(&second);
-	status = start(connection, &first, &run);
+	status = start(connection, frame, &first, host_uid, &run);
 	if (status > 0) {
 		announce(connection, run);
 		poll(&(struct pollfd){ .fd = connection, .events = POLLIN }, 1, -1);
-		status = start(connection, &second, &run);
+		status = frame_receive(connection, frame)
+				 ?: start(connection, frame, &second, host_uid, &run);
 	}
-	if (status < 0) {
-		frame_send(connection, FRAME_REFUSED, error_text(), strlen(error_text()), NULL);
-	} else {
+	if (status >= 0) {
 		announce(connection, run);
 		supervise(connection, run);
 		run->engine->finish(run, &result);
 		frame_send(connection, FRAME_RESULT, &result, sizeof(result), NULL);
+		status = !first.custom;
 	}
 	launcher_release(run);
 	plan_free(&first);
 	plan_free(&second);
 	return status;
+}
+
+/* An order for the last run may have crossed its result. */
+static int
+await_another(int connection, struct frame *frame, uint64_t deadline)
+{
+	do {
+		frame_free(frame);
+		TRY(frame_receive(connection, frame));
+		if (clock_now_ms() > deadline)
+			return error_set(-ETIME, "this builder has had its time. Call anew.");
+	} while (frame->kind == FRAME_ORDER);
+	return 0;
+}
+
+int
+builder_serve(int connection)
+{
+	uint64_t deadline = clock_deadline(2 * BUILDER_YOUTH_MS);
+	AUTO_FRAME struct frame frame = { 0 };
+	uid_t host_uid = 0;
+	int status;
+
+	prctl(PR_SET_DUMPABLE, 0);
+	status = find_host_uid(&host_uid) ?: frame_receive(connection, &frame);
+	while (status == 0 && (status = carry_out(connection, &frame, host_uid)) > 0)
+		status = await_another(connection, &frame, deadline);
+	if (status < 0)
+		frame_send(connection, FRAME_REFUSED, error_text(), strlen(error_text()), NULL);
+	return status == -EPIPE ? 0 : status;
 }

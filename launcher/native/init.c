@@ -2,6 +2,7 @@
 #include "launcher/native/init.h"
 
 #include <malloc.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -145,6 +146,8 @@ init_report(const struct setup *setup, struct notice *ending)
 	if ((ending->kind == NOTICE_REFUSED || ending->kind == NOTICE_FAILED) && !ending->text[0])
 		text_copy(ending->text, sizeof(ending->text), error_text());
 	fd_write_all(setup->channel, ending, sizeof(*ending));
+	if (setup->heritage.ahead) /* the supervisor chooses the time for the teardown */
+		poll(&(struct pollfd){ .fd = setup->channel, .events = POLLRDHUP }, 1, -1);
 	_exit(0);
 }
 

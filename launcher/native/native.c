@@ -6,7 +6,7 @@
 
 #include "base/pages.h"
 #include "base/text.h"
-#include "launcher/inner.h"
+#include "launcher/native/rest.h"
 #include "launcher/native/root.h"
 #include "launcher/native/stages.h"
 
@@ -39,13 +39,10 @@ build_ahead(struct setup *setup)
 	sem_wait(&mounter.others_done);
 	init_open_view(setup, tree.root);
 	pages_warm();
-	status = inner_receive_setup(setup, &plan);
+	status = rest_receive(setup->channel, setup->plan, &plan);
 	if (status < 0)
 		return error_set(status, "the sandbox got no plan: %m.");
-	TRY(streams_place(setup));
-	FOR_EACH(fd, setup->heritage.streams)
-		if (*fd >= 0)
-			close(*fd);
+	setup->plan = &plan;
 	TRY(root_finish(&tree, setup));
 	return init_await_supervisor(setup);
 }
@@ -88,7 +85,7 @@ finish_root(UNUSED struct setup *setup)
 	code = pthread_join(mounter.thread, NULL);
 	if (code)
 		return error_set(-code, "cannot wait for the mounts: %m.");
-	munmap(mounter.stack, STACK_BYTES);
+	pages_abandon(mounter.stack, STACK_BYTES);
 	return mounter.status < 0 ? error_set(mounter.status, "%s", mounter.error) : 0;
 }
 

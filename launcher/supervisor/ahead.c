@@ -67,25 +67,27 @@ same_walls(const struct plan *a, const struct plan *b)
 bool
 ahead_fits(const struct ahead *ahead, const struct plan *plan)
 {
-	struct pollfd change = { .fd = ahead->mount_table, .events = POLLPRI };
-
-	/*
-	 * It will take the work directory from a copy of the host's mounts, which must still be
-	 * true.
-	 */
-	if (change.fd < 0 || poll(&change, 1, 0) != 0)
-		return false;
 	if (!same_walls(ahead->model, plan) || plan_settled_steps(plan) != ahead->count)
 		return false;
-	for (size_t i = 0; i < ahead->count; i++) {
-		const struct plan_mount *step = &plan->mounts.items[i];
-		struct identity now = identify(step);
+	for (size_t i = 0; i < ahead->count; i++)
+		if (!same_step(&ahead->model->mounts.items[i], &plan->mounts.items[i]))
+			return false;
+	return true;
+}
 
-		if (!same_step(&ahead->model->mounts.items[i], step) ||
-		    now.device != ahead->sources[i].device || now.inode != ahead->sources[i].inode)
+bool
+ahead_is_fresh(const struct ahead *ahead)
+{
+	struct pollfd change = { .fd = ahead->mount_table, .events = POLLPRI };
+
+	for (size_t i = 0; i < ahead->count; i++) {
+		struct identity now = identify(&ahead->model->mounts.items[i]);
+
+		if (now.device != ahead->sources[i].device || now.inode != ahead->sources[i].inode)
 			return false;
 	}
-	return true;
+	/* The work directory comes from a copy of the host's mounts, which must still be true. */
+	return change.fd >= 0 && poll(&change, 1, 0) == 0;
 }
 
 void

@@ -9,6 +9,8 @@
 /* Call it before the sandbox is cloned. The model must outlive it. */
 struct ahead *ahead_note(const struct plan *model);
 
+/* The two halves of that: the plans agree; and the host has not changed since. */
 bool ahead_fits(const struct ahead *ahead, const struct plan *plan);
+bool ahead_is_fresh(const struct ahead *ahead);
 
 void ahead_free(struct ahead *ahead); /* takes NULL */

@@ -4,6 +4,7 @@
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -13,6 +14,9 @@
 
 /* How long init gets to end the run, and so keep its CPU time on the books, before it is killed. */
 #define INIT_GRACE_MS 250
+
+/* Where a run was built ahead, its result gets to the caller before the teardown takes the CPUs. */
+#define RESULT_LEAD_US 500
 
 static void
 kill_init(const struct sandbox *sandbox)
@@ -36,6 +40,8 @@ sandbox_free(struct run *run)
 {
 	struct sandbox *sandbox = (struct sandbox *)run;
 
+	if (sandbox->resumed)
+		usleep(RESULT_LEAD_US);
 	if (!lingers(sandbox))
 		kill_init(sandbox);
 	fd_close(&sandbox->channel);

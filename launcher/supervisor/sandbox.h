@@ -33,7 +33,7 @@ struct sandbox {
 	struct spawned spawned;
 	int channel;
 	uint64_t began_at, deadline, watch_at, kill_at;
-	bool greeted, started, settled;
+	bool greeted, resumed, started, settled;
 	enum stop_cause cause;
 	struct notice ending;
 };

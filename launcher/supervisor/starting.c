@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "launcher/inner.h"
+#include "launcher/native/rest.h"
 #include "launcher/native/stages.h"
 #include "launcher/supervisor/sandbox.h"
 
@@ -185,18 +185,18 @@ native_start_within(const struct plan *plan, const struct heritage *heritage, ui
 	return start(&setup, run);
 }
 
+/* Init is sent the plan first, and mounts while we check. It runs nothing until it has our word. */
 static int
-sandbox_resume(struct run *run, const struct plan *plan, const struct heritage *heritage)
+sandbox_resume(struct run *run, const struct plan *plan)
 {
 	struct sandbox *sandbox = (struct sandbox *)run;
 	struct setup *setup = &sandbox->setup;
 
-	if (!sandbox->ahead || sandbox_step(run) == RUN_ENDED || !ahead_fits(sandbox->ahead, plan))
+	if (!sandbox->ahead || !ahead_fits(sandbox->ahead, plan) ||
+	    rest_send(sandbox->channel, plan) < 0 || !ahead_is_fresh(sandbox->ahead))
 		return error_set(-ESTALE, "the sandbox that was built ahead does not fit.");
 	sandbox->plan = setup->plan = plan;
-	setup->heritage = *heritage;
-	if (inner_send_setup(sandbox->channel, setup, 0) < 0)
-		return -ESTALE;
+	sandbox->resumed = true;
 	ahead_free(TAKE(sandbox->ahead));
 	memcpy(setup->held, plan->limits, sizeof(setup->held));
 	sandbox->began_at = clock_now_ms();

@@ -8,7 +8,7 @@ import socket
 import struct
 from dataclasses import dataclass
 
-MAGIC = 0x0142534F
+MAGIC = 0x0242534F
 BYTES_MAX = 8 << 20
 PLAN, ORDER, REFUSED, STARTED, STOPPED, RESULT = range(6)
 ENGINE_NONE, ENGINE_NATIVE, ENGINE_PODMAN = range(3)
