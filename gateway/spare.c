@@ -34,6 +34,15 @@ spare_build(struct spare *spare)
 	pages_warm();
 }
 
+void
+spare_foresee(void *spare, const struct plan *draft)
+{
+	struct run *run = ((struct spare *)spare)->run;
+
+	if (run)
+		run->engine->foresee(run, draft);
+}
+
 int
 spare_start(struct spare *spare, const struct plan *plan, struct run **run)
 {

@@ -19,6 +19,9 @@ void spare_remember(struct spare *spare, struct plan *plan);
 /* If this fails, the next run starts as any other does, and learns why. */
 void spare_build(struct spare *spare);
 
+/* Lets the spare, if there is one, begin on a plan that is still being checked. */
+void spare_foresee(void *spare, const struct plan *draft);
+
 /*
  * As engine_start(), on the spare if it fits, and with its plumbing, which must be open. Release
  * `run` even after a failure.

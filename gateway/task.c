@@ -221,6 +221,8 @@ decide(struct task *task)
 	if (policy_refresh(gateway->policy, gateway->system, policy) < 0)
 		return RPC_BROKEN_POLICY;
 	task->call->request.socket = gateway->socket;
+	task->call->request.foresee = spare_foresee;
+	task->call->request.context = &task->worker->spare;
 	return request_plan(&task->call->request, policy, &task->plan) < 0 ? RPC_REFUSED : 0;
 }
 

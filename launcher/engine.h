@@ -58,9 +58,13 @@ struct engine {
 	 */
 	int (*start)(const struct plan *plan, const struct heritage *heritage, struct run **run);
 	/*
-	 * For a run that was started ahead, from a native model that must outlive it: goes on as
-	 * start() would have with `plan`, and the heritage that it has. Release the run if it
-	 * fails. -ESTALE means that nothing has run, and that a new start may do better.
+	 * These two are for a run that was started ahead, from a native model that must outlive it.
+	 * The first lets it begin on the steps of a plan that is not yet whole, or even allowed.
+	 */
+	void (*foresee)(struct run *run, const struct plan *draft);
+	/*
+	 * Goes on as start() would have with `plan`, and the heritage that it has. Release the run
+	 * if it fails. -ESTALE means that nothing has run, and that a new start may do better.
 	 */
 	int (*resume)(struct run *run, const struct plan *plan);
 	enum run_event (*step)(struct run *run);

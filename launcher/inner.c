@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/message.h"
 #include "launcher/heritage.h"
+#include "launcher/native/stages.h"
 #include "plan/wire.h"
 
 #define SETUP_BYTES_MAX (8 << 20)
@@ -57,14 +58,13 @@ inner_send_setup(int channel, const struct setup *setup, uint32_t in_place)
 int
 inner_receive_setup(struct setup *setup, struct plan *plan)
 {
-	const struct notice greeting = { .kind = NOTICE_GREETING };
 	AUTO_BUFFER struct buffer bytes = { .limit = SETUP_BYTES_MAX };
 	struct message_fds fds = { 0 };
 	struct envelope envelope;
 	int slots[SLOT_COUNT];
 
 	setup->plan = plan;
-	TRY(message_send(setup->channel, &greeting, offsetof(struct notice, text), NULL));
+	TRY(init_greet(setup));
 	if (message_receive(setup->channel, &envelope, sizeof(envelope), &fds, 0) !=
 	    sizeof(envelope))
 		return -EBADMSG;

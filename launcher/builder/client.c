@@ -19,6 +19,8 @@ struct client {
 	bool ended, recurs;
 };
 
+static const struct heritage no_heritage = { .streams = { -1, -1, -1 }, .interrupt = -1 };
+
 static int
 read_refusal(int socket, struct frame *frame)
 {
@@ -116,15 +118,24 @@ client_start(const struct plan *plan, const struct heritage *heritage, struct ru
 	return 0;
 }
 
+static void
+client_foresee(struct run *run, const struct plan *draft)
+{
+	AUTO_FRAME struct frame frame = { 0 };
+
+	if (protocol_write_plan(draft, &no_heritage, &frame) == 0)
+		frame_send(run->fd, FRAME_DRAFT, buffer_bytes(&frame.body),
+			   buffer_length(&frame.body), NULL);
+}
+
 /* A builder that has hung up never gets the plan. */
 static int
 client_resume(struct run *run, const struct plan *plan)
 {
-	static const struct heritage none = { .streams = { -1, -1, -1 }, .interrupt = -1 };
 	int status = -EPERM;
 
 	if (poll(&(struct pollfd){ .fd = run->fd, .events = POLLIN }, 1, 0) == 0)
-		status = send_plan((struct client *)run, plan, &none);
+		status = send_plan((struct client *)run, plan, &no_heritage);
 	return status == -EPERM ? -ESTALE : status;
 }
 
@@ -185,5 +196,5 @@ client_release(struct run *run)
 	free(run);
 }
 
-const struct engine builder_engine = { client_start, client_resume, client_step,
-				       client_order, client_finish, client_release };
+const struct engine builder_engine = { client_start, client_foresee, client_resume, client_step,
+				       client_order, client_finish,  client_release };

@@ -40,6 +40,7 @@ enum frame_kind {
 	FRAME_STOPPED,     /* nothing */
 	FRAME_RESULT,      /* struct result */
 	FRAME_DESCRIPTORS, /* nothing; after a plan, until all that its heritage lists have come */
+	FRAME_DRAFT,       /* like a plan, between a model and its plan; it has no answer */
 };
 
 struct frame_header {

@@ -116,6 +116,33 @@ supervise(int connection, struct run *run)
 	}
 }
 
+static void
+foresee(struct frame *frame, struct run *run)
+{
+	struct heritage unused = { 0 };
+	struct plan draft;
+
+	plan_init(&draft);
+	frame->kind = FRAME_PLAN;
+	message_fds_close(&frame->fds);
+	if (protocol_read_plan(frame, &draft, &unused) == 0)
+		run->engine->foresee(run, &draft);
+	plan_free(&draft);
+	frame_free(frame);
+}
+
+/* A run that was built ahead may wait for any time. */
+static int
+await_plan(int connection, struct frame *frame, struct run *run)
+{
+	poll(&(struct pollfd){ .fd = connection, .events = POLLIN }, 1, -1);
+	TRY(frame_receive(connection, frame));
+	if (frame->kind != FRAME_DRAFT)
+		return 0;
+	foresee(frame, run);
+	return frame_receive(connection, frame);
+}
+
 /* From its first frame to its result. Returns 1 if another may follow. */
 static int
 carry_out(int connection, struct frame *frame, uid_t host_uid)
@@ -130,8 +157,7 @@ carry_out(int connection, struct frame *frame, uid_t host_uid)
 	status = start(connection, frame, &first, host_uid, &run);
 	if (status > 0) {
 		announce(connection, run);
-		poll(&(struct pollfd){ .fd = connection, .events = POLLIN }, 1, -1);
-		status = frame_receive(connection, frame)
+		status = await_plan(connection, frame, run)
 				 ?: start(connection, frame, &second, host_uid, &run);
 	}
 	if (status >= 0) {

@@ -80,6 +80,14 @@ init_warn(struct setup *setup)
 	return 0;
 }
 
+static int
+tell(const struct setup *setup, const struct notice *notice, const struct message_fds *fds)
+{
+	int status = message_send(setup->channel, notice, offsetof(struct notice, text), fds);
+
+	return status < 0 ? error_set(status, "cannot reach the supervisor: %m.") : 0;
+}
+
 int
 init_tell_started(struct setup *setup)
 {
@@ -90,37 +98,51 @@ init_tell_started(struct setup *setup)
 	setup_start_clock(setup);
 	memcpy(notice.namespaces, setup->namespaces, sizeof(notice.namespaces));
 	notice.value = (int)message_fds_pack(&fds, setup->fds, NOTICE_FD_COUNT);
-	status = message_send(setup->channel, &notice, offsetof(struct notice, text), &fds);
+	status = tell(setup, &notice, &fds);
 	message_fds_close(&fds);
-	return status < 0 ? error_set(status, "cannot reach the supervisor: %m.") : 0;
+	return status;
+}
+
+int
+init_greet(struct setup *setup)
+{
+	const struct notice greeting = { .kind = NOTICE_GREETING };
+
+	return tell(setup, &greeting, NULL);
+}
+
+static void
+open_for_watch(struct setup *setup, enum notice_fd which, int root, const char *path)
+{
+	if (setup->fds[which] < 0)
+		setup->fds[which] =
+			openat(root, path + (root != AT_FDCWD), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+/* Whichever /proc it is in, this lists the segments of the thread that opens it. */
+int
+init_open_segments(struct setup *setup)
+{
+	if (!setup->has_cgroup)
+		open_for_watch(setup, NOTICE_FD_SEGMENTS, AT_FDCWD, "/proc/sysvipc/shm");
+	return 0;
 }
 
 void
 init_open_view(struct setup *setup, int root)
 {
-	static const char *const paths[NOTICE_FD_COUNT] = {
-		[NOTICE_FD_PROC] = "/proc",
-		[NOTICE_FD_TMP] = "/tmp",
-		[NOTICE_FD_SHM] = "/dev/shm",
-		[NOTICE_FD_SEGMENTS] = "/proc/sysvipc/shm",
-	};
-	/*
-	 * The list of segments is that of the thread which opens it, and is needed only with no
-	 * cgroup.
-	 */
-	int last = setup->has_cgroup || root != AT_FDCWD ? NOTICE_FD_SHM : NOTICE_FD_SEGMENTS;
-
-	for (int i = RUN_FD_COUNT; i <= last; i++)
-		if (setup->fds[i] < 0)
-			setup->fds[i] = openat(root, paths[i] + (root != AT_FDCWD),
-					       O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	open_for_watch(setup, NOTICE_FD_PROC, root, "/proc");
+	open_for_watch(setup, NOTICE_FD_TMP, root, "/tmp");
+	open_for_watch(setup, NOTICE_FD_SHM, root, "/dev/shm");
 }
 
 int
 init_announce(struct setup *setup)
 {
-	if (setup_is_isolated(setup))
+	if (setup_is_isolated(setup)) {
 		init_open_view(setup, AT_FDCWD);
+		init_open_segments(setup);
+	}
 	init_warn(setup);
 	TRY(streams_replace_terminal(setup));
 	return init_tell_started(setup);

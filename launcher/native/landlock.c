@@ -72,14 +72,14 @@ allow_stream(int fd)
 }
 
 static int
-add_rules(int abi, const struct plan *plan, int root, size_t end)
+add_rules(int abi, const struct plan *plan, int root)
 {
 	if (ruleset.fd < 0) {
 		ruleset.handled = landlock_file_rights(abi) | (abi >= 9 ? ACCESS_RESOLVE_UNIX : 0);
 		TRY(ruleset.fd = landlock_open(abi, ruleset.handled));
 		TRY(allow(root, ACCESS_READ));
 	}
-	for (; ruleset.steps < end; ruleset.steps++) {
+	for (; ruleset.steps < plan->mounts.count; ruleset.steps++) {
 		const struct plan_mount *mount = &plan->mounts.items[ruleset.steps];
 
 		if (mount->kind == PLAN_SOCKET ||
@@ -99,9 +99,9 @@ landlock_find_queues(struct setup *setup)
 }
 
 int
-landlock_prepare(const struct plan *plan, int root, size_t end)
+landlock_prepare(const struct plan *plan, int root)
 {
-	int abi = landlock_version(), status = abi ? add_rules(abi, plan, root, end) : 0;
+	int abi = landlock_version(), status = abi ? add_rules(abi, plan, root) : 0;
 
 	return status < 0 ? error_set(status, "cannot make the Landlock rules: %m.") : 0;
 }
@@ -113,7 +113,7 @@ landlock_restrict(struct setup *setup)
 	AUTO_CLOSE int queues = fd_take(&ruleset.queues);
 	int status = 0;
 
-	TRY(landlock_prepare(setup->plan, root, setup->plan->mounts.count));
+	TRY(landlock_prepare(setup->plan, root));
 	if (ruleset.fd < 0)
 		return 0;
 	if (queues >= 0)

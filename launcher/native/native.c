@@ -30,18 +30,21 @@ build_ahead(struct setup *setup)
 {
 	static struct plan plan;
 	struct mounts tree = MOUNTS_EMPTY;
-	int status;
+	int is_whole = false;
 
-	TRY(root_plant(&tree, setup->plan));
-	TRY(root_add_steps(&tree, setup->plan, plan_settled_steps(setup->plan)));
-	TRY(landlock_prepare(setup->plan, tree.root, tree.steps));
 	plan_init(&plan);
+	for (size_t i = 0, settled = plan_settled_steps(setup->plan); i < settled; i++)
+		plan_add_mount(&plan, setup->plan->mounts.items[i]);
+	TRY(root_fill(&tree, &plan));
+	TRY(landlock_prepare(&plan, tree.root));
 	sem_wait(&mounter.others_done);
 	init_open_view(setup, tree.root);
 	pages_warm();
-	status = rest_receive(setup->channel, setup->plan, &plan);
-	if (status < 0)
-		return error_set(status, "the sandbox got no plan: %m.");
+	TRY(init_greet(setup));
+	while (!is_whole) {
+		TRY(is_whole = rest_receive(setup->channel, &plan));
+		TRY(root_add_steps(&tree, &plan));
+	}
 	setup->plan = &plan;
 	TRY(root_finish(&tree, setup));
 	return init_await_supervisor(setup);
@@ -97,6 +100,7 @@ static const struct stage walls[] = {
 	{ rlimits_apply },
 	{ begin_root },
 	{ namespaces_enter_ipc_and_uts },
+	{ init_open_segments },
 	{ landlock_find_queues },
 	{ network_enter },
 	{ proxy_listen },

@@ -1,12 +1,13 @@
 /*
- * What an init that was built ahead still lacks: its plan, less the steps that the model had too.
- * That travels as one message, and a plan that is too large for it gets no such init.
+ * What an init that was built ahead still lacks: its plan, less the steps that it has. That comes
+ * in instalments of one message each, and a plan that is too large for them gets no such init.
  */
 #pragma once
 
 #include "plan/plan.h"
 
-int rest_send(int channel, const struct plan *plan); /* never waits */
+/* The plan, from its step `first` on. Never waits. */
+int rest_send(int channel, const struct plan *plan, size_t first, bool last);
 
-/* Sends NOTICE_GREETING, and waits. `plan` is fresh from plan_init(), and gets all the steps. */
-int rest_receive(int channel, const struct plan *model, struct plan *plan);
+/* Adds the steps to those of `plan`, and replaces all else. Returns 1 after the last. */
+int rest_receive(int channel, struct plan *plan);

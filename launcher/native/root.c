@@ -77,7 +77,7 @@ root_plant(struct mounts *tree, const struct plan *plan)
 int
 root_fill(struct mounts *tree, const struct plan *plan)
 {
-	return root_plant(tree, plan) ?: root_add_steps(tree, plan, plan->mounts.count);
+	return root_plant(tree, plan) ?: root_add_steps(tree, plan);
 }
 
 int
@@ -119,7 +119,7 @@ enter(struct mounts *tree)
 int
 root_finish(struct mounts *tree, struct setup *setup)
 {
-	int status = root_add_steps(tree, setup->plan, setup->plan->mounts.count) ?: enter(tree);
+	int status = root_add_steps(tree, setup->plan) ?: enter(tree);
 
 	setup->fds[RUN_FD_PROXY_SOCKET] = tree->socket;
 	mounts_free(tree);

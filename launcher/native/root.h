@@ -9,8 +9,8 @@
 	"container. Start the container with `--security-opt systempaths=unconfined` (Docker) "    \
 	"or `--security-opt unmask=ALL` (podman), or run Osabox outside it."
 
-/* steps.c: adds the steps before `end` that the tree lacks; and makes a detached tmpfs. */
-int root_add_steps(struct mounts *tree, const struct plan *plan, size_t end);
+/* steps.c: adds the steps that the tree lacks; and makes a detached tmpfs. */
+int root_add_steps(struct mounts *tree, const struct plan *plan);
 int root_make_tmpfs(struct mounts *tree, const struct plan_mount *step);
 
 /* Makes an empty root in `tree`, which is MOUNTS_EMPTY. */
@@ -19,7 +19,7 @@ int root_plant(struct mounts *tree, const struct plan *plan);
 /* Adds the remaining steps, enters the tree and frees it. */
 int root_finish(struct mounts *tree, struct setup *setup);
 
-/* For an engine that does not enter it: plants and fills it; and makes it read-only. */
+/* Plants and fills it; and, for an engine that does not enter it, makes it read-only. */
 int root_fill(struct mounts *tree, const struct plan *plan);
 int root_seal(const struct mounts *tree); /* records no message */
 

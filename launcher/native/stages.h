@@ -9,7 +9,9 @@
 int init_die_with_supervisor(struct setup *setup);
 int init_await_supervisor(struct setup *setup);
 int init_change_directory(struct setup *setup);
-void init_open_view(struct setup *setup, int root); /* what the watch needs */
+int init_greet(struct setup *setup);
+void init_open_view(struct setup *setup, int root); /* these two are what the watch needs */
+int init_open_segments(struct setup *setup);
 int init_warn(struct setup *setup);
 int init_tell_started(struct setup *setup); /* and hands out setup->fds */
 int init_announce(struct setup *setup);     /* both, with the terminal and what the watch needs */
@@ -54,5 +56,5 @@ int privileges_load_filter(struct setup *setup);
 /* landlock.c */
 int landlock_version(void);
 int landlock_find_queues(struct setup *setup);
-int landlock_prepare(const struct plan *plan, int root, size_t end); /* for the steps before it */
+int landlock_prepare(const struct plan *plan, int root); /* the plan may yet grow */
 int landlock_restrict(struct setup *setup);

@@ -230,9 +230,9 @@ parent_mode(mode_t mode)
 }
 
 int
-root_add_steps(struct mounts *tree, const struct plan *plan, size_t end)
+root_add_steps(struct mounts *tree, const struct plan *plan)
 {
-	for (; tree->steps < end; tree->steps++) {
+	for (; tree->steps < plan->mounts.count; tree->steps++) {
 		const struct plan_mount *step = &plan->mounts.items[tree->steps];
 		int status;
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "launcher/native/rest.h"
 
 struct identity {
 	dev_t device;
@@ -13,9 +14,10 @@ struct identity {
 
 struct ahead {
 	const struct plan *model;
+	struct plan built; /* holds only the steps that init has */
 	int mount_table;
 	size_t count;
-	struct identity sources[]; /* of each step */
+	struct identity sources[]; /* of those that it had from the model */
 };
 
 /* An upgrade replaces files such as ld.so.cache, and a bind would go on showing the old one. */
@@ -38,8 +40,11 @@ ahead_note(const struct plan *model)
 	ahead->model = model;
 	ahead->mount_table = open("/proc/self/mounts", O_RDONLY | O_CLOEXEC);
 	ahead->count = count;
-	for (size_t i = 0; i < count; i++)
+	plan_init(&ahead->built);
+	for (size_t i = 0; i < count; i++) {
+		plan_add_mount(&ahead->built, model->mounts.items[i]);
 		ahead->sources[i] = identify(&model->mounts.items[i]);
+	}
 	return ahead;
 }
 
@@ -65,13 +70,19 @@ same_walls(const struct plan *a, const struct plan *b)
 }
 
 bool
-ahead_fits(const struct ahead *ahead, const struct plan *plan)
+ahead_extend(struct ahead *ahead, int channel, const struct plan *plan, bool last)
 {
-	if (!same_walls(ahead->model, plan) || plan_settled_steps(plan) != ahead->count)
+	size_t had = ahead->built.mounts.count;
+
+	if (!same_walls(ahead->model, plan) || plan->mounts.count < had)
 		return false;
-	for (size_t i = 0; i < ahead->count; i++)
-		if (!same_step(&ahead->model->mounts.items[i], &plan->mounts.items[i]))
+	for (size_t i = 0; i < had; i++)
+		if (!same_step(&ahead->built.mounts.items[i], &plan->mounts.items[i]))
 			return false;
+	if (rest_send(channel, plan, had, last) < 0)
+		return false;
+	for (size_t i = had; i < plan->mounts.count; i++)
+		plan_add_mount(&ahead->built, plan->mounts.items[i]);
 	return true;
 }
 
@@ -93,7 +104,9 @@ ahead_is_fresh(const struct ahead *ahead)
 void
 ahead_free(struct ahead *ahead)
 {
-	if (ahead)
-		fd_close(&ahead->mount_table);
+	if (!ahead)
+		return;
+	fd_close(&ahead->mount_table);
+	plan_free(&ahead->built);
 	free(ahead);
 }

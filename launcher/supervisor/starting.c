@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "launcher/native/rest.h"
 #include "launcher/native/stages.h"
 #include "launcher/supervisor/sandbox.h"
 
@@ -185,6 +184,15 @@ native_start_within(const struct plan *plan, const struct heritage *heritage, ui
 	return start(&setup, run);
 }
 
+static void
+sandbox_foresee(struct run *run, const struct plan *draft)
+{
+	struct sandbox *sandbox = (struct sandbox *)run;
+
+	if (sandbox->ahead)
+		ahead_extend(sandbox->ahead, sandbox->channel, draft, false);
+}
+
 /* Init is sent the plan first, and mounts while we check. It runs nothing until it has our word. */
 static int
 sandbox_resume(struct run *run, const struct plan *plan)
@@ -192,8 +200,8 @@ sandbox_resume(struct run *run, const struct plan *plan)
 	struct sandbox *sandbox = (struct sandbox *)run;
 	struct setup *setup = &sandbox->setup;
 
-	if (!sandbox->ahead || !ahead_fits(sandbox->ahead, plan) ||
-	    rest_send(sandbox->channel, plan) < 0 || !ahead_is_fresh(sandbox->ahead))
+	if (!sandbox->ahead || !ahead_extend(sandbox->ahead, sandbox->channel, plan, true) ||
+	    !ahead_is_fresh(sandbox->ahead))
 		return error_set(-ESTALE, "the sandbox that was built ahead does not fit.");
 	sandbox->plan = setup->plan = plan;
 	sandbox->resumed = true;
@@ -210,5 +218,5 @@ sandbox_resume(struct run *run, const struct plan *plan)
 		       : 0;
 }
 
-const struct engine direct_engine = { sandbox_start, sandbox_resume, sandbox_step,
-				      sandbox_order, sandbox_finish, sandbox_free };
+const struct engine direct_engine = { sandbox_start, sandbox_foresee, sandbox_resume, sandbox_step,
+				      sandbox_order, sandbox_finish,  sandbox_free };

@@ -62,6 +62,7 @@ int terms_refuse_widening(const struct decision *decision, const char *flag, con
 
 /* workdir.c: judges the work directory, and finds `workdirs`, `homes` and `keys`. */
 int workdir_check(struct decision *decision);
+int workdir_check_fitness(struct decision *decision); /* for a sandbox; finds `homes` and `keys` */
 
 /* egress.c: the secrets that the grants name; and those with all else that the way out needs. */
 void egress_add_secrets(struct decision *decision);

@@ -57,7 +57,7 @@ choose_chdir(struct plan *plan, const char *directory)
 	return 0;
 }
 
-static int
+static void
 add_mounts(struct decision *decision)
 {
 	struct plan *plan = decision->plan;
@@ -71,8 +71,6 @@ add_mounts(struct decision *decision)
 	}
 	if (plan->egress.count > 0)
 		egress_open(decision);
-	TRY(reserved_hide(decision));
-	return image_add_mounts(decision);
 }
 
 static int
@@ -98,6 +96,22 @@ decide_bare(struct decision *decision)
 }
 
 static int
+draft(struct decision *decision)
+{
+	const struct request *request = decision->request;
+
+	TRY(binds_check(decision));
+	TRY(choose_chdir(decision->plan, request->chdir));
+	TRY(image_choose(decision));
+	TRY(environment_build(decision));
+	if (decision->plan->rung > 0)
+		add_mounts(decision);
+	if (request->foresee)
+		request->foresee(request->context, decision->plan);
+	return 0;
+}
+
+static int
 decide(struct decision *decision)
 {
 	struct plan *plan = decision->plan;
@@ -107,15 +121,17 @@ decide(struct decision *decision)
 	binds_gather(decision);
 	TRY(status);
 	TRY(workdir_check(decision));
-	TRY(binds_check(decision));
-	TRY(choose_chdir(plan, decision->request->chdir));
-	TRY(image_choose(decision));
-	TRY(environment_build(decision));
-	if (plan->rung > 0)
-		return add_mounts(decision);
-	plan->uid = geteuid();
-	plan->gid = getegid();
-	return 0;
+	status = draft(decision);
+	if (plan->rung == 0) {
+		plan->uid = geteuid();
+		plan->gid = getegid();
+		return status;
+	}
+	/* An unfit work directory is the better reason, if there are two. */
+	TRY(workdir_check_fitness(decision));
+	TRY(status);
+	TRY(reserved_hide(decision));
+	return image_add_mounts(decision);
 }
 
 /* A refusal is written to --result too, and a planted link must not redirect that either. */

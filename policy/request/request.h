@@ -15,6 +15,12 @@ struct request {
 	const char *socket; /* of the server that asks: no sandbox may reach it */
 	bool bare;          /* no work directory, and none of the caller's files */
 	bool fetch;         /* bare, and with the proxy even if nothing is allowed */
+	/*
+	 * Optional. Shown the plan before the slowest checks, which may yet refuse it or change it.
+	 * Most often they only add steps.
+	 */
+	void (*foresee)(void *context, const struct plan *draft);
+	void *context;
 };
 
 /*

@@ -115,16 +115,21 @@ int
 workdir_check(struct decision *decision)
 {
 	const struct location *workdir = &decision->workdir;
-	const char *cause;
 
 	if (workdir->status < 0)
 		return error_set(workdir->status,
 				 "cannot use \"%s\" as the work directory: %m. Give --workdir a "
 				 "directory that exists.",
 				 workdir->named);
-	TRY(check_workdirs(decision, workdir->real));
-	if (decision->plan->rung == 0)
-		return 0;
+	return check_workdirs(decision, workdir->real);
+}
+
+int
+workdir_check_fitness(struct decision *decision)
+{
+	const struct location *workdir = &decision->workdir;
+	const char *cause;
+
 	add_home(decision, getenv("HOME"));
 	add_home(decision, account_home(&decision->arena));
 	cause = objection(decision, workdir->real);
