@@ -129,7 +129,7 @@ init_open_segments(struct setup *setup)
 }
 
 void
-init_open_view(struct setup *setup, int root)
+init_open_view_at(struct setup *setup, int root)
 {
 	open_for_watch(setup, NOTICE_FD_PROC, root, "/proc");
 	open_for_watch(setup, NOTICE_FD_TMP, root, "/tmp");
@@ -137,15 +137,10 @@ init_open_view(struct setup *setup, int root)
 }
 
 int
-init_announce(struct setup *setup)
+init_open_view(struct setup *setup)
 {
-	if (setup_is_isolated(setup)) {
-		init_open_view(setup, AT_FDCWD);
-		init_open_segments(setup);
-	}
-	init_warn(setup);
-	TRY(streams_replace_terminal(setup));
-	return init_tell_started(setup);
+	init_open_view_at(setup, AT_FDCWD);
+	return 0;
 }
 
 int

@@ -63,8 +63,8 @@ plant(struct mounts *tree, const struct plan *plan)
 			    : plant_tmpfs(tree, AT_FDCWD, STAGING, &tree->root);
 }
 
-int
-root_plant(struct mounts *tree, const struct plan *plan)
+static int
+plant_or_explain(struct mounts *tree, const struct plan *plan)
 {
 	int status = plant(tree, plan);
 
@@ -77,7 +77,7 @@ root_plant(struct mounts *tree, const struct plan *plan)
 int
 root_fill(struct mounts *tree, const struct plan *plan)
 {
-	return root_plant(tree, plan) ?: root_add_steps(tree, plan);
+	return plant_or_explain(tree, plan) ?: root_add_steps(tree, plan);
 }
 
 int
@@ -105,25 +105,35 @@ root_renew_proc(void)
 	return 0;
 }
 
-/* Pivoting onto itself leaves the old root mounted on top of the new one, ready to detach. */
 static int
-enter(struct mounts *tree)
+cannot_enter(void)
+{
+	return error_set(-errno, "cannot enter the sandbox's root: %m.");
+}
+
+static int
+pivot(struct mounts *tree)
 {
 	if ((tree->custom ? custom_close_directories(tree, -1) : root_seal(tree)) < 0 ||
-	    fchdir(tree->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
-	    umount2(".", MNT_DETACH) < 0)
-		return error_set(-errno, "cannot enter the sandbox's root: %m.");
+	    fchdir(tree->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0)
+		return cannot_enter();
 	return 0;
 }
 
 int
-root_finish(struct mounts *tree, struct setup *setup)
+root_enter(struct mounts *tree, struct setup *setup)
 {
-	int status = root_add_steps(tree, setup->plan) ?: enter(tree);
+	int status = pivot(tree);
 
 	setup->fds[RUN_FD_PROXY_SOCKET] = tree->socket;
 	mounts_free(tree);
 	return status;
+}
+
+int
+root_detach_host(void)
+{
+	return umount2(".", MNT_DETACH) < 0 ? cannot_enter() : 0;
 }
 
 int
@@ -132,5 +142,5 @@ root_build(struct setup *setup)
 	struct mounts tree = MOUNTS_EMPTY;
 
 	tree.heeds_modes = setup->within && setup->plan->custom;
-	return root_plant(&tree, setup->plan) ?: root_finish(&tree, setup);
+	return root_fill(&tree, setup->plan) ?: root_enter(&tree, setup) ?: root_detach_host();
 }

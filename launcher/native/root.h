@@ -13,15 +13,18 @@
 int root_add_steps(struct mounts *tree, const struct plan *plan);
 int root_make_tmpfs(struct mounts *tree, const struct plan_mount *step);
 
-/* Makes an empty root in `tree`, which is MOUNTS_EMPTY. */
-int root_plant(struct mounts *tree, const struct plan *plan);
-
-/* Adds the remaining steps, enters the tree and frees it. */
-int root_finish(struct mounts *tree, struct setup *setup);
-
-/* Plants and fills it; and, for an engine that does not enter it, makes it read-only. */
+/* Makes a root in `tree`, which is MOUNTS_EMPTY, and adds the plan's steps. */
 int root_fill(struct mounts *tree, const struct plan *plan);
-int root_seal(const struct mounts *tree); /* records no message */
+
+/*
+ * Pivots into the tree, and frees it. The host's root then lies on top of it, where only ".." at
+ * the root leads, until it is detached. Do not change directory in between.
+ */
+int root_enter(struct mounts *tree, struct setup *setup);
+int root_detach_host(void);
+
+/* For an engine that does not enter it: makes it read-only. Records no message. */
+int root_seal(const struct mounts *tree);
 
 /* Mounts a fresh /proc over this process's own. */
 int root_renew_proc(void);

@@ -10,11 +10,16 @@ int init_die_with_supervisor(struct setup *setup);
 int init_await_supervisor(struct setup *setup);
 int init_change_directory(struct setup *setup);
 int init_greet(struct setup *setup);
-void init_open_view(struct setup *setup, int root); /* these two are what the watch needs */
-int init_open_segments(struct setup *setup);
+int init_open_segments(struct setup *setup); /* these open what the watch needs */
+int init_open_view(struct setup *setup);
+void init_open_view_at(struct setup *setup, int root);
 int init_warn(struct setup *setup);
 int init_tell_started(struct setup *setup); /* and hands out setup->fds */
-int init_announce(struct setup *setup);     /* both, with the terminal and what the watch needs */
+
+/* mounter.c. Between the last two, see root_enter(). */
+int mounter_start(struct setup *setup);
+int mounter_await_root(struct setup *setup);
+int mounter_await_end(struct setup *setup);
 
 /* namespaces.c */
 pid_t namespaces_clone(const struct setup *setup, int cgroup, int *pidfd, bool *in_cgroup);

@@ -15,7 +15,7 @@ hide_channel(struct setup *setup)
 	return 0;
 }
 
-/* They were opened along with the root, and go out with the rest in init_announce(). */
+/* They were opened along with the root, and go out with the rest in init_tell_started(). */
 static int
 take_listeners(struct setup *setup)
 {
@@ -50,8 +50,12 @@ const struct stage podman_stages[] = {
 	{ rlimits_apply },
 	{ init_await_supervisor },
 	{ ensure_filter },
-	{ init_change_directory },
-	{ init_announce },
+	{ streams_replace_terminal },
 	{ landlock_restrict },
+	{ init_open_segments },
+	{ init_open_view },
+	{ init_change_directory },
+	{ init_warn },
+	{ init_tell_started },
 	{ 0 },
 };
