@@ -52,14 +52,22 @@ arena_copy(struct arena *arena, const char *text)
 char *
 arena_printf(struct arena *arena, const char *format, ...)
 {
-	AUTO_FREE char *text = NULL;
+	char attempt[256], *text;
 	va_list arguments;
+	int length;
 
 	va_start(arguments, format);
-	if (vasprintf(&text, format, arguments) < 0)
-		must(NULL);
+	length = vsnprintf(attempt, sizeof(attempt), format, arguments);
 	va_end(arguments);
-	return arena_copy(arena, text);
+	if (length < 0)
+		must(NULL);
+	if ((size_t)length < sizeof(attempt))
+		return arena_copy_bytes(arena, attempt, length);
+	text = arena_alloc(arena, (size_t)length + 1);
+	va_start(arguments, format);
+	vsnprintf(text, (size_t)length + 1, format, arguments);
+	va_end(arguments);
+	return text;
 }
 
 void

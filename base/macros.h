@@ -10,13 +10,6 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
-/* For a large buffer that the kernel fills. The build has every other local variable zeroed. */
-#if __has_attribute(uninitialized)
-#define UNZEROED __attribute__((uninitialized))
-#else
-#define UNZEROED
-#endif
-
 #define UNUSED __attribute__((unused))
 
 /* Points `item` at each element of a fixed array. */

@@ -72,8 +72,8 @@ cut(struct output *output)
 bool
 output_read(struct output *output)
 {
-	UNZEROED char bytes[READ_BYTES];
-	ssize_t got = read(output->fd, bytes, sizeof(bytes));
+	AUTO_FREE char *bytes = must(malloc(READ_BYTES)); /* on the stack, each page is touched */
+	ssize_t got = read(output->fd, bytes, READ_BYTES);
 	size_t taken;
 
 	if (got == 0 || (got < 0 && errno != EAGAIN))

@@ -1,5 +1,6 @@
 /* What every sandbox holds before its own directories are added. */
 #include <dirent.h>
+#include <errno.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <unistd.h>
@@ -18,19 +19,26 @@
 
 static const char *const beside_usr[] = { "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32" };
 
+/* Here and below, what shares a directory stands together, so that is looked up once. */
 static const struct plan_mount host_etc[] = {
-	BIND("/etc/alternatives"),    BIND("/etc/ld.so.cache"),
-	BIND("/etc/localtime"),       BIND("/etc/ssl/certs"),
-	BIND("/etc/ssl/openssl.cnf"), BIND("/etc/protocols"),
-	BIND("/etc/services"),        BIND("/etc/mime.types"),
-	BIND("/etc/fonts"),           LINK("/etc/os-release", "../usr/lib/os-release"),
+	BIND("/etc/ssl/certs"),
+	BIND("/etc/ssl/openssl.cnf"),
+	BIND("/etc/alternatives"),
+	BIND("/etc/ld.so.cache"),
+	BIND("/etc/protocols"),
+	BIND("/etc/services"),
+	BIND("/etc/mime.types"),
+	BIND("/etc/fonts"),
+	LINK("/etc/os-release", "../usr/lib/os-release"),
 };
 
-static const struct plan_mount fixed[] = {
+static const struct plan_mount own_etc[] = {
 	LINK("/etc/mtab", "/proc/self/mounts"),
 	TEXT("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"),
 	TEXT("/etc/hostname", PLAN_HOSTNAME "\n"),
+};
 
+static const struct plan_mount dev[] = {
 	DEVICE("/dev/null"),
 	DEVICE("/dev/zero"),
 	DEVICE("/dev/full"),
@@ -43,9 +51,6 @@ static const struct plan_mount fixed[] = {
 	LINK("/dev/stdin", "/proc/self/fd/0"),
 	LINK("/dev/stdout", "/proc/self/fd/1"),
 	LINK("/dev/stderr", "/proc/self/fd/2"),
-
-	/* Read-only as a whole: a root caller owns its host-wide files, and could chmod them. */
-	{ PLAN_PROC, PLAN_NO_EXEC, .target = "/proc" },
 };
 
 /* Host-wide, and of no use to a command. Only root could read the second lot anyway. */
@@ -55,21 +60,40 @@ static const char *const hidden_from_root[] = {
 	"/proc/slabinfo",    "/proc/timer_list", "/proc/tty/driver", "/proc/vmallocinfo",
 };
 
+/* A link costs less than a mount, and says more: that of /etc/localtime names the zone. */
+static void
+add_link_or_bind(struct plan *plan, const char *path, const char *within)
+{
+	char target[PATH_MAX];
+	ssize_t length = readlink(path, target, sizeof(target) - 1);
+
+	if (length < 0 && errno == ENOENT)
+		return;
+	target[MAX(length, 0)] = '\0';
+	if (length > 0 && starts_with(target, within))
+		plan_add_mount(plan, (struct plan_mount)LINK(path, target));
+	else
+		plan_add_mount(plan, (struct plan_mount)BIND(path));
+}
+
 static void
 add_usr(struct plan *plan)
 {
 	plan_add_mount(plan, (struct plan_mount){ PLAN_BIND, .source = "/usr", .target = "/usr" });
-	FOR_EACH(path, beside_usr) {
-		char target[PATH_MAX];
-		ssize_t length = readlink(*path, target, sizeof(target) - 1);
+	FOR_EACH(path, beside_usr)
+		add_link_or_bind(plan, *path, "");
+}
 
-		if (length > 0) {
-			target[length] = '\0';
-			plan_add_mount(plan, (struct plan_mount)LINK(*path, target));
-		} else if (access(*path, F_OK) == 0) {
-			plan_add_mount(plan, (struct plan_mount)BIND(*path));
-		}
-	}
+/* Read-only as a whole: a root caller owns its host-wide files, and could chmod them. */
+static void
+add_proc(struct plan *plan)
+{
+	plan_add_mount(plan, (struct plan_mount){ PLAN_PROC, PLAN_NO_EXEC, .target = "/proc" });
+	FOR_EACH(path, hidden)
+		plan_add_mount(plan, (struct plan_mount){ PLAN_HIDE, .target = *path });
+	if (geteuid() == 0)
+		FOR_EACH(path, hidden_from_root)
+			plan_add_mount(plan, (struct plan_mount){ PLAN_HIDE, .target = *path });
 }
 
 /* Debian's JVMs do not start without their part of /etc. It can also hold JMX passwords. */
@@ -179,23 +203,22 @@ add_gvisor_mend(struct plan *plan)
 void
 plan_add_root(struct plan *plan)
 {
-	if (!plan->image) {
-		add_usr(plan);
-		FOR_EACH(mount, host_etc)
-			plan_add_mount(plan, *mount);
-		add_java(plan);
-	}
-	FOR_EACH(mount, fixed)
+	FOR_EACH(mount, dev)
 		plan_add_mount(plan, *mount);
-	if (plan->engine == PLAN_ENGINE_GVISOR)
-		add_gvisor_mend(plan);
-	add_hosts(plan);
-	FOR_EACH(path, hidden)
-		plan_add_mount(plan, (struct plan_mount){ PLAN_HIDE, .target = *path });
-	if (geteuid() == 0)
-		FOR_EACH(path, hidden_from_root)
-			plan_add_mount(plan, (struct plan_mount){ PLAN_HIDE, .target = *path });
 	add_scratch(plan, "/dev/shm");
 	add_scratch(plan, "/tmp");
+	add_proc(plan);
+	if (!plan->image) {
+		add_usr(plan);
+		add_java(plan);
+		FOR_EACH(mount, host_etc)
+			plan_add_mount(plan, *mount);
+		add_link_or_bind(plan, "/etc/localtime", "/usr/share/zoneinfo/");
+	}
+	if (plan->engine == PLAN_ENGINE_GVISOR)
+		add_gvisor_mend(plan);
+	FOR_EACH(mount, own_etc)
+		plan_add_mount(plan, *mount);
+	add_hosts(plan);
 	add_accounts(plan);
 }

@@ -26,7 +26,7 @@ static int
 fill(int socket, struct frame *frame, size_t length, uint64_t deadline)
 {
 	while (buffer_length(&frame->body) < length) {
-		UNZEROED char chunk[8192];
+		char chunk[8192];
 		size_t wanted = MIN(sizeof(chunk), length - buffer_length(&frame->body));
 		ssize_t got = message_receive(socket, chunk, wanted, &frame->fds, MSG_DONTWAIT);
 

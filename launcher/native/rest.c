@@ -37,7 +37,7 @@ int
 rest_receive(int channel, struct plan *plan)
 {
 	AUTO_BUFFER struct buffer bytes = { .limit = INSTALMENT_BYTES_MAX };
-	UNZEROED char message[INSTALMENT_BYTES_MAX];
+	char message[INSTALMENT_BYTES_MAX];
 	ssize_t length = message_receive(channel, message, sizeof(message), NULL, 0);
 	__typeof__(plan->mounts) steps = plan->mounts;
 	int status = length < 0 ? (int)length : buffer_add(&bytes, message, length);
