@@ -175,8 +175,12 @@ client_order(struct run *run, struct order order)
 static void
 client_finish(struct run *run, struct result *result)
 {
-	*result = ((struct client *)run)->result;
+	struct client *client = (struct client *)run;
+
+	*result = client->result;
 	result->egress = NULL;
+	if (!client->recurs) /* so that the builder ends while the result is reported */
+		shutdown(run->fd, SHUT_WR);
 }
 
 /* The builder hangs up once it has taken the sandbox down. */
