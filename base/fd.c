@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 void
@@ -104,4 +105,15 @@ fd_reserve_standard(void)
 		closed |= 1 << fd;
 	}
 	return closed;
+}
+
+bool
+fd_is_full(int fd)
+{
+	struct statfs usage;
+
+	if (fd < 0 || fstatfs(fd, &usage) < 0)
+		return false;
+	return (usage.f_blocks > 0 && usage.f_bfree == 0) ||
+	       (usage.f_files > 0 && usage.f_ffree == 0);
 }

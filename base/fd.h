@@ -39,3 +39,6 @@ int fd_close_others(const int *keep, size_t count);
  * descriptor lands there, and returns those as bits 0 to 2.
  */
 int fd_reserve_standard(void);
+
+/* Whether its file system has no block or no inode left. False for -1. */
+bool fd_is_full(int fd);

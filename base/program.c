@@ -1,6 +1,7 @@
 #include "base/program.h"
 
 #include <spawn.h>
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,4 +30,21 @@ program_ask(const char *const argv[], int input, struct buffer *answer)
 	while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
 		;
 	return status;
+}
+
+int
+program_list_children(const char *thread, struct program_children *children)
+{
+	char path[64], text[4096], *next = text;
+	ssize_t length;
+	pid_t child;
+
+	snprintf(path, sizeof(path), "/proc/%s/children", thread);
+	length = fd_read_file(AT_FDCWD, path, text, sizeof(text));
+	children->count = 0;
+	/* A number that no space follows was cut short. */
+	while (length > 0 && children->count < COUNT_OF(children->items) &&
+	       (child = (pid_t)strtol(next, &next, 10)) > 1 && *next == ' ')
+		children->items[children->count++] = child;
+	return (int)MIN(length, 0);
 }

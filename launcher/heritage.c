@@ -98,12 +98,14 @@ static void
 take_callers_limits(const struct heritage *heritage)
 {
 	for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
+		const struct rlimit *callers = &heritage->rlimits[resource];
 		struct rlimit limit;
 
-		if (resource == RLIMIT_NPROC || getrlimit(resource, &limit) < 0)
+		if (resource == RLIMIT_NPROC || getrlimit(resource, &limit) < 0 ||
+		    (limit.rlim_max == callers->rlim_max && limit.rlim_cur == callers->rlim_cur))
 			continue;
-		limit.rlim_max = MIN(limit.rlim_max, heritage->rlimits[resource].rlim_max);
-		limit.rlim_cur = MIN(limit.rlim_max, heritage->rlimits[resource].rlim_cur);
+		limit.rlim_max = MIN(limit.rlim_max, callers->rlim_max);
+		limit.rlim_cur = MIN(limit.rlim_max, callers->rlim_cur);
 		setrlimit(resource, &limit);
 	}
 	if (heritage->nice > getpriority(PRIO_PROCESS, 0))

@@ -7,6 +7,8 @@
 #include "cgroup/cgroup.h"
 #include "launcher/native/init.h"
 
+#define RUNTIME_BOOT_MS 120000 /* for one that `boots` */
+
 struct spawned {
 	pid_t init;  /* as the host numbers it; when it ends, so does every process of the run */
 	int pidfd;   /* of `init` */

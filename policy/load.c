@@ -182,10 +182,3 @@ policy_load(const char *path, struct policy *policy)
 	*policy = (struct policy){ 0 };
 	return load_users(path, policy);
 }
-
-int
-policy_load_system(const char *path, struct policy *policy)
-{
-	*policy = (struct policy){ 0 };
-	return load_systems(path, policy);
-}

@@ -87,11 +87,9 @@ struct policy {
  * text gives "FILE:LINE: cause and remedy". Not for two threads at once: inih's options are global.
  */
 int policy_load(const char *path, struct policy *policy);
-/* The same, but with no `path` only the system's or the built-in one: never the user's. */
-int policy_load_system(const char *path, struct policy *policy);
 /*
- * Either, into a policy that is zeroed or loaded. The file is always read, and parsed if it
- * differs.
+ * The same, into a policy that is zeroed or loaded: the file is always read, and parsed if it
+ * differs. With `system` and no `path`, only the system's or the built-in one: never the user's.
  */
 int policy_refresh(const char *path, bool system, struct policy *policy);
 int policy_parse(const char *text, size_t length, const char *path, struct policy *policy);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/program.h"
 #include "launcher/custom/custom.h"
 #include "launcher/runtime.h"
 
@@ -32,15 +33,12 @@ join_namespaces(const struct plan_custom *custom)
 static pid_t
 find_child(pid_t parent, bool youngest)
 {
-	char path[64];
-	char children[4096] = "", *next = children;
-	pid_t child = -ESRCH;
+	struct program_children children;
+	char thread[32];
 
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/children", parent, parent);
-	fd_read_file(AT_FDCWD, path, children, sizeof(children));
-	for (long pid; (youngest || child < 0) && (pid = strtol(next, &next, 10)) > 0;)
-		child = (pid_t)pid;
-	return child;
+	snprintf(thread, sizeof(thread), "%d/task/%d", parent, parent);
+	program_list_children(thread, &children);
+	return children.count ? children.items[youngest ? children.count - 1 : 0] : -ESRCH;
 }
 
 /* Only a member of a pid namespace can make one below it. That one gives us the child. */

@@ -97,12 +97,30 @@ find_terminal(struct setup *setup)
 	return 0;
 }
 
+static uint32_t
+find_full_scratch(void)
+{
+	AUTO_CLOSE int tmp = open("/tmp", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int shm = open("/dev/shm", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd_is_full(tmp) || fd_is_full(shm) ? LIMIT_BIT(LIMIT_TMP_SIZE) : 0;
+}
+
+/* The supervisor's watch cannot see into gVisor's own file systems. */
+static int
+watch_scratch(struct setup *setup)
+{
+	setup->find_reached = find_full_scratch;
+	return 0;
+}
+
 const struct stage gvisor_stages[] = {
 	{ streams_take },
 	{ find_terminal },
 	{ close_dev },
 	{ close_proc },
 	{ make_task_limit },
+	{ watch_scratch },
 	{ proxy_listen },
 	{ take_ids },
 	{ privileges_forget_caller },

@@ -30,7 +30,8 @@ struct setup {
 	int fds[NOTICE_FD_COUNT]; /* to hand out */
 	const char *directory;    /* of a custom plan: the one that was found */
 	uint64_t namespaces[LAUNCHER_NAMESPACE_COUNT]; /* to tell */
-	int terminal;                                  /* the slave of the command's pty, or -1 */
+	uint32_t (*find_reached)(void); /* optional: at the end, for the notice's `reached` */
+	int terminal;                   /* the slave of the command's pty, or -1 */
 };
 
 enum notice_kind {

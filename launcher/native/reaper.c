@@ -1,11 +1,9 @@
 /* Init's life once the walls stand: start the command, pass orders on, reap, and end it all. */
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +11,7 @@
 #include "base/fd.h"
 #include "base/message.h"
 #include "base/pages.h"
+#include "base/program.h"
 #include "launcher/missing.h"
 #include "launcher/native/init.h"
 
@@ -75,18 +74,17 @@ start_command(struct reaper *reaper)
 static void
 signal_everyone(const struct reaper *reaper, int signal)
 {
-	char children[4096], *next = children;
-	pid_t child;
+	struct program_children children;
 
 	if (setup_is_isolated(reaper->setup) && getpid() == 1) {
 		kill(-1, signal);
 		return;
 	}
-	if (fd_read_file(AT_FDCWD, "/proc/thread-self/children", children, sizeof(children)) < 0)
-		snprintf(children, sizeof(children), "%d ", reaper->command);
-	while ((child = (pid_t)strtol(next, &next, 10)) > 1 && *next == ' ')
-		if (kill(-child, signal) < 0 || getpgid(child) != child)
-			kill(child, signal);
+	if (program_list_children("thread-self", &children) < 0 && reaper->command > 1)
+		children.items[children.count++] = reaper->command;
+	for (const pid_t *child = children.items; child < children.items + children.count; child++)
+		if (kill(-*child, signal) < 0 || getpgid(*child) != *child)
+			kill(*child, signal);
 }
 
 static void
@@ -192,15 +190,6 @@ reaper_add_usage(struct notice *ending)
 	ending->largest_resident = (uint64_t)usage.ru_maxrss * 1024;
 }
 
-/* The watch cannot see into gVisor's own file systems. */
-static bool
-is_full(const char *path)
-{
-	struct statfs usage;
-
-	return statfs(path, &usage) == 0 && usage.f_blocks > 0 && usage.f_bfree == 0;
-}
-
 void
 reaper_run(struct setup *setup, struct notice *ending)
 {
@@ -229,6 +218,6 @@ reaper_run(struct setup *setup, struct notice *ending)
 	ending->survivors = end_everyone(&reaper);
 	ending->value = reaper.status;
 	reaper_add_usage(ending);
-	if (setup->plan->engine == PLAN_ENGINE_GVISOR && (is_full("/tmp") || is_full("/dev/shm")))
-		ending->reached = LIMIT_BIT(LIMIT_TMP_SIZE);
+	if (setup->find_reached)
+		ending->reached = setup->find_reached();
 }

@@ -37,7 +37,6 @@
 
 #define PROFILE_BYTES_MAX (1 << 20)
 #define COMPLAINT_BYTES_MAX 1000
-#define PATIENCE_MS 120000
 #define GRACE_MS 2000
 
 /* Not waiting, so that a pipe gives an empty profile and no hang. */
@@ -147,7 +146,7 @@ await_greeting(const struct setup *setup, int keeper, int log, struct spawned *s
 		{ .fd = keeper, .events = POLLIN },
 		{ .fd = signals, .events = POLLIN },
 	};
-	uint64_t deadline = clock_now_ms() + PATIENCE_MS;
+	uint64_t deadline = clock_now_ms() + RUNTIME_BOOT_MS;
 
 	while (poll(waits, COUNT_OF(waits), clock_timeout(deadline)) < 0 && errno == EINTR)
 		continue;
@@ -162,7 +161,7 @@ await_greeting(const struct setup *setup, int keeper, int log, struct spawned *s
 	return error_set(-ETIMEDOUT,
 			 "podman did not start the container in %d s. See whether the host is "
 			 "overloaded, or use `engine = native`.",
-			 PATIENCE_MS / 1000);
+			 RUNTIME_BOOT_MS / 1000);
 }
 
 static int

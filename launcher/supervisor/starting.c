@@ -9,8 +9,6 @@
 #include "launcher/native/stages.h"
 #include "launcher/supervisor/sandbox.h"
 
-#define BOOT_PATIENCE_MS 120000
-
 static const struct runtime *const runtimes[PLAN_ENGINE_COUNT] = {
 	[PLAN_ENGINE_NONE] = &native_runtime,
 	[PLAN_ENGINE_NATIVE] = &native_runtime,
@@ -114,7 +112,7 @@ await_walls(struct sandbox *sandbox)
 		return error_set(sandbox->ending.value, "%s", sandbox->ending.text);
 	if (sandbox->runtime->boots && !sandbox->started && sandbox->cause == STOP_TIMEOUT)
 		return error_set(-ETIMEDOUT, "%s did not start in %d s. See `osaboxctl doctor`.",
-				 plan_engine_names[sandbox->plan->engine], BOOT_PATIENCE_MS / 1000);
+				 plan_engine_names[sandbox->plan->engine], RUNTIME_BOOT_MS / 1000);
 	run->wake_at = 0;
 	return 0;
 }
@@ -141,7 +139,7 @@ start(struct setup *setup, struct run **run)
 		.spawned.pidfd = -1,
 		.channel = -1,
 		.began_at = clock_now_ms(),
-		.deadline = runtime->boots ? clock_deadline(BOOT_PATIENCE_MS) : setup->deadline,
+		.deadline = runtime->boots ? clock_deadline(RUNTIME_BOOT_MS) : setup->deadline,
 		.watch_at = CLOCK_NEVER,
 		.kill_at = CLOCK_NEVER,
 	};

@@ -1,7 +1,5 @@
 #include "launcher/watch/watch.h"
 
-#include <sys/vfs.h>
-
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
@@ -56,21 +54,10 @@ watch_begin(struct watch *watch, const struct watch_view *view)
 		watch->scratch_due = first;
 }
 
-static bool
-is_full(int fd)
-{
-	struct statfs usage;
-
-	if (fd < 0 || fstatfs(fd, &usage) < 0)
-		return false;
-	return (usage.f_blocks > 0 && usage.f_bfree == 0) ||
-	       (usage.f_files > 0 && usage.f_ffree == 0);
-}
-
 static void
 check_scratch(struct watch *watch)
 {
-	if (is_full(watch->view.tmp) || is_full(watch->view.shm))
+	if (fd_is_full(watch->view.tmp) || fd_is_full(watch->view.shm))
 		watch->report.reached |= LIMIT_BIT(LIMIT_TMP_SIZE);
 }
 

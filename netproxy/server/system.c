@@ -164,10 +164,10 @@ authorise(const struct policy *policy, const struct plan *plan)
 static int
 derive_plan(const struct request *request)
 {
-	struct policy policy;
+	struct policy policy = { 0 };
 	int status;
 
-	TRY(policy_load_system(NULL, &policy));
+	TRY(policy_refresh(NULL, true, &policy));
 	status = request_egress(request, &policy, &server.plan);
 	if (status == 0)
 		status = authorise(&policy, &server.plan);

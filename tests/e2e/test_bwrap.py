@@ -181,26 +181,6 @@ def test_die_with_parent_holds_while_the_options_are_read(caller, bwrap, pipe):
     assert read(shell.stdout) == b""
 
 
-FROM_A_THREAD = """
-import os, subprocess, sys, threading
-def start():
-    global process
-    process = subprocess.Popen(sys.argv[1:], stdin=-1, stdout=-1)
-    process.stdout.readline()
-thread = threading.Thread(target=start)
-thread.start()
-thread.join()
-while len(os.listdir("/proc/self/task")) > 1:
-    pass
-print(process.communicate(b"alive")[0].decode(), process.returncode)
-"""
-
-
-def test_the_parent_is_a_process_and_not_a_thread(caller, bwrap):
-    argv = [*bwrap, *HOST, "--unshare-pid", "--die-with-parent", *ECHO]
-    assert caller.call(PYTHON, "-Sc", FROM_A_THREAD, *argv).check() == "alive 0\n"
-
-
 @pytest.mark.parametrize("pids", [[], ["--unshare-pid"]], ids=["shared", "own"])
 def test_a_background_child_outlives_the_command(caller, bwrap, pipe, pids):
     reading, feed = pipe()

@@ -14,6 +14,7 @@ from support.gateway import (
     BROKEN_POLICY,
     CLONE_NEWNS,
     POLICY,
+    REFUSED,
     Server,
     on_both,
     status_of,
@@ -278,6 +279,47 @@ def test_a_mount_that_appears_is_seen(root, server, spares):
     root.call(*enter, "mount", "-t", "tmpfs", "tmpfs", covered).check()
     result = spares.run_beside(spare, "ls below")
     assert (result["exit_code"], result["stdout"]) == (0, "")
+
+
+@on_both
+def test_a_directory_of_keys_is_refused_though_the_spare_has_begun_on_it(server, client, spares):
+    keys = server.caller.mkdir(server.caller.home / ".ssh")
+    spare = spares.first()
+    error = client.error(client.start("touch ran", workdir=str(keys)), REFUSED)
+    assert "keys are kept there" in error["message"]
+    wait_until_ended([spare])
+    assert client.run(f"test -e {keys} || touch ran")["exit_code"] == 0
+    assert (server.caller.work / "ran").exists() and not (keys / "ran").exists()
+
+
+@on_both
+def test_keys_that_appear_below_the_work_directory_are_hidden_in_the_spare(server, spares):
+    caller = server.caller
+    key = caller.write("keys/id", "secret")
+    assert spares.run_in(spares.first(), "cat keys/id")["stdout"] == "secret"
+    spare = spares.wait()
+    caller.symlink(caller.home / ".ssh", key.parent)
+    assert spares.run_in(spare, "ls keys; echo end")["stdout"] == "end\n"
+
+
+@on_both
+def test_a_command_too_long_for_the_spare_runs_beside_it_with_its_input(spares):
+    script = f"cat; echo {'x' * 40000} | wc -c"
+    result = spares.run_beside(spares.first(), script, stdin="input\n")
+    assert result["stdout"] == "input\n40001\n"
+
+
+@pytest.mark.parametrize("server", ["helper"], indirect=True)
+def test_a_builder_serves_runs_in_a_row_until_it_has_grown_old(server, client, spares):
+    def builder_of_a_run():
+        assert client.run("true")["exit_code"] == 0
+        return int(status_of(spares.wait())["PPid"])
+
+    wait_until(lambda: builder_of_a_run() == builder_of_a_run(), "a builder to be kept")
+    old = builder_of_a_run()
+    time.sleep(1.1)
+    assert builder_of_a_run() != old
+    wait_until_ended([old])
 
 
 # The walls

@@ -13,6 +13,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -414,6 +415,56 @@ def test_a_half_sent_plan_is_refused(helper, helped):
         kind, message, output = answer(helper, helped, whole[:length], hang_up=True)
         assert (kind, output) == (wire.REFUSED, "") and "whole" in message, (length, message)
     assert_runs(helper, helped)
+
+
+def run_on(connection, plan, before=b""):
+    """The last frame's kind and body, and what the command printed."""
+    with tempfile.TemporaryFile() as output:
+        wire.send(connection, before)
+        wire.send(connection, wire.frame(plan), [output.fileno()] * 2)
+        kind, body = wire.receive(connection)
+        if kind == wire.STARTED:
+            kind, body = wire.receive(connection)
+        output.seek(0)
+        return kind, body, NO_CGROUP_WARNING.sub("", output.read().decode())
+
+
+def test_a_builder_takes_plans_only_while_it_is_young(helper, helped):
+    """Each has the one task that it may: the last run holds none. A late order is passed over."""
+    plan = plan_of(helped, limits=(wire.NO_LIMIT, wire.NO_LIMIT, 1, *[wire.NO_LIMIT] * 3))
+    late_cancel = wire.frame(wire.u32(4, 0), kind=wire.ORDER)
+
+    def two_runs():
+        with helper.connect(helped) as connection:
+            assert run_on(connection, plan)[::2] == (wire.RESULT, "ran\n")
+            if run_on(connection, plan, late_cancel)[::2] != (wire.RESULT, "ran\n"):
+                return None  # on a busy host, the builder has grown old meanwhile
+            time.sleep(2.1)
+            return run_on(connection, plan)
+
+    kind, message, output = wait_until(two_runs, "a builder to take a second plan")
+    assert (kind, output) == (wire.REFUSED, "") and b"Call anew" in message
+
+
+def test_a_draft_runs_nothing_and_binds_the_plan_to_its_steps(helper, helped):
+    varying = wire.mount(wire.DIRECTORY, "", "/varies", wire.VARIES)
+    drafted = (*wire.Plan.mounts, varying, wire.mount(wire.BIND, "/etc", "/drafted"))
+
+    def finish_with(mounts):
+        model = plan_of(helped, ahead=True, mounts=(*wire.Plan.mounts, varying), argv=())
+        draft = plan_of(helped, streams=0, mounts=drafted, argv=["/bin/echo", "the draft ran"])
+        plan = plan_of(helped, streams=0, mounts=mounts, argv=["/bin/ls", "-d", "/drafted"])
+        with helper.connect(helped) as connection, tempfile.TemporaryFile() as output:
+            wire.send(connection, wire.frame(model), [output.fileno()] * 2)
+            assert wire.receive(connection)[0] == wire.STARTED
+            wire.send(connection, wire.frame(draft, kind=wire.DRAFT) + wire.frame(plan))
+            while (kind := wire.receive(connection)[0]) == wire.STARTED:
+                pass
+            output.seek(0)
+            return kind, NO_CGROUP_WARNING.sub("", output.read().decode())
+
+    assert finish_with(drafted) == (wire.RESULT, "/drafted\n")
+    assert finish_with(drafted[:-1]) == (wire.REFUSED, "")
 
 
 def test_a_silent_caller_holds_up_nobody_and_is_dropped(helper, helped):

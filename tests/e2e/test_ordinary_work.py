@@ -113,3 +113,16 @@ def test_refused_proc_is_explained(caller, level):
 def test_message_queues_are_for_rung_1(caller, name, opens):
     code = "import ctypes; print(ctypes.CDLL(None).mq_open(b'/q', 0o102, 0o600, None) >= 0)"
     assert caller.run("--level", name, "--", "python3", "-c", code).check() == f"{opens}\n"
+
+
+@pytest.mark.direct_only
+@pytest.mark.parametrize("kind", ["link", "file"])
+def test_the_time_zone_is_the_hosts(caller, kind):
+    zone = Path("/usr/share/zoneinfo/Asia/Tokyo")
+    if not zone.exists():
+        pytest.skip("tzdata is not installed")
+    make = "ln -s" if kind == "link" else "cp"
+    set_up = f'mount -t tmpfs tmpfs /etc; {make} {zone} /etc/localtime; exec "$@"'
+    launch = caller.launch("-c", "date +%z; readlink /etc/localtime || true")
+    printed = caller.call("unshare", "-Urm", "sh", "-ec", set_up, "-", *launch).check()
+    assert printed.split() == ["+0900", *[str(zone)] * (kind == "link")]

@@ -184,6 +184,28 @@ def test_home_and_keys_are_no_work_directory(user, path):
     assert "cannot be the work directory" in refusal(user, "--workdir", link)
 
 
+def test_an_account_of_another_source_is_asked_of_getent_and_remembered(root, user):
+    asked = user.write(user.base / "asked", "")
+    account = f"remote:x:{user.uid}:{user.gid}::{user.home}:/bin/sh"
+    getent = root.write("getent", f'#!/bin/sh\necho "$@" >>{asked}; echo {account}\n', 0o755)
+    sources = root.write("nsswitch.conf", "passwd: files ldap\n")
+    script = 'mount --bind $0 /usr/bin/getent; mount --bind $1 /etc/nsswitch.conf; shift; exec "$@"'
+    become = [
+        "setpriv",
+        f"--reuid={user.uid}",
+        f"--regid={user.gid}",
+        "--clear-groups",
+        "env",
+        "-i",
+    ]
+    launch = user.launch("--via", "direct", "--workdir", user.home, "--", "true")
+    run = root.call("unshare", "--mount", "sh", "-ec", script, getent, sources, *become, *launch)
+    assert run.status == 125 and "it is your home directory" in run.messages
+    assert (user.state / "audit.jsonl").exists()
+    questions = asked.read_text().splitlines()
+    assert set(questions) == {f"passwd {user.uid}"} and len(questions) < 4
+
+
 def test_the_account_home_counts_whatever_home_says(root):
     assert "your home" in refusal(root, "--workdir", pwd.getpwuid(0).pw_dir)
 

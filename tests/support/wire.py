@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 MAGIC = 0x0242534F
 BYTES_MAX = 8 << 20
-PLAN, ORDER, REFUSED, STARTED, STOPPED, RESULT = range(6)
+PLAN, ORDER, REFUSED, STARTED, STOPPED, RESULT, DESCRIPTORS, DRAFT = range(8)
 ENGINE_NONE, ENGINE_NATIVE, ENGINE_PODMAN = range(3)
 BIND, TMPFS, PROC, DEVPTS, DIRECTORY, FILE, SYMLINK, PROTECT, HIDE = range(9)
-WRITABLE, NO_EXEC, DEVICE, OPTIONAL, RESOLVED = (1 << bit for bit in range(5))
+WRITABLE, NO_EXEC, DEVICE, OPTIONAL, RESOLVED, VARIES = (1 << bit for bit in range(6))
 NO_LIMIT = 2**64 - 1
 RLIMIT_COUNT = 16
 
@@ -63,6 +63,7 @@ class Plan:
     environment: tuple = ("PATH=/usr/bin:/bin",)
     workdir: str = "/usr"
     limits: tuple = (NO_LIMIT,) * 6
+    ahead: bool = False
 
     def encode(self):
         names = (self.agent, self.level)
@@ -70,7 +71,7 @@ class Plan:
             [
                 u32(self.streams) + u64(0, 0) + u32(self.umask),
                 struct.pack("=i", self.nice) + u64(NO_LIMIT, NO_LIMIT) * RLIMIT_COUNT,
-                u32(False, False) + listed([]) + u64(0, 0, 0, 0),
+                u32(False, self.ahead) + listed([]) + u64(0, 0, 0, 0),
                 *(u32(0) if name is None else u32(1) + text(name) for name in names),
                 u32(self.engine, self.rung, self.uid, self.gid),
                 u32(self.custom) + (CUSTOM if self.custom else b""),
