@@ -16,7 +16,7 @@ from bench.servers import Client, run_request, serving
 from bench.setting import Setting, measure_as_each
 from bench.timing import BWRAP, Samples, Trial, interleave, process_trial, ratio
 
-OURS = "gateway"
+OURS, FLOOR = "gateway", "floor"
 GAP_SECONDS = 0.02
 BURST_SECONDS = 0.5
 WORK_DIRECTORIES = 16
@@ -66,16 +66,24 @@ def burst(make_trial: Callable[[], Trial]) -> float:
         return sum(pool.map(client_rate, [make_trial] * clients, [start] * clients))
 
 
+def floor_line(setting: Setting) -> list[str]:
+    """The same namespaces and one mount, with no policy, filter, limit or log."""
+    links = [word for name in ("lib", "lib64") for word in ("--symlink", f"usr/{name}", f"/{name}")]
+    program = str(setting.programs / "osabox-bwrap")
+    return [program, "--unshare-all", "--ro-bind", "/usr", "/usr", *links, "/usr/bin/true"]
+
+
 def measure_on(setting: Setting, socket: Path) -> tuple[Samples, Samples]:
     makers: dict[str, Callable[[], Trial]] = {
         BWRAP: functools.partial(bwrap_trial, setting),
         OURS: functools.partial(gateway_trial, setting, socket),
     }
-    paced = {name: functools.partial(after_gap, make()) for name, make in makers.items()}
+    trials = {name: make() for name, make in makers.items()}
+    trials[FLOOR] = process_trial(setting, ["/bin/true"])
+    makers[FLOOR] = functools.partial(process_trial, setting, floor_line(setting))
+    paced = {name: functools.partial(after_gap, trial) for name, trial in trials.items()}
     bursts = {name: functools.partial(burst, make) for name, make in makers.items()}
-    return interleave(paced, setting.share(0.3)), interleave(
-        bursts, setting.share(0.007), warm_up=0
-    )
+    return interleave(paced, setting.share(0.3)), interleave(bursts, setting.share(0.025), 0)
 
 
 def measure(setting: Setting) -> tuple[Samples, Samples]:
@@ -93,13 +101,16 @@ def report(programs: Path, rounds: int) -> Report:
         [
             how,
             *ratio_cells(paced, OURS),
+            number(ratio(paced, FLOOR)),
             number(statistics.median(rates[OURS])),
             number(ratio(rates, OURS)),
+            number(ratio(rates, FLOOR)),
         ]
         for how, (paced, rates) in found.items()
     ]
+    headings = ["", *ratio_headings(), "Floor", "Runs a second", "× bwrap", "Floor"]
     aims = {
         aim: factors({how: ratio(both[index], OURS) for how, both in found.items()})
         for index, aim in enumerate(("latency", "throughput"))
     }
-    return Report(table(["", *ratio_headings(), "Runs a second", "× bwrap"], rows), aims)
+    return Report(table(headings, rows), aims)

@@ -21,20 +21,26 @@ def measure(setting: Setting) -> tuple[Samples, dict[str, str]]:
     return time_ways(setting, line, setting.share(0.04))
 
 
-def prepare_and_measure(setting: Setting) -> tuple[Samples, dict[str, str]]:
+def prepare_and_measure(setting: Setting) -> list[tuple[Samples, dict[str, str]]]:
+    """As the guest comes, and then with every program at the same address each time."""
     if not Path("/run/in-vm").is_dir():
-        raise BenchmarkError("this changes sudo's rules, and so runs only in the guest.")
+        raise BenchmarkError(
+            "this changes sudo's rules and a sysctl, so it runs only in the guest."
+        )
     Path("/etc/sudoers.d/bench").write_text(f"#{TESTER} ALL=(root) NOPASSWD: /usr/bin/bwrap\n")
-    return with_helper(TESTER, measure, setting)
+    randomised = with_helper(TESTER, measure, setting)
+    Path("/proc/sys/kernel/randomize_va_space").write_text("0")
+    return [randomised, with_helper(TESTER, measure, setting)]
 
 
 def report(programs: Path, rounds: int) -> Report:
-    samples, enforcers = measure_in_guest(0, prepare_and_measure, programs, rounds)
-    if set(enforcers.values()) != {"cgroup2"}:
-        raise BenchmarkError(f"the peer has a cgroup, and Osabox had {enforcers}.")
+    (samples, enforcers), fixed = measure_in_guest(0, prepare_and_measure, programs, rounds)
+    if {*enforcers.values(), *fixed[1].values()} != {"cgroup2"}:
+        raise BenchmarkError(f"the peer has a cgroup, and Osabox had {enforcers} and {fixed[1]}.")
     faster = {
         "faster through the helper": ratio(samples, BWRAP, "helper"),
         "directly": ratio(samples, BWRAP, "direct"),
     }
-    text = ratio_table(way_rows(samples, enforcers), unit="× the whole line")
-    return Report(text, {"guest": factors(faster)})
+    rows = way_rows(samples, enforcers)
+    rows += [(f"{label}, no ASLR", times, via) for label, times, via in way_rows(*fixed)]
+    return Report(ratio_table(rows, unit="× the whole line"), {"guest": factors(faster)})
