@@ -114,10 +114,12 @@ start_other(const struct plan *plan, enum launcher_via via, const struct heritag
 		error_text(), restriction_name(), name);
 }
 
-static int
-start_any(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,
-	  struct run **run)
+int
+engine_start(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,
+	     struct run **run)
 {
+	if (plan->engine != PLAN_ENGINE_NATIVE)
+		builder_hang_up();
 	/* Rung 0 needs no namespace, and so no helper. */
 	if (plan->engine == PLAN_ENGINE_NONE)
 		return direct_engine.start(plan, heritage, run);
@@ -131,16 +133,6 @@ start_any(const struct plan *plan, enum launcher_via via, const struct heritage 
 	if (via == LAUNCHER_VIA_AUTO && builder_is_there())
 		return start_best(plan, heritage, run);
 	return start_direct(plan, heritage, NULL, run);
-}
-
-int
-engine_start(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,
-	     struct run **run)
-{
-	int status = start_any(plan, via, heritage, run);
-
-	builder_hang_up();
-	return status;
 }
 
 void

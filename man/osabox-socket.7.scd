@@ -125,7 +125,8 @@ native engine has spares, and a connection has at most one.
 A spare changes only how soon a run starts. Nothing has run in it, and it serves
 one run. The policy is read anew for that run, and the spare is used only if it
 is what the run would have got; otherwise it is discarded and another is built.
-The work directory is attached when the run comes.
+The work directory is attached when the run comes. A run whose command,
+environment and paths exceed 32 KiB gets no spare.
 
 While a spare waits, its processes and its cgroup are visible on the host, and
 through the helper it holds one of the user's *connections*. It is dismissed

@@ -20,8 +20,9 @@ _PATH_
 	caller's account.
 
 _PATH_*.launch*
-	The builder, in a user namespace that root owns. It makes one sandbox for
-	*osabox*(1), *osabox-bwrap*(1) or *osabox serve*.
+	The builder, in a user namespace that root owns. It makes sandboxes, one at a
+	time, for *osabox*(1), *osabox-bwrap*(1) or *osabox serve*. It begins no
+	further one once it is 2 s old.
 
 Where the host has cgroup v2, each starts in a cgroup under the user's ceilings,
 and each counts as one of the user's *connections*. That includes the builder of
@@ -55,7 +56,8 @@ made them, and exits.
 # WHO IS SERVED
 
 Root, and the members of the group. Anyone may connect, and the user database is
-asked each time, so joining and leaving both count with no new login:
+asked each time, so joining and leaving both count with no new login. A
+connection that is open stays so.
 
 	sudo usermod -aG osabox alice
 

@@ -35,7 +35,7 @@ read_refusal(int socket, struct frame *frame)
 
 /* A healthy helper answers at once. Only after that do the caller's signals end the wait. */
 static int
-await_answer(int socket, const struct plan *plan, const struct heritage *heritage)
+await_answer(int socket, uint64_t patience_ms, const struct heritage *heritage)
 {
 	struct pollfd waits[] = {
 		{ .fd = socket, .events = POLLIN },
@@ -43,7 +43,7 @@ await_answer(int socket, const struct plan *plan, const struct heritage *heritag
 	};
 
 	if (poll(waits, 1, PROMPT_MS) <= 0)
-		poll(waits, COUNT_OF(waits), (int)MIN(plan->limits[LIMIT_TIMEOUT], PATIENCE_MS));
+		poll(waits, COUNT_OF(waits), (int)MIN(patience_ms, PATIENCE_MS));
 	if (waits[0].revents)
 		return 0;
 	return error_set(waits[1].revents ? -EINTR : BUILDER_UNAVAILABLE,
@@ -86,12 +86,15 @@ send_plan(struct client *client, const struct plan *plan, const struct heritage 
 		status = line_open(&client->line);
 	if (status >= 0) {
 		int socket = client->run.fd = client->line.fd;
+		/* A builder that is kept may still be taking the last sandbox down. */
+		uint64_t patience_ms =
+			MAX(plan->limits[LIMIT_TIMEOUT], client->recurs ? FRAME_PATIENCE_MS : 0);
 
 		/* If it has hung up already, the reason is waiting to be read. */
 		frame_send(socket, FRAME_PLAN, buffer_bytes(&request.body),
 			   buffer_length(&request.body), &request.fds);
 		protocol_send_descriptors(socket, heritage);
-		status = await_answer(socket, plan, heritage) ?: await_start(&client->run);
+		status = await_answer(socket, patience_ms, heritage) ?: await_start(&client->run);
 	}
 	buffer_free(&request.body);
 	return status;

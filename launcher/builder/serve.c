@@ -143,9 +143,9 @@ await_plan(int connection, struct frame *frame, struct run *run)
 	return frame_receive(connection, frame);
 }
 
-/* From its first frame to its result. Returns 1 if another may follow. */
+/* From its first frame to its result. */
 static int
-carry_out(int connection, struct frame *frame, uid_t host_uid)
+carry_out(int connection, struct frame *frame, uid_t host_uid, bool *was_custom)
 {
 	struct result result = { 0 };
 	struct run *run = NULL;
@@ -165,12 +165,12 @@ carry_out(int connection, struct frame *frame, uid_t host_uid)
 		supervise(connection, run);
 		run->engine->finish(run, &result);
 		frame_send(connection, FRAME_RESULT, &result, sizeof(result), NULL);
-		status = !first.custom;
 	}
+	*was_custom = first.custom != NULL;
 	launcher_release(run);
 	plan_free(&first);
 	plan_free(&second);
-	return status;
+	return MIN(status, 0);
 }
 
 /* An order for the last run may have crossed its result. */
@@ -183,6 +183,8 @@ await_another(int connection, struct frame *frame, uint64_t deadline)
 		if (clock_now_ms() > deadline)
 			return error_set(-ETIME, "this builder has had its time. Call anew.");
 	} while (frame->kind == FRAME_ORDER);
+	if (poll(&(struct pollfd){ .fd = connection, .events = POLLRDHUP }, 1, 0) != 0)
+		return error_set(-EPIPE, "the client has given up on this plan.");
 	return 0;
 }
 
@@ -191,13 +193,17 @@ builder_serve(int connection)
 {
 	uint64_t deadline = clock_deadline(2 * BUILDER_YOUTH_MS);
 	AUTO_FRAME struct frame frame = { 0 };
+	bool was_custom = false;
 	uid_t host_uid = 0;
 	int status;
 
 	prctl(PR_SET_DUMPABLE, 0);
 	status = find_host_uid(&host_uid) ?: frame_receive(connection, &frame);
-	while (status == 0 && (status = carry_out(connection, &frame, host_uid)) > 0)
-		status = await_another(connection, &frame, deadline);
+	while (status == 0 && !was_custom) {
+		status = carry_out(connection, &frame, host_uid, &was_custom);
+		if (status == 0 && !was_custom)
+			status = await_another(connection, &frame, deadline);
+	}
 	if (status < 0)
 		frame_send(connection, FRAME_REFUSED, error_text(), strlen(error_text()), NULL);
 	return status == -EPIPE ? 0 : status;

@@ -140,7 +140,7 @@ int
 init_open_view(struct setup *setup)
 {
 	init_open_view_at(setup, AT_FDCWD);
-	return 0;
+	return init_open_segments(setup); /* if the host's /proc had none */
 }
 
 int

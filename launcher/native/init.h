@@ -36,7 +36,7 @@ struct setup {
 
 enum notice_kind {
 	NOTICE_NONE,
-	NOTICE_GREETING,  /* see launcher/inner.h */
+	NOTICE_GREETING,  /* it waits for a plan: see launcher/inner.h, native/rest.h */
 	NOTICE_STARTED,   /* value: a bit for each notice_fd that is attached */
 	NOTICE_STOPPED,   /* the command was stopped by a signal */
 	NOTICE_REFUSED,   /* value: the negative errno of the stage that failed; with text */

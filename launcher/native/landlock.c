@@ -41,15 +41,27 @@ allow(int fd, uint64_t access)
 					: 0;
 }
 
+/* Until the host's root has gone, a link could lead there. After that, openat2() is filtered. */
+static int
+open_inside(int root, const char *path)
+{
+	int fd;
+
+	if (root != AT_FDCWD)
+		return fd_open(root, path, O_PATH, 0, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
+	fd = open(path, O_PATH | O_CLOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
 /* A host's socket can be connected to only if it was bound by name, not with its directory. */
 static int
 allow_mount(int root, const struct plan_mount *mount)
 {
-	AUTO_CLOSE int fd = openat(root, mount->target + 1, O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int fd = open_inside(root, mount->target);
 	struct stat status;
 
 	if (fd < 0)
-		return errno == ENOENT ? 0 : -errno; /* a later mount covers it */
+		return fd == -ENOENT ? 0 : fd; /* a later mount covers it */
 	if (fstat(fd, &status) < 0)
 		return -errno;
 	if (S_ISSOCK(status.st_mode))
@@ -75,9 +87,12 @@ static int
 add_rules(int abi, const struct plan *plan, int root)
 {
 	if (ruleset.fd < 0) {
+		AUTO_CLOSE int top = open_inside(root, "/");
+
+		TRY(top);
 		ruleset.handled = landlock_file_rights(abi) | (abi >= 9 ? ACCESS_RESOLVE_UNIX : 0);
 		TRY(ruleset.fd = landlock_open(abi, ruleset.handled));
-		TRY(allow(root, ACCESS_READ));
+		TRY(allow(top, ACCESS_READ));
 	}
 	for (; ruleset.steps < plan->mounts.count; ruleset.steps++) {
 		const struct plan_mount *mount = &plan->mounts.items[ruleset.steps];
@@ -109,11 +124,10 @@ landlock_prepare(const struct plan *plan, int root)
 int
 landlock_restrict(struct setup *setup)
 {
-	AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
 	AUTO_CLOSE int queues = fd_take(&ruleset.queues);
 	int status = 0;
 
-	TRY(landlock_prepare(setup->plan, root));
+	TRY(landlock_prepare(setup->plan, AT_FDCWD));
 	if (ruleset.fd < 0)
 		return 0;
 	if (queues >= 0)

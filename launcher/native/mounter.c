@@ -24,6 +24,12 @@ static struct {
 	char error[ERROR_TEXT_MAX];
 } mounter;
 
+static int
+fill(struct mounts *tree, const struct plan *plan)
+{
+	return root_fill(tree, plan) ?: landlock_prepare(plan, tree->root);
+}
+
 /* Stops short of what depends on the request, and waits for the true plan. */
 static int
 fill_ahead(struct mounts *tree, struct setup *setup)
@@ -34,8 +40,7 @@ fill_ahead(struct mounts *tree, struct setup *setup)
 	plan_init(&plan);
 	for (size_t i = 0, settled = plan_settled_steps(setup->plan); i < settled; i++)
 		plan_add_mount(&plan, setup->plan->mounts.items[i]);
-	TRY(root_fill(tree, &plan));
-	TRY(landlock_prepare(&plan, tree->root));
+	TRY(fill(tree, &plan));
 	sem_wait(&mounter.others_done);
 	init_open_view_at(setup, tree->root);
 	pages_warm();
@@ -43,6 +48,7 @@ fill_ahead(struct mounts *tree, struct setup *setup)
 	while (!is_whole) {
 		TRY(is_whole = rest_receive(setup->channel, &plan));
 		TRY(root_add_steps(tree, &plan));
+		TRY(landlock_prepare(&plan, tree->root));
 	}
 	setup->plan = &plan;
 	return 0;
@@ -63,12 +69,13 @@ mounter_main(void *context)
 	struct setup *setup = context;
 	struct mounts tree = MOUNTS_EMPTY;
 	bool ahead = setup->heritage.ahead;
-	int status = ahead ? fill_ahead(&tree, setup) : root_fill(&tree, setup->plan);
+	int status = ahead ? fill_ahead(&tree, setup) : fill(&tree, setup->plan);
 
 	mounter.entry_status = note(status ?: root_enter(&tree, setup));
 	sem_post(&mounter.entered);
 	if (mounter.entry_status == 0)
 		mounter.end_status = note(root_detach_host());
+	/* Nothing may run until the supervisor has found that what was built ahead still holds. */
 	if (mounter.entry_status == 0 && ahead)
 		init_await_supervisor(setup);
 	return NULL;

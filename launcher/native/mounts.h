@@ -32,7 +32,7 @@ struct mounts {
 	int parent;
 	mode_t parent_mode; /* for those that are made */
 	enum mounts_fault fault;
-	const char *hidden; /* a file in /proc that is */
+	const char *hidden; /* a file in /proc that has been hidden, to bind on the next */
 
 	/* The rest is for a custom plan, which may create anywhere, and mount on the root. */
 	const struct plan *custom;

@@ -68,6 +68,10 @@ plant_or_explain(struct mounts *tree, const struct plan *plan)
 {
 	int status = plant(tree, plan);
 
+	if (status == -ENOENT)
+		return error_set(status,
+				 "cannot mount the sandbox's root: there is no " STAGING
+				 ". Start Osabox with a whole /proc, as with ProcSubset=all.");
 	if (status == -ENOSYS)
 		return error_set(status,
 				 "this kernel lacks the mount calls of Linux 5.15. Upgrade it.");

@@ -62,4 +62,4 @@ int privileges_load_filter(struct setup *setup);
 int landlock_version(void);
 int landlock_find_queues(struct setup *setup);
 int landlock_prepare(const struct plan *plan, int root); /* the plan may yet grow */
-int landlock_restrict(struct setup *setup);
+int landlock_restrict(struct setup *setup); /* prepares what is left, from the process's root */

@@ -109,6 +109,12 @@ def test_refused_proc_is_explained(caller, level):
     assert "/proc" in run.messages and "docker" in run.messages.lower()
 
 
+def test_a_proc_of_processes_alone_is_explained(root):
+    script = 'mount -t proc -o subset=pid proc /proc; exec "$@"'
+    run = root.call("unshare", "-mpf", "sh", "-ec", script, "-", *root.launch("--", "true"))
+    assert run.status == 125 and "ProcSubset=all" in run.messages
+
+
 @pytest.mark.parametrize(("name", "opens"), [("light", True), ("strict", False)])
 def test_message_queues_are_for_rung_1(caller, name, opens):
     code = "import ctypes; print(ctypes.CDLL(None).mq_open(b'/q', 0o102, 0o600, None) >= 0)"
