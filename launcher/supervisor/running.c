@@ -47,10 +47,10 @@ sandbox_free(struct run *run)
 	fd_close(&sandbox->channel);
 	if (sandbox->runtime->release)
 		sandbox->runtime->release(&sandbox->spawned);
+	watch_free(sandbox->watch); /* while init ends: this takes /proc and /tmp down */
 	if (sandbox->spawned.child > 0)
 		waitpid(sandbox->spawned.child, NULL, 0);
 	cgroup_destroy(sandbox->cgroup);
-	watch_free(sandbox->watch);
 	ahead_free(sandbox->ahead);
 	fd_close(&sandbox->spawned.pidfd);
 	run_close(run);
