@@ -162,7 +162,7 @@ answer_in_refusals(const char *name, const struct seccomp_data *call)
 static uint64_t
 some_argument(unsigned *seed)
 {
-	size_t rows = 0;
+	size_t rows = 1;
 	uint64_t upper = (uint64_t)(rand_r(seed) % 2 * rand_r(seed)) << 32;
 
 	while (call_refusals[rows].names)
