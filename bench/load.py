@@ -27,6 +27,7 @@ import osabox  # noqa: E402
 
 POLICY = "[trust]\n*/* = a\n[level a]\nrung = 1\ntimeout = 3600s\n"
 SEED = 1
+BUILDER_YOUTH_SECONDS = 1.0  # as in launcher/builder/protocol.h
 GROWTH_KIB = 128  # by which the allocator may settle in each process, after the first phase
 
 # What becomes of a run, and how often.
@@ -145,6 +146,7 @@ class Gateway:
     async def use_spares(self) -> None:
         """A spare must go with its connection's next run, and that tells it from a leak."""
         self.ask("note spares")
+        await asyncio.sleep(BUILDER_YOUTH_SECONDS)  # or the spare's builder would make the next
         for box in self.clients[: self.load.steady]:
             with contextlib.suppress(osabox.Error):  # a kill may have hit the spare
                 await self.plain(box, "spare", "true")
