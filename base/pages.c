@@ -60,3 +60,10 @@ pages_shed(void)
 	unused -= (uintptr_t)unused % (uintptr_t)getpagesize();
 	advise(unused - STACK_BYTES, unused, MADV_DONTNEED);
 }
+
+void
+pages_shed_if_many(void)
+{
+	if (mallinfo2().arena > HEAP_BYTES_MAX)
+		pages_shed();
+}

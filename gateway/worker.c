@@ -45,6 +45,7 @@ serve_next(struct worker *worker)
 		return message != NULL;
 	if (call_read(&call, json_object_get(message, "params")) < 0)
 		return false;
+	pages_shed_if_many(); /* init is a copy of us, and its size would count in the run's peak */
 	task_serve(worker, &call);
 	return true;
 }
