@@ -15,7 +15,8 @@ from support import BUILD, TOP
 
 HERE = Path(__file__).resolve().parent
 
-# One seed and a count of inputs, not a time, so that a run finds the same on any machine.
+# One seed and a count of inputs, not a time, so that a run tries as much on any machine. What it
+# tries still varies, so a test asks only that some inputs got past the target's first checks.
 RUNS = int(os.environ.get("OSABOX_FUZZ_RUNS", 30_000))
 SEED = int(os.environ.get("OSABOX_FUZZ_SEED", 1))
 
