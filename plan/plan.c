@@ -98,3 +98,11 @@ plan_get_variable(const struct plan *plan, const char *name)
 
 	return entry ? *entry + strlen(name) + 1 : NULL;
 }
+
+void
+plan_init_settled(struct plan *plan, const struct plan *model)
+{
+	plan_init(plan);
+	for (size_t i = 0, settled = plan_settled_steps(model); i < settled; i++)
+		plan_add_mount(plan, model->mounts.items[i]);
+}

@@ -163,6 +163,9 @@ bool plan_wants_cgroup(const struct plan *plan); /* for a limit on memory, CPUs 
 /* How many steps come before the first that PLAN_VARIES; 0 if none does. */
 size_t plan_settled_steps(const struct plan *plan);
 
+/* Makes `plan` an empty one but for copies of those steps of `model`. */
+void plan_init_settled(struct plan *plan, const struct plan *model);
+
 /* Appends a step, copying its strings. */
 void plan_add_mount(struct plan *plan, struct plan_mount mount);
 

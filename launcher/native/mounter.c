@@ -37,9 +37,7 @@ fill_ahead(struct mounts *tree, struct setup *setup)
 	static struct plan plan;
 	int is_whole = false;
 
-	plan_init(&plan);
-	for (size_t i = 0, settled = plan_settled_steps(setup->plan); i < settled; i++)
-		plan_add_mount(&plan, setup->plan->mounts.items[i]);
+	plan_init_settled(&plan, setup->plan);
 	TRY(fill(tree, &plan));
 	sem_wait(&mounter.others_done);
 	init_open_view_at(setup, tree->root);

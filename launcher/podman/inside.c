@@ -42,12 +42,21 @@ ensure_filter(struct setup *setup)
 	return 0;
 }
 
+/* clang-format off */
 const struct stage podman_stages[] = {
-	{ hide_channel },          { streams_take }, /* and closes every other descriptor */
-	{ take_listeners },        { privileges_forget_caller },
-	{ rlimits_apply },         { init_await_supervisor },
-	{ ensure_filter },         { streams_replace_terminal },
-	{ landlock_restrict },     { init_open_view },
-	{ init_change_directory }, { init_warn },
-	{ init_tell_started },     { 0 },
+	{ hide_channel },
+	{ streams_take }, /* and closes every other descriptor */
+	{ take_listeners },
+	{ privileges_forget_caller },
+	{ rlimits_apply },
+	{ init_await_supervisor },
+	{ ensure_filter },
+	{ streams_replace_terminal },
+	{ landlock_restrict },
+	{ init_open_view },
+	{ init_change_directory },
+	{ init_warn },
+	{ init_tell_started },
+	{ 0 },
 };
+/* clang-format on */

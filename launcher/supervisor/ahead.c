@@ -40,11 +40,9 @@ ahead_note(const struct plan *model)
 	ahead->model = model;
 	ahead->mount_table = open("/proc/self/mounts", O_RDONLY | O_CLOEXEC);
 	ahead->count = count;
-	plan_init(&ahead->built);
-	for (size_t i = 0; i < count; i++) {
-		plan_add_mount(&ahead->built, model->mounts.items[i]);
+	plan_init_settled(&ahead->built, model);
+	for (size_t i = 0; i < count; i++)
 		ahead->sources[i] = identify(&model->mounts.items[i]);
-	}
 	return ahead;
 }
 

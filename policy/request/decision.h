@@ -60,7 +60,7 @@ int terms_decide(struct decision *decision);
 /* Refuses `flag`, given with `value`, because with --agent it would widen what the map gives. */
 int terms_refuse_widening(const struct decision *decision, const char *flag, const char *value);
 
-/* workdir.c: judges the work directory, and finds `workdirs`, `homes` and `keys`. */
+/* workdir.c: judges the work directory, and finds `workdirs`. */
 int workdir_check(struct decision *decision);
 int workdir_check_fitness(struct decision *decision); /* for a sandbox; finds `homes` and `keys` */
 

@@ -340,9 +340,9 @@ def test_a_chroot_is_refused(helper, helped, settings):
 # Plans made by hand
 
 
-def answer(helper, caller, data, descriptors=2, hang_up=False):
+def exchange(connection, data, descriptors=2, hang_up=False):
     """Sends the bytes. Returns the kind and body of the last frame, and the command's output."""
-    with helper.connect(caller) as connection, tempfile.TemporaryFile() as output:
+    with tempfile.TemporaryFile() as output:
         wire.send(connection, data, [output.fileno()] * descriptors)
         if hang_up:
             connection.shutdown(socket.SHUT_WR)
@@ -355,6 +355,11 @@ def answer(helper, caller, data, descriptors=2, hang_up=False):
             body.decode(errors="replace"),
             NO_CGROUP_WARNING.sub("", output.read().decode()),
         )
+
+
+def answer(helper, caller, data, **options):
+    with helper.connect(caller) as connection:
+        return exchange(connection, data, **options)
 
 
 def plan_of(caller, **changes):
@@ -417,33 +422,23 @@ def test_a_half_sent_plan_is_refused(helper, helped):
     assert_runs(helper, helped)
 
 
-def run_on(connection, plan, before=b""):
-    """The last frame's kind and body, and what the command printed."""
-    with tempfile.TemporaryFile() as output:
-        wire.send(connection, before)
-        wire.send(connection, wire.frame(plan), [output.fileno()] * 2)
-        kind, body = wire.receive(connection)
-        if kind == wire.STARTED:
-            kind, body = wire.receive(connection)
-        output.seek(0)
-        return kind, body, NO_CGROUP_WARNING.sub("", output.read().decode())
-
-
 def test_a_builder_takes_plans_only_while_it_is_young(helper, helped):
     """Each has the one task that it may: the last run holds none. A late order is passed over."""
-    plan = plan_of(helped, limits=(wire.NO_LIMIT, wire.NO_LIMIT, 1, *[wire.NO_LIMIT] * 3))
+    limits = (wire.NO_LIMIT, wire.NO_LIMIT, 1, *[wire.NO_LIMIT] * 3)
+    plan = wire.frame(plan_of(helped, limits=limits))
     late_cancel = wire.frame(wire.u32(4, 0), kind=wire.ORDER)
 
     def two_runs():
         with helper.connect(helped) as connection:
-            assert run_on(connection, plan)[::2] == (wire.RESULT, "ran\n")
-            if run_on(connection, plan, late_cancel)[::2] != (wire.RESULT, "ran\n"):
+            assert exchange(connection, plan)[::2] == (wire.RESULT, "ran\n")
+            wire.send(connection, late_cancel)
+            if exchange(connection, plan)[::2] != (wire.RESULT, "ran\n"):
                 return None  # on a busy host, the builder has grown old meanwhile
             time.sleep(2.1)
-            return run_on(connection, plan)
+            return exchange(connection, plan)
 
     kind, message, output = wait_until(two_runs, "a builder to take a second plan")
-    assert (kind, output) == (wire.REFUSED, "") and b"Call anew" in message
+    assert (kind, output) == (wire.REFUSED, "") and "Call anew" in message
 
 
 def test_a_draft_runs_nothing_and_binds_the_plan_to_its_steps(helper, helped):
