@@ -111,6 +111,7 @@ run went first, and *placeholder* that nothing was amiss but a misused one.
   message.
 - 60 s for a request's head, counted from the end of the request before.
 - 10 min of silence in a transfer or a tunnel.
+- 10 s for a peer to take what was sent to it before a cut that ends in a reset.
 - 30 s each for a lookup, a TLS handshake, the upstream proxy's answer and an
   approval; 10 s for each of the first 8 addresses of a name.
 

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/netlink.h>
+#include <linux/sockios.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -65,6 +66,7 @@ static const struct {
 	{ "socket", 0, UINT32_MAX, AF_INET6 },
 	{ "ioctl", 1, UINT32_MAX, FIONBIO },
 	{ "ioctl", 1, UINT32_MAX, FIONREAD },
+	{ "ioctl", 1, UINT32_MAX, SIOCOUTQ },
 	{ "fcntl", 1, UINT32_MAX, F_GETFL },
 	{ "fcntl", 1, UINT32_MAX, F_SETFL },
 	{ "fcntl", 1, UINT32_MAX, F_SETFD },

@@ -40,6 +40,17 @@ linger(struct connection *connection)
 	return got > 0 || connection_enter(connection, STAGE_CLOSED);
 }
 
+/* A reset overtakes whatever is still on its way, so closing waits until nothing is. */
+static bool
+drain(struct connection *connection)
+{
+	if (link_flush(&connection->client) == -EAGAIN)
+		return false;
+	if (link_is_sending(&connection->client) || link_is_sending(&connection->origin))
+		return connection_retry_soon(connection);
+	return connection_enter(connection, STAGE_CLOSED);
+}
+
 static bool
 drop(struct connection *connection)
 {
@@ -64,6 +75,7 @@ static const struct {
 	[STAGE_TUNNEL] = { tunnel_step, drop, TRANSFER_PATIENCE, true },
 	[STAGE_FAREWELL] = { say_farewell, drop, TRANSFER_PATIENCE, false },
 	[STAGE_LINGER] = { linger, drop, 10 * SECONDS, false },
+	[STAGE_DRAIN] = { drain, drop, 10 * SECONDS, false },
 };
 
 bool

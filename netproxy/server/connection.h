@@ -9,9 +9,9 @@
  *                  │                                        │
  *                  └────────────── RELAY ◄── VERIFY ◄───────┘
  *
- * A call ends at QUESTION. Any stage can lead to FAREWELL, LINGER and CLOSED. Each has a step,
- * which does what can be done without waiting and returns whether to go on. So that a step can end
- * with one of them, the functions that change the stage return true.
+ * A call ends at QUESTION. Any stage can lead to CLOSED: at once, by FAREWELL and LINGER, or by
+ * DRAIN. Each has a step, which does what can be done without waiting and returns whether to go on.
+ * So that a step can end with one of them, the functions that change the stage return true.
  */
 #pragma once
 
@@ -33,6 +33,7 @@ enum stage {
 	STAGE_TUNNEL,
 	STAGE_FAREWELL,
 	STAGE_LINGER,
+	STAGE_DRAIN,
 	STAGE_CLOSED,
 };
 

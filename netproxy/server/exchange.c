@@ -204,7 +204,7 @@ cut_response(struct connection *connection)
 	connection->cut = true;
 	if (unframed)
 		link_spoil(&connection->client);
-	return connection_enter(connection, unframed ? STAGE_CLOSED : STAGE_FAREWELL);
+	return connection_enter(connection, unframed ? STAGE_DRAIN : STAGE_FAREWELL);
 }
 
 static bool

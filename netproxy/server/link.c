@@ -1,6 +1,8 @@
 #include "netproxy/server/link.h"
 
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -54,6 +56,18 @@ link_spoil(struct link *link)
 	const struct linger reset = { .l_onoff = 1 };
 
 	(void)setsockopt(link->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+}
+
+bool
+link_is_sending(const struct link *link)
+{
+	struct tcp_info tcp;
+	int queued;
+
+	/* Closing a unix socket loses nothing. A reset from the peer leaves the count as it was. */
+	return getsockopt(link->fd, IPPROTO_TCP, TCP_INFO, &tcp, &(socklen_t){ sizeof(tcp) }) ==
+		       0 &&
+	       tcp.tcpi_state != TCP_CLOSE && ioctl(link->fd, SIOCOUTQ, &queued) == 0 && queued > 0;
 }
 
 static void

@@ -33,6 +33,9 @@ void link_close(struct link *link);
 /* Makes closing it a reset, which no peer takes for the end of a message. */
 void link_spoil(struct link *link);
 
+/* Whether the kernel holds bytes that the peer has yet to take, and still may. */
+bool link_is_sending(const struct link *link);
+
 /* Has `wake` called when what is awaited comes about, and frees the buffers that are empty. */
 void link_watch(struct link *link);
 

@@ -120,9 +120,9 @@ tunnel_step(struct connection *connection)
 	if (up < 0 || down < 0) {
 		link_spoil(&connection->client);
 		link_spoil(&connection->origin);
-		return connection_enter(connection, STAGE_CLOSED);
+	} else if (!exchange->up.ended || !exchange->down.ended) {
+		return up || down;
 	}
-	if (exchange->up.ended && exchange->down.ended)
-		return connection_enter(connection, STAGE_CLOSED);
-	return up || down;
+	exchange_finish(exchange);
+	return connection_enter(connection, STAGE_DRAIN);
 }

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from support.caller import wait_until
 from support.origin_client import AGENT, CURL, STATUS
 
 pytest_plugins = ["support.origin_fixtures"]
@@ -100,6 +101,24 @@ def test_a_download_is_cut_when_the_bytes_run_out(egress, origin, key):
 
     egress.grant(**listed, bytes="300K")
     assert len(egress.sh(f"{CURL} -k {URL}large").check()) == 200 << 10
+
+
+@pytest.mark.parametrize("key", ["allow", "tunnel"])
+def test_a_slow_reader_gets_what_was_paid_for_before_the_reset(egress, origin, key):
+    """It reads only after the cut. Its socket cannot hold all that has been sent by then."""
+
+    def until_close(exchange):
+        exchange.begin(200, {"Connection": "close"})
+        exchange.send(bytes(800 << 10))
+
+    origin.routes["/large"] = until_close
+    egress.grant(**{"allow": None, key: "a.test"}, bytes="400K")
+    with egress.inside() as inside:
+        client = inside.https(authority=egress.certificates.authority if key == "tunnel" else None)
+        client.send("GET /large HTTP/1.0\r\nHost: a.test\r\n\r\n")
+        wait_until(egress.audit, "the cut")
+        received = client.rest()
+    assert 380 << 10 < len(received) <= 400 << 10
 
 
 def test_an_upload_is_cut_and_both_directions_count(egress, origin):
