@@ -1,12 +1,14 @@
 #include "base/program.h"
 
+#include <fcntl.h>
 #include <spawn.h>
-#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/fd.h"
+
+#define CHILDREN_TEXT_MAX (32 << 20) /* every pid that the kernel has, and a space after each */
 
 int
 program_ask(const char *const argv[], int input, struct buffer *answer)
@@ -33,18 +35,17 @@ program_ask(const char *const argv[], int input, struct buffer *answer)
 }
 
 int
-program_list_children(const char *thread, struct program_children *children)
+program_list_children(struct arena *arena, const char *thread, struct program_children *children)
 {
-	char path[64], text[4096], *next = text;
-	ssize_t length;
+	AUTO_BUFFER struct buffer text = { .limit = CHILDREN_TEXT_MAX };
+	AUTO_CLOSE int fd =
+		open(arena_printf(arena, "/proc/%s/children", thread), O_RDONLY | O_CLOEXEC);
+	char *next;
 	pid_t child;
 
-	snprintf(path, sizeof(path), "/proc/%s/children", thread);
-	length = fd_read_file(AT_FDCWD, path, text, sizeof(text));
-	children->count = 0;
-	/* A number that no space follows was cut short. */
-	while (length > 0 && children->count < COUNT_OF(children->items) &&
-	       (child = (pid_t)strtol(next, &next, 10)) > 1 && *next == ' ')
-		children->items[children->count++] = child;
-	return (int)MIN(length, 0);
+	*children = (struct program_children){ 0 };
+	TRY(fd < 0 ? -errno : buffer_read_all(&text, fd));
+	for (next = (char *)buffer_bytes(&text); (child = (pid_t)strtol(next, &next, 10)) > 1;)
+		*ARENA_APPEND(arena, *children) = child;
+	return 0;
 }

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "base/arena.h"
 #include "base/buffer.h"
 
 /*
@@ -12,9 +13,10 @@
 int program_ask(const char *const argv[], int input, struct buffer *answer);
 
 struct program_children {
-	pid_t items[512]; /* the eldest first */
+	pid_t *items; /* the eldest first */
 	size_t count;
 };
 
-/* As many as fit, of the thread that has this path below /proc. None if it fails. */
-int program_list_children(const char *thread, struct program_children *children);
+/* Those of the thread that has this path below /proc. None if it fails. */
+int program_list_children(struct arena *arena, const char *thread,
+			  struct program_children *children);

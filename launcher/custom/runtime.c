@@ -1,7 +1,6 @@
 /* The supervisor's side of a custom plan. */
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -33,11 +32,11 @@ join_namespaces(const struct plan_custom *custom)
 static pid_t
 find_child(pid_t parent, bool youngest)
 {
+	AUTO_ARENA struct arena arena = { 0 };
 	struct program_children children;
-	char thread[32];
 
-	snprintf(thread, sizeof(thread), "%d/task/%d", parent, parent);
-	program_list_children(thread, &children);
+	program_list_children(&arena, arena_printf(&arena, "%d/task/%d", parent, parent),
+			      &children);
 	return children.count ? children.items[youngest ? children.count - 1 : 0] : -ESRCH;
 }
 

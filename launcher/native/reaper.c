@@ -74,15 +74,16 @@ start_command(struct reaper *reaper)
 static void
 signal_everyone(const struct reaper *reaper, int signal)
 {
+	AUTO_ARENA struct arena arena = { 0 };
 	struct program_children children;
 
 	if (setup_is_isolated(reaper->setup) && getpid() == 1) {
 		kill(-1, signal);
 		return;
 	}
-	if (program_list_children("thread-self", &children) < 0 && reaper->command > 1)
-		children.items[children.count++] = reaper->command;
-	for (const pid_t *child = children.items; child < children.items + children.count; child++)
+	if (program_list_children(&arena, "thread-self", &children) < 0 && reaper->command > 1)
+		*ARENA_APPEND(&arena, children) = reaper->command;
+	FOR_EACH_IN(child, children)
 		if (kill(-*child, signal) < 0 || getpgid(*child) != *child)
 			kill(*child, signal);
 }
