@@ -14,7 +14,7 @@
 
 struct client {
 	struct run run;
-	struct line line; /* `run` polls it */
+	uint64_t opened_at; /* of the line, which is run.fd */
 	struct result result;
 	bool ended, recurs;
 };
@@ -82,10 +82,10 @@ send_plan(struct client *client, const struct plan *plan, const struct heritage 
 	if (plan->custom)
 		heritage_add_namespaces(&whole);
 	status = protocol_write_plan(plan, &whole, &request);
-	if (status >= 0 && client->line.fd < 0)
-		status = line_open(&client->line);
+	if (status >= 0 && client->run.fd < 0)
+		status = client->run.fd = line_open(&client->opened_at);
 	if (status >= 0) {
-		int socket = client->run.fd = client->line.fd;
+		int socket = client->run.fd;
 		/* A builder that is kept may still be taking the last sandbox down. */
 		uint64_t patience_ms =
 			MAX(plan->limits[LIMIT_TIMEOUT], client->recurs ? FRAME_PATIENCE_MS : 0);
@@ -103,18 +103,17 @@ send_plan(struct client *client, const struct plan *plan, const struct heritage 
 static int
 client_start(const struct plan *plan, const struct heritage *heritage, struct run **run)
 {
-	struct client started = { run_initial(&builder_engine), .line.fd = -1,
-				  .recurs = heritage->recurs };
-	bool kept = line_take_kept(&started.line);
+	struct client started = { run_initial(&builder_engine), .recurs = heritage->recurs };
+	int kept = started.run.fd = line_take_kept(&started.opened_at);
 	int status = send_plan(&started, plan, heritage);
 
 	/* It may have grown too old while it took the last sandbox down. */
-	if (status == -EPERM && kept && started.recurs) {
-		fd_close(&started.line.fd);
+	if (status == -EPERM && kept >= 0 && started.recurs) {
+		fd_close(&started.run.fd);
 		status = send_plan(&started, plan, heritage);
 	}
 	if (status < 0) {
-		fd_close(&started.line.fd);
+		fd_close(&started.run.fd);
 		return status;
 	}
 	*run = memcpy(must(malloc(sizeof(started))), &started, sizeof(started));
@@ -192,9 +191,8 @@ client_release(struct run *run)
 {
 	struct client *client = (struct client *)run;
 
-	if (client->recurs && client->ended && line_is_young(&client->line)) {
-		line_keep(client->line);
-		run->fd = -1;
+	if (client->recurs && client->ended && line_is_young(client->opened_at)) {
+		line_keep(fd_take(&run->fd), client->opened_at);
 	} else {
 		shutdown(run->fd, SHUT_WR);
 		poll(&(struct pollfd){ .fd = run->fd, .events = POLLRDHUP }, 1, FRAME_PATIENCE_MS);

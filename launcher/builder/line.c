@@ -11,7 +11,8 @@
 #include "launcher/builder/builder.h"
 #include "launcher/builder/protocol.h"
 
-static struct line kept = { .fd = -1 };
+static int kept = -1;
+static uint64_t kept_opened_at;
 
 static const char *
 launch_socket(struct arena *arena)
@@ -28,7 +29,7 @@ builder_is_there(void)
 }
 
 int
-line_open(struct line *line)
+line_open(uint64_t *opened_at)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	const char *path = launch_socket(&arena);
@@ -48,47 +49,47 @@ line_open(struct line *line)
 				 path);
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO,
 		   &(struct timeval){ .tv_sec = FRAME_PATIENCE_MS / 1000 }, sizeof(struct timeval));
-	*line = (struct line){ fd_take(&fd), clock_now_ms() };
-	return 0;
+	*opened_at = clock_now_ms();
+	return fd_take(&fd);
 }
 
 bool
-line_is_young(const struct line *line)
+line_is_young(uint64_t opened_at)
 {
-	return clock_now_ms() < line->opened_at + BUILDER_YOUTH_MS;
+	return clock_now_ms() < opened_at + BUILDER_YOUTH_MS;
 }
 
 void
-line_keep(struct line line)
+line_keep(int fd, uint64_t opened_at)
 {
 	builder_hang_up();
-	kept = line;
+	kept = fd;
+	kept_opened_at = opened_at;
 }
 
 /* A builder that has something to say before it has a plan is about to hang up. */
-bool
-line_take_kept(struct line *line)
+int
+line_take_kept(uint64_t *opened_at)
 {
-	if (kept.fd < 0 || !line_is_young(&kept) ||
-	    poll(&(struct pollfd){ .fd = kept.fd, .events = POLLIN }, 1, 0) != 0) {
+	if (kept >= 0 && (!line_is_young(kept_opened_at) ||
+			  poll(&(struct pollfd){ .fd = kept, .events = POLLIN }, 1, 0) != 0))
 		builder_hang_up();
-		return false;
-	}
-	*line = (struct line){ fd_take(&kept.fd), kept.opened_at };
-	return true;
+	*opened_at = kept_opened_at;
+	return fd_take(&kept);
 }
 
 void
 builder_call_early(void)
 {
-	struct line line = { .fd = -1 };
+	uint64_t opened_at;
+	int fd = line_open(&opened_at);
 
-	if (line_open(&line) == 0)
-		line_keep(line);
+	if (fd >= 0)
+		line_keep(fd, opened_at);
 }
 
 void
 builder_hang_up(void)
 {
-	fd_close(&kept.fd);
+	fd_close(&kept);
 }

@@ -3,16 +3,11 @@
 
 #include "base/macros.h"
 
-struct line {
-	int fd;
-	uint64_t opened_at;
-};
-
-/* Gives BUILDER_UNAVAILABLE if it fails. */
-int line_open(struct line *line);
+/* Each returns a socket, and says when it was connected. */
+int line_open(uint64_t *opened_at);      /* or BUILDER_UNAVAILABLE */
+int line_take_kept(uint64_t *opened_at); /* or -1 if there is none, or it has grown old */
 
 /* Takes a connection on which no run is going, to be taken out again for the next. */
-void line_keep(struct line line);
-bool line_take_kept(struct line *line); /* false if there is none, or it has grown old */
+void line_keep(int fd, uint64_t opened_at);
 
-bool line_is_young(const struct line *line); /* enough to be given another plan */
+bool line_is_young(uint64_t opened_at); /* enough to be given another plan */

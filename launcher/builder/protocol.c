@@ -96,7 +96,6 @@ protocol_write_plan(const struct plan *plan, const struct heritage *heritage, st
 	uint32_t streams =
 		message_fds_pack(&frame->fds, heritage->streams, COUNT_OF(heritage->streams));
 
-	frame->kind = FRAME_PLAN;
 	frame->body.limit = FRAME_BYTES_MAX;
 	if (carry(&(struct wire){ .buffer = &frame->body }, &plan_copy, &heritage_copy, &streams) <
 	    0)
@@ -108,12 +107,13 @@ protocol_write_plan(const struct plan *plan, const struct heritage *heritage, st
 }
 
 int
-protocol_read_plan(struct frame *frame, struct plan *plan, struct heritage *heritage)
+protocol_read_plan(struct frame *frame, enum frame_kind kind, struct plan *plan,
+		   struct heritage *heritage)
 {
 	struct wire wire = { .buffer = &frame->body, .arena = &plan->arena };
 	uint32_t streams = 0;
 
-	if (frame->kind != FRAME_PLAN || carry(&wire, plan, heritage, &streams) < 0 ||
+	if (frame->kind != kind || carry(&wire, plan, heritage, &streams) < 0 ||
 	    (size_t)__builtin_popcount(streams) != frame->fds.count)
 		return error_set(-EBADMSG, "the plan is malformed.");
 	FOR_EACH(limit, plan->limits)

@@ -8,7 +8,8 @@
  *                               ◄──   RESULT
  *
  * A run that is built ahead has the first two lines twice: for its model, with the streams, and
- * for its plan. After a RESULT a young builder takes the next PLAN, unless the last was custom.
+ * for its plan, which a DRAFT may precede. After a RESULT a young builder takes the next PLAN,
+ * unless the last was custom.
  *
  * Each frame is a header and `length` bytes. The run ends when the connection does. If osaboxd
  * itself turns the caller away, it sends one line of JSON in place of any frame.
@@ -81,7 +82,8 @@ int protocol_write_plan(const struct plan *plan, const struct heritage *heritage
  * Takes bytes from anyone. Fills a plan that is fresh from plan_init(), and moves the streams from
  * the frame to `heritage`. Refuses a plan that would leave the command the builder's capabilities.
  */
-int protocol_read_plan(struct frame *frame, struct plan *plan, struct heritage *heritage);
+int protocol_read_plan(struct frame *frame, enum frame_kind kind, struct plan *plan,
+		       struct heritage *heritage);
 
 /* The descriptors of a custom plan, beyond its streams. */
 void protocol_send_descriptors(int socket, const struct heritage *heritage);

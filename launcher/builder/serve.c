@@ -55,7 +55,7 @@ start(int connection, struct frame *frame, struct plan *plan, uid_t host_uid, st
 	struct heritage heritage = { .interrupt = -1 };
 	int status;
 
-	TRY(protocol_read_plan(frame, plan, &heritage));
+	TRY(protocol_read_plan(frame, FRAME_PLAN, plan, &heritage));
 	status = admit(connection, plan, &heritage);
 	if (status >= 0)
 		status = *run ? direct_engine.resume(*run, plan)
@@ -123,9 +123,8 @@ foresee(struct frame *frame, struct run *run)
 	struct plan draft;
 
 	plan_init(&draft);
-	frame->kind = FRAME_PLAN;
 	message_fds_close(&frame->fds);
-	if (protocol_read_plan(frame, &draft, &unused) == 0)
+	if (protocol_read_plan(frame, FRAME_DRAFT, &draft, &unused) == 0)
 		run->engine->foresee(run, &draft);
 	plan_free(&draft);
 	frame_free(frame);

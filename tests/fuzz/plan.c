@@ -44,7 +44,7 @@ decode(int socket, const uint8_t *sent)
 		return;
 	length = buffer_length(&frame.body);
 	plan_init(&plan);
-	if (protocol_read_plan(&frame, &plan, &heritage) == 0) {
+	if (protocol_read_plan(&frame, FRAME_PLAN, &plan, &heritage) == 0) {
 		check_accepted(&plan, &heritage, sent + sizeof(struct frame_header), length);
 		FOR_EACH(stream, heritage.streams)
 			fd_close(stream);
