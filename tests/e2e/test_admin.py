@@ -6,12 +6,12 @@ import secrets
 import signal
 import socket
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from support.caller import wait_until
 from support.places import program
+from support.processes import state_of
 
 WAIT = ["-c", "echo ready; exec sleep 60"]
 
@@ -134,7 +134,7 @@ def test_a_suspended_run_is_listed_and_can_be_killed(user, stop):
     # The kernel drops SIGTSTP in an orphaned process group, as that of a new session is.
     process, run = start(user, *WAIT, start_new_session=False, prepare=os.setpgrp)
     process.send_signal(stop)
-    wait_until(lambda: ") T " in Path(f"/proc/{process.pid}/stat").read_text(), "it to stop")
+    wait_until(lambda: state_of(process.pid) == "T", "it to stop")
     assert listed(user, id=run["id"], uid=user.uid, answered=False, argv=None)
     user.ctl("kill", run["id"]).check()
     assert user.finish(process).result["outcome"] == "cancelled"

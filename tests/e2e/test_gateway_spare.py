@@ -21,6 +21,7 @@ from support.gateway import (
     wait_until_ended,
 )
 from support.origin_client import STATUS
+from support.processes import stopped
 from support.spare import Spares
 
 pytest_plugins = ["support.gateway", "support.origin_fixtures"]
@@ -392,23 +393,43 @@ def test_a_cancel_right_behind_the_request_is_heard(client, spares):
 # Endings
 
 
-@on_both
-@pytest.mark.parametrize("victim", ["init", "supervisor", "worker"])
-def test_a_killed_spare_harms_no_call(server, client, spares, victim):
-    """The supervisor is the worker itself, or the helper's builder."""
-    spare = spares.first()
+def wait_until_gone(spare):
+    wait_until_ended([spare])
+    wait_until(lambda: status_of(spare).get("Threads", "1") == "1", "init's second thread to end")
 
-    def find_worker():
+
+def find_worker(server):
+    def only_leaf():
         own = server.named("osabox")
         parents = {int(status_of(pid).get("PPid", 0)) for pid in own}
         leaves = [pid for pid in own if pid not in parents]
         return len(leaves) == 1 and leaves[0]
 
-    worker = wait_until(find_worker, "a single worker")
+    return wait_until(only_leaf, "a single worker")
+
+
+@on_both
+def test_a_spare_that_dies_as_its_request_comes_harms_no_call(server, client, spares):
+    spare = spares.first()
+    with stopped(find_worker(server)):
+        id = client.start("echo ran")
+        client.call("cancel", id="none")  # by its answer, the worker has been sent the request
+        os.kill(spare, signal.SIGKILL)
+        wait_until_gone(spare)
+    assert client.result(id)["stdout"] == "ran\n"
+    assert (client.unread, len(server.audit())) == ([], 2)
+
+
+@on_both
+@pytest.mark.parametrize("victim", ["init", "supervisor", "worker"])
+def test_a_killed_spare_harms_no_call(server, client, spares, victim):
+    """The supervisor is the worker itself, or the helper's builder."""
+    spare = spares.first()
+    worker = find_worker(server)
     pid = {"init": spare, "supervisor": int(status_of(spare)["PPid"]), "worker": worker}[victim]
     os.kill(pid, signal.SIGKILL)
-    wait_until_ended([pid, spare])
-    wait_until(lambda: status_of(spare).get("Threads", "1") == "1", "init's second thread to end")
+    wait_until_ended([pid])
+    wait_until_gone(spare)
     assert client.run("echo ran")["stdout"] == "ran\n"
     assert spares.run_in(spares.wait(), "echo again")["stdout"] == "again\n"
     assert (client.unread, len(server.audit())) == ([], 3)

@@ -20,7 +20,7 @@ import pytest
 
 from support import Caller, wait_until, wire
 from support.caller import NO_CGROUP_WARNING
-from support.processes import children, has_ended
+from support.processes import children, has_ended, stopped
 
 SOME_GROUP = 54999
 CLONE_NEWUSER = 0x10000000
@@ -439,6 +439,24 @@ def test_a_builder_takes_plans_only_while_it_is_young(helper, helped):
 
     kind, message, output = wait_until(two_runs, "a builder to take a second plan")
     assert (kind, output) == (wire.REFUSED, "") and "Call anew" in message
+
+
+def test_a_kept_builder_does_not_run_a_plan_whose_client_has_given_up(helper, helped):
+    plan = wire.frame(plan_of(helped))
+
+    def give_up_on_the_second():
+        helper.wait_until_idle()
+        with helper.connect(helped) as connection, tempfile.TemporaryFile() as output:
+            assert exchange(connection, plan)[::2] == (wire.RESULT, "ran\n")
+            (builder,) = helper.builders()
+            with stopped(builder):
+                wire.send(connection, plan, [output.fileno()] * 2)
+                connection.shutdown(socket.SHUT_WR)
+            kind, message = wire.receive(connection)
+            assert (kind, os.fstat(output.fileno()).st_size) == (wire.REFUSED, 0)
+            return b"given up" in message
+
+    wait_until(give_up_on_the_second, "a builder that is young enough to look")
 
 
 def test_a_draft_runs_nothing_and_binds_the_plan_to_its_steps(helper, helped):

@@ -28,12 +28,26 @@ def children(parent):
     return found
 
 
+def state_of(pid):
+    """The letter that `ps` shows, or None for a process that is gone."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
 def has_ended(pid):
     """Reaped or not."""
+    return state_of(pid) in ("Z", None)
+
+
+@contextlib.contextmanager
+def stopped(pid):
+    """Whatever the block does, the process finds done when it next looks."""
+    os.kill(pid, signal.SIGSTOP)
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return True
+        wait_until(lambda: state_of(pid) == "T", "the process to stop")
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 class Orphans:
