@@ -3,6 +3,7 @@
 For a longer search, or another one, set $OSABOX_FUZZ_RUNS or $OSABOX_FUZZ_SEED.
 """
 
+import ctypes
 import os
 import re
 import shutil
@@ -15,8 +16,7 @@ from support import BUILD, TOP
 
 HERE = Path(__file__).resolve().parent
 
-# One seed and a count of inputs, not a time, so that a run tries as much on any machine. What it
-# tries still varies, so a test asks only that some inputs got past the target's first checks.
+# One seed and a count of inputs, not a time, so that a run tries as much on any machine.
 RUNS = int(os.environ.get("OSABOX_FUZZ_RUNS", 30_000))
 SEED = int(os.environ.get("OSABOX_FUZZ_SEED", 1))
 
@@ -25,6 +25,12 @@ CLANG = [
     *("-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"),
     *("-ffunction-sections", "-Wl,--gc-sections"),
 ]
+
+
+def fix_addresses():
+    """The fuzzer learns from the pointers that a target compares, so they must not vary either."""
+    no_randomize = 0x40000
+    ctypes.CDLL(None).personality(no_randomize)  # a container may refuse, which costs only that
 
 
 @pytest.fixture(scope="session")
@@ -51,7 +57,8 @@ def fuzz(clang, tmp_path):
 
         options = [f"-runs={RUNS}", f"-seed={SEED}", f"-max_len={longest}", "-timeout=20"]
         done = subprocess.run(
-            [program, *options, "-malloc_limit_mb=64", corpus],
+            [program, *options, "-malloc_limit_mb=64", "-reload=0", corpus],
+            preexec_fn=fix_addresses,
             cwd=tmp_path,
             capture_output=True,
             text=True,

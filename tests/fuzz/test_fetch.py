@@ -10,4 +10,4 @@ SEEDS = [
 
 
 def test_responses_and_redirects(fuzz):
-    assert int(fuzz("fetch", SOURCES, SEEDS, ["http_parser", "jansson"], longest=512)) > 10
+    assert int(fuzz("fetch", SOURCES, SEEDS, ["http_parser", "jansson"], longest=512)) > 100

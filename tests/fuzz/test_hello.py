@@ -32,4 +32,4 @@ SEEDS = [
 
 def test_hello_reader(fuzz):
     named = int(fuzz("hello", ["netproxy/tls/hello.c"], SEEDS, longest=20_000))
-    assert named > 10, "the seeds no longer match the format, so little was tried"
+    assert named > 100, "the seeds no longer match the format, so little was tried"

@@ -19,4 +19,4 @@ MESSAGES = [
 def test_http_reader(fuzz):
     seeds = [bytes([kind, piece]) + text for kind, text in MESSAGES for piece in (0, 6)]
     accepted = int(fuzz("http", ["netproxy/server/http.c"], seeds, libraries=["http_parser"]))
-    assert accepted > 10, "the seeds are no longer read as messages, so little was tried"
+    assert accepted > 100, "the seeds are no longer read as messages, so little was tried"

@@ -23,4 +23,4 @@ PLANS = [
 def test_plan_decoder(fuzz):
     seeds = [bytes([plan.streams.bit_count()]) + wire.frame(plan.encode()) for plan in PLANS]
     accepted = int(fuzz("plan", SOURCES, seeds))
-    assert accepted > 10, "the seeds no longer match the format, so little was tried"
+    assert accepted > 100, "the seeds no longer match the format, so little was tried"
