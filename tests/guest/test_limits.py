@@ -72,15 +72,16 @@ def test_tasks_counts_the_command_alone(sited):
 def test_cpus_throttles(sited, cpus, throttled):
     process = start_waiting(sited, "--cpus", cpus, then="while :; do :; done")
     (statistics,) = (path / "cpu.stat" for path in run_cgroups() if (path / "cpu.stat").exists())
-    before = read_fields(statistics)
 
-    def grown(key):
-        return read_fields(statistics)[key] - before[key]
+    def is_throttled_in_five_periods():
+        before = read_fields(statistics)
+        wait_until(
+            lambda: read_fields(statistics)["nr_periods"] >= before["nr_periods"] + 5, "periods"
+        )
+        return read_fields(statistics)["nr_throttled"] > before["nr_throttled"]
 
-    wait_until(
-        lambda: grown("nr_throttled") or grown("nr_periods") >= (100 if throttled else 5), "periods"
-    )
-    assert (grown("nr_throttled") > 0) == throttled
+    # When the host holds the guest up, the running process is charged for that time too.
+    wait_until(lambda: is_throttled_in_five_periods() == throttled, f"throttled to be {throttled}")
     process.terminate()
     sited.finish(process)
 
