@@ -17,6 +17,7 @@ static const struct range ranges[] = {
 	{ "169.254.169.254", 32, true, METADATA },     /* most clouds */
 	{ "100.100.100.200", 32, true, METADATA },     /* Alibaba */
 	{ "100.96.0.96", 32, true, METADATA },         /* Volcano Engine */
+	{ "100.80.80.80", 32, true, METADATA },        /* UCloud */
 	{ "168.63.129.16", 32, true, METADATA },       /* Azure's host, in a public range */
 	{ "192.0.0.192", 32, true, METADATA },         /* Oracle */
 	{ "fd00:ec2::", 32, true, METADATA },          /* AWS */
