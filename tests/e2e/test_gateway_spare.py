@@ -12,7 +12,6 @@ import pytest
 from support import wait_until
 from support.gateway import (
     BROKEN_POLICY,
-    CLONE_NEWNS,
     POLICY,
     REFUSED,
     Server,
@@ -21,18 +20,12 @@ from support.gateway import (
     wait_until_ended,
 )
 from support.origin_client import STATUS
-from support.processes import stopped
+from support.processes import leave_the_hosts_mounts, stopped
 from support.spare import Spares
 
 pytest_plugins = ["support.gateway", "support.origin_fixtures"]
 
 CREATE_RULESET, RESTRICT_SELF = 444, 446  # Landlock's calls, on every architecture
-
-
-def leave_the_hosts_mounts():
-    recursive_private = 0x4000 | 0x40000
-    assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
-    assert ctypes.CDLL(None).mount(None, b"/", None, ctypes.c_ulong(recursive_private), None) == 0
 
 
 @pytest.fixture(autouse=True)

@@ -21,11 +21,10 @@ from support.caller import wait_until
 from support.helper import is_listening
 from support.origin_client import Egress
 from support.places import program, public_directory, remove_tree
-from support.processes import children, has_ended
+from support.processes import CLONE_NEWNS, children, has_ended
 
 # How long a client waits for the server. It only ends a test that hangs.
 TIMEOUT = 15
-CLONE_NEWNS = 0x20000
 
 NOT_JSON, NOT_A_REQUEST, NO_METHOD, BAD_PARAMETER, FAILED = -32700, -32600, -32601, -32602, -32603
 NOT_ADMITTED, TOO_LONG, BROKEN_POLICY, REFUSED, TOO_MANY, NO_ANSWER = range(-32001, -32007, -1)

@@ -9,12 +9,19 @@ from pathlib import Path
 from support.caller import wait_until
 
 PR_SET_CHILD_SUBREAPER = 36
+CLONE_NEWNS = 0x20000
 
 
 def prctl(option, *arguments):
     padded = [ctypes.c_ulong(value) for value in (*arguments, 0, 0, 0, 0)[:4]]
     if ctypes.CDLL(None, use_errno=True).prctl(option, *padded) != 0:
         raise OSError(ctypes.get_errno(), f"prctl({option})")
+
+
+def leave_the_hosts_mounts():
+    recursive_private = 0x4000 | 0x40000
+    assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
+    assert ctypes.CDLL(None).mount(None, b"/", None, ctypes.c_ulong(recursive_private), None) == 0
 
 
 def children(parent):
