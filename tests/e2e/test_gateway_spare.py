@@ -1,11 +1,13 @@
 """A sandbox that was built ahead is as new, as tight and as up to date as any other."""
 
+import contextlib
 import ctypes
 import errno
 import os
 import shlex
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -20,7 +22,7 @@ from support.gateway import (
     wait_until_ended,
 )
 from support.origin_client import STATUS
-from support.processes import leave_the_hosts_mounts, stopped
+from support.processes import leave_the_hosts_mounts, state_of
 from support.spare import Spares
 
 pytest_plugins = ["support.gateway", "support.origin_fixtures"]
@@ -386,29 +388,24 @@ def test_a_cancel_right_behind_the_request_is_heard(client, spares):
 # Endings
 
 
-def wait_until_gone(spare):
-    wait_until_ended([spare])
-    wait_until(lambda: status_of(spare).get("Threads", "1") == "1", "init's second thread to end")
-
-
-def find_worker(server):
-    def only_leaf():
-        own = server.named("osabox")
-        parents = {int(status_of(pid).get("PPid", 0)) for pid in own}
-        leaves = [pid for pid in own if pid not in parents]
-        return len(leaves) == 1 and leaves[0]
-
-    return wait_until(only_leaf, "a single worker")
-
-
 @on_both
-def test_a_spare_that_dies_as_its_request_comes_harms_no_call(server, client, spares):
+def test_a_spare_that_dies_with_its_plan_unread_harms_no_call(server, client, spares):
     spare = spares.first()
-    with stopped(find_worker(server)):
-        id = client.start("echo ran")
-        client.call("cancel", id="none")  # by its answer, the worker has been sent the request
-        os.kill(spare, signal.SIGKILL)
-        wait_until_gone(spare)
+    descriptors = Path(f"/proc/{status_of(spare)['PPid']}/fd")
+
+    def watch_is_set():
+        """The supervisor opens the work directory for it, once it has sent the plan."""
+        with contextlib.suppress(FileNotFoundError):
+            return client.workdir in [link.readlink() for link in descriptors.iterdir()]
+
+    threads = [spare, *{int(name) for name in os.listdir(f"/proc/{spare}/task")} - {spare}]
+    wait_until(lambda: [state_of(each) for each in threads] == ["S", "S"], "the spare to be idle")
+    assert not watch_is_set()
+    os.kill(spare, signal.SIGSTOP)
+    wait_until(lambda: state_of(spare) == "T", "the spare to stop")
+    id = client.start("echo ran")
+    wait_until(watch_is_set, "the plan to be sent")
+    os.kill(spare, signal.SIGKILL)
     assert client.result(id)["stdout"] == "ran\n"
     assert (client.unread, len(server.audit())) == ([], 2)
 
@@ -418,11 +415,18 @@ def test_a_spare_that_dies_as_its_request_comes_harms_no_call(server, client, sp
 def test_a_killed_spare_harms_no_call(server, client, spares, victim):
     """The supervisor is the worker itself, or the helper's builder."""
     spare = spares.first()
-    worker = find_worker(server)
+
+    def find_worker():
+        own = server.named("osabox")
+        parents = {int(status_of(pid).get("PPid", 0)) for pid in own}
+        leaves = [pid for pid in own if pid not in parents]
+        return len(leaves) == 1 and leaves[0]
+
+    worker = wait_until(find_worker, "a single worker")
     pid = {"init": spare, "supervisor": int(status_of(spare)["PPid"]), "worker": worker}[victim]
     os.kill(pid, signal.SIGKILL)
-    wait_until_ended([pid])
-    wait_until_gone(spare)
+    wait_until_ended([pid, spare])
+    wait_until(lambda: status_of(spare).get("Threads", "1") == "1", "init's second thread to end")
     assert client.run("echo ran")["stdout"] == "ran\n"
     assert spares.run_in(spares.wait(), "echo again")["stdout"] == "again\n"
     assert (client.unread, len(server.audit())) == ([], 3)
