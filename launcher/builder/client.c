@@ -33,7 +33,10 @@ read_refusal(int socket, struct frame *frame)
 	return error_set(BUILDER_UNAVAILABLE, "the helper refused: %s", message);
 }
 
-/* A healthy helper answers at once. Only after that do the caller's signals end the wait. */
+/*
+ * A healthy helper answers at once. Only after that do the caller's signals end the wait.
+ * Silence is not BUILDER_UNAVAILABLE: the helper has the plan, so nobody else may run it too.
+ */
 static int
 await_answer(int socket, uint64_t patience_ms, const struct heritage *heritage)
 {
@@ -46,7 +49,7 @@ await_answer(int socket, uint64_t patience_ms, const struct heritage *heritage)
 		poll(waits, COUNT_OF(waits), (int)MIN(patience_ms, PATIENCE_MS));
 	if (waits[0].revents)
 		return 0;
-	return error_set(waits[1].revents ? -EINTR : BUILDER_UNAVAILABLE,
+	return error_set(waits[1].revents ? -EINTR : -ETIMEDOUT,
 			 "the helper did not answer. See `systemctl status osaboxd`.");
 }
 

@@ -48,6 +48,15 @@ admit(int connection, struct plan *plan, struct heritage *heritage)
 	return protocol_receive_descriptors(connection, &plan->arena, heritage);
 }
 
+/* A plan can wait in the socket for longer than its client waits for the answer. */
+static int
+check_still_wanted(int connection)
+{
+	if (poll(&(struct pollfd){ .fd = connection, .events = POLLRDHUP }, 1, 0) != 0)
+		return error_set(-EPIPE, "the client has given up on this plan.");
+	return 0;
+}
+
 /* Starts a run, or resumes the one that is there. Returns 1 if the plan is only a model. */
 static int
 start(int connection, struct frame *frame, struct plan *plan, uid_t host_uid, struct run **run)
@@ -56,7 +65,7 @@ start(int connection, struct frame *frame, struct plan *plan, uid_t host_uid, st
 	int status;
 
 	TRY(protocol_read_plan(frame, FRAME_PLAN, plan, &heritage));
-	status = admit(connection, plan, &heritage);
+	status = admit(connection, plan, &heritage) ?: check_still_wanted(connection);
 	if (status >= 0)
 		status = *run ? direct_engine.resume(*run, plan)
 			      : native_start_within(plan, &heritage, host_uid, run);
@@ -182,8 +191,6 @@ await_another(int connection, struct frame *frame, uint64_t deadline)
 		if (clock_now_ms() > deadline)
 			return error_set(-ETIME, "this builder has had its time. Call anew.");
 	} while (frame->kind == FRAME_ORDER);
-	if (poll(&(struct pollfd){ .fd = connection, .events = POLLRDHUP }, 1, 0) != 0)
-		return error_set(-EPIPE, "the client has given up on this plan.");
 	return 0;
 }
 

@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 
 from support import Caller, wait_until, wire
-from support.caller import NO_CGROUP_WARNING
+from support.caller import NO_CGROUP_WARNING, PATIENCE
 from support.processes import children, has_ended, stopped
 
 SOME_GROUP = 54999
@@ -457,6 +457,22 @@ def test_a_kept_builder_does_not_run_a_plan_whose_client_has_given_up(helper, he
             return b"given up" in message
 
     wait_until(give_up_on_the_second, "a builder that is young enough to look")
+
+
+def test_a_plan_that_waited_too_long_is_run_by_nobody(helper, helped):
+    """The caller could build a sandbox itself, but then the command might run twice."""
+    helped.via = []
+    with stopped(helper.process.pid):
+        process = helped.start("--timeout", "100ms", "--", "touch", "ran")
+        process.wait(PATIENCE)  # its streams stay open, in the helper's queue
+        with helper.connect(helped) as late, tempfile.TemporaryFile() as output:
+            wire.send(late, wire.frame(plan_of(helped)), [output.fileno()] * 2)
+            late.shutdown(socket.SHUT_WR)
+            helper.process.send_signal(signal.SIGCONT)
+            assert wire.receive(late) == (wire.REFUSED, b"the client has given up on this plan.")
+    assert_refused(helped.finish(process), "did not answer")
+    helper.wait_until_idle()
+    assert list(helped.work.iterdir()) == []
 
 
 def test_a_draft_runs_nothing_and_binds_the_plan_to_its_steps(helper, helped):
