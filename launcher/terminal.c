@@ -27,14 +27,20 @@ in_foreground(const struct terminal *terminal)
 	return group <= 0 || group == getpgrp();
 }
 
+static bool
+is_raw(const struct terminal *terminal, const struct termios *modes)
+{
+	return modes->c_lflag == terminal->raw.c_lflag && modes->c_iflag == terminal->raw.c_iflag;
+}
+
+/* If they are no longer ours, a shell has taken the terminal back and set its own. */
 static void
 restore_modes(const struct terminal *terminal)
 {
 	struct termios now;
 
-	/* If they are no longer ours, a shell has taken the terminal back and set its own. */
-	if (tcgetattr(terminal->input, &now) == 0 && now.c_lflag == terminal->raw.c_lflag &&
-	    now.c_iflag == terminal->raw.c_iflag)
+	if (!is_raw(terminal, &terminal->saved) && tcgetattr(terminal->input, &now) == 0 &&
+	    is_raw(terminal, &now))
 		tcsetattr(terminal->input, TCSANOW, &terminal->saved);
 }
 
@@ -53,7 +59,8 @@ start_guardian(struct terminal *terminal)
 		sigfillset(&all);
 		sigprocmask(SIG_SETMASK, &all, NULL);
 		setpgid(0, 0);
-		fd_close_others(ends, 1);
+		fd_close_others((int[]){ ends[0], terminal->input }, 2);
+		close(STDOUT_FILENO); /* a reader is to see the command close it */
 		if (read(ends[0], &byte, 1) == 0)
 			restore_modes(terminal);
 		_exit(0);
@@ -91,7 +98,9 @@ terminal_claim(struct terminal *terminal)
 		terminal->raw.c_oflag = terminal->saved.c_oflag;
 	start_guardian(terminal);
 	take_typeahead(terminal);
-	tcsetattr(terminal->input, TCSANOW, &terminal->raw);
+	/* Raw modes are another run's, perhaps, which may be giving the true ones back just now. */
+	if (!is_raw(terminal, &terminal->saved))
+		tcsetattr(terminal->input, TCSANOW, &terminal->raw);
 	terminal->claimed = true;
 	terminal_resize(terminal);
 }
@@ -135,29 +144,32 @@ terminal_release(struct terminal *terminal)
 }
 
 /*
- * A terminal that is not being read must not block us, and with us the watch. O_NONBLOCK on the
- * caller's own descriptor would affect the caller, so the terminal is opened afresh.
+ * A terminal that is not being read, or whose key a pager has just taken, must not block us and
+ * with us the watch. O_NONBLOCK on the caller's descriptor would affect the caller.
  */
 static int
-open_output(void)
+open_afresh(int fd, int mode)
 {
-	int fd = isatty(STDOUT_FILENO) ? STDOUT_FILENO : isatty(STDERR_FILENO) ? STDERR_FILENO : 0;
 	char path[] = "/proc/self/fd/N";
 	int fresh;
 
 	path[sizeof(path) - 2] = (char)('0' + fd);
 	fresh = open(tcgetsid(fd) > 0 ? "/dev/tty" : path,
-		     O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+		     mode | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	return fresh >= 0 ? fresh : fcntl(fd, F_DUPFD_CLOEXEC, 3);
 }
 
 void
 terminal_attach(struct terminal *terminal, int master)
 {
+	int shown = isatty(STDOUT_FILENO)   ? STDOUT_FILENO
+		    : isatty(STDERR_FILENO) ? STDERR_FILENO
+					    : 0;
+
 	*terminal = (struct terminal){
 		.master = master,
-		.input = isatty(STDIN_FILENO) ? STDIN_FILENO : -1,
-		.output = open_output(),
+		.input = isatty(STDIN_FILENO) ? open_afresh(STDIN_FILENO, O_RDONLY) : -1,
+		.output = open_afresh(shown, O_WRONLY),
 		.guardian = -1,
 		.inward.limit = RELAY_BYTES,
 		.outward.limit = RELAY_BYTES,
@@ -175,6 +187,7 @@ terminal_detach(struct terminal *terminal)
 	terminal_release(terminal);
 	buffer_free(&terminal->inward);
 	buffer_free(&terminal->outward);
+	fd_close(&terminal->input);
 	fd_close(&terminal->output);
 	fd_close(&terminal->master);
 }

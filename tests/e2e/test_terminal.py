@@ -4,6 +4,7 @@ import os
 import shlex
 import signal
 import subprocess
+import termios
 
 import pytest
 
@@ -14,6 +15,7 @@ from support.terminal import Terminal
 pytestmark = pytest.mark.also_via_helper
 
 CONTROL_C, CONTROL_D, CONTROL_Z = "\x03", "\x04", "\x1a"
+LOCAL_MODES = 3  # in what tcgetattr() gives
 PROMPT = "bash> "
 BASH = ["env", f"PS1={PROMPT}", "HISTFILE=/dev/null", "bash", "--norc", "--noediting", "-i"]
 
@@ -156,6 +158,45 @@ def test_redirected_streams_bypass_the_terminal(caller, terminal, launch):
     data = f"a\nb\r{CONTROL_C}{CONTROL_D}"
     assert caller.finish(process, data).check() == data
     terminal.expect("shown\r\n")
+
+
+@pytest.mark.not_on_gvisor("runsc holds the stream")
+def test_closing_a_piped_stdout_ends_the_stream(terminal, launch):
+    process = terminal.spawn(*launch, "sh", "-c", "exec >&-; read -r line", stdout=subprocess.PIPE)
+    os.set_blocking(process.stdout.fileno(), False)
+    wait_until(lambda: process.stdout.read() == b"", "the end of stdout")
+    assert process.poll() is None
+
+
+ANSWERER = """
+import os, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+while os.write(2, b"awake"):
+    signal.sigwait([signal.SIGUSR1])
+"""
+
+
+def test_keys_that_a_pager_takes_do_not_hold_the_run_up(caller, terminal):
+    """Both are woken for each key, and often the pager has it by the time that Osabox reads."""
+    process = terminal.spawn(*caller.launch("python3", "-c", ANSWERER), stdout=subprocess.PIPE)
+    terminal.expect("awake")
+    caller.spawn("cat", stdin=terminal.device, stdout=terminal.device)
+    for _ in range(50):
+        terminal.type("j")
+        terminal.expect("j")
+        process.send_signal(signal.SIGUSR1)
+        terminal.expect("awake")
+
+
+def test_modes_that_another_run_has_made_raw_are_left_to_it(caller, terminal):
+    """Were they saved and set again, they could outlast both runs."""
+    first = terminal.spawn(*caller.launch(*REPEATER), stdout=subprocess.PIPE)
+    wait_until(lambda: not terminal.modes()[LOCAL_MODES] & termios.ICANON, "raw modes")
+    firsts = terminal.modes()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal.device)
+    caller.spawn(*caller.launch("-c", "echo second; exec sleep 300"), **streams)
+    terminal.expect("second")
+    assert terminal.modes() == firsts and first.poll() is None
 
 
 def test_output_is_complete_when_the_command_ends(terminal, launch):
