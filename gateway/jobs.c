@@ -1,5 +1,6 @@
 /* A connection's workers: starting them, and keeping one for the next run. */
 #include <malloc.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -42,7 +43,21 @@ forget_others(struct connection *connection)
 	malloc_trim(0);
 }
 
-/* The worker has a session of its own: a Ctrl-C at the server leaves it time to log its run. */
+/* A worker ends with its connection, so that what stops the server leaves it time to log its run.
+ */
+static void
+shield_from_signals(void)
+{
+	sigset_t set;
+
+	setsid();
+	sigemptyset(&set);
+	sigaddset(&set, SIGHUP);
+	sigaddset(&set, SIGINT);
+	sigaddset(&set, SIGTERM);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+}
+
 static int
 start_job(struct connection *connection, struct call *call)
 {
@@ -61,7 +76,7 @@ start_job(struct connection *connection, struct call *call)
 		return error_set(-errno,
 				 "cannot start a process for the call: %m. Make fewer at once.");
 	if (pid == 0) {
-		setsid();
+		shield_from_signals();
 		fd_close_others(&theirs, 1);
 		forget_others(connection);
 		worker_main(connection->gateway, call, theirs);

@@ -6,12 +6,21 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/socket.h"
 #include "gateway/gateway.h"
 #include "gateway/rpc.h"
 
 #define ACCEPT_RETRY_US 10000
+#define STOP_PATIENCE_MS 5000
+
+/* The processes that serve connections. One that has been reaped leaves a 0. */
+struct servers {
+	struct arena arena;
+	pid_t *items;
+	size_t count;
+};
 
 static int
 open_listener(const char *path)
@@ -61,8 +70,17 @@ serve(const struct gateway *gateway, int connection)
 			  "call the helper.");
 }
 
+static pid_t *
+find_server(struct servers *servers, pid_t pid)
+{
+	FOR_EACH_IN(each, *servers)
+		if (*each == pid)
+			return each;
+	return NULL;
+}
+
 static void
-accept_one(const struct gateway *gateway, int listener)
+accept_one(const struct gateway *gateway, int listener, struct servers *servers)
 {
 	AUTO_CLOSE int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 	pid_t server = getpid(), child = connection < 0 ? -1 : fork();
@@ -73,6 +91,8 @@ accept_one(const struct gateway *gateway, int listener)
 	if (connection >= 0 && child < 0)
 		turn_away(connection, RPC_INTERNAL,
 			  "the server cannot start a process. Try again.");
+	if (child > 0)
+		*(find_server(servers, 0) ?: ARENA_APPEND(&servers->arena, *servers)) = child;
 	if (child != 0)
 		return;
 	sigemptyset(&none);
@@ -85,16 +105,33 @@ accept_one(const struct gateway *gateway, int listener)
 
 /* Returns false for a signal to stop. */
 static bool
-take_signals(int signals)
+take_signals(int signals, struct servers *servers)
 {
 	struct signalfd_siginfo received;
 	bool going = true;
 
 	while (read(signals, &received, sizeof(received)) > 0)
 		going &= received.ssi_signo == SIGCHLD;
-	while (waitpid(-1, NULL, WNOHANG) > 0)
-		;
+	for (pid_t pid, *place; (pid = waitpid(-1, NULL, WNOHANG)) > 0;)
+		if ((place = find_server(servers, pid)))
+			*place = 0;
 	return going;
+}
+
+/* Their workers then come to us. In a container, our end would be theirs before they have logged.
+ */
+static void
+stop_servers(int signals, struct servers *servers)
+{
+	uint64_t deadline = clock_deadline(STOP_PATIENCE_MS);
+
+	FOR_EACH_IN(pid, *servers)
+		if (*pid > 0)
+			kill(*pid, SIGKILL);
+	while (take_signals(signals, servers) &&
+	       waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+	       poll(&(struct pollfd){ signals, POLLIN, 0 }, 1, clock_timeout(deadline)) > 0)
+		;
 }
 
 int
@@ -103,6 +140,7 @@ gateway_listen(const struct gateway *gateway)
 	static const int handled[] = { SIGCHLD, SIGHUP, SIGINT, SIGTERM };
 	AUTO_CLOSE int signals = -1;
 	AUTO_CLOSE int listener = -1;
+	struct servers servers = { 0 };
 	sigset_t set;
 
 	sigemptyset(&set);
@@ -122,12 +160,15 @@ gateway_listen(const struct gateway *gateway)
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	listener = open_listener(gateway->socket);
 	TRY(listener);
-	while (take_signals(signals)) {
+	while (take_signals(signals, &servers)) {
 		struct pollfd waits[] = { { signals, POLLIN, 0 }, { listener, POLLIN, 0 } };
 
 		if (poll(waits, COUNT_OF(waits), -1) > 0 && waits[1].revents)
-			accept_one(gateway, listener);
+			accept_one(gateway, listener, &servers);
 	}
 	unlink(gateway->socket);
+	fd_close(&listener);
+	stop_servers(signals, &servers);
+	arena_free(&servers.arena);
 	return 0;
 }

@@ -28,8 +28,9 @@ your files. So the same rules, budget and log apply, to each redirect too.
 that *run* would build on this host.
 
 *osabox serve* runs an agent gateway's commands for your own user, until SIGTERM,
-SIGINT or SIGHUP, which end them too. *osabox-socket*(7) has the protocol. Its
-*--connection* is how *osaboxd*(8) starts it.
+SIGINT or SIGHUP, which end them too. It waits up to 5 s for them to be logged.
+*osabox-socket*(7) has the protocol. Its *--connection* is how *osaboxd*(8)
+starts it.
 
 The trust map, *osabox-policy*(5), decides how tight the walls are. With
 *--agent* it decides alone: an option may lower a limit or repeat what the map
@@ -92,7 +93,8 @@ not start with a dot.
 	*$OSABOX_SOCKET* (default _/run/osabox/osabox.sock_). The default, *auto*,
 	launches directly where that gives namespaces and a cgroup, else through the
 	helper, and only then directly with rlimits. Rung 0, podman and gVisor are
-	always direct.
+	always direct. A helper that takes the call and does not answer is an error,
+	so that no command is started twice.
 
 *--json*
 	For *explain* only: print one JSON object.

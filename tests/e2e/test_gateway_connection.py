@@ -22,6 +22,7 @@ from support.gateway import (
     status_of,
     wait_until_ended,
 )
+from support.processes import has_ended
 
 pytest_plugins = ["support.gateway"]
 
@@ -186,9 +187,19 @@ def test_a_signal_ends_the_server_its_runs_and_its_socket(server, client, number
     _, pids = start_endless(server, client)
     everything = server.processes()
     server.stop(number)
-    assert not server.socket.exists()
-    wait_until_ended(pids + everything)
     assert [line["outcome"] for line in server.audit()] == ["cancelled"]
+    assert not server.socket.exists() and all(map(has_ended, pids + everything))
+
+
+@on_both
+def test_a_run_is_logged_when_every_process_is_told_to_stop(server, client):
+    """As systemd tells those of a unit."""
+    _, pids = start_endless(server, client)
+    for pid in reversed(server.named("osabox")):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM)
+    assert [line["outcome"] for line in wait_until(server.audit, "the audit line")] == ["cancelled"]
+    wait_until_ended(pids)
 
 
 def test_serve_outlives_a_hangup_under_nohup(user):
