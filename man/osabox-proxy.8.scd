@@ -99,8 +99,11 @@ gives one of these as the *reason*:
 
 A response that has begun is cut off instead, in a way that the client can tell
 from its end. That includes a body of no stated length whose origin closes
-without ending TLS. The reasons *client* and *ended* mean that the client or the
-run went first, and *placeholder* that nothing was amiss but a misused one.
+without ending TLS. Only a client that speaks HTTP/1.0 without TLS on the unix
+socket cannot be told. A tunnel that is cut, or that one side resets, ends in a
+reset, after the bytes that were charged. The reasons *client* and *ended* mean
+that the client or the run went first, and *placeholder* that nothing was amiss
+but a misused one.
 
 # LIMITS
 
@@ -111,7 +114,7 @@ run went first, and *placeholder* that nothing was amiss but a misused one.
   message.
 - 60 s for a request's head, counted from the end of the request before.
 - 10 min of silence in a transfer or a tunnel.
-- 10 s for a peer to take what was sent to it before a cut that ends in a reset.
+- 10 s for a peer to take more of what was sent to it before a reset.
 - 30 s each for a lookup, a TLS handshake, the upstream proxy's answer and an
   approval; 10 s for each of the first 8 addresses of a name.
 

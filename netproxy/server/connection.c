@@ -22,7 +22,7 @@ say_farewell(struct connection *connection)
 
 	origin_close(connection);
 	if (status == -EAGAIN)
-		return false;
+		return link_discard(client);
 	tls_close(TAKE(client->tls), status == 0 && !connection->cut);
 	shutdown(client->fd, SHUT_WR);
 	return connection_enter(connection, status < 0 ? STAGE_CLOSED : STAGE_LINGER);
@@ -32,23 +32,23 @@ say_farewell(struct connection *connection)
 static bool
 linger(struct connection *connection)
 {
-	ssize_t got = link_fill(&connection->client, false);
-
-	buffer_drop(&connection->client.input, SIZE_MAX);
-	if (got == -EAGAIN)
-		return false;
-	return got > 0 || connection_enter(connection, STAGE_CLOSED);
+	return link_discard(&connection->client) ||
+	       (!connection->client.reading_awaits && connection_enter(connection, STAGE_CLOSED));
 }
 
 /* A reset overtakes whatever is still on its way, so closing waits until nothing is. */
 static bool
 drain(struct connection *connection)
 {
-	if (link_flush(&connection->client) == -EAGAIN)
-		return false;
-	if (link_is_sending(&connection->client) || link_is_sending(&connection->origin))
-		return connection_retry_soon(connection);
-	return connection_enter(connection, STAGE_CLOSED);
+	bool flushed = link_flush(&connection->client) != -EAGAIN;
+	size_t undrained = link_unsent(&connection->client) + link_unsent(&connection->origin);
+
+	if (flushed && undrained == 0)
+		return connection_enter(connection, STAGE_CLOSED);
+	if (undrained != connection->undrained) /* a peer that reads has its time anew */
+		connection_enter(connection, STAGE_DRAIN);
+	connection->undrained = undrained;
+	return link_discard(&connection->client) || connection_retry_soon(connection);
 }
 
 static bool
@@ -207,7 +207,8 @@ connections_stop(void)
 {
 	for (struct connection *each = connections, *next; each; each = next) {
 		next = each->next;
-		exchange_abandon(each, each->stage == STAGE_TUNNEL ? NULL : "ended");
+		if (each->stage != STAGE_TUNNEL || !tunnel_finish_upload(each))
+			exchange_abandon(each, "ended");
 		release(each);
 	}
 }

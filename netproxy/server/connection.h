@@ -46,7 +46,8 @@ typedef bool answer_handler(struct connection *connection, const json_t *answer)
 struct flow {
 	struct pipe *pipe; /* only while it holds something */
 	size_t held;
-	bool ended, cut;
+	bool ended; /* it takes nothing more in */
+	bool cut;   /* past `held`, its pipe has bytes that the budget did not cover */
 };
 
 /* The use of a capability. */
@@ -79,6 +80,7 @@ struct exchange {
 	enum http_framing framing; /* of the response, as it is passed on */
 
 	bool tunnel;
+	bool broken; /* the tunnel is to end in a reset */
 	struct flow up, down;
 
 	struct call call;
@@ -92,8 +94,9 @@ struct connection {
 	struct connection *next, **link_to_this;
 	enum stage stage;
 	uint64_t deadline;
-	bool unfinished; /* it is to be advanced again, though no socket will say so */
-	bool cut;        /* what the client has been sent is not whole */
+	bool unfinished;  /* it is to be advanced again, though no socket will say so */
+	bool cut;         /* what the client has been sent is not whole */
+	size_t undrained; /* at the last look */
 	struct link client, origin;
 
 	struct target target; /* of the CONNECT or the SNI; its host is "" on a plain connection */
@@ -170,6 +173,7 @@ int rewrite_response_body(struct exchange *exchange, const char *bytes, size_t l
 
 /* tunnel.c */
 bool tunnel_step(struct connection *connection);
+bool tunnel_finish_upload(struct connection *connection); /* if that takes no waiting */
 void tunnel_release(struct exchange *exchange);
 
 /* exchange.c: charging, ending and logging. */

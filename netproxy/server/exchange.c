@@ -284,7 +284,9 @@ exchange_abandon(struct connection *connection, const char *reason)
 
 	if (!exchange->reason)
 		exchange->reason = reason;
-	if (exchange->responding)
+	if (exchange->responding || connection->stage == STAGE_TUNNEL)
 		link_spoil(&connection->client);
+	if (connection->stage == STAGE_TUNNEL)
+		link_spoil(&connection->origin);
 	return connection_enter(connection, STAGE_CLOSED);
 }

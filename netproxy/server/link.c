@@ -2,6 +2,7 @@
 
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -58,16 +59,23 @@ link_spoil(struct link *link)
 	(void)setsockopt(link->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
 }
 
-bool
-link_is_sending(const struct link *link)
+size_t
+link_unsent(const struct link *link)
 {
 	struct tcp_info tcp;
 	int queued;
 
 	/* Closing a unix socket loses nothing. A reset from the peer leaves the count as it was. */
-	return getsockopt(link->fd, IPPROTO_TCP, TCP_INFO, &tcp, &(socklen_t){ sizeof(tcp) }) ==
-		       0 &&
-	       tcp.tcpi_state != TCP_CLOSE && ioctl(link->fd, SIOCOUTQ, &queued) == 0 && queued > 0;
+	if (getsockopt(link->fd, IPPROTO_TCP, TCP_INFO, &tcp, &(socklen_t){ sizeof(tcp) }) < 0 ||
+	    tcp.tcpi_state == TCP_CLOSE || ioctl(link->fd, SIOCOUTQ, &queued) < 0)
+		return 0;
+	return queued;
+}
+
+bool
+link_is_hung_up(const struct link *link)
+{
+	return poll(&(struct pollfd){ .fd = link->fd }, 1, 0) > 0;
 }
 
 static void
@@ -160,6 +168,15 @@ link_fill(struct link *link, bool only_head)
 	if (got > 0)
 		TRY(buffer_add(&link->input, bytes, got));
 	return got;
+}
+
+bool
+link_discard(struct link *link)
+{
+	ssize_t got = link_fill(link, false);
+
+	buffer_drop(&link->input, SIZE_MAX);
+	return got > 0;
 }
 
 static int

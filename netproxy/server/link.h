@@ -33,8 +33,11 @@ void link_close(struct link *link);
 /* Makes closing it a reset, which no peer takes for the end of a message. */
 void link_spoil(struct link *link);
 
-/* Whether the kernel holds bytes that the peer has yet to take, and still may. */
-bool link_is_sending(const struct link *link);
+/* How many bytes the kernel holds that the peer has yet to take, and still may. */
+size_t link_unsent(const struct link *link);
+
+/* Whether the peer has closed both ways. Only a unix socket knows that without a write. */
+bool link_is_hung_up(const struct link *link);
 
 /* Has `wake` called when what is awaited comes about, and frees the buffers that are empty. */
 void link_watch(struct link *link);
@@ -44,6 +47,9 @@ void link_watch(struct link *link);
  * TLS, `only_head` leaves all that follows an empty line in the socket.
  */
 ssize_t link_fill(struct link *link, bool only_head);
+
+/* Returns whether there was input. A peer may write all that it has before it reads anything. */
+bool link_discard(struct link *link);
 
 /* Looks at the socket's next bytes, and leaves them there. */
 ssize_t link_peek(struct link *link, void *bytes, size_t size);

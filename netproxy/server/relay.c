@@ -66,7 +66,9 @@ upload(struct connection *connection)
 	if (exchange->request.complete)
 		return !exchange->response.complete && request_client_left(connection) &&
 		       exchange_abandon(connection, "client");
-	if (status < 0 || exchange->origin_deaf)
+	if (exchange->origin_deaf)
+		return link_discard(&connection->client);
+	if (status < 0)
 		return false;
 
 	status = link_fill(&connection->client, false);

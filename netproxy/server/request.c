@@ -14,7 +14,9 @@ request_client_left(struct connection *connection)
 	if (connection->exchange.tunnel)
 		return false;
 	got = link_fill(&connection->client, true);
-	return got != -EAGAIN && (got < 0 || (got == 0 && connection->client.tls));
+	if (got == 0)
+		return connection->client.tls || link_is_hung_up(&connection->client);
+	return got < 0 && got != -EAGAIN;
 }
 
 static bool

@@ -48,13 +48,13 @@ tunnel_release(struct exchange *exchange)
 	return_pipe(&exchange->down);
 }
 
-/* These three return whether they got anywhere, or a negative errno. */
+/* These two return whether they got anywhere, or a negative errno. */
 static int
 take_in(struct exchange *exchange, struct flow *flow, struct link *from, struct link *to)
 {
 	ssize_t got;
 
-	if (flow->held > 0 || flow->ended || flow->cut || from->reading_awaits)
+	if (flow->held > 0 || flow->ended || from->reading_awaits)
 		return 0;
 	if (!flow->pipe && !(flow->pipe = borrow_pipe()))
 		return -EMFILE;
@@ -65,14 +65,15 @@ take_in(struct exchange *exchange, struct flow *flow, struct link *from, struct 
 		from->reading_awaits = UV_READABLE;
 	} else if (got == 0) {
 		flow->ended = true;
-		shutdown(to->fd, SHUT_WR);
+		if (!exchange->broken)
+			shutdown(to->fd, SHUT_WR);
 	} else {
 		flow->held = exchange_charge_bytes(exchange, got);
 		flow->cut = flow->held < (size_t)got;
 		if (flow->cut)
 			exchange_deny(exchange, "bytes", error_text());
 	}
-	return got >= 0;
+	return flow->cut ? -EDQUOT : got >= 0;
 }
 
 static int
@@ -92,37 +93,55 @@ give_out(struct flow *flow, struct link *to)
 	return sent > 0;
 }
 
-static int
+static bool
 pump(struct exchange *exchange, struct flow *flow, struct link *from, struct link *to)
 {
-	int taken = take_in(exchange, flow, from, to), given;
+	int taken = take_in(exchange, flow, from, to), given = give_out(flow, to);
 
-	TRY(taken);
-	given = give_out(flow, to);
-	/* What a peer sent before it stopped listening is still to be delivered. */
+	/* What has been paid for is still delivered, both ways. */
+	if (taken < 0)
+		exchange->broken = exchange->up.ended = exchange->down.ended = true;
+	/* So is what a peer sent before it stopped listening. The kernel tells of a reset once. */
 	if (given < 0) {
+		exchange->broken |= given == -ECONNRESET;
 		return_pipe(flow);
 		*flow = (struct flow){ .ended = true };
-		return 1;
 	}
 	if (flow->held == 0)
 		return_pipe(flow);
-	return flow->cut && flow->held == 0 ? -EDQUOT : taken || given;
+	return taken || given;
+}
+
+static bool
+is_over(const struct flow *flow)
+{
+	return flow->ended && flow->held == 0;
 }
 
 bool
 tunnel_step(struct connection *connection)
 {
 	struct exchange *exchange = &connection->exchange;
-	int up = pump(exchange, &exchange->up, &connection->client, &connection->origin);
-	int down = pump(exchange, &exchange->down, &connection->origin, &connection->client);
+	bool up = pump(exchange, &exchange->up, &connection->client, &connection->origin);
+	bool down = pump(exchange, &exchange->down, &connection->origin, &connection->client);
 
-	if (up < 0 || down < 0) {
+	if (!is_over(&exchange->up) || !is_over(&exchange->down))
+		return up || down || (exchange->up.ended && link_discard(&connection->client));
+	if (exchange->broken) {
 		link_spoil(&connection->client);
 		link_spoil(&connection->origin);
-	} else if (!exchange->up.ended || !exchange->down.ended) {
-		return up || down;
 	}
 	exchange_finish(exchange);
 	return connection_enter(connection, STAGE_DRAIN);
+}
+
+bool
+tunnel_finish_upload(struct connection *connection)
+{
+	struct exchange *exchange = &connection->exchange;
+
+	connection->client.reading_awaits = 0;
+	while (pump(exchange, &exchange->up, &connection->client, &connection->origin))
+		;
+	return is_over(&exchange->up) && !exchange->broken;
 }

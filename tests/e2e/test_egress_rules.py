@@ -10,7 +10,7 @@ import pytest
 from support import program, wait_until
 from support.origin import Origin, read_head
 from support.origin_client import CURL, STATUS
-from support.processes import children, has_ended
+from support.processes import has_ended
 
 pytest_plugins = ["support.origin_fixtures"]
 
@@ -288,18 +288,11 @@ def test_a_requests_text_stays_text(egress):
     assert "\x1b" not in inside.run.stderr + egress.audit_text
 
 
-def proxies(parent):
-    found = []
-    for pid, line in children(parent).items():
-        found += [pid] if "(osabox-proxy)" in line else proxies(pid)
-    return found
-
-
 def test_the_proxy_starts_at_the_first_connection_and_ends_with_the_run(egress):
     with egress.inside() as inside:
-        assert proxies(inside.process.pid) == []
+        assert inside.proxies() == []
         assert inside.https().get().status == inside.https().get().status == 200
-        [proxy] = proxies(inside.process.pid)
+        [proxy] = inside.proxies()
         with open(f"/proc/{proxy}/status") as status:
             assert {"Seccomp:\t2\n", "NoNewPrivs:\t1\n"} <= set(status)
     assert has_ended(proxy)
@@ -312,7 +305,7 @@ def test_the_proxy_does_not_outlive_a_killed_launcher(caller, egress, origin, or
         client = inside.https()
         client.ask("/slow")
         wait_until(lambda: origin.requests, "the request")
-        [proxy] = proxies(inside.process.pid)
+        [proxy] = inside.proxies()
         inside.process.kill()
         wait_until(lambda: has_ended(proxy), "the proxy to end")
         assert b"hello" not in client.rest()

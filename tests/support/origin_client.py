@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from email.message import Message
 
 from support.origin import NAMES, TIMEOUT, read_head
+from support.processes import children
 
 AGENT = ["--agent", "tester", "--trust", "host"]
 CURL = f"curl -sS --max-time {TIMEOUT}"
@@ -142,6 +143,13 @@ class Inside:
         greeting = self._channel.recv(65536)
         assert greeting, caller.finish(self.process)
         self.env = json.loads(greeting)
+
+    def proxies(self):
+        def below(parent):
+            for pid, line in children(parent).items():
+                yield from [pid] if "(osabox-proxy)" in line else below(pid)
+
+        return list(below(self.process.pid))
 
     def dial(self, way="port"):
         """By "port", by "socket", or by a name in the sandbox's /etc/hosts."""
