@@ -76,6 +76,11 @@ fill(struct import *import)
 	TRY(S_ISDIR(status.st_mode) ? unpack_directory(import) : unpack_archive(import, fd));
 	if (!holds_layers(import))
 		return 0;
+	if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+		return error_set(-ESPIPE,
+				 "%s holds a saved image, which has to be read twice. Save it to a "
+				 "file, and name that.",
+				 import->source);
 	TRY(empty_root(import));
 	return podman_import_saved(import);
 }

@@ -3,12 +3,12 @@ images = declare_dependency(
   link_with: static_library('images', 'store.c', dependencies: [base, jansson]),
 )
 
-# Apart, so that only osaboxctl links libarchive.
-import_needs = [images, dependency('libarchive')]
+# Apart, so that only osaboxctl links libarchive and zlib.
+import_needs = [images, dependency('libarchive'), dependency('zlib')]
 images_import = declare_dependency(
   dependencies: import_needs,
   link_with: static_library('images_import',
-    files('import.c', 'podman.c', 'unpack.c'),
+    files('import.c', 'podman.c', 'stream.c', 'unpack.c'),
     dependencies: import_needs,
   ),
 )

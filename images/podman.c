@@ -108,12 +108,9 @@ unpack_container(const struct podman *podman, const char *container)
 {
 	pid_t child = -1;
 	int fd = start(podman, WORDS("export", container), &child), status;
-	char padding[4096];
 
 	TRY(fd);
 	status = unpack_archive(podman->import, fd);
-	while (status == 0 && read(fd, padding, sizeof(padding)) > 0)
-		continue;
 	close(fd);
 	if (status == 0)
 		return finish(podman, child, "export");

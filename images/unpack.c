@@ -11,8 +11,9 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "images/import.h"
+#include "images/stream.h"
 
-#define BLOCK_SIZE 65536
+#define TAR_RECORD 512
 #define KEPT_MODES 0755
 #define UNREADABLE (-EBADMSG) /* libarchive has the reason */
 
@@ -22,6 +23,13 @@ reader_free(struct archive **reader)
 	archive_read_free(*reader);
 }
 
+static void
+links_free(struct archive_entry_linkresolver **links)
+{
+	archive_entry_linkresolver_free(*links);
+}
+
+#define AUTO_LINKS __attribute__((cleanup(links_free)))
 #define AUTO_READER __attribute__((cleanup(reader_free)))
 
 static int
@@ -112,8 +120,15 @@ make_hard_link(struct arena *arena, int root, const char *to, int parent, const 
 {
 	const char *old_name = NULL;
 	AUTO_CLOSE int old_parent = open_parent(arena, root, to, false, &old_name);
+	struct stat old, present;
 
 	TRY(old_parent);
+	/* tar stores a file that it is given twice as a link to itself. */
+	if (fstatat(old_parent, old_name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    fstatat(parent, name, &present, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    old.st_ino == present.st_ino)
+		return 0;
+	TRY(image_delete_files(parent, name));
 	return linkat(old_parent, old_name, parent, name, 0) < 0 ? -errno : 0;
 }
 
@@ -136,21 +151,21 @@ make_entry(struct import *import, struct archive *reader, struct archive_entry *
 
 		return mkdirat(parent, name, mode) < 0 && errno != EEXIST ? -errno : 0;
 	}
-	TRY(image_delete_files(parent, name));
 	if (hard_link)
 		return make_hard_link(&arena, import->root, hard_link, parent, name);
+	TRY(image_delete_files(parent, name));
 	if (type == AE_IFLNK)
 		return symlinkat(archive_entry_symlink(entry) ?: "", parent, name) < 0 ? -errno : 0;
 	return type == AE_IFREG ? make_file(import, reader, entry, parent, name) : 0;
 }
 
 static int
-refuse_source(const struct import *import, struct archive *reader)
+refuse_source(const struct import *import, const char *why)
 {
 	return error_set(UNREADABLE,
 			 "cannot read %s: %s. "
 			 "Name a whole tarball, or a directory all of which you can read.",
-			 import->source, archive_error_string(reader) ?: "it is damaged");
+			 import->source, why ?: "it is damaged");
 }
 
 static int
@@ -160,7 +175,7 @@ copy_entry(struct import *import, struct archive *reader, struct archive_entry *
 	int status = make_entry(import, reader, entry, path);
 
 	if (status == UNREADABLE)
-		return refuse_source(import, reader);
+		return refuse_source(import, archive_error_string(reader));
 	if (status == -EXDEV)
 		return error_set(status, "the entry %s of %s has \"..\" in a name. Leave it out.",
 				 path, import->source);
@@ -179,50 +194,76 @@ next_entry(const struct import *import, struct archive *reader, struct archive_e
 	if (status == ARCHIVE_EOF)
 		return 0;
 	if ((status != ARCHIVE_OK && status != ARCHIVE_WARN) || !archive_entry_pathname(*entry))
-		return refuse_source(import, reader);
+		return refuse_source(import, archive_error_string(reader));
 	return 1;
+}
+
+static la_ssize_t
+read_stream(struct archive *reader, void *stream, const void **bytes)
+{
+	ssize_t got = stream_read(stream, bytes);
+
+	if (got < 0)
+		archive_set_error(reader, EIO, "%s", stream_fault(stream) ?: "it is damaged");
+	return got < 0 ? ARCHIVE_FATAL : got;
+}
+
+/* libarchive takes a tarball that stops between two entries for a whole one. */
+static int
+check_end(const struct import *import, struct archive *reader, struct stream *stream)
+{
+	const void *bytes;
+	ssize_t got;
+
+	if (archive_filter_bytes(reader, 0) - archive_read_header_position(reader) < TAR_RECORD)
+		return refuse_source(import, "it is cut short");
+	while ((got = stream_read(stream, &bytes)) > 0)
+		if (*import->interrupted)
+			return -EINTR;
+	return got < 0 ? refuse_source(import, stream_fault(stream)) : 0;
 }
 
 int
 unpack_archive(struct import *import, int fd)
 {
+	AUTO_STREAM struct stream stream = { 0 };
 	AUTO_READER struct archive *reader = must(archive_read_new());
 	struct archive_entry *entry;
 	int status;
 
-	archive_read_support_filter_all(reader);
+	if (stream_open(&stream, fd) < 0)
+		return refuse_source(import, stream_fault(&stream));
 	/* Not every format: an mtree file names files of the host for libarchive to read. */
 	archive_read_support_format_tar(reader);
-	if (archive_read_open_fd(reader, fd, BLOCK_SIZE) != ARCHIVE_OK)
-		return refuse_source(import, reader);
+	if (archive_read_open(reader, &stream, NULL, read_stream, NULL) != ARCHIVE_OK)
+		return refuse_source(import, archive_error_string(reader));
 	while ((status = next_entry(import, reader, &entry)) > 0)
 		TRY(copy_entry(import, reader, entry, archive_entry_pathname(entry)));
-	return status;
+	return status ?: check_end(import, reader, &stream);
 }
 
 int
 unpack_decompress(struct import *import, const char *copy, const char **path)
 {
-	AUTO_READER struct archive *reader = must(archive_read_new());
-	struct archive_entry *entry;
+	AUTO_STREAM struct stream stream = { 0 };
+	AUTO_CLOSE int source = fd_open(AT_FDCWD, import->source, O_RDONLY, 0, 0);
 	AUTO_CLOSE int fd = -1;
+	const void *bytes;
+	ssize_t got;
 
-	archive_read_support_filter_all(reader);
-	archive_read_support_format_raw(reader);
-	if (archive_read_open_filename(reader, import->source, BLOCK_SIZE) != ARCHIVE_OK ||
-	    archive_read_next_header(reader, &entry) != ARCHIVE_OK)
-		return refuse_source(import, reader);
-	if (archive_filter_code(reader, 0) == ARCHIVE_FILTER_NONE) {
-		*path = import->source;
+	if (stream_open(&stream, source) < 0)
+		return refuse_source(import, stream_fault(&stream));
+	*path = stream_is_compressed(&stream) ? copy : import->source;
+	if (*path != copy)
 		return 0;
-	}
 	fd = fd_open(AT_FDCWD, copy, O_WRONLY | O_CREAT | O_EXCL, 0600, 0);
-	if (fd < 0)
-		return error_set(fd, "cannot write %s: %m.", copy);
-	if (archive_read_data_into_fd(reader, fd) != ARCHIVE_OK)
-		return refuse_source(import, reader);
-	*path = copy;
-	return 0;
+	while ((got = stream_read(&stream, &bytes)) > 0) {
+		int status = fd < 0 ? fd : fd_write_all(fd, bytes, got);
+
+		if (status < 0)
+			return error_set(status, "cannot write %s: %m.", copy);
+	}
+	return got < 0 ? refuse_source(import, stream_fault(&stream)) : 0;
 }
 
 int
@@ -230,24 +271,32 @@ unpack_directory(struct import *import)
 {
 	AUTO_READER struct archive *reader = must(archive_read_disk_new());
 	const char *top = arena_printf(&import->arena, "%s/.", import->source);
-	struct archive_entry *entry;
+	AUTO_LINKS struct archive_entry_linkresolver *links =
+		must(archive_entry_linkresolver_new());
+	struct archive_entry *entry, *unused;
 	struct stat tree;
 	int status;
 
+	archive_entry_linkresolver_set_strategy(links, ARCHIVE_FORMAT_TAR);
 	archive_read_disk_set_symlink_physical(reader);
 	archive_read_disk_set_behavior(reader, ARCHIVE_READDISK_NO_XATTR | ARCHIVE_READDISK_NO_ACL |
 						       ARCHIVE_READDISK_NO_FFLAGS);
 	if (fstat(import->image.lock, &tree) < 0 ||
 	    archive_read_disk_open(reader, top) != ARCHIVE_OK)
-		return refuse_source(import, reader);
+		return refuse_source(import, archive_error_string(reader));
 	while ((status = next_entry(import, reader, &entry)) > 0) {
+		AUTO_FREE char *path = NULL;
+
 		if (archive_entry_dev(entry) == tree.st_dev &&
 		    (ino_t)archive_entry_ino64(entry) == tree.st_ino)
 			return error_set(-EINVAL,
 					 "%s holds the store of images. Name another directory.",
 					 import->source);
 		archive_read_disk_descend(reader);
-		TRY(copy_entry(import, reader, entry, archive_entry_pathname(entry) + strlen(top)));
+		path = must(strdup(archive_entry_pathname(entry) + strlen(top)));
+		archive_entry_copy_pathname(entry, path);
+		archive_entry_linkify(links, &entry, &unused);
+		TRY(copy_entry(import, reader, entry, path));
 	}
 	return status;
 }

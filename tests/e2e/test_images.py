@@ -2,6 +2,7 @@
 
 import io
 import os
+import random
 import shutil
 import signal
 import subprocess
@@ -200,7 +201,9 @@ def test_a_bad_source_changes_nothing(user):
         tarball(user, entry("../../escaped")).read_bytes(),
         tarball(user, entry("a", kind=tarfile.LNKTYPE, to="../image.json")).read_bytes(),
         tarball(user, entry("a", bytes(99999))).read_bytes()[:5000],
+        tarball(user, entry("a", bytes(512)), entry("b")).read_bytes()[:1024],
         tarball(user).read_bytes(),
+        b"",
         b"not a tarball",
     ]
     for source in sources:
@@ -210,6 +213,33 @@ def test_a_bad_source_changes_nothing(user):
     assert "holds the store" in user.ctl("image", "import", "a", user.home).stderr
     run = user.ctl("image", "import", "a", "debian", env={"PATH": user.work})
     assert "apt-get install podman" in run.stderr and trees(user) == before
+
+
+@pytest.mark.parametrize("compression", ["gz", "xz", "bz2"])
+def test_one_changed_bit_is_noticed(user, compression):
+    """Noise is stored as it is, so only a checksum can tell."""
+    noise = random.Random(0).randbytes(300_000)
+    source = tarball(user, entry("a", noise), compression=compression)
+    packed = bytearray(source.read_bytes())
+    user.ctl("image", "import", "a", source).check()
+    packed[len(packed) // 2] ^= 1
+    assert user.ctl("image", "import", "a", user.write("bad", bytes(packed))).status == 1
+    assert [(tree / "root/a").read_bytes() == noise for tree in trees(user)] == [True]
+
+
+@pytest.mark.parametrize("source", ["root", "twice.tar"])
+def test_hard_links_stay_links(user, source):
+    os.link(user.write("root/bin/żółw", "text"), user.work / "root/bin/other")
+    user.call("sh", "-c", "cd root && find . | tar -cf ../twice.tar -T -").check()
+    user.ctl("image", "import", "a", source).check()
+    files = list((trees(user)[0] / "root/bin").iterdir())
+    assert [(file.read_text(), file.stat().st_nlink) for file in files] == [("text", 2)] * 2
+
+
+def test_a_saved_image_is_not_taken_from_a_pipe(user):
+    saved = tarball(user, entry("manifest.json", b"[]")).read_bytes()
+    run = user.ctl("image", "import", "a", "/dev/stdin", input=saved)
+    assert run.status == 1 and "Save it to a file" in run.stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
