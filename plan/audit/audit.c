@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +13,8 @@
 #include "base/places.h"
 
 #define LOCK_PATIENCE_MS 2000
+#define ROOM_NEEDED (16 << 10) /* more than nearly any line */
+#define ROOM_TAKEN (64 << 10)
 
 struct file_name {
 	char text[sizeof(AUDIT_NAME) + 16];
@@ -68,6 +71,27 @@ open_current(struct audit *audit)
 	return 0;
 }
 
+/* A full disk lets a file be opened. Where the file system cannot set room aside, we go without. */
+static int
+reserve_room(int file)
+{
+	struct rlimit largest;
+	struct stat status;
+
+	if (fstat(file, &status) < 0 || getrlimit(RLIMIT_FSIZE, &largest) < 0)
+		return error_set(-errno, "cannot examine the audit log: %m.");
+	if ((rlim_t)status.st_size + ROOM_TAKEN > largest.rlim_cur)
+		return error_set(-EFBIG,
+				 "the audit log may not grow, under this limit on the size "
+				 "of files. Raise `ulimit -f`, or set it inside the sandbox.");
+	if (status.st_blocks * S_BLKSIZE < status.st_size + ROOM_NEEDED &&
+	    fallocate(file, FALLOC_FL_KEEP_SIZE, status.st_size, ROOM_TAKEN) < 0 &&
+	    (errno == ENOSPC || errno == EDQUOT))
+		return error_set(-errno, "cannot write to the audit log: %m. Make room for "
+					 "Osabox's state directory.");
+	return 0;
+}
+
 int
 audit_open(struct audit *audit)
 {
@@ -75,7 +99,7 @@ audit_open(struct audit *audit)
 	int status;
 
 	TRY(opened.directory);
-	status = open_current(&opened);
+	status = open_current(&opened) ?: reserve_room(opened.file);
 	if (status < 0)
 		audit_close(&opened);
 	else
@@ -104,11 +128,18 @@ lock(int file)
 	return true;
 }
 
-/* The locked file moves last: until then nobody can make a new one, and rotate that. */
+/*
+ * The locked file moves last: until then nobody can make a new one, and rotate that. If it cannot
+ * be moved it leaves a gap, and the files beyond a gap stay, so no later try pushes another out.
+ */
 static bool
 rotate(int directory)
 {
-	for (int age = AUDIT_FILES - 1; age > 0; age--)
+	int gap = 1;
+
+	while (gap < AUDIT_FILES - 1 && faccessat(directory, file_name(gap).text, F_OK, 0) == 0)
+		gap++;
+	for (int age = gap; age > 0; age--)
 		if (renameat(directory, file_name(age - 1).text, directory, file_name(age).text) &&
 		    errno != ENOENT)
 			return false;

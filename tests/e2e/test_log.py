@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 
 import pytest
 
@@ -39,6 +40,38 @@ def test_a_run_that_cannot_be_logged_does_not_start(user):
     run = user.run("--", "touch", "marker")
     assert run.status == 125 and "audit.jsonl" in run.stderr
     assert target.read_text() == "" and not (user.work / "marker").exists()
+
+
+def test_a_full_disk_refuses_the_run_and_spares_the_line_of_one_that_has_begun(root):
+    script = f"""mount -t tmpfs -o size=256k tmpfs {root.mkdir(root.state)}
+        fill="head -c 512k /dev/zero >{root.state}/filler"
+        sh -c "$fill"; osabox run -- touch refused; echo $?; rm {root.state}/filler
+        osabox run --level host -c "$fill"; osaboxctl log --json | wc -l"""
+    run = root.call("unshare", "--mount", "sh", "-c", script)
+    assert run.stdout.split() == ["125", "1"] and "Make room" in run.stderr
+    assert not (root.work / "refused").exists()
+
+
+def test_a_limit_on_files_that_the_log_has_reached_refuses_the_run(user):
+    def run_under(limit):
+        limits = (resource.RLIMIT_FSIZE, (limit, limit))
+        return user.run("--", "true", prepare=lambda: resource.setrlimit(*limits))
+
+    user.write(user.state / "audit.jsonl", FIXTURE * 500)
+    refused = run_under(100_000)
+    assert refused.status == 125 and "ulimit -f" in refused.result["message"]
+    assert run_under(1 << 20).status == 0
+
+
+def test_a_log_that_cannot_be_renamed_costs_only_the_oldest_file(root):
+    """As when a container is given it as a volume."""
+    log = root.write(root.state / "audit.jsonl", "\n" * (8 << 20))
+    for age in range(1, 5):
+        root.write(f"{log}.{age}", str(age))
+    script = f"mount --bind {log} {log} && for _ in 1 2 3; do osabox run -- true; done"
+    root.call("unshare", "--mount", "sh", "-c", script).check()
+    assert sorted(path.read_text() for path in root.state.glob("audit.jsonl.*")) == list("123")
+    assert len(log.read_text().strip().splitlines()) == 3
 
 
 def test_text_can_neither_forge_a_line_nor_steer_the_terminal(user):
@@ -125,7 +158,9 @@ def test_filters(user):
         assert user.ctl("log", *words.split()).check().count("\n") == len(wanted), words
 
 
-@pytest.mark.parametrize("words", ["--since soon", "--last -1", "--outcome canceled"])
+@pytest.mark.parametrize(
+    "words", ["--since soon", "--last -1", "--outcome canceled", "--verdict deny"]
+)
 def test_a_filter_that_makes_no_sense_is_refused(user, words):
     refused = user.ctl("log", *words.split())
     assert refused.status == 2 and words.split()[1] in refused.stderr
