@@ -106,7 +106,12 @@ def test_errors_have_codes_and_harm_no_other_call(me, box):
     with pytest.raises(osabox.Error) as invalid:
         box.run("a\0b", **me.job)
     assert invalid.value.code == osabox.Code.INVALID_PARAMETERS
-    for unreadable in ({"env": {"a\0": "b"}}, {"session": "\udc80"}, {"timeout_ms": 1 << 64}):
+    for unreadable in (
+        {"env": {"a\0": "b"}},
+        {"env": {1: "a", "1": "b"}},
+        {"session": "\udc80"},
+        {"timeout_ms": 1 << 64},
+    ):
         with pytest.raises(ValueError):
             box.run("true", **me.job, **unreadable)
     assert box.run("true", **me.job).ok
@@ -207,6 +212,15 @@ def test_capabilities_answer_or_refuse(kind, me):
     assert run.text.split() == ["3", "no", "no", "no"]
     assert "not today" in run.error_text
     assert "a key" not in run.error_text
+
+
+def test_a_handler_that_is_cancelled_refuses(me):
+    async def cancelled(call):
+        raise asyncio.CancelledError
+
+    me.egress.grant(capabilities="f")
+    run = run_with("asyncio", me, "call f", capabilities={"f": cancelled})
+    assert run.exit_code == 1 and "cancelled" in run.error_text
 
 
 def test_the_example_gateway(caller, origin, certificates):

@@ -96,6 +96,9 @@ class Connection:
             line = errand.answer(await value if inspect.isawaitable(value) else value)
         except Exception as error:
             line = errand.refuse(error)
+        except asyncio.CancelledError:  # perhaps only of something that the handler awaited
+            self.send(errand.refuse(protocol.Refusal("the gateway's handler was cancelled.")))
+            raise
         self.send(line)
 
 

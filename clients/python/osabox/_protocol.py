@@ -65,6 +65,8 @@ def check(value: object) -> None:
     if isinstance(value, dict):
         if any("\0" in str(key) for key in value):
             raise ValueError("a key for Osabox cannot hold a NUL.")
+        if len(json.loads(json.dumps(dict.fromkeys(value)))) < len(value):
+            raise ValueError("two keys for Osabox are the same in JSON, as 1 and '1' are.")
         check(list(value.values()))
     if isinstance(value, list | tuple):
         for item in value:
