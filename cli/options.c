@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 void
 options_print(const struct option_table *table)
@@ -52,12 +53,14 @@ int
 options_parse(const struct option_table *table, int argc, char **argv, struct arena *arena,
 	      void *fields)
 {
+	char first_fault[ERROR_TEXT_MAX] = "";
 	int next = 1;
 
 	while (next < argc && argv[next][0] == '-' && argv[next][1] != '\0') {
 		const char *word = argv[next++], *equals = strchrnul(word, '=');
 		const char *value = *equals ? equals + 1 : NULL;
 		const struct option_row *row = find_row(table, word, equals - word);
+		int status;
 
 		if (same(word, "--"))
 			break;
@@ -65,14 +68,16 @@ options_parse(const struct option_table *table, int argc, char **argv, struct ar
 			options_print(table);
 			exit(EXIT_SUCCESS);
 		}
-		if (!row)
-			return error_set(-EINVAL, "unknown option %s. See `%s --help`.", word,
-					 table->command);
-		if (!value && row->kind != OPTION_SWITCH && next < argc && !same(argv[next], "--"))
+		if (row && !value && row->kind != OPTION_SWITCH && next < argc &&
+		    !same(argv[next], "--"))
 			value = argv[next++];
-		TRY(store(row, value, arena, (char *)fields + row->offset));
+		status = row ? store(row, value, arena, (char *)fields + row->offset)
+			     : error_set(-EINVAL, "unknown option %s. See `%s --help`.", word,
+					 table->command);
+		if (status < 0 && !*first_fault)
+			text_copy(first_fault, sizeof(first_fault), error_text());
 	}
-	return next;
+	return *first_fault ? error_set(-EINVAL, "%s", first_fault) : next;
 }
 
 int

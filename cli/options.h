@@ -33,6 +33,7 @@ struct option_table {
 /*
  * Reads argv[1...] into `fields`, up to the first operand or past "--", and returns the index
  * of what follows. --help prints the table and exits. `arena` may be NULL without OPTION_LIST.
+ * It reads on past a fault, so that the caller may still learn where to report that.
  */
 int options_parse(const struct option_table *table, int argc, char **argv, struct arena *arena,
 		  void *fields);

@@ -87,6 +87,9 @@ not start with a dot.
 
 *--result* _FILE_
 	Write how the run ended to _FILE_, also when it is refused. See *RESULT*.
+	Whatever bears that name is replaced, a FIFO too: name a stream as
+	_/dev/stdout_, _/dev/stderr_ or _/dev/fd/N_. Put this option first, since
+	the value of a mistyped one is taken for the start of the command.
 
 *--via* _WAY_
 	How to launch: *direct*, or through the *helper*, *osaboxd*(8), at

@@ -1,11 +1,13 @@
 #include "cli/osabox/result_file.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/units.h"
 #include "plan/json.h"
 #include "policy/request/request.h"
 
@@ -26,6 +28,37 @@ cannot_write(const struct result_file *file, int code)
 			 file->path);
 }
 
+/* Returns the descriptor that the path names, or -1. */
+static int
+named_descriptor(const char *path)
+{
+	uint64_t number;
+
+	if (same(path, "/dev/stdout") || same(path, "/dev/stderr"))
+		return same(path, "/dev/stdout") ? STDOUT_FILENO : STDERR_FILENO;
+	if ((starts_with(path, "/dev/fd/") || starts_with(path, "/proc/self/fd/")) &&
+	    units_parse_count(strrchr(path, '/') + 1, &number) == 0 && number <= INT_MAX)
+		return (int)number;
+	return -1;
+}
+
+/* Opened anew, a file would have an offset of its own, and a socket cannot be opened at all. */
+static int
+open_stream(const char *path)
+{
+	int given = named_descriptor(path);
+	struct stat status;
+
+	if (given < 0 || fstat(given, &status) < 0 ||
+	    !(S_ISREG(status.st_mode) || S_ISSOCK(status.st_mode)))
+		return fd_open(AT_FDCWD, path, O_WRONLY | O_APPEND | O_NOCTTY, 0, 0);
+	/* What is closed on exec is ours, and not the caller's. */
+	if (fcntl(given, F_GETFD) != 0 || (fcntl(given, F_GETFL) & O_ACCMODE) == O_RDONLY)
+		return -EBADF;
+	given = fcntl(given, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	return given < 0 ? -errno : given;
+}
+
 int
 result_file_open(struct result_file *file, struct plan *plan, const char *path)
 {
@@ -34,8 +67,8 @@ result_file_open(struct result_file *file, struct plan *plan, const char *path)
 
 	file->path = path;
 	if (is_stream(path)) {
-		file->stream = open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
-		return file->stream < 0 ? cannot_write(file, -errno) : 0;
+		file->stream = open_stream(path);
+		return file->stream < 0 ? cannot_write(file, file->stream) : 0;
 	}
 	directory = request_open_parent(plan, path, &file->name);
 	TRY(directory);

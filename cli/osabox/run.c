@@ -93,12 +93,14 @@ run_command(int argc, char **argv, int closed)
 	if (!result.message[0])
 		run = launch(&plan, invocation.via, closed, &door, &result);
 
-	/* A reader that has left must not keep the run out of the log. */
+	/* Neither a reader that has left nor a limit on files may keep the result from being
+	 * written. */
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	if (audit.file >= 0 && audit_run(&audit, &plan, &result) < 0)
+		result_say(&result, "%s", error_text());
 	if (result.message[0])
 		say("%s", result.message);
-	if (audit.file >= 0 && audit_run(&audit, &plan, &result) < 0)
-		say("%s", error_text());
 	if (result_file_write(&file, &plan, &result) < 0) {
 		say("%s", error_text());
 		result.exit_code = EXIT_REFUSED;
