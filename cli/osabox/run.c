@@ -1,6 +1,7 @@
 /* osabox run, fetch and explain: request, plan, engine, result. */
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/osabox/commands.h"
@@ -55,12 +56,20 @@ step_door(void *door)
 	door_step(door);
 }
 
-/* A terminal is raw while the command runs, so there the denials wait for its end. */
+/* Only a file is sure to take a line at once, and a wait would hold the watch up. */
+static bool
+can_tell_at_once(void)
+{
+	struct stat status;
+
+	return fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 static struct run *
 launch(struct plan *plan, enum launcher_via via, int closed, struct door **door,
        struct result *result)
 {
-	const struct door_owner owner = { .request = isatty(STDERR_FILENO) ? NULL : tell_denial };
+	const struct door_owner owner = { .request = can_tell_at_once() ? tell_denial : NULL };
 	struct run *run;
 
 	if (plan->listen && door_create(plan, &owner, door) < 0) {
@@ -71,10 +80,36 @@ launch(struct plan *plan, enum launcher_via via, int closed, struct door **door,
 			   &(struct launcher_companion){ begin_door, step_door, *door }, result);
 	if (*door)
 		door_finish(*door, result);
-	if (*door && !owner.request)
+	return run;
+}
+
+static void
+write_result(struct result_file *file, const struct plan *plan, struct result *result)
+{
+	if (result_file_write(file, plan, result) < 0) {
+		say("%s", error_text());
+		result->exit_code = EXIT_REFUSED;
+	}
+}
+
+/* What is stored comes before what is said, since nobody may be reading. */
+static void
+report(struct audit *audit, struct result_file *file, const struct plan *plan,
+       struct result *result)
+{
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	if (audit->file >= 0 && audit_run(audit, plan, result) < 0)
+		result_say(result, "%s", error_text());
+	if (file->stream < 0)
+		write_result(file, plan, result);
+	if (result->egress && !can_tell_at_once())
 		FOR_EACH_IN(denial, result->egress->denied)
 			say("%s", denial->reason);
-	return run;
+	if (result->message[0])
+		say("%s", result->message);
+	if (file->stream >= 0)
+		write_result(file, plan, result);
 }
 
 int
@@ -92,19 +127,7 @@ run_command(int argc, char **argv, int closed)
 	prepare(&invocation, argc, argv, &plan, &audit, &file, &result);
 	if (!result.message[0])
 		run = launch(&plan, invocation.via, closed, &door, &result);
-
-	/* Neither a reader that has left nor a limit on files may keep the result from being
-	 * written. */
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-	if (audit.file >= 0 && audit_run(&audit, &plan, &result) < 0)
-		result_say(&result, "%s", error_text());
-	if (result.message[0])
-		say("%s", result.message);
-	if (result_file_write(&file, &plan, &result) < 0) {
-		say("%s", error_text());
-		result.exit_code = EXIT_REFUSED;
-	}
+	report(&audit, &file, &plan, &result);
 	audit_close(&audit);
 	launcher_release(run);
 	door_free(door);

@@ -9,7 +9,7 @@ import pytest
 
 from support import program, wait_until
 from support.origin import Origin, read_head
-from support.origin_client import CURL, STATUS
+from support.origin_client import AGENT, CURL, STATUS
 from support.processes import has_ended
 
 pytest_plugins = ["support.origin_fixtures"]
@@ -47,6 +47,24 @@ def test_a_listed_host_is_reached_and_another_is_refused(caller, egress, origin)
     assert (run.check(), run.messages) == ("hello", "")
     assert run.result["egress"]["denied"] == []
     assert egress.fetch("https://a.test/").check() == "hello"
+
+
+def test_a_stderr_that_nobody_reads_holds_up_neither_the_watch_nor_the_result(egress):
+    caller = egress.caller
+    hog = "import time; held = b'x' * (128 << 20); time.sleep(10)"
+    script = f'timeout 0.2 yes >&2; {STATUS} https://b.test/; python3 -c "{hog}"'
+    process = caller.start(*AGENT, "--memory", "64M", "-c", script)
+    assert wait_until(caller.read_result, "the result", seconds=30)["outcome"] == "memory"
+    assert '"outcome":"memory"' in egress.audit_text
+    assert "b.test is not" in caller.finish(process).stderr
+
+
+def test_a_file_as_stderr_is_told_of_a_denial_at_once(egress):
+    log = egress.caller.write("log", "")
+    script = f"{STATUS} https://b.test/; until grep -q b.test log; do sleep 0.02; done"
+    with log.open("a") as stderr:
+        egress.caller.run(*AGENT, "-c", script, stderr=stderr).check()
+    assert log.read_text().count("b.test is not") == 1
 
 
 def test_plain_http_is_refused(egress, origin):
