@@ -83,10 +83,12 @@ connection_enter(struct connection *connection, enum stage stage)
 {
 	/* The wait for the next request starts once the last response has been taken. */
 	bool delivering = stage == STAGE_REQUEST && buffer_length(&connection->client.output) > 0;
+	/* A broken tunnel only delivers what it holds, to a peer that may never read. */
+	uint64_t patience = stages[connection->exchange.broken ? STAGE_DRAIN : stage].patience;
 
 	connection->stage = stage;
-	connection->deadline = uv_now(uv_default_loop()) +
-			       (delivering ? TRANSFER_PATIENCE : stages[stage].patience);
+	connection->deadline =
+		uv_now(uv_default_loop()) + (delivering ? TRANSFER_PATIENCE : patience);
 	return true;
 }
 

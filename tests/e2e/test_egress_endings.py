@@ -122,6 +122,17 @@ def test_a_cut_one_way_loses_nothing_of_the_other(egress):
     assert (down + up, ending, far_ending) == (charged(egress), "reset", "reset")
 
 
+@pytest.mark.not_sanitized("it mostly waits")
+def test_a_cut_does_not_wait_long_for_an_origin_that_only_writes(egress):
+    with tunnel(egress, "32M") as (client, far, fill), far, ThreadPoolExecutor() as threads:
+        fill(client)
+        for end in (client, far):
+            end.settimeout(3 * TIMEOUT)
+        threads.submit(far.sendall, bytes(64 * MEBIBYTE))
+        assert read_rest(client)[1] == "reset"
+    assert [line["reason"] for line in egress.audit()] == ["bytes"]
+
+
 def test_a_client_that_writes_before_it_reads_outlasts_a_tunnels_origin(egress):
     with tunnel(egress) as (client, far, fill):
         fill(far), fill(client)
