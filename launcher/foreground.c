@@ -14,8 +14,8 @@
 /* How long a command may take over SIGTERM or SIGHUP before it is killed. */
 #define GRACE_MS 2000
 
-static const int caught[] = { SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
-			      SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGCONT };
+static const int caught[] = { SIGHUP,  SIGINT,   SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
+			      SIGALRM, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT };
 
 /* A process has one run in the foreground, which stays listed until it is released. */
 static struct registry *registry;
@@ -85,7 +85,7 @@ handle_signals(struct foreground *foreground)
 		int number = (int)info.ssi_signo;
 		bool from_terminal = info.ssi_code == SI_KERNEL;
 
-		if (number == SIGTSTP)
+		if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU)
 			suspend(foreground, getpid());
 		else if (number == SIGWINCH && foreground->terminal.master >= 0)
 			terminal_resize(&foreground->terminal);

@@ -27,20 +27,24 @@ in_foreground(const struct terminal *terminal)
 	return group <= 0 || group == getpgrp();
 }
 
+/* Raw modes may be another run's. Set again after it has given the true ones back, they'd stay. */
 static bool
-is_raw(const struct terminal *terminal, const struct termios *modes)
+was_raw_already(const struct terminal *terminal)
 {
-	return modes->c_lflag == terminal->raw.c_lflag && modes->c_iflag == terminal->raw.c_iflag;
+	const struct termios *saved = &terminal->saved, *raw = &terminal->raw;
+
+	return saved->c_lflag == raw->c_lflag && saved->c_iflag == raw->c_iflag &&
+	       saved->c_oflag == raw->c_oflag;
 }
 
-/* If they are no longer ours, a shell has taken the terminal back and set its own. */
 static void
 restore_modes(const struct terminal *terminal)
 {
 	struct termios now;
 
-	if (!is_raw(terminal, &terminal->saved) && tcgetattr(terminal->input, &now) == 0 &&
-	    is_raw(terminal, &now))
+	/* If they are no longer ours, a shell has taken the terminal back and set its own. */
+	if (!was_raw_already(terminal) && tcgetattr(terminal->input, &now) == 0 &&
+	    now.c_lflag == terminal->raw.c_lflag && now.c_iflag == terminal->raw.c_iflag)
 		tcsetattr(terminal->input, TCSANOW, &terminal->saved);
 }
 
@@ -98,8 +102,7 @@ terminal_claim(struct terminal *terminal)
 		terminal->raw.c_oflag = terminal->saved.c_oflag;
 	start_guardian(terminal);
 	take_typeahead(terminal);
-	/* Raw modes are another run's, perhaps, which may be giving the true ones back just now. */
-	if (!is_raw(terminal, &terminal->saved))
+	if (!was_raw_already(terminal))
 		tcsetattr(terminal->input, TCSANOW, &terminal->raw);
 	terminal->claimed = true;
 	terminal_resize(terminal);
@@ -233,18 +236,35 @@ failed(ssize_t moved)
 	return moved <= 0 && moved != -EAGAIN && moved != -EMSGSIZE;
 }
 
+/* Returns false if the caller has gone. */
+static bool
+take_keys(struct terminal *terminal, short events)
+{
+	struct buffer *inward = &terminal->inward;
+	ssize_t got;
+
+	if (!in_foreground(terminal)) { /* as after SIGSTOP and `bg` */
+		terminal_release(terminal);
+		return true;
+	}
+	got = buffer_read(inward, terminal->input);
+	/* Somebody has given the terminal its usual modes back, in which Ctrl-D reads as nothing.
+	 */
+	if (got == 0 && events == POLLIN)
+		got = buffer_add(inward, &terminal->saved.c_cc[VEOF], 1) ?: 1;
+	if (memchr(buffer_bytes(inward), terminal->saved.c_cc[VSUSP], buffer_length(inward)))
+		terminal->suspend_typed_at = clock_now_ms();
+	return !failed(got);
+}
+
 void
 terminal_relay(struct terminal *terminal, const struct pollfd waits[TERMINAL_WAITS])
 {
 	struct buffer *inward = &terminal->inward, *outward = &terminal->outward;
 	bool caller_gone = false;
 
-	if (waits[WAIT_INPUT].revents) {
-		caller_gone = failed(buffer_read(inward, terminal->input));
-		if (memchr(buffer_bytes(inward), terminal->saved.c_cc[VSUSP],
-			   buffer_length(inward)))
-			terminal->suspend_typed_at = clock_now_ms();
-	}
+	if (waits[WAIT_INPUT].revents)
+		caller_gone = !take_keys(terminal, waits[WAIT_INPUT].revents);
 	if (waits[WAIT_MASTER].revents & POLLOUT)
 		buffer_write(inward, terminal->master);
 	if (waits[WAIT_MASTER].revents & ~POLLOUT)

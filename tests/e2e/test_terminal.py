@@ -9,7 +9,8 @@ import termios
 import pytest
 
 from support import wait_until
-from support.processes import children
+from support.caller import PATIENCE
+from support.processes import children, running, state_of
 from support.terminal import Terminal
 
 pytestmark = pytest.mark.also_via_helper
@@ -188,15 +189,36 @@ def test_keys_that_a_pager_takes_do_not_hold_the_run_up(caller, terminal):
         terminal.expect("awake")
 
 
-def test_modes_that_another_run_has_made_raw_are_left_to_it(caller, terminal):
-    """Were they saved and set again, they could outlast both runs."""
-    first = terminal.spawn(*caller.launch(*REPEATER), stdout=subprocess.PIPE)
-    wait_until(lambda: not terminal.modes()[LOCAL_MODES] & termios.ICANON, "raw modes")
-    firsts = terminal.modes()
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal.device)
-    caller.spawn(*caller.launch("-c", "echo second; exec sleep 300"), **streams)
-    terminal.expect("second")
-    assert terminal.modes() == firsts and first.poll() is None
+def test_runs_side_by_side_leave_the_modes_as_they_were(caller, terminal):
+    """One may find the raw modes of another, just as that one gives the true ones back."""
+    before = terminal.modes()
+    script = 'for _ in $(seq 40); do for _ in 1 2 3 4; do "$@" </dev/tty & done; wait; done'
+    shell = ["sh", "-c", f"{script}; echo ended; exec sleep 300", "-"]
+    terminal.spawn(*shell, *caller.launch("true"), stderr=subprocess.DEVNULL)
+    terminal.expect("ended", seconds=PATIENCE)
+    assert terminal.modes() == before
+
+
+def test_control_d_ends_the_input_though_the_usual_modes_are_back(caller, terminal):
+    usual = terminal.modes()
+    process = terminal.spawn(*caller.launch(*REPEATER))
+    terminal.expect("ready")
+    termios.tcsetattr(terminal.device, termios.TCSANOW, usual)
+    terminal.type(CONTROL_D)
+    assert process.wait(30) == 0
+
+
+@pytest.mark.parametrize("touch", ["read -r line </dev/tty", "stty echo </dev/tty"])
+def test_a_background_job_that_the_terminal_stops_is_stopped_whole(caller, terminal, touch):
+    """Otherwise the command would go on while nothing watches it."""
+    go = caller.work / "go"
+    argv = ["sh", "-c", f'echo; until [ -e {go} ]; do :; done; echo "re"sumed >&2']
+    start_bash(terminal)
+    enter(terminal, *caller.launch(*argv), suffix=f" | sh -c 'read -r begun; {touch}' &")
+    wait_until(lambda: [state_of(pid) for pid in running(argv)] == ["T"], "the command to stop")
+    go.touch()
+    terminal.type("wait; fg\n")
+    terminal.expect("resumed")
 
 
 def test_output_is_complete_when_the_command_ends(terminal, launch):

@@ -35,6 +35,15 @@ def children(parent):
     return found
 
 
+def running(argv):
+    """The processes with exactly these words, which should name something of the test's own."""
+    wanted = "".join(f"{word}\0" for word in argv).encode()
+    for path in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (path / "cmdline").read_bytes() == wanted:
+                yield int(path.name)
+
+
 def state_of(pid):
     """The letter that `ps` shows, or None for a process that is gone."""
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):

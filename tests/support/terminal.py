@@ -45,9 +45,9 @@ class Terminal:
     def modes(self):
         return termios.tcgetattr(self.device)
 
-    def expect(self, pattern):
+    def expect(self, pattern, seconds=PATIENCE / 6):
         """Reads up to the next match, and returns it. What was typed is echoed, and matches too."""
-        deadline = time.monotonic() + PATIENCE / 6
+        deadline = time.monotonic() + seconds
         while not (match := re.search(pattern, self._unread)):
             ready = select.select([self.master], [], [], max(0, deadline - time.monotonic()))[0]
             assert ready, f"the terminal never showed {pattern!r}, only {self._unread[-2000:]!r}"
