@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from . import _protocol as protocol
 from ._protocol import Approver, Capabilities, Errand, Event, Handlers, Path, R, Request
-from ._types import Result
+from ._types import Refusal, Result
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -97,7 +97,7 @@ class Connection:
         except Exception as error:
             line = errand.refuse(error)
         except asyncio.CancelledError:  # perhaps only of something that the handler awaited
-            self.send(errand.refuse(protocol.Refusal("the gateway's handler was cancelled.")))
+            self.send(errand.refuse(Refusal("the gateway's handler was cancelled.")))
             raise
         self.send(line)
 
