@@ -178,7 +178,6 @@ terminal_attach(struct terminal *terminal, int master)
 		.outward.limit = RELAY_BYTES,
 	};
 	fcntl(master, F_SETFL, O_NONBLOCK);
-	signal(SIGTTOU, SIG_IGN);
 	terminal_claim(terminal);
 }
 

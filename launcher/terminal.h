@@ -22,6 +22,7 @@ struct terminal {
 	struct buffer inward, outward;
 };
 
+/* SIGTTOU must be blocked or ignored: the terminal is also given back from the background. */
 void terminal_attach(struct terminal *terminal, int master);
 
 /* Passes on the last output, restores the modes and closes the master. */
