@@ -43,8 +43,7 @@ forget_others(struct connection *connection)
 	malloc_trim(0);
 }
 
-/* A worker ends with its connection, so that what stops the server leaves it time to log its run.
- */
+/* A worker ends with its connection: what stops the server leaves it time to log its run. */
 static void
 shield_from_signals(void)
 {

@@ -118,8 +118,7 @@ take_signals(int signals, struct servers *servers)
 	return going;
 }
 
-/* Their workers then come to us. In a container, our end would be theirs before they have logged.
- */
+/* Their workers then come to us. In a container, our end would kill them before they log. */
 static void
 stop_servers(int signals, struct servers *servers)
 {

@@ -1,5 +1,4 @@
-/* A file's bytes, decompressed. Its checksums have been verified only once it has been read whole.
- */
+/* A file's bytes, decompressed. Only a read to the end verifies its checksums. */
 #pragma once
 
 #include <archive.h>

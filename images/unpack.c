@@ -295,7 +295,8 @@ unpack_directory(struct import *import)
 		archive_read_disk_descend(reader);
 		path = must(strdup(archive_entry_pathname(entry) + strlen(top)));
 		archive_entry_copy_pathname(entry, path);
-		archive_entry_linkify(links, &entry, &unused);
+		if (archive_entry_filetype(entry) == AE_IFREG)
+			archive_entry_linkify(links, &entry, &unused);
 		TRY(copy_entry(import, reader, entry, path));
 	}
 	return status;

@@ -247,8 +247,7 @@ take_keys(struct terminal *terminal, short events)
 		return true;
 	}
 	got = buffer_read(inward, terminal->input);
-	/* Somebody has given the terminal its usual modes back, in which Ctrl-D reads as nothing.
-	 */
+	/* Somebody has restored the usual modes, in which Ctrl-D reads as nothing. */
 	if (got == 0 && events == POLLIN)
 		got = buffer_add(inward, &terminal->saved.c_cc[VEOF], 1) ?: 1;
 	if (memchr(buffer_bytes(inward), terminal->saved.c_cc[VSUSP], buffer_length(inward)))

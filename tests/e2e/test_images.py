@@ -256,6 +256,7 @@ def test_an_interrupted_import_leaves_nothing(user, number):
 def test_a_directory(user):
     user.write("root/bin/busybox", BUSYBOX.read_bytes(), 0o755)
     user.symlink("root/bin/ls", "/bin/busybox")
+    user.call("sh", "-c", "mkfifo root/bin/dropped && ln root/bin/dropped root/bin/too").check()
     user.ctl("image", "import", "tiny", "root/").check()
     user.write_policy(POLICY)
     assert user.run("--", "ls", "/bin").check() == "busybox\nls\n"
