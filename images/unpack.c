@@ -249,20 +249,21 @@ unpack_decompress(struct import *import, const char *copy, const char **path)
 	AUTO_CLOSE int source = fd_open(AT_FDCWD, import->source, O_RDONLY, 0, 0);
 	AUTO_CLOSE int fd = -1;
 	const void *bytes;
-	ssize_t got;
+	ssize_t got = 0;
+	int status;
 
 	if (stream_open(&stream, source) < 0)
 		return refuse_source(import, stream_fault(&stream));
-	*path = stream_is_compressed(&stream) ? copy : import->source;
-	if (*path != copy)
+	if (!stream_is_compressed(&stream)) {
+		*path = import->source;
 		return 0;
-	fd = fd_open(AT_FDCWD, copy, O_WRONLY | O_CREAT | O_EXCL, 0600, 0);
-	while ((got = stream_read(&stream, &bytes)) > 0) {
-		int status = fd < 0 ? fd : fd_write_all(fd, bytes, got);
-
-		if (status < 0)
-			return error_set(status, "cannot write %s: %m.", copy);
 	}
+	*path = copy;
+	status = fd = fd_open(AT_FDCWD, copy, O_WRONLY | O_CREAT | O_EXCL, 0600, 0);
+	while (status >= 0 && (got = stream_read(&stream, &bytes)) > 0)
+		status = fd_write_all(fd, bytes, got);
+	if (status < 0)
+		return error_set(status, "cannot write %s: %m.", copy);
 	return got < 0 ? refuse_source(import, stream_fault(&stream)) : 0;
 }
 

@@ -71,6 +71,19 @@ open_current(struct audit *audit)
 	return 0;
 }
 
+static int
+cannot_examine(void)
+{
+	return error_set(-errno, "cannot examine the audit log: %m.");
+}
+
+static int
+cannot_write(int code)
+{
+	return error_set(code, "cannot write to the audit log: %m. Make room for "
+			       "Osabox's state directory.");
+}
+
 /* A full disk lets a file be opened. Where the file system cannot set room aside, we go without. */
 static int
 reserve_room(int file)
@@ -79,7 +92,7 @@ reserve_room(int file)
 	struct stat status;
 
 	if (fstat(file, &status) < 0 || getrlimit(RLIMIT_FSIZE, &largest) < 0)
-		return error_set(-errno, "cannot examine the audit log: %m.");
+		return cannot_examine();
 	if ((rlim_t)status.st_size + ROOM_TAKEN > largest.rlim_cur)
 		return error_set(-EFBIG,
 				 "the audit log may not grow, under this limit on the size "
@@ -87,8 +100,7 @@ reserve_room(int file)
 	if (status.st_blocks * S_BLKSIZE < status.st_size + ROOM_NEEDED &&
 	    fallocate(file, FALLOC_FL_KEEP_SIZE, status.st_size, ROOM_TAKEN) < 0 &&
 	    (errno == ENOSPC || errno == EDQUOT))
-		return error_set(-errno, "cannot write to the audit log: %m. Make room for "
-					 "Osabox's state directory.");
+		return cannot_write(-errno);
 	return 0;
 }
 
@@ -160,7 +172,7 @@ claim(struct audit *audit, off_t *size)
 		struct stat held, named;
 
 		if (fstat(audit->file, &held) < 0)
-			return error_set(-errno, "cannot examine the audit log: %m.");
+			return cannot_examine();
 		current = fstatat(audit->directory, AUDIT_NAME, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
 			  same_file(&held, &named);
 		if (current && locked && held.st_size >= AUDIT_FILE_SIZE)
@@ -187,10 +199,7 @@ write_line(struct audit *audit, struct buffer *line)
 		buffer_drop(line, 1);
 	status = fd_write_all(audit->file, buffer_bytes(line), buffer_length(line));
 	flock(audit->file, LOCK_UN);
-	if (status < 0)
-		return error_set(status, "cannot write to the audit log: %m. Make room for "
-					 "Osabox's state directory.");
-	return 0;
+	return status < 0 ? cannot_write(status) : 0;
 }
 
 static int

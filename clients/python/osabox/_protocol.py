@@ -65,7 +65,8 @@ def check(value: object) -> None:
     if isinstance(value, dict):
         if any("\0" in str(key) for key in value):
             raise ValueError("a key for Osabox cannot hold a NUL.")
-        if len(json.loads(json.dumps(dict.fromkeys(value)))) < len(value):
+        converted = not all(isinstance(key, str) for key in value)
+        if converted and len(json.loads(json.dumps(dict.fromkeys(value)))) < len(value):
             raise ValueError("two keys for Osabox are the same in JSON, as 1 and '1' are.")
         check(list(value.values()))
     if isinstance(value, list | tuple):
