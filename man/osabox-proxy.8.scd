@@ -127,7 +127,7 @@ lets it read only libraries, the resolver's settings, the system's roots and
 each *ca_file*, and read and write only the state directory (for the
 system's proxy, only the log's). A run with secrets of your own
 is refused if the vault's key lies there. A seccomp allowlist lets it start no
-program and open no unix socket, so names are looked up in _/etc/hosts_ and DNS,
+program and open no io_uring or unix socket, so names are looked up in _/etc/hosts_ and DNS,
 and not through *nscd*(8) or the like.
 
 # FILES

@@ -138,12 +138,24 @@ add_calls(scmp_filter_ctx filter)
 				SCMP_A0(SCMP_CMP_EQ, getpid()));
 }
 
-/* ENOSYS makes libraries fall back, from clone3 and io_uring for instance. */
+/* ENOSYS makes libraries fall back, from clone3 for instance. */
 static int
 restrict_calls(void)
 {
 	scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ERRNO(ENOSYS)));
 	int status = add_calls(filter);
+
+	if (status == 0)
+		status = seccomp_load(filter);
+	seccomp_release(filter);
+	return status;
+}
+
+static int
+refuse_io_uring(void)
+{
+	scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
+	int status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(io_uring_setup), 0);
 
 	if (status == 0)
 		status = seccomp_load(filter);
@@ -191,12 +203,22 @@ stage(const char *name, int status)
 			  : 0;
 }
 
+/*
+ * From 1.45, libuv gives each new loop an io_uring if it can, and aborts if it later cannot use it.
+ * The allowlist must not let it, since seccomp does not see what is done through a ring.
+ */
+int
+confine_event_loop(void)
+{
+	TRY(stage("no_new_privs", forbid_new_privileges()));
+	return stage("seccomp", refuse_io_uring());
+}
+
 int
 confine_process(const struct plan *plan, int writable)
 {
 	if (!server.system)
 		TRY(check_key_is_apart(plan));
-	TRY(stage("no_new_privs", forbid_new_privileges()));
 	TRY(stage("capabilities", drop_capabilities()));
 	TRY(stage("Landlock", restrict_files(plan, writable)));
 	return stage("seccomp", restrict_calls());

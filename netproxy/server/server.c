@@ -117,6 +117,7 @@ start(void)
 	TRY(fetch_secrets());
 	TRY(open_budgets());
 	TRY(tls_context_create(server.state, &server.tls));
+	TRY(confine_event_loop());
 	if (!uv_default_loop())
 		return error_set(-EMFILE, "the proxy cannot start its event loop: %m.");
 	connections_start();

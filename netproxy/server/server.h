@@ -33,9 +33,10 @@ int server_run(bool system);
 /* Appends to the audit log. The system's has many users' lines, so there `fields` gains `uid`. */
 int server_log(const char *event, json_t *fields);
 
-/* confine.c. The first comes before any secret is read, the second before any connection. */
-int confine_memory(void);
-int confine_process(const struct plan *plan, int writable);
+/* confine.c, in the order of their use. */
+int confine_memory(void);                                   /* before any secret is read */
+int confine_event_loop(void);                               /* before libuv makes its loop */
+int confine_process(const struct plan *plan, int writable); /* before any connection */
 
 /* listen.c */
 int listen_start(const int fds[DOOR_LISTENERS]);

@@ -1,0 +1,54 @@
+"""Debian 12 has libuv 1.44, so this runs the proxy on later ones, from conda-forge."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import BUILD, places, prefix, program
+
+pytestmark = pytest.mark.not_sanitized("it has an installation of its own")
+pytest_plugins = ["support.origin_fixtures"]
+
+
+def fetch_libuv(version):
+    place = BUILD / f"libuv-{version}"
+    library = place / "lib/libuv.so.1"
+    if not library.exists():
+        if not shutil.which("micromamba"):
+            pytest.skip(f"needs micromamba, to fetch libuv {version} from conda-forge")
+        create = ["micromamba", "create", "-y", "--no-deps", "-p", place]
+        channel = ["--override-channels", "-c", "conda-forge"]
+        subprocess.run([*create, *channel, f"libuv={version}"], check=True, capture_output=True)
+    return library
+
+
+# Those of Ubuntu 24.04 and Debian 13.
+@pytest.fixture(autouse=True, params=["1.48", "1.50"])
+def library(request, monkeypatch):
+    """Copies the installation, with a proxy that loads this library."""
+    fetched = fetch_libuv(request.param)
+    copy = places.public_directory()
+    request.addfinalizer(lambda: places.remove_tree(copy))
+    shutil.copytree(prefix(), copy, symlinks=True, dirs_exist_ok=True)
+    monkeypatch.setenv("OSABOX_PREFIX", str(copy))
+    script = program("osabox-proxy")
+    real = script.rename(copy / script.name)
+    script.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={copy} exec {real} "$@"\n')
+    script.chmod(0o755)
+    return shutil.copy(fetched, copy)
+
+
+def test_the_proxy_serves_and_has_no_io_uring(root, egress, library):
+    """Only root may look into the proxy."""
+    egress.grant(allow="a.test, localhost")
+    with egress.inside() as inside:
+        assert inside.https().get("/").text == "hello"
+        assert inside.https("localhost").get("/", host="localhost").status == 403
+        (proxy,) = (Path(f"/proc/{pid}") for pid in inside.proxies())
+        maps = (proxy / "maps").read_text()
+    assert library in maps
+    assert "io_uring" not in maps
+    # That name was looked up, in one of libuv's threads.
+    assert [line["reason"] for line in egress.audit()] == [None, "address"]
