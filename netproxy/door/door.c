@@ -124,6 +124,15 @@ hear(struct door *door)
 	return length > 0;
 }
 
+static const char *
+describe_end(struct arena *arena, int status)
+{
+	if (WIFEXITED(status))
+		return arena_printf(arena, "it exited with status %d.", WEXITSTATUS(status));
+	return arena_printf(arena, "it was killed by signal %d (%s).", WTERMSIG(status),
+			    strsignal(WTERMSIG(status)));
+}
+
 /* The proxy takes the end of the channel as its cue to log what is open, and to exit. */
 static void
 end_proxy(struct door *door)
@@ -141,8 +150,7 @@ end_proxy(struct door *door)
 		kill(door->proxy, SIGKILL);
 	if (door->proxy > 0 && waitpid(door->proxy, &status, 0) > 0 && status != 0 &&
 	    !door->failure)
-		door->failure =
-			arena_printf(&door->arena, "it ended with wait status %#x.", status);
+		door->failure = describe_end(&door->arena, status);
 	fd_close(&door->channel);
 	door->proxy = 0;
 }
