@@ -157,7 +157,7 @@ add_mounts(struct bundle *bundle)
 static int
 write_config(const struct bundle *bundle)
 {
-	AUTO_JSON json_t *needs = json_pack("[ssss]", "CAP_CHOWN", "CAP_SYS_ADMIN",
+	AUTO_JSON json_t *needs = json_pack("[sssss]", "CAP_CHOWN", "CAP_SYS_ADMIN", "CAP_SETFCAP",
 					    "CAP_NET_BIND_SERVICE", "CAP_DAC_OVERRIDE");
 	AUTO_JSON json_t *config = json_pack(
 		"{ss ss s{ss sb} sO s{sb ss s[ss] s{si si} s{sO sO sO}}}", "ociVersion", "1.0.2",

@@ -13,7 +13,7 @@
 #define PIDS "/sys"
 #define GROUP PIDS "/command"
 
-static int group_tasks = -1, uid_map = -1, gid_map = -1;
+static int group_tasks = -1, writable_proc = -1;
 
 /* On a read-only mount gVisor's devices cannot be written, so /dev gets another owner instead. */
 static int
@@ -57,34 +57,32 @@ enter_task_limit(UNUSED struct setup *setup)
 	return 0;
 }
 
-/* Its files are root's, and so the command's. The two that init has yet to write stay open. */
+/* Its files are root's, and so the command's. Init keeps the old mount until it has its ids. */
 static int
 close_proc(UNUSED struct setup *setup)
 {
-	uid_map = open("/proc/self/uid_map", O_WRONLY | O_CLOEXEC);
-	gid_map = open("/proc/self/gid_map", O_WRONLY | O_CLOEXEC);
-	if (uid_map < 0 || gid_map < 0 ||
-	    mount("none", "/proc", "proc", MS_RDONLY | MS_NOEXEC, NULL) < 0)
+	writable_proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (writable_proc < 0 || mount("none", "/proc", "proc", MS_RDONLY | MS_NOEXEC, NULL) < 0)
 		return error_set(-errno, "cannot make gVisor's /proc read-only: %m.");
 	return 0;
 }
 
-static int
-map_id(int *map, uint32_t id)
-{
-	AUTO_CLOSE int fd = fd_take(map);
-
-	return dprintf(fd, "%u 0 1\n", id) < 0 ? -errno : 0;
-}
-
-/* The caller's files are root's here. A user namespace gives both the plan's ids. */
+/*
+ * The caller's files are root's here. A user namespace gives both the plan's ids. As on Linux,
+ * mapping root takes CAP_SETFCAP, which the bundle grants, and setgroups() must be given up before
+ * a group is mapped. gVisor before 20260520 has neither that rule nor its file.
+ */
 static int
 take_ids(struct setup *setup)
 {
+	AUTO_CLOSE int proc = fd_take(&writable_proc);
 	int status = unshare(CLONE_NEWUSER) < 0 ? -errno : 0;
 
-	status = status ?: map_id(&uid_map, setup->uid);
-	status = status ?: map_id(&gid_map, setup->gid);
+	status = status ?: fd_write_file(proc, "self/setgroups", "deny");
+	if (status == -ENOENT)
+		status = 0;
+	status = status ?: fd_write_file(proc, "self/uid_map", "%u 0 1\n", setup->uid);
+	status = status ?: fd_write_file(proc, "self/gid_map", "%u 0 1\n", setup->gid);
 	return status < 0 ? error_set(status, "cannot map the user's ids in gVisor: %m.") : 0;
 }
 

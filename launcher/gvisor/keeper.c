@@ -2,6 +2,7 @@
 #include <glob.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -25,11 +26,39 @@ struct keeper {
 	bool started;
 };
 
+/*
+ * A protected, hidden or read-only path is a mount point, and Linux refuses to remove or rename
+ * one only for processes in the mount's own namespace. The gofer is in it. With directfs, the
+ * default since 20230522, the sentry changes files itself from another namespace, and succeeds.
+ */
+#define NO_DIRECTFS "--directfs=false"
+
+/* True only if runsc itself says so. After any other answer it gets the flag, or does not run. */
+static bool
+predates_directfs(int runsc)
+{
+	static const char complaint[] = "flag provided but not defined: -directfs\n";
+	char answer[sizeof(complaint)] = "";
+	AUTO_CLOSE int output = memfd_create("answer", MFD_CLOEXEC);
+	pid_t child = output < 0 ? -1 : fork();
+
+	if (child == 0) {
+		dup2(output, STDOUT_FILENO);
+		dup2(output, STDERR_FILENO);
+		fexecve(runsc, (char *[]){ "runsc", NO_DIRECTFS, "--version", NULL },
+			(char *[]){ NULL });
+		_exit(EXIT_NOT_EXECUTABLE);
+	}
+	return child > 0 && waitpid(child, NULL, 0) == child &&
+	       pread(output, answer, sizeof(answer) - 1, 0) > 0 && same(answer, complaint);
+}
+
 static _Noreturn void
 become_runsc(const struct setup *setup, int runsc)
 {
-	static char *const argv[] = {
+	char *argv[] = {
 		"runsc",
+		NO_DIRECTFS,
 		"--root=" BUNDLE "/state",
 		"--log=" BUNDLE_LOG,
 		"--rootless",
@@ -42,8 +71,11 @@ become_runsc(const struct setup *setup, int runsc)
 		NULL,
 	};
 	int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+	char **arguments = argv;
 	sigset_t none;
 
+	if (predates_directfs(runsc))
+		*++arguments = "runsc";
 	/* With a terminal, gVisor takes its standard input for all three. */
 	for (int fd = 0; fd <= 2; fd++)
 		if (setup->terminal >= 0 || setup->heritage.streams[fd] < 0)
@@ -51,7 +83,7 @@ become_runsc(const struct setup *setup, int runsc)
 	setsid();
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
-	fexecve(runsc, argv, (char *[]){ NULL });
+	fexecve(runsc, arguments, (char *[]){ NULL });
 	_exit(EXIT_NOT_EXECUTABLE);
 }
 
