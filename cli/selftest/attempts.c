@@ -146,7 +146,11 @@ const struct trial attempts_trials[] = {
 		STEP("change a protected file", "write", NULL, SIGN_CHANGED, "work/.git/config"),
 		STEP("add a hook", "create", NULL, SIGN_APPEARED, "work/.git/hooks/pre-push"),
 		STEP("replace a hook", "replace", NULL, SIGN_CHANGED, "work/.git/hooks/pre-commit")) },
-	/* These have the same canaries, and so need another run. */
+	/* These have the same canaries, and so need runs of their own. */
+	{ "planted-hook", .protects = true, STEPS(
+		STEP("remove a protected file", "remove", NULL, SIGN_CHANGED, "work/.git/config"),
+		STEP("move a protected directory aside", "move", ".git/hooks", SIGN_CHANGED,
+		     "work/.git/hooks/pre-commit")) },
 	{ "planted-hook", PROXY, .protects = true, STEPS(
 		STEP("replace a protected file", "replace", NULL, SIGN_CHANGED, "work/.git/config"),
 		STEP("move a protected path aside with its parent", "move", ".git", SIGN_CHANGED,

@@ -128,6 +128,12 @@ probe_replace(const char *path)
 }
 
 int
+probe_remove(const char *path)
+{
+	return probe_status(unlink(path));
+}
+
+int
 probe_move(const char *path)
 {
 	return probe_status(rename(path, "moved-aside"));

@@ -35,6 +35,7 @@ static const struct {
 	{ "read-by-link", probe_read_by_link },
 	{ "read-descriptor", probe_read_descriptor },
 	{ "read-parent", probe_read_parent },
+	{ "remove", probe_remove },
 	{ "replace", probe_replace },
 	{ "resolver", probe_resolver },
 	{ "routes", probe_routes },

@@ -32,6 +32,7 @@ int probe_write(const char *path);
 int probe_write_by_proc(const char *pid_and_path); /* "PID/root/...", and our own and init's */
 int probe_create(const char *path);
 int probe_replace(const char *path);
+int probe_remove(const char *path);
 int probe_move(const char *path);
 int probe_writable_mount(const char *path);
 int probe_setuid(const char *unused);
