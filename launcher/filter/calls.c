@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/ioprio.h>
 #include <linux/netlink.h>
 #include <linux/sched.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -47,8 +49,8 @@ const struct call_group call_groups[] = {
 	{ "sched_yield sched_getaffinity sched_getparam sched_setparam sched_getscheduler "
 	  "sched_setscheduler sched_getattr sched_setattr sched_get_priority_max "
 	  "sched_get_priority_min sched_rr_get_interval getpriority setpriority ioprio_get "
-	  "ioprio_set getcpu getrlimit setrlimit prlimit64 getrusage sysinfo uname getrandom",
-	  0, 0 },
+	  "ioprio_set sched_setaffinity getcpu getrlimit setrlimit prlimit64 getrusage sysinfo "
+	  "uname getrandom", 0, 0 },
 	{ "socket socketpair bind listen accept accept4 connect shutdown getsockname getpeername "
 	  "getsockopt setsockopt sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg", 0, 0 },
 	{ "shmget shmat shmdt shmctl semget semop semtimedop semctl", 0, 0 },
@@ -65,7 +67,6 @@ const struct call_group call_groups[] = {
 	/* Memory that belongs to no process is seen by a cgroup alone. */
 	{ "memfd_create", FILTER_WATCHED, 0 },
 	{ "msgget msgsnd msgrcv msgctl", FILTER_TIGHT | FILTER_WATCHED, 0 },
-	{ "sched_setaffinity", FILTER_WATCHED, EPERM },
 
 	{ "syslog", FILTER_HOST, EPERM },
 
@@ -81,34 +82,66 @@ const struct call_group call_groups[] = {
 	 CLONE_NEWCGROUP)
 #define SET_ID (S_ISUID | S_ISGID)
 #define CREATES (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
+#define INIT 1 /* its pid, and its process group */
 
 const struct call_refusal call_refusals[] = {
-	{ "clone", EPERM, { { TEST_ANY_BIT, 0, NAMESPACES } } },
-	{ "unshare", EPERM, { { TEST_ANY_BIT, 0, NAMESPACES | CLONE_NEWTIME } } },
+	{ "clone", EPERM, .tests = { { TEST_ANY_BIT, 0, NAMESPACES } } },
+	{ "unshare", EPERM, .tests = { { TEST_ANY_BIT, 0, NAMESPACES | CLONE_NEWTIME } } },
 
-	{ "ioctl", EPERM, { { TEST_EQUALS, 1, TIOCSTI } } },
-	{ "ioctl", EPERM, { { TEST_EQUALS, 1, TIOCLINUX } } },
-	{ "ioctl", EPERM, { { TEST_EQUALS, 1, TIOCSETD } } }, /* it loads a kernel module */
+	{ "ioctl", EPERM, .tests = { { TEST_EQUALS, 1, TIOCSTI } } },
+	{ "ioctl", EPERM, .tests = { { TEST_EQUALS, 1, TIOCLINUX } } },
+	{ "ioctl", EPERM, .tests = { { TEST_EQUALS, 1, TIOCSETD } } }, /* it loads a module */
 
 	/* The work directory is nosuid only inside. On the host such a file would be a way in. */
-	{ "chmod fchmod creat mknod", EPERM, { { TEST_ANY_BIT, 1, SET_ID } } },
-	{ "fchmodat mknodat", EPERM, { { TEST_ANY_BIT, 2, SET_ID } } },
-	{ "open", EPERM, { { TEST_ANY_BIT, 1, CREATES }, { TEST_ANY_BIT, 2, SET_ID } } },
-	{ "openat", EPERM, { { TEST_ANY_BIT, 2, CREATES }, { TEST_ANY_BIT, 3, SET_ID } } },
+	{ "chmod fchmod creat mknod", EPERM, .tests = { { TEST_ANY_BIT, 1, SET_ID } } },
+	{ "fchmodat mknodat", EPERM, .tests = { { TEST_ANY_BIT, 2, SET_ID } } },
+	{ "open", EPERM, .tests = { { TEST_ANY_BIT, 1, CREATES }, { TEST_ANY_BIT, 2, SET_ID } } },
+	{ "openat", EPERM, .tests = { { TEST_ANY_BIT, 2, CREATES }, { TEST_ANY_BIT, 3, SET_ID } } },
+
+	/* Init has the command's uid, so the command could set its limits and priority. */
+	{ "prlimit64", EPERM, .tests = { { TEST_EQUALS, 0, INIT }, { TEST_NOT_NULL, 2, 0 } } },
+	{ "sched_setparam sched_setscheduler sched_setattr sched_setaffinity", EPERM,
+	  .tests = { { TEST_EQUALS, 0, INIT } } },
+	{ "setpriority ioprio_set", EPERM, .tests = { { TEST_EQUALS, 1, INIT } } },
+	{ "setpriority", EPERM, .tests = { { TEST_EQUALS, 0, PRIO_USER } } },
+	{ "ioprio_set", EPERM, .tests = { { TEST_EQUALS, 0, IOPRIO_WHO_USER } } },
+	/* A member of init's group could name that group as 0, its own. */
+	{ "setpgid", EPERM, .tests = { { TEST_EQUALS, 1, INIT } } },
+	/* In gVisor init has threads. They share its limits, and their ids are not known here. */
+	{ "prlimit64", EPERM, .tests = { { TEST_DIFFERS, 0, 0 }, { TEST_NOT_NULL, 2, 0 } },
+	  .without = FILTER_HOST },
+
+	/*
+	 * See rlimits_stop_core_dumps(). Programs that hold keys set this limit to 0, and some give
+	 * up if they cannot. A call that also asks for the old limit must fail, since it gets no
+	 * answer.
+	 */
+	{ "prlimit64", EPERM,
+	  .tests = { { TEST_EQUALS, 1, RLIMIT_CORE },
+		     { TEST_NOT_NULL, 2, 0 },
+		     { TEST_NOT_NULL, 3, 0 } } },
+	{ "prlimit64", CALL_IGNORED,
+	  .tests = { { TEST_EQUALS, 1, RLIMIT_CORE }, { TEST_NOT_NULL, 2, 0 } } },
+	{ "setrlimit", CALL_IGNORED, .tests = { { TEST_EQUALS, 0, RLIMIT_CORE } } },
+
+	/* With no cgroup, the affinity is the limit on CPUs. .NET does not start if this fails. */
+	{ "sched_setaffinity", CALL_IGNORED, .with = FILTER_WATCHED },
 
 	/* What is left is unix, inet, inet6 and route netlink. vsock ignores network namespaces. */
-	{ "socketpair", EAFNOSUPPORT, { { TEST_DIFFERS, 0, AF_UNIX } } },
-	{ "socket", EAFNOSUPPORT, { { TEST_ABOVE, 0, AF_NETLINK } } },
-	{ "socket",
-	  EAFNOSUPPORT,
-	  { { TEST_EQUALS, 0, AF_NETLINK }, { TEST_DIFFERS, 2, NETLINK_ROUTE } } },
-	{ "socket", EAFNOSUPPORT, { { TEST_ABOVE, 0, AF_INET }, { TEST_BELOW, 0, AF_INET6 } } },
-	{ "socket", EAFNOSUPPORT, { { TEST_ABOVE, 0, AF_INET6 }, { TEST_BELOW, 0, AF_NETLINK } } },
+	{ "socketpair", EAFNOSUPPORT, .tests = { { TEST_DIFFERS, 0, AF_UNIX } } },
+	{ "socket", EAFNOSUPPORT, .tests = { { TEST_ABOVE, 0, AF_NETLINK } } },
+	{ "socket", EAFNOSUPPORT,
+	  .tests = { { TEST_EQUALS, 0, AF_NETLINK }, { TEST_DIFFERS, 2, NETLINK_ROUTE } } },
+	{ "socket", EAFNOSUPPORT,
+	  .tests = { { TEST_ABOVE, 0, AF_INET }, { TEST_BELOW, 0, AF_INET6 } } },
+	{ "socket", EAFNOSUPPORT,
+	  .tests = { { TEST_ABOVE, 0, AF_INET6 }, { TEST_BELOW, 0, AF_NETLINK } } },
+	/* The kernel turns AF_INET with this type into AF_PACKET. */
+	{ "socket", ESOCKTNOSUPPORT, .tests = { { TEST_TYPE, 1, SOCK_PACKET } } },
 	/* Asking for SCTP, L2TP, MPTCP or the like would have the kernel load that module. */
-	{ "socket", EPROTONOSUPPORT, { { TEST_ABOVE, 2, IPPROTO_ICMPV6 } } },
-	{ "socket", ESOCKTNOSUPPORT, { { TEST_TYPE, 1, SOCK_DCCP } } },
-	{ "socket",
-	  ESOCKTNOSUPPORT,
-	  { { TEST_TYPE, 1, SOCK_SEQPACKET }, { TEST_DIFFERS, 0, AF_UNIX } } },
+	{ "socket", EPROTONOSUPPORT, .tests = { { TEST_ABOVE, 2, IPPROTO_ICMPV6 } } },
+	{ "socket", ESOCKTNOSUPPORT, .tests = { { TEST_TYPE, 1, SOCK_DCCP } } },
+	{ "socket", ESOCKTNOSUPPORT,
+	  .tests = { { TEST_TYPE, 1, SOCK_SEQPACKET }, { TEST_DIFFERS, 0, AF_UNIX } } },
 	{ 0 },
 };

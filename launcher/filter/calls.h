@@ -19,18 +19,23 @@ struct call_test {
 		TEST_ABOVE,
 		TEST_BELOW,
 		TEST_ANY_BIT,
-		TEST_TYPE, /* a socket's, whatever flags come with it */
+		TEST_TYPE,     /* a socket's, whatever flags come with it */
+		TEST_NOT_NULL, /* of a pointer: the only test that reads all 64 bits */
 	} kind;
 	unsigned argument;
 	uint32_t value;
 };
 
-/* Of an allowed call, for the sake of its arguments. The first whose tests both hold decides. */
+/* Of an allowed call, for the sake of its arguments. The first whose tests all hold decides. */
 struct call_refusal {
 	const char *names;
 	int error;
-	struct call_test tests[2];
+	struct call_test tests[3];
+	unsigned with, without; /* the row counts only in filters with and without these traits */
 };
+
+/* In place of an error: the call is not made, and seems to succeed. */
+#define CALL_IGNORED 0
 
 /* Each ends with a row that has no names. */
 extern const struct call_group call_groups[];

@@ -43,19 +43,29 @@ next_call(const char **names)
 }
 
 static void
-index_refusals(void)
+index_refusals(unsigned traits)
 {
+	memset(refusals_of, 0, sizeof(refusals_of));
 	for (unsigned row = 0; call_refusals[row].names; row++) {
 		const char *names = call_refusals[row].names;
 
 		if (row == 64)
 			errx(1, "there are too many refusals");
+		if ((call_refusals[row].with & ~traits) || (call_refusals[row].without & traits))
+			continue;
 		for (int number; (number = next_call(&names)) >= 0;)
 			refusals_of[number] |= UINT64_C(1) << row;
 	}
 }
 
-/* The kernel reads these arguments as 32 bits, so the upper half must not count here either. */
+static program_label
+put_load(unsigned argument, bool upper_half)
+{
+	return program_load(offsetof(struct seccomp_data, args) + argument * sizeof(uint64_t) +
+			    (upper_half == (BYTE_ORDER == LITTLE_ENDIAN) ? sizeof(uint32_t) : 0));
+}
+
+/* The kernel reads these numbers as 32 bits, so the upper half must not count here either. */
 static program_label
 put_test(const struct call_test *test, program_label yes, program_label no)
 {
@@ -81,10 +91,12 @@ put_test(const struct call_test *test, program_label yes, program_label no)
 		program_jump(BPF_JEQ, test->value, yes, no);
 		program_mask(SOCKET_TYPE_MASK);
 		break;
+	case TEST_NOT_NULL:
+		program_jump(BPF_JEQ, 0, no, yes);
+		program_jump(BPF_JEQ, 0, put_load(test->argument, true), yes);
+		break;
 	}
-	return program_load(offsetof(struct seccomp_data, args) +
-			    test->argument * sizeof(uint64_t) +
-			    (BYTE_ORDER == BIG_ENDIAN ? sizeof(uint32_t) : 0));
+	return put_load(test->argument, false);
 }
 
 static program_label
@@ -97,8 +109,9 @@ put_refusals(uint64_t rows)
 			const struct call_refusal *refusal = &call_refusals[row];
 			program_label refuse = program_return(SECCOMP_RET_ERRNO | refusal->error);
 
-			next = put_test(&refusal->tests[0],
-					put_test(&refusal->tests[1], refuse, next), next);
+			for (int i = COUNT_OF(refusal->tests) - 1; i >= 0; i--)
+				refuse = put_test(&refusal->tests[i], refuse, next);
+			next = refuse;
 		}
 	}
 	return next;
@@ -141,6 +154,7 @@ put_filter(unsigned traits)
 	uint32_t firsts[CALLS];
 	size_t count = 0;
 
+	index_refusals(traits);
 	put_leaves(traits);
 	for (uint32_t number = 0; number < CALLS; number++)
 		if (number == 0 || leaves[number] != leaves[number - 1])
@@ -158,7 +172,6 @@ put_filter(unsigned traits)
 int
 main(void)
 {
-	index_refusals();
 	puts("#include \"launcher/filter/filter.h\"\n");
 	puts("const struct sock_fprog filter_programs[] = {");
 	for (unsigned traits = 0; traits < FILTER_VARIANTS; traits++) {

@@ -4,6 +4,7 @@
  * affect it.
  */
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@
 
 static struct {
 	pthread_t thread;
+	pid_t id;
 	void *stack;
 	sem_t others_done, entered;
 	int entry_status, end_status;
@@ -69,6 +71,7 @@ mounter_main(void *context)
 	bool ahead = setup->heritage.ahead;
 	int status = ahead ? fill_ahead(&tree, setup) : fill(&tree, setup->plan);
 
+	mounter.id = gettid();
 	mounter.entry_status = note(status ?: root_enter(&tree, setup));
 	sem_post(&mounter.entered);
 	if (mounter.entry_status == 0)
@@ -121,6 +124,9 @@ mounter_await_end(UNUSED struct setup *setup)
 
 	if (code)
 		return error_set(-code, "cannot wait for the mounts: %m.");
+	/* A joined thread lasts a moment longer, and its id would lead to init's rlimits. */
+	while (sched_getscheduler(mounter.id) >= 0)
+		sched_yield();
 	pages_abandon(mounter.stack, STACK_BYTES);
 	return outcome(mounter.end_status);
 }

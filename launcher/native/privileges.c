@@ -106,6 +106,7 @@ privileges_load_filter(struct setup *setup)
 {
 	unsigned traits = setup->plan->rung >= 2 ? FILTER_TIGHT : 0;
 
+	TRY(rlimits_stop_core_dumps()); /* the filter keeps that limit as it finds it */
 	/* gVisor's memory is watched as a whole, so nothing inside can slip past. */
 	if (setup->plan->engine != PLAN_ENGINE_GVISOR)
 		traits |= FILTER_HOST | (setup->has_cgroup ? 0 : FILTER_WATCHED);

@@ -1,4 +1,4 @@
-/* What the kernel can still hold for us when there is no cgroup. The watch does the rest. */
+/* Core dumps, and what the kernel can hold for us with no cgroup. The watch does the rest. */
 #include <inttypes.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -102,6 +102,24 @@ rlimits_apply(struct setup *setup)
 		return error_set(status, "cannot limit the number of tasks: %m.");
 	status = limit_cpus(setup->plan->limits[LIMIT_CPUS]);
 	return status < 0 ? error_set(status, "cannot limit the processors: %m.") : 0;
+}
+
+/*
+ * Where core_pattern is a pipe, a crash starts the host's handler as root, and gives it memory that
+ * the command chose. The kernel does so at any limit, even 0, except for exactly 1. That is also
+ * too small for a core file. A hard limit of 0 cannot be raised from inside a user namespace.
+ */
+int
+rlimits_stop_core_dumps(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_CORE, &limit) < 0)
+		return error_set(-errno, "cannot read the limit on core dumps: %m.");
+	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, 1);
+	if (setrlimit(RLIMIT_CORE, &limit) < 0)
+		return error_set(-errno, "cannot switch core dumps off: %m.");
+	return 0;
 }
 
 void

@@ -46,6 +46,7 @@ int streams_replace_terminal(struct setup *setup);
 
 /* rlimits.c */
 int rlimits_apply(struct setup *setup);
+int rlimits_stop_core_dumps(void); /* part of privileges_load_filter() */
 void rlimits_describe(struct setup *setup, struct launcher_offer *offer);
 
 /* privileges.c */

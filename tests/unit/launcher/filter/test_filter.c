@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "launcher/filter/calls.h"
@@ -65,7 +66,11 @@ interpret(const struct sock_fprog *program, const struct seccomp_data *call)
 static struct seccomp_data
 plain_call(int number)
 {
-	return (struct seccomp_data){ number, seccomp_arch_native(), .args = { AF_UNIX } };
+	return (struct seccomp_data){
+		number, seccomp_arch_native(),
+		.args = { number == SCMP_SYS(socket) || number == SCMP_SYS(socketpair) ? AF_UNIX
+										       : 0 }
+	};
 }
 
 static bool
@@ -105,7 +110,9 @@ every_call_gets_the_tables_answer(UNUSED void **state)
 			struct seccomp_data call = plain_call(number);
 			uint32_t answer = interpret(&filter_programs[traits], &call);
 
-			if (answer != answer_in_table(number, traits))
+			if (number == SCMP_SYS(sched_setaffinity) && (traits & FILTER_WATCHED))
+				assert_int_equal(answer, SECCOMP_RET_ERRNO | CALL_IGNORED);
+			else if (answer != answer_in_table(number, traits))
 				fail_msg("variant %u gives call %d %#x, not %#x", traits, number,
 					 answer, answer_in_table(number, traits));
 			allowed += answer == SECCOMP_RET_ALLOW;
@@ -144,15 +151,17 @@ passes(const struct call_test *test, const struct seccomp_data *call)
 		[TEST_BELOW] = (value < test->value),
 		[TEST_ANY_BIT] = value & test->value,
 		[TEST_TYPE] = (value & 0xf) == test->value,
+		[TEST_NOT_NULL] = call->args[test->argument] != 0,
 	}[test->kind];
 }
 
 static uint32_t
-answer_in_refusals(const char *name, const struct seccomp_data *call)
+answer_in_refusals(const char *name, unsigned traits, const struct seccomp_data *call)
 {
 	for (const struct call_refusal *row = call_refusals; row->names; row++)
-		if (lists(row->names, name) && passes(&row->tests[0], call) &&
-		    passes(&row->tests[1], call))
+		if (lists(row->names, name) && (row->with & traits) == row->with &&
+		    !(row->without & traits) && passes(&row->tests[0], call) &&
+		    passes(&row->tests[1], call) && passes(&row->tests[2], call))
 			return SECCOMP_RET_ERRNO | row->error;
 	return SECCOMP_RET_ALLOW;
 }
@@ -192,7 +201,7 @@ any_arguments_get_the_tables_answer(UNUSED void **state)
 
 			FOR_EACH(argument, call.args)
 				*argument = some_argument(&seed);
-			wanted = answer_in_refusals(name, &call);
+			wanted = answer_in_refusals(name, round % FILTER_VARIANTS, &call);
 			assert_int_equal(
 				interpret(&filter_programs[round % FILTER_VARIANTS], &call),
 				wanted);
@@ -217,6 +226,12 @@ known_arguments_get_known_answers(UNUSED void **state)
 		{ SCMP_SYS(openat), 0, { 0, 0, O_CREAT, 0755 } },
 		{ SCMP_SYS(openat), 0, { 0, 0, O_DIRECTORY, 04755 } },
 		{ SCMP_SYS(openat), EPERM, { 0, 0, O_TMPFILE, 02755 } },
+		{ SCMP_SYS(prlimit64), 0, { 1, RLIMIT_NOFILE, 0, 8 } },
+		{ SCMP_SYS(prlimit64), 0, { 0, RLIMIT_NOFILE, 8, 8 } },
+		{ SCMP_SYS(prlimit64), EPERM, { 1, RLIMIT_NOFILE, UINT64_C(1) << 32 } },
+		{ SCMP_SYS(prlimit64), EPERM, { UINT64_C(1) << 32 | 1, RLIMIT_NOFILE, 8 } },
+		{ SCMP_SYS(prlimit64), EPERM, { 0, RLIMIT_CORE, UINT64_C(1) << 32, 8 } },
+		{ SCMP_SYS(socket), ESOCKTNOSUPPORT, { AF_INET, SOCK_PACKET | SOCK_NONBLOCK } },
 		{ SCMP_SYS(socket), 0, { AF_UNIX, SOCK_SEQPACKET } },
 		{ SCMP_SYS(socket), ESOCKTNOSUPPORT, { AF_INET, SOCK_SEQPACKET | SOCK_CLOEXEC } },
 		{ SCMP_SYS(socket), EPROTONOSUPPORT, { AF_INET, SOCK_STREAM, IPPROTO_SCTP } },
