@@ -32,6 +32,7 @@ executable('osabox-bwrap', bwrap_sources, link_args: static, dependencies: [poli
 
 executable('osaboxctl',
   files(
+    'osaboxctl/doctor_apparmor.c',
     'osaboxctl/doctor.c', 'osaboxctl/doctor_engines.c', 'osaboxctl/image.c',
     'osaboxctl/kill.c', 'osaboxctl/live.c', 'osaboxctl/log.c',
     'osaboxctl/log_filter.c', 'osaboxctl/log_line.c', 'osaboxctl/main.c', 'osaboxctl/policy.c',
@@ -79,6 +80,13 @@ endif
 executable('osabox-builder', 'builder/main.c',
   link_args: static,
   dependencies: launcher,
+  install: true,
+  install_dir: libexecdir,
+)
+
+executable('osabox-userns', 'userns/main.c',
+  link_args: static,
+  dependencies: base,
   install: true,
   install_dir: libexecdir,
 )

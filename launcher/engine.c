@@ -42,16 +42,21 @@ static int
 explain_denial(const char *step, const char *helper)
 {
 	AUTO_ARENA struct arena arena = { 0 };
+	struct restriction found = restriction_find();
+	bool contained = found.kind == RESTRICTION_CONTAINER;
 
 	if (helper)
-		return error_set(ENGINE_DENIED, "%s %s, and %s", step, restriction_name(), helper);
+		return error_set(ENGINE_DENIED, "%s %s, and %s%s%s", step, found.name, helper,
+				 contained ? " " : "", contained ? found.remedy : "");
 	if (builder_is_there())
 		return error_set(ENGINE_DENIED,
 				 "%s %s. Leave out --via direct, to go through the helper.", step,
-				 restriction_name());
+				 found.name);
+	if (contained)
+		return error_set(ENGINE_DENIED, "%s %s. %s", step, found.name, found.remedy);
 	return error_set(ENGINE_DENIED,
 			 "%s %s. Osabox's helper gets round that; set it up once with `sudo %s`.",
-			 step, restriction_name(), place_program(&arena, "osabox-setup-helper"));
+			 step, found.name, place_program(&arena, "osabox-setup-helper"));
 }
 
 static int
@@ -91,6 +96,26 @@ start_best(const struct plan *plan, const struct heritage *heritage, struct run 
 	return start_direct(plan, heritage, helper, run);
 }
 
+static int
+explain_other_denial(const char *step, const char *engine)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	struct restriction found = restriction_find();
+	const char *remedy = "see ENGINES in osabox-policy(5) for what the admin can do";
+
+	if (found.kind == RESTRICTION_CONTAINER)
+		return error_set(ENGINE_DENIED, "%s %s. %s", step, found.name, found.remedy);
+	if (found.kind == RESTRICTION_APPARMOR)
+		remedy = arena_printf(&arena,
+				      "open them to the group osabox with `sudo %s --apparmor` and "
+				      "log in again: see ENGINES in osabox-policy(5)",
+				      place_program(&arena, "osabox-setup-helper"));
+	return error_set(ENGINE_DENIED,
+			 "%s %s. The %s engine needs them, and the helper cannot stand in. Use a "
+			 "native level, or %s.",
+			 step, found.name, engine, remedy);
+}
+
 /* These make namespaces of their own, which the helper allows nobody. */
 static int
 start_other(const struct plan *plan, enum launcher_via via, const struct heritage *heritage,
@@ -105,13 +130,7 @@ start_other(const struct plan *plan, enum launcher_via via, const struct heritag
 				 "Leave out --via helper.",
 				 plan->origin.level, name);
 	status = direct_engine.start(plan, heritage, run);
-	if (status != ENGINE_DENIED)
-		return status;
-	return error_set(
-		status,
-		"%s %s. The %s engine needs them, and the helper cannot stand in. Use a "
-		"native level, or see ENGINES in osabox-policy(5) for what the admin can do.",
-		error_text(), restriction_name(), name);
+	return status == ENGINE_DENIED ? explain_other_denial(error_text(), name) : status;
 }
 
 int

@@ -10,6 +10,7 @@
 #include "base/socket.h"
 #include "launcher/builder/builder.h"
 #include "launcher/builder/protocol.h"
+#include "launcher/restriction.h"
 
 static int kept = -1;
 static uint64_t kept_opened_at;
@@ -36,6 +37,13 @@ line_open(uint64_t *opened_at)
 	AUTO_CLOSE int fd = socket_connect(path);
 	struct ucred peer;
 
+	if (fd < 0 && restriction_find().kind == RESTRICTION_CONTAINER) {
+		error_record(fd,
+			     "cannot reach the helper at %s: %m. One that is started in this "
+			     "container would be denied namespaces too.",
+			     path);
+		return BUILDER_UNAVAILABLE;
+	}
 	if (fd < 0) {
 		error_record(fd, "cannot reach the helper at %s: %m. Set it up with `sudo %s`.",
 			     path, place_program(&arena, "osabox-setup-helper"));

@@ -14,6 +14,7 @@
 #include "base/fd.h"
 #include "launcher/inner.h"
 #include "launcher/native/mounts.h"
+#include "launcher/native/root.h"
 #include "launcher/native/stages.h"
 #include "launcher/podman/parts.h"
 
@@ -54,9 +55,11 @@ mount_home(void)
 	const unsigned long flags = MS_NOSUID | MS_NODEV;
 
 	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-	    mount("tmpfs", PODMAN_HOME, "tmpfs", flags, "mode=700") < 0 ||
-	    mount("proc", "/proc", "proc", flags | MS_NOEXEC, NULL) < 0)
-		return namespaces_refused(-errno, "mount podman's /run and /proc");
+	    mount("tmpfs", PODMAN_HOME, "tmpfs", flags, "mode=700") < 0)
+		return namespaces_refused(-errno, "mount podman's /run");
+	if (mount("proc", "/proc", "proc", flags | MS_NOEXEC, NULL) < 0)
+		return error_set(-errno, "cannot mount podman's /proc: %m.%s",
+				 errno == EPERM ? ROOT_COVERED_PROC : "");
 	return 0;
 }
 
