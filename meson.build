@@ -44,6 +44,7 @@ mbedcrypto = mbedtls[2]
 subdir('base')
 subdir('plan')
 subdir('images')
+subdir('workspace')
 subdir('policy')
 subdir('cgroup')
 subdir('launcher')

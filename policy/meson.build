@@ -10,13 +10,13 @@ configure_file(output: 'built_in.h', configuration: built_in)
 install_data('policy.ini', install_dir: get_option('datadir') / 'osabox')
 
 policy = declare_dependency(
-  dependencies: [plan, images, inih],
+  dependencies: [plan, images, workspace, inih],
   link_with: static_library('policy',
     files(
       'check.c', 'find.c', 'host.c', 'keys.c', 'load.c', 'parse.c', 'spelling.c', 'syntax.c',
       'value.c',
     ),
     request_sources,
-    dependencies: [plan, images, inih],
+    dependencies: [plan, images, workspace, inih],
   ),
 )

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/places.h"
 #include "policy/request/decision.h"
+#include "workspace/git.h"
 
 static const char *
 keep(struct plan *plan, const char *text)
@@ -58,19 +59,64 @@ choose_chdir(struct plan *plan, const char *directory)
 }
 
 static void
+protect(struct plan *plan, const char *path)
+{
+	FOR_EACH_IN(step, plan->mounts)
+		if (step->kind == PLAN_PROTECT && same(step->target, path))
+			return;
+	plan_add_mount(plan, (struct plan_mount){ PLAN_PROTECT, .target = path });
+}
+
+/* A link on the way to a path is pinned, or it could be made to lead elsewhere. */
+static void
+protect_where_writable(struct decision *decision, const struct strings *paths)
+{
+	FOR_EACH_IN(path, *paths) {
+		struct location place = location_find(&decision->arena, *path);
+
+		FOR_EACH_IN(link, place.links)
+			if (binds_find(decision, link->path, BIND_WRITES))
+				plan_add_mount(
+					decision->plan,
+					(struct plan_mount){ PLAN_PIN, .target = link->path });
+		if (place.status == 0 && binds_find(decision, place.real, BIND_WRITES) &&
+		    !path_is_within(decision->plan->workdir, place.real))
+			protect(decision->plan, place.real);
+	}
+}
+
+/* `.git/hooks` and `.git/config` stand for every place in which this repository has those. */
+static int
+protect_git(struct decision *decision)
+{
+	bool hooks = strings_contain(&decision->level->protect, ".git/hooks");
+	bool settings = strings_contain(&decision->level->protect, ".git/config");
+	struct git_places places = { 0 };
+
+	if (!hooks && !settings)
+		return 0;
+	TRY(git_find_places(&decision->arena, decision->plan->workdir, &places));
+	protect_where_writable(decision, &places.pointers);
+	if (hooks)
+		protect_where_writable(decision, &places.hooks);
+	if (settings)
+		protect_where_writable(decision, &places.settings);
+	return 0;
+}
+
+static int
 add_mounts(struct decision *decision)
 {
 	struct plan *plan = decision->plan;
 
 	plan_add_root(plan);
 	binds_add_mounts(decision);
-	FOR_EACH_IN(entry, decision->level->protect) {
-		const char *path = arena_printf(&decision->arena, "%s/%s", plan->workdir, *entry);
-
-		plan_add_mount(plan, (struct plan_mount){ PLAN_PROTECT, .target = path });
-	}
+	FOR_EACH_IN(entry, decision->level->protect)
+		protect(plan, arena_printf(&decision->arena, "%s/%s", plan->workdir, *entry));
+	TRY(protect_git(decision));
 	if (plan->egress.count > 0)
 		egress_open(decision);
+	return 0;
 }
 
 static int
@@ -105,7 +151,7 @@ draft(struct decision *decision)
 	TRY(image_choose(decision));
 	TRY(environment_build(decision));
 	if (decision->plan->rung > 0)
-		add_mounts(decision);
+		TRY(add_mounts(decision));
 	if (request->foresee)
 		request->foresee(request->context, decision->plan);
 	return 0;
