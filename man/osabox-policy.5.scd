@@ -162,6 +162,12 @@ Those two take up to 512 entries in a section.
 	What the command cannot change in the work directory. Put quotes around a
 	path that holds a space.
 
+	*.git/hooks* and *.git/config* stand for every writable place in which the
+	repository has hooks or settings when the run starts: its submodules and
+	worktrees, *core.hooksPath*, included files, and the files that lead git to
+	them. If a program outside replaces a protected or hidden path, as *git
+	config* does, the run ends with status 125.
+
 *seccomp* = _path_
 	Another seccomp profile, for podman. Other engines refuse the key.
 

@@ -51,6 +51,7 @@ sandbox_free(struct run *run)
 	if (sandbox->spawned.child > 0)
 		waitpid(sandbox->spawned.child, NULL, 0);
 	cgroup_destroy(sandbox->cgroup);
+	covers_free(sandbox->covers);
 	ahead_free(sandbox->ahead);
 	fd_close(&sandbox->spawned.pidfd);
 	run_close(run);
@@ -161,12 +162,23 @@ keep_time(struct sandbox *sandbox)
 	sandbox->run.wake_at = MIN(sandbox->watch_at, MIN(sandbox->deadline, sandbox->kill_at));
 }
 
+static void
+check_covers(struct sandbox *sandbox)
+{
+	const char *replaced = covers_check(sandbox->covers);
+
+	if (!replaced)
+		return;
+	sandbox->uncovered = replaced;
+	stop(sandbox, STOP_CANCELLED);
+}
+
 enum run_event
 sandbox_step(struct run *run)
 {
 	struct sandbox *sandbox = (struct sandbox *)run;
 	enum run_event event = RUN_QUIET;
-	struct epoll_event ready[3];
+	struct epoll_event ready[4];
 	int count = epoll_wait(run->fd, ready, COUNT_OF(ready), 0);
 	bool init_gone = false;
 
@@ -175,6 +187,8 @@ sandbox_step(struct run *run)
 
 		if (fd == sandbox->spawned.pidfd) {
 			init_gone = true;
+		} else if (fd == covers_fd(sandbox->covers)) {
+			check_covers(sandbox);
 		} else if (fd != sandbox->channel) {
 			epoll_ctl(run->fd, EPOLL_CTL_DEL, fd, NULL);
 			stop(sandbox, STOP_MEMORY);
@@ -236,8 +250,16 @@ sandbox_finish(struct run *run, struct result *result)
 	if (ending->kind == NOTICE_EXITED || ending->kind == NOTICE_TIMED_OUT)
 		verdict.status = ending->value;
 
-	if ((ending->kind == NOTICE_FAILED || ending->kind == NOTICE_REFUSED) &&
-	    verdict.cause == STOP_NONE) {
+	check_covers(sandbox);
+	if (sandbox->uncovered) {
+		error_record(-ESTALE,
+			     "the run was ended: %s was replaced from outside, and the sandbox "
+			     "cannot protect or hide the new one. The command may have reached it "
+			     "for a moment, so check it. Then run the command again.",
+			     sandbox->uncovered);
+		result_fail(result);
+	} else if ((ending->kind == NOTICE_FAILED || ending->kind == NOTICE_REFUSED) &&
+		   verdict.cause == STOP_NONE) {
 		result->outcome = OUTCOME_ERROR;
 		result->exit_code = ending->kind == NOTICE_FAILED ? ending->value : EXIT_REFUSED;
 		result_say(result, "%.*s", ERROR_TEXT_MAX - 1, ending->text);

@@ -19,6 +19,7 @@
 #include "launcher/runtime.h"
 #include "launcher/supervisor/ahead.h"
 #include "launcher/supervisor/verdict.h"
+#include "launcher/watch/covers.h"
 #include "launcher/watch/watch.h"
 
 struct sandbox {
@@ -30,6 +31,8 @@ struct sandbox {
 	struct cgroup_run *cgroup;
 	struct watch *watch;
 	struct watch_report report;
+	struct covers *covers;
+	const char *uncovered; /* a protected path that the host has replaced */
 	struct spawned spawned;
 	int channel;
 	uint64_t began_at, deadline, watch_at, kill_at;

@@ -82,6 +82,8 @@ launch(struct sandbox *sandbox, struct setup *setup)
 		TRY(choose_enforcer(sandbox, setup));
 	if (setup->heritage.ahead)
 		sandbox->ahead = ahead_note(sandbox->plan);
+	else
+		TRY(covers_watch(sandbox->plan, &sandbox->covers));
 	TRY(spawn_init(sandbox, setup));
 	if (limited && !sandbox->ahead)
 		TRY(watch_create(sandbox->plan->workdir, sandbox->setup.held, setup->has_cgroup,
@@ -89,6 +91,7 @@ launch(struct sandbox *sandbox, struct setup *setup)
 	sandbox->run.fd = epoll_create1(EPOLL_CLOEXEC);
 	TRY(wake_on(sandbox, sandbox->channel));
 	TRY(wake_on(sandbox, sandbox->spawned.pidfd));
+	TRY(wake_on(sandbox, covers_fd(sandbox->covers)));
 	if (sandbox->cgroup)
 		TRY(wake_on(sandbox, cgroup_alarm(sandbox->cgroup)));
 	if (!sandbox->runtime->order)
@@ -198,6 +201,8 @@ sandbox_resume(struct run *run, const struct plan *plan)
 	struct sandbox *sandbox = (struct sandbox *)run;
 	struct setup *setup = &sandbox->setup;
 
+	TRY(covers_watch(plan, &sandbox->covers));
+	TRY(wake_on(sandbox, covers_fd(sandbox->covers)));
 	if (!sandbox->ahead || !ahead_extend(sandbox->ahead, sandbox->channel, plan, true) ||
 	    !ahead_is_fresh(sandbox->ahead))
 		return error_set(-ESTALE, "the sandbox that was built ahead does not fit.");

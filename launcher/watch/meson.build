@@ -1,1 +1,3 @@
-watch_sources = files('census.c', 'growth.c', 'inodes.c', 'processes.c', 'tree.c', 'watch.c')
+watch_sources = files(
+  'census.c', 'covers.c', 'growth.c', 'inodes.c', 'processes.c', 'tree.c', 'watch.c',
+)

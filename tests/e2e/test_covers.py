@@ -1,8 +1,11 @@
 """What one run leaves in the work directory must not undo the covers of the next."""
 
 import json
+import subprocess
 
 import pytest
+
+from support.caller import PATIENCE
 
 
 @pytest.mark.parametrize("target", ["/", "/usr/..", "../..", "/tmp", "."])
@@ -62,3 +65,49 @@ def test_a_file_that_the_policy_names_cannot_be_changed(user, keys):
     user.add_to_policy(f"{keys} = {named}\n")
     run = user.run("-c", "echo new >other; echo new >named; mv named aside; cat named")
     assert (run.stdout, other.read_text()) == ("kept\n", "new\n")
+
+
+REPLACEMENTS = {
+    "saved": ("git config a.b c", ".git/config"),
+    "moved aside": ("mv .git/hooks .git/old; mkdir .git/hooks", ".git/hooks"),
+    "parent moved": ("mv .git old; cp -r old .git", ".git/"),
+    "hidden": ("sed -i s/a/a/ policy.ini", "policy.ini"),
+}
+
+
+def start_waiting(caller, *options):
+    """A command that does its harm at the end of its input."""
+    caller.call("git", "init", "-q").check()
+    caller.write("policy.ini", (caller.config / "policy.ini").read_text())
+    script = "echo ready; cat; echo planted | tee -a .git/config .git/hooks/x policy.ini"
+    process = caller.start("--policy", "policy.ini", *options, "-c", script, stdin=subprocess.PIPE)
+    assert process.stdout.readline() == b"ready\n"
+    return process
+
+
+def planted(caller):
+    return caller.call("grep", "-rl", "^planted", ".").stdout
+
+
+@pytest.mark.also_via_helper
+@pytest.mark.parametrize("level", ["strict", "gvisor"], indirect=True)
+@pytest.mark.parametrize("how", REPLACEMENTS)
+def test_a_run_ends_when_the_host_replaces_what_it_covers(caller, level, how):
+    script, path = REPLACEMENTS[how]
+    # On gVisor, this adds to the section that provides the level.
+    caller.add_to_policy("protect = .git/hooks, .git/config\n" if level == "gvisor" else "")
+    process = start_waiting(caller, "--level", level)
+    caller.call("sh", "-ec", script).check()
+    process.wait(PATIENCE / 4)
+    run = caller.finish(process)
+    assert (run.status, run.result["outcome"], planted(caller)) == (125, "error", "")
+    assert f"{caller.work}/{path}" in run.messages and "replaced from outside" in run.messages
+
+
+def test_other_work_on_the_host_leaves_a_run_alone(user):
+    user.add_to_policy("")
+    process = start_waiting(user)
+    script = "touch a .git/hooks/b; git add a; mv a c; echo '[a]' >>.git/config; chmod 0 .git"
+    user.call("sh", "-ec", script).check()
+    run = user.finish(process)
+    assert (run.stdout, run.result["outcome"]) == ("planted\n", "exited")
