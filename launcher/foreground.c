@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -14,11 +15,19 @@
 /* How long a command may take over SIGTERM or SIGHUP before it is killed. */
 #define GRACE_MS 2000
 
+/* How long the last output may wait for its reader, once the run's time is over. */
+#define LAST_OUTPUT_MS 500
+
 static const int caught[] = { SIGHUP,  SIGINT,   SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
 			      SIGALRM, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT };
 
 /* A process has one run in the foreground, which stays listed until it is released. */
 static struct registry *registry;
+
+/* What is left of it for launcher_wind_up(). */
+static struct terminal last_terminal = { .master = -1 };
+static uint64_t over_at = CLOCK_NEVER, ignored_signals;
+static volatile sig_atomic_t last_status;
 
 struct foreground {
 	struct run *run;
@@ -48,6 +57,7 @@ catch_signals(const struct heritage *heritage)
 	sigset_t set;
 	int fd;
 
+	ignored_signals = heritage->ignored_signals;
 	sigemptyset(&set);
 	FOR_EACH(number, caught)
 		if (!(heritage->ignored_signals & SIGNAL_BIT(*number)))
@@ -145,17 +155,20 @@ turn(struct foreground *foreground)
 }
 
 static void
-attend(struct foreground *foreground, struct result *result)
+attend(struct foreground *foreground, const struct plan *plan, struct result *result)
 {
 	struct run *run = foreground->run;
 
+	over_at = clock_deadline(plan->limits[LIMIT_TIMEOUT]);
 	if (run->fds[RUN_FD_TERMINAL] >= 0)
 		terminal_attach(&foreground->terminal, fd_take(&run->fds[RUN_FD_TERMINAL]));
 	let_go_of_streams();
 	while (turn(foreground))
 		;
 	run->engine->finish(run, result);
-	terminal_detach(&foreground->terminal);
+	last_terminal = foreground->terminal;
+	if (result->outcome == OUTCOME_CANCELLED || foreground->cancel_at != CLOCK_NEVER)
+		over_at = 0;
 }
 
 struct run *
@@ -176,7 +189,7 @@ launcher_run(const struct plan *plan, enum launcher_via via, int closed,
 			foreground.companion_fd = companion->begin(
 				companion->context, &foreground.run->fds[RUN_FD_PROXY_PORT]);
 		registry = registry_open(plan, foreground.run);
-		attend(&foreground, result);
+		attend(&foreground, plan, result);
 		missing_advise(plan, result);
 	}
 	fd_close(&foreground.signals);
@@ -215,7 +228,7 @@ launcher_run_custom(const struct plan *plan, enum launcher_via via, int closed,
 		launcher_release(foreground.run);
 	} else {
 		order(&foreground, ORDER_THAW, 0);
-		attend(&foreground, result);
+		attend(&foreground, plan, result);
 		/* Without a limit to hold them to, the command's children may go on. */
 		if (plan_has_limits(plan))
 			launcher_release(foreground.run);
@@ -229,4 +242,36 @@ launcher_release(struct run *run)
 	if (run)
 		run->engine->release(run);
 	registry_close(TAKE(registry));
+}
+
+/* The terminal's guardian restores its modes. */
+static void
+give_up(UNUSED int signal)
+{
+	_exit(last_status);
+}
+
+void
+launcher_wind_up(int status)
+{
+	static const int ending[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGALRM };
+	sigset_t set;
+
+	last_status = status;
+	sigemptyset(&set);
+	FOR_EACH(number, ending) {
+		if (*number != SIGALRM && (ignored_signals & SIGNAL_BIT(*number)))
+			continue;
+		signal(*number, SIG_IGN); /* one that is pending was meant for the command */
+		signal(*number, give_up);
+		sigaddset(&set, *number);
+	}
+	if (over_at != CLOCK_NEVER) {
+		uint64_t now = clock_now_ms(), ms = MAX(over_at, now) - now + LAST_OUTPUT_MS;
+		struct timeval left = { (time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000) };
+
+		setitimer(ITIMER_REAL, &(struct itimerval){ .it_value = left }, NULL);
+	}
+	sigprocmask(SIG_UNBLOCK, &set, NULL);
+	terminal_detach(&last_terminal);
 }

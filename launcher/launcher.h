@@ -63,3 +63,10 @@ void launcher_run_custom(const struct plan *plan, enum launcher_via via, int clo
 
 /* Waits until the kernel has taken the sandbox down. Takes NULL. */
 void launcher_release(struct run *run);
+
+/*
+ * Call it once all is stored and released, and before the last messages. It shows the last of the
+ * command's terminal. Nobody may be reading, so from here on this process exits with `status`
+ * at a signal to end, or soon after the run's timeout.
+ */
+void launcher_wind_up(int status);

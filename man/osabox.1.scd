@@ -108,7 +108,9 @@ Sizes are binary: 256M, 1 GB and 512MiB all work. Without *--agent*, any limit
 may be *none*. The defaults given here are the shipped policy's.
 
 *--timeout* _TIME_
-	Wall time, such as 5s, 250ms or 1m30s. Default: 60s.
+	Wall time, such as 5s, 250ms or 1m30s. Default: 60s. It also bounds the wait
+	for a reader: what cannot be printed half a second later is dropped. The log
+	and a *--result* file are written before that.
 
 *--memory* _SIZE_
 	Memory of all processes together. Default: 1G.

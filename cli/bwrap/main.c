@@ -64,10 +64,12 @@ main(int argc, char **argv)
 	/* A reader that has left must not change the exit status. */
 	signal(SIGPIPE, SIG_IGN);
 	report_at(result.outcome == OUTCOME_EXITED ? LOG_WARNING : LOG_ERR);
+	if (result.outcome == OUTCOME_ERROR)
+		result.exit_code = EXIT_FAILURE;
+	else
+		status_ended(&bwrap, result.exit_code);
+	launcher_wind_up(result.exit_code);
 	if (result.message[0])
 		say("%s", result.message);
-	if (result.outcome == OUTCOME_ERROR)
-		return EXIT_FAILURE;
-	status_ended(&bwrap, result.exit_code);
 	return result.exit_code;
 }

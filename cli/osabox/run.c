@@ -84,32 +84,32 @@ launch(struct plan *plan, enum launcher_via via, int closed, struct door **door,
 }
 
 static void
-write_result(struct result_file *file, const struct plan *plan, struct result *result)
-{
-	if (result_file_write(file, plan, result) < 0) {
-		say("%s", error_text());
-		result->exit_code = EXIT_REFUSED;
-	}
-}
-
-/* What is stored comes before what is said, since nobody may be reading. */
-static void
-report(struct audit *audit, struct result_file *file, const struct plan *plan,
-       struct result *result)
+store(struct audit *audit, struct result_file *file, const struct plan *plan, struct result *result)
 {
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	if (audit->file >= 0 && audit_run(audit, plan, result) < 0)
 		result_say(result, "%s", error_text());
-	if (file->stream < 0)
-		write_result(file, plan, result);
+	if (file->stream < 0 && result_file_write(file, plan, result) < 0) {
+		result_say(result, "%s", error_text());
+		result->exit_code = EXIT_REFUSED;
+	}
+}
+
+/* This comes last, since nobody may be reading. */
+static void
+report(struct result_file *file, const struct plan *plan, struct result *result)
+{
+	launcher_wind_up(result->exit_code);
 	if (result->egress && !can_tell_at_once())
 		FOR_EACH_IN(denial, result->egress->denied)
 			say("%s", denial->reason);
 	if (result->message[0])
 		say("%s", result->message);
-	if (file->stream >= 0)
-		write_result(file, plan, result);
+	if (file->stream >= 0 && result_file_write(file, plan, result) < 0) {
+		say("%s", error_text());
+		result->exit_code = EXIT_REFUSED;
+	}
 }
 
 int
@@ -127,9 +127,10 @@ run_command(int argc, char **argv, int closed)
 	prepare(&invocation, argc, argv, &plan, &audit, &file, &result);
 	if (!result.message[0])
 		run = launch(&plan, invocation.via, closed, &door, &result);
-	report(&audit, &file, &plan, &result);
+	store(&audit, &file, &plan, &result);
 	audit_close(&audit);
 	launcher_release(run);
+	report(&file, &plan, &result);
 	door_free(door);
 	request_release(&plan);
 	plan_free(&plan);
