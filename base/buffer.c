@@ -2,11 +2,13 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/error.h"
 
 #define SMALLEST_READ 4095
+#define BULK_PIECE ((size_t)1 << 20) /* a whole number of pages */
 
 const char *
 buffer_bytes(const struct buffer *buffer)
@@ -26,18 +28,28 @@ buffer_room(const struct buffer *buffer)
 	return buffer->limit - buffer_length(buffer);
 }
 
+static bool
+holds_bulk(const struct buffer *buffer)
+{
+	return buffer->bulk && buffer->allocated > BULK_PIECE;
+}
+
 /* Makes space for `more` bytes and a NUL. realloc() would leave a copy behind unwiped. */
 static char *
 reserve(struct buffer *buffer, size_t more)
 {
 	size_t length = buffer_length(buffer);
+	size_t size = MAX(length + more, MIN(2 * buffer->allocated, buffer->limit)) + 1;
 
 	if (buffer->allocated - buffer->end > more)
 		return buffer->memory + buffer->end;
 	if (buffer->allocated - length > more) {
 		memmove(buffer->memory, buffer_bytes(buffer), length + 1);
+	} else if (holds_bulk(buffer)) {
+		memmove(buffer->memory, buffer_bytes(buffer), length + 1);
+		buffer->memory = must(realloc(buffer->memory, size));
+		buffer->allocated = size;
 	} else {
-		size_t size = MAX(length + more, MIN(2 * buffer->allocated, buffer->limit)) + 1;
 		char *larger = memcpy(must(malloc(size)), buffer_bytes(buffer), length + 1);
 
 		buffer_free(buffer);
@@ -96,10 +108,41 @@ buffer_take(struct buffer *buffer, void *bytes, size_t length)
 	return 0;
 }
 
+/* Gives back each aligned piece of memory that ends between `old_start` and the start. */
+static void
+release_dropped(struct buffer *buffer, size_t old_start)
+{
+	size_t first = -(uintptr_t)buffer->memory % BULK_PIECE;
+	size_t before = (MAX(old_start, first) - first) / BULK_PIECE;
+	size_t after = (MAX(buffer->start, first) - first) / BULK_PIECE;
+
+	if (after > before)
+		madvise(buffer->memory + first + before * BULK_PIECE, (after - before) * BULK_PIECE,
+			MADV_DONTNEED);
+}
+
 void
 buffer_drop(struct buffer *buffer, size_t length)
 {
+	size_t old_start = buffer->start;
+
 	buffer->start += MIN(length, buffer_length(buffer));
+	if (holds_bulk(buffer))
+		release_dropped(buffer, old_start);
+}
+
+int
+buffer_move(struct buffer *to, struct buffer *from, size_t length)
+{
+	if (length > buffer_length(from))
+		return -ENODATA;
+	if (length > buffer_room(to))
+		return -EMSGSIZE;
+	for (size_t piece; (piece = MIN(length, BULK_PIECE)) > 0; length -= piece) {
+		buffer_add(to, buffer_bytes(from), piece);
+		buffer_drop(from, piece);
+	}
+	return 0;
 }
 
 ssize_t
@@ -145,7 +188,7 @@ buffer_read_all(struct buffer *buffer, int fd)
 void
 buffer_free(struct buffer *buffer)
 {
-	if (buffer->memory)
+	if (buffer->memory && !holds_bulk(buffer))
 		explicit_bzero(buffer->memory, buffer->allocated);
 	buffer_abandon(buffer);
 }
@@ -154,5 +197,5 @@ void
 buffer_abandon(struct buffer *buffer)
 {
 	free(buffer->memory);
-	*buffer = (struct buffer){ .limit = buffer->limit };
+	*buffer = (struct buffer){ .limit = buffer->limit, .bulk = buffer->bulk };
 }

@@ -10,6 +10,11 @@
 
 struct buffer {
 	size_t limit;
+	/*
+	 * For bytes that are no secret and may be many. Past 1 MiB such a buffer is not wiped. It
+	 * grows without a copy, and gives its pages back as their bytes are dropped.
+	 */
+	bool bulk;
 	char *memory; /* the rest is private */
 	size_t start, end, allocated;
 };
@@ -23,6 +28,9 @@ int buffer_add(struct buffer *buffer, const void *bytes, size_t length);
 int buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 int buffer_take(struct buffer *buffer, void *bytes, size_t length);
 void buffer_drop(struct buffer *buffer, size_t length); /* at most what it holds */
+
+/* Moves the first `length` bytes, a piece at a time, so that bulk is never held twice. */
+int buffer_move(struct buffer *to, struct buffer *from, size_t length);
 
 /* One read() or write(). Returns the bytes moved, 0 at the end of input, or a negative errno. */
 ssize_t buffer_read(struct buffer *buffer, int fd);

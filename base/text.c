@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+#define SHORT_TEXT_MAX (1 << 20)
+
 /* The length of the character at `text`, or 0 if it is not well-formed UTF-8. */
 static size_t
 decode(const char *text, size_t available, uint32_t *character)
@@ -28,11 +30,30 @@ decode(const char *text, size_t available, uint32_t *character)
 	return length;
 }
 
+/*
+ * What steers a terminal, shows as nothing or passes for a space: Unicode's controls (Cc), format
+ * characters (Cf), separators (Z) other than the space, and Default_Ignorable_Code_Point.
+ */
+static const struct {
+	uint32_t first, last;
+} unprintable[] = {
+	{ 0x0000, 0x001f },   { 0x007f, 0x00a0 },   { 0x00ad, 0x00ad },   { 0x034f, 0x034f },
+	{ 0x0600, 0x0605 },   { 0x061c, 0x061c },   { 0x06dd, 0x06dd },   { 0x070f, 0x070f },
+	{ 0x0890, 0x0891 },   { 0x08e2, 0x08e2 },   { 0x115f, 0x1160 },   { 0x1680, 0x1680 },
+	{ 0x17b4, 0x17b5 },   { 0x180b, 0x180f },   { 0x2000, 0x200f },   { 0x2028, 0x202f },
+	{ 0x205f, 0x206f },   { 0x3000, 0x3000 },   { 0x3164, 0x3164 },   { 0xfe00, 0xfe0f },
+	{ 0xfeff, 0xfeff },   { 0xffa0, 0xffa0 },   { 0xfff0, 0xfffb },   { 0x110bd, 0x110bd },
+	{ 0x110cd, 0x110cd }, { 0x13430, 0x1343f }, { 0x1bca0, 0x1bca3 }, { 0x1d173, 0x1d17a },
+	{ 0xe0000, 0xe0fff },
+};
+
 static bool
-steers_terminal(uint32_t c)
+is_printable(uint32_t character)
 {
-	return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
-	       (c >= 0x2066 && c <= 0x2069);
+	FOR_EACH(range, unprintable)
+		if (character <= range->last)
+			return character < range->first;
+	return true;
 }
 
 bool
@@ -48,6 +69,26 @@ text_is_utf8(const char *text, size_t length)
 	return true;
 }
 
+bool
+text_suits_json(const char *bytes, size_t length)
+{
+	size_t growth = 0;
+
+	if (!text_is_utf8(bytes, length))
+		return false;
+	if (length <= SHORT_TEXT_MAX)
+		return true;
+	for (size_t i = 0; i < length; i++) {
+		uint8_t byte = bytes[i];
+
+		if (byte == '"' || byte == '\\' || (byte >= '\b' && byte <= '\r' && byte != '\v'))
+			growth += strlen("\\n") - 1;
+		else if (byte < ' ')
+			growth += strlen("\\u0000") - 1;
+	}
+	return growth <= length;
+}
+
 static char *
 rewrite(const char *text, bool for_terminal)
 {
@@ -59,7 +100,7 @@ rewrite(const char *text, bool for_terminal)
 		uint32_t character = 0;
 		size_t step = decode(text + at, length - at, &character);
 
-		if (step > 0 && !(for_terminal && steers_terminal(character)))
+		if (step > 0 && (!for_terminal || is_printable(character)))
 			end = mempcpy(end, text + at, step);
 		else if (for_terminal)
 			end += snprintf(end, 5, "\\x%02x", (uint8_t)text[at]), step = 1;

@@ -5,7 +5,13 @@
 
 bool text_is_utf8(const char *text, size_t length);
 
-/* For terminals: controls, direction overrides and bytes that are not UTF-8 become \xNN. */
+/*
+ * Whether the bytes should travel as a JSON string, and not in base64. They must be UTF-8, and past
+ * 1 MiB JSON's escapes must not more than double them: most control bytes take six.
+ */
+bool text_suits_json(const char *bytes, size_t length);
+
+/* For terminals: controls, invisible characters and bytes that are not UTF-8 become \xNN. */
 char *text_escape(const char *text);
 
 /* For JSON: each byte that is not UTF-8 becomes U+FFFD. */

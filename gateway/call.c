@@ -217,6 +217,7 @@ call_read(struct call *call, json_t *parameters)
 	const char *name;
 	json_t *value;
 
+	call->parameters = parameters;
 	call->timeout_ms = call->max_output = LIMIT_NONE;
 	call->input.limit = SIZE_MAX / 4; /* the line's length bounds it */
 	if (parameters && !json_is_object(parameters))

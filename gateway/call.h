@@ -21,6 +21,7 @@ struct call {
 	enum method method;
 	unsigned serial;     /* among those of its worker */
 	json_t *id, *target; /* `target` is the id to cancel */
+	json_t *parameters;
 	struct request request;
 	const char *command, *url;
 	struct buffer input;

@@ -1,12 +1,16 @@
 /* One client: reads its lines, gives each call to a worker, and passes lines between them. */
 #include "gateway/connection.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/pages.h"
 
 #define LINE_BYTES_MAX (16 << 20)
+#define LONG_LINE (64 << 10) /* parsed, a line can take 70 times its length */
+#define LARGE_BLOCK (1 << 20)
 #define PATIENCE_MS 10000 /* for more of a line that has begun */
 
 /* With this much unsent, workers are not read; with this much of our own, nor is the client. */
@@ -63,7 +67,7 @@ take_call(struct connection *connection, json_t *id, const char *name, json_t *p
 			     CALLS_MAX);
 		return RPC_TOO_MANY;
 	}
-	return id && jobs_assign(connection, &call, parameters) < 0 ? RPC_INTERNAL : 0;
+	return id && jobs_assign(connection, &call) < 0 ? RPC_INTERNAL : 0;
 }
 
 /* An answer that comes too late, or to no question, is dropped. */
@@ -163,6 +167,8 @@ read_client(struct connection *connection)
 	for (size_t length; (length = rpc_line(client)) > 0; rpc_drop(client, length)) {
 		if (!connection->skipping)
 			take_line(connection, length);
+		if (length > LONG_LINE)
+			pages_shed();
 		connection->skipping = false;
 	}
 	connection->reading = got > 0 || got == -EAGAIN;
@@ -187,9 +193,12 @@ read_worker(struct connection *connection, struct job *job)
 	struct rpc_peer *worker = &job->worker;
 	ssize_t got = buffer_read(&worker->in, worker->fd);
 
-	for (size_t length; (length = rpc_line(worker)) > 0; rpc_drop(worker, length)) {
-		buffer_add(&connection->client.out, buffer_bytes(&worker->in) + 1, length - 1);
-		if (starts_with(buffer_bytes(&worker->in), WORKER_REPLY))
+	for (size_t length; (length = rpc_line(worker)) > 0; rpc_drop(worker, 0)) {
+		bool is_reply = starts_with(buffer_bytes(&worker->in), WORKER_REPLY);
+
+		buffer_drop(&worker->in, 1); /* the mark */
+		buffer_move(&connection->client.out, &worker->in, length - 1);
+		if (is_reply)
 			jobs_retire(connection, job);
 	}
 	return got > 0 || got == -EAGAIN;
@@ -258,6 +267,9 @@ gateway_serve(const struct gateway *gateway, int socket)
 	connection->client = rpc_peer(socket, LINE_BYTES_MAX + 1);
 	connection->reading = true;
 	connection->line_deadline = connection->idle_until = CLOCK_NEVER;
+	/* Once it has freed a large block, malloc would keep the next ones in its heap. */
+	mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
+	mallopt(M_TRIM_THRESHOLD, 2 * LARGE_BLOCK);
 	signal(SIGCHLD, SIG_DFL);
 	signal(SIGPIPE, SIG_IGN);
 	while (turn(connection))

@@ -29,7 +29,7 @@ struct job *jobs_find(struct connection *connection, json_t *id);
 bool jobs_are_full(const struct connection *connection);
 
 /* Gives the call to the idle worker, or to a new one. */
-int jobs_assign(struct connection *connection, struct call *call, json_t *parameters);
+int jobs_assign(struct connection *connection, struct call *call);
 
 /* A worker has replied. */
 void jobs_retire(struct connection *connection, struct job *job);

@@ -130,7 +130,7 @@ jobs_tend_idle(struct connection *connection)
 }
 
 int
-jobs_assign(struct connection *connection, struct call *call, json_t *parameters)
+jobs_assign(struct connection *connection, struct call *call)
 {
 	struct job *job = call->method == METHOD_RUN ? find_idle(connection) : NULL;
 
@@ -139,7 +139,8 @@ jobs_assign(struct connection *connection, struct call *call, json_t *parameters
 	job->id = json_incref(call->id);
 	job->idle = false;
 	job->reuses--;
-	rpc_queue(&job->worker, "", json_pack("{sO sO}", "call", call->id, "params", parameters));
+	rpc_queue(&job->worker, "",
+		  json_pack("{sO sO}", "call", call->id, "params", call->parameters));
 	rpc_flush(&job->worker);
 	return 0;
 }

@@ -18,7 +18,7 @@ output_from(int pipe, const char *name, const struct call *call, struct rpc_peer
 		.call = call,
 		.connection = connection,
 		.fd = pipe,
-		.kept.limit = SIZE_MAX / 4,
+		.kept = { .limit = SIZE_MAX / 4, .bulk = true },
 		.room = call->max_output,
 	};
 }
@@ -61,9 +61,9 @@ pass_on(struct output *output, size_t length)
 static void
 cut(struct output *output)
 {
-	struct buffer whole = { .limit = output->kept.limit };
+	struct buffer whole = { .limit = output->kept.limit, .bulk = true };
 
-	buffer_add(&whole, buffer_bytes(&output->kept), whole_length(&output->kept));
+	buffer_move(&whole, &output->kept, whole_length(&output->kept));
 	buffer_free(&output->kept);
 	output->kept = whole;
 	output->truncated = true;
@@ -105,15 +105,7 @@ output_drain(struct output *output)
 	for (int i = 0; i < DRAIN_READS && output_read(output); i++)
 		;
 	fd_close(&output->fd);
-}
-
-void
-output_finish(struct output *output, json_t *result)
-{
 	pass_on(output, buffer_length(&output->kept));
-	json_put_bytes(result, output->name, buffer_bytes(&output->kept),
-		       buffer_length(&output->kept));
-	buffer_free(&output->kept);
 }
 
 void

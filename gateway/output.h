@@ -23,10 +23,7 @@ bool output_read(struct output *output);
 /* Adds a line of Osabox's own, whatever the cap. */
 void output_say(struct output *output, const char *message);
 
-/* Takes what is still in the pipe, and closes it. */
+/* Takes what is still in the pipe, and closes it. Of a stream, nothing is kept after that. */
 void output_drain(struct output *output);
-
-/* Puts the field for this stream in a run's result. */
-void output_finish(struct output *output, json_t *result);
 
 void output_free(struct output *output);

@@ -2,7 +2,11 @@
 
 #include <sys/socket.h>
 
+#include "base/base64.h"
 #include "base/fd.h"
+#include "base/text.h"
+
+#define PIECE_BYTES (48 << 10) /* a multiple of 3, so that base64 pads only the last piece */
 
 static json_t *
 envelope(json_t *id, const char *name, json_t *value)
@@ -35,7 +39,11 @@ struct rpc_peer
 rpc_peer(int fd, size_t longest)
 {
 	fcntl(fd, F_SETFL, O_NONBLOCK);
-	return (struct rpc_peer){ .fd = fd, .in.limit = longest, .out.limit = SIZE_MAX / 4 };
+	return (struct rpc_peer){
+		.fd = fd,
+		.in = { .limit = longest, .bulk = true },
+		.out = { .limit = SIZE_MAX / 4, .bulk = true },
+	};
 }
 
 void
@@ -59,6 +67,60 @@ rpc_queue(struct rpc_peer *peer, const char *mark, json_t *message)
 	json_dump_callback(message, append, &peer->out, JSON_COMPACT | JSON_ENCODE_ANY);
 	buffer_add(&peer->out, "\n", 1);
 	json_decref(message);
+}
+
+void
+rpc_begin_result(struct rpc_peer *peer, const char *mark, json_t *id, json_t *fields)
+{
+	buffer_printf(&peer->out, "%s{\"jsonrpc\":\"2.0\",\"id\":", mark);
+	json_dump_callback(id, append, &peer->out, JSON_ENCODE_ANY);
+	buffer_printf(&peer->out, ",\"result\":{");
+	json_dump_callback(fields, append, &peer->out, JSON_COMPACT | JSON_EMBED);
+	json_decref(fields);
+}
+
+/* Adds the next piece of UTF-8 text to a JSON string. Returns how many bytes that was. */
+static size_t
+add_text(struct buffer *out, const struct buffer *text)
+{
+	const char *bytes = buffer_bytes(text);
+	size_t length = MIN(buffer_length(text), PIECE_BYTES);
+	AUTO_JSON json_t *piece = NULL;
+	AUTO_FREE char *quoted = NULL;
+
+	while ((bytes[length] & 0xc0) == 0x80) /* it continues a character */
+		length--;
+	piece = json_stringn_nocheck(bytes, length);
+	quoted = must(json_dumps(piece, JSON_ENCODE_ANY));
+	buffer_add(out, quoted + 1, strlen(quoted) - 2);
+	return length;
+}
+
+static size_t
+add_base64(struct buffer *out, const struct buffer *bytes)
+{
+	size_t length = MIN(buffer_length(bytes), PIECE_BYTES);
+
+	base64_encode(buffer_bytes(bytes), length, out);
+	return length;
+}
+
+void
+rpc_add_bytes(struct rpc_peer *peer, const char *name, struct buffer *bytes)
+{
+	bool as_text = text_suits_json(buffer_bytes(bytes), buffer_length(bytes));
+
+	buffer_printf(&peer->out, ",\"%s%s\":\"", name, as_text ? "" : "_base64");
+	while (buffer_length(bytes) > 0)
+		buffer_drop(bytes,
+			    as_text ? add_text(&peer->out, bytes) : add_base64(&peer->out, bytes));
+	buffer_printf(&peer->out, "\"");
+}
+
+void
+rpc_end_result(struct rpc_peer *peer)
+{
+	buffer_printf(&peer->out, "}}\n");
 }
 
 bool

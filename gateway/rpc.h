@@ -38,6 +38,15 @@ void rpc_close(struct rpc_peer *peer);
 /* Queues `mark` (or "") and the message as one line, and takes the message over. */
 void rpc_queue(struct rpc_peer *peer, const char *mark, json_t *message);
 
+/*
+ * The same for a result with long fields, which would otherwise be held several times over. Begin
+ * with the other fields, in an object that is not empty and is taken over. Each field of bytes is
+ * named as json_put_bytes() would name it, and is taken out of `bytes` as it is encoded.
+ */
+void rpc_begin_result(struct rpc_peer *peer, const char *mark, json_t *id, json_t *fields);
+void rpc_add_bytes(struct rpc_peer *peer, const char *name, struct buffer *bytes);
+void rpc_end_result(struct rpc_peer *peer);
+
 /* Sends what the socket will take. False if the peer has gone. */
 bool rpc_flush(struct rpc_peer *peer);
 

@@ -170,18 +170,19 @@ supervise(struct task *task)
 		door_finish(task->door, &task->result);
 }
 
-static json_t *
-run_reply(struct task *task)
+static void
+queue_result(struct task *task)
 {
 	json_t *result = json_from_result(&task->plan, &task->result);
 
 	if (task->result.message[0])
 		output_say(&task->err, task->result.message);
-	output_finish(&task->out, result);
-	output_finish(&task->err, result);
 	json_object_set_new(result, "truncated",
 			    json_boolean(task->out.truncated || task->err.truncated));
-	return rpc_result(task->call->id, result);
+	rpc_begin_result(task->connection, WORKER_REPLY, task->call->id, result);
+	rpc_add_bytes(task->connection, task->out.name, &task->out.kept);
+	rpc_add_bytes(task->connection, task->err.name, &task->err.kept);
+	rpc_end_result(task->connection);
 }
 
 static size_t
@@ -202,6 +203,7 @@ fetch_reply(struct task *task)
 	const char *why =
 		task->result.message[0] ? task->result.message : buffer_bytes(&task->err.kept);
 
+	buffer_free(&task->out.kept);
 	if (response && body_length(response) <= CALL_FETCHED_MAX)
 		return rpc_result(task->call->id, json_incref(response));
 	if (response || task->out.truncated)
@@ -238,7 +240,7 @@ explain(struct task *task)
 }
 
 /* The log has its line before the client has its reply. A refusal is logged too. */
-static json_t *
+static void
 run(struct task *task)
 {
 	struct result *result = &task->result;
@@ -260,9 +262,13 @@ run(struct task *task)
 	audit_close(&audit);
 	registry_close(TAKE(task->registry));
 	if (code)
-		return rpc_error(task->call->id, code, result->message,
-				 json_from_result(&task->plan, result));
-	return task->call->method == METHOD_RUN ? run_reply(task) : fetch_reply(task);
+		rpc_queue(task->connection, WORKER_REPLY,
+			  rpc_error(task->call->id, code, result->message,
+				    json_from_result(&task->plan, result)));
+	else if (task->call->method == METHOD_FETCH)
+		rpc_queue(task->connection, WORKER_REPLY, fetch_reply(task));
+	else
+		queue_result(task);
 }
 
 void
@@ -274,8 +280,10 @@ task_serve(struct worker *worker, struct call *call)
 
 	call->serial = worker->calls++;
 	plan_init(&task.plan);
-	rpc_queue(connection, WORKER_REPLY,
-		  call->method == METHOD_EXPLAIN ? explain(&task) : run(&task));
+	if (call->method == METHOD_EXPLAIN)
+		rpc_queue(connection, WORKER_REPLY, explain(&task));
+	else
+		run(&task);
 	rpc_flush(connection);
 	launcher_release(task.run);
 	door_free(task.door);

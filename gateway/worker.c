@@ -58,6 +58,9 @@ worker_main(const struct gateway *gateway, struct call *call, int socket)
 				 .spare = SPARE_NONE };
 
 	task_serve(&worker, call);
+	/* The frames that own the first call came with the fork, and are never returned to. */
+	call_free(call);
+	json_object_clear(call->parameters);
 	while (call->method == METHOD_RUN && worker.connection.fd >= 0 && serve_next(&worker))
 		;
 	spare_free(&worker.spare);

@@ -22,8 +22,11 @@ not: questions are refused, the replies still come, and then the server closes.
 
 Bytes that are not UTF-8 travel in base64, in a field whose name ends in
 *\_base64* and that takes the place of the plain one, as *stdout_base64* does of
-*stdout*. An unknown parameter is an error. Fields of results, and their lists
-of values, may grow.
+*stdout*. So does a field of more than 1 MiB that holds so many control bytes
+that JSON's escapes would more than double it.
+
+An unknown parameter is an error. Fields of results, and their lists of values,
+may grow.
 
 ```
 $ osabox serve --socket s &

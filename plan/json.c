@@ -27,7 +27,7 @@ json_put_bytes(json_t *object, const char *name, const char *bytes, size_t lengt
 	AUTO_BUFFER struct buffer encoded = { .limit = SIZE_MAX / 4 };
 	AUTO_ARENA struct arena arena = { 0 };
 
-	if (!text_is_utf8(bytes, length)) {
+	if (!text_suits_json(bytes, length)) {
 		base64_encode(bytes, length, &encoded);
 		name = arena_printf(&arena, "%s_base64", name);
 		bytes = buffer_bytes(&encoded);

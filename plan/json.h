@@ -11,7 +11,7 @@
 json_t *json_from_text(const char *text);
 json_t *json_from_strings(const struct strings *list);
 
-/* Sets the field `name` to the bytes if they are UTF-8, and else `name`_base64. */
+/* Sets the field `name` to the bytes if text_suits_json(), and else `name`_base64. */
 void json_put_bytes(json_t *object, const char *name, const char *bytes, size_t length);
 
 /* What --result holds. For a run that was refused, the plan may be as plan_init() left it. */

@@ -125,7 +125,7 @@ result_file_write(struct result_file *file, const struct plan *plan, const struc
 	if (directory < 0 && stream < 0)
 		return 0;
 	object = json_from_result(plan, result);
-	text = must(json_dumps(object, 0));
+	text = must(json_dumps(object, JSON_ENSURE_ASCII));
 	if (asprintf(&line, "%s\n", text) < 0)
 		must(NULL);
 	if (directory >= 0)

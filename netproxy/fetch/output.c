@@ -129,7 +129,7 @@ write_json(struct output *output, const char *url)
 	const char *body = buffer_bytes(&output->body);
 	size_t length = buffer_length(&output->body);
 	/* Many readers of JSON refuse a NUL, or end the string there. */
-	bool is_text = strlen(body) == length && text_is_utf8(body, length);
+	bool is_text = strlen(body) == length && text_suits_json(body, length);
 	json_auto_t *object =
 		must(json_pack("{si ss sO so}", "status", (int)output->status, "url", url,
 			       "headers", output->headers, is_text ? "body" : "body_base64",

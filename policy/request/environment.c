@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "plan/json.h"
 #include "policy/request/decision.h"
 
 #define DEFAULT_LOCALE "C.UTF-8"
@@ -177,6 +178,37 @@ check_flag(const struct policy *policy, struct variable variable)
 	return 0;
 }
 
+/*
+ * A request may bring a great many variables, and plan_set_variable() would search the whole list
+ * for each. So the names are looked up in a hash table, which gives each one's place in the list.
+ */
+static int
+set_requested(struct decision *decision)
+{
+	struct plan *plan = decision->plan;
+	struct strings *list = &plan->environment;
+	AUTO_JSON json_t *places = must(json_object());
+
+	/* Backwards, since the first entry for a name is the one that counts. */
+	for (size_t i = list->count; i-- > 0;)
+		json_object_set_new_nocheck(places, split(decision, list->items[i]).name,
+					    json_integer((json_int_t)i));
+	FOR_EACH_IN(entry, decision->request->env) {
+		struct variable variable = split(decision, *entry);
+		const json_t *place = json_object_get(places, variable.name);
+
+		TRY(check_flag(decision->policy, variable));
+		if (place) {
+			list->items[json_integer_value(place)] = arena_copy(&plan->arena, *entry);
+		} else {
+			json_object_set_new_nocheck(places, variable.name,
+						    json_integer((json_int_t)list->count));
+			strings_add(&plan->arena, list, *entry);
+		}
+	}
+	return 0;
+}
+
 int
 environment_build(struct decision *decision)
 {
@@ -189,11 +221,5 @@ environment_build(struct decision *decision)
 
 		plan_set_variable(decision->plan, variable.name, variable.value);
 	}
-	FOR_EACH_IN(entry, decision->request->env) {
-		struct variable variable = split(decision, *entry);
-
-		TRY(check_flag(decision->policy, variable));
-		plan_set_variable(decision->plan, variable.name, variable.value);
-	}
-	return 0;
+	return decision->request->env.count > 0 ? set_requested(decision) : 0;
 }

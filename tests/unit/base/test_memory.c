@@ -101,6 +101,26 @@ a_buffer_reads_up_to_its_limit(void **state UNUSED)
 	assert_int_equal(buffer_read(&out, -1), -EBADF);
 }
 
+static void
+bulk_keeps_its_bytes_while_it_grows_and_gives_pages_back(void **state UNUSED)
+{
+	AUTO_BUFFER struct buffer from = { .limit = 64 << 20, .bulk = true }, to = from;
+	uint64_t next_in = 0, next_out = 0, number;
+
+	for (int round = 0; round < 4; round++) {
+		for (int i = 0; i < 500000; i++, next_in++)
+			assert_int_equal(buffer_add(&from, &next_in, sizeof(next_in)), 0);
+		assert_int_equal(buffer_move(&to, &from, buffer_length(&from) - 100001), 0);
+		for (int i = 0; i < 300000; i++, next_out++) {
+			assert_int_equal(buffer_take(&to, &number, sizeof(number)), 0);
+			assert_int_equal(number, next_out);
+		}
+	}
+	assert_int_equal(buffer_move(&to, &from, 100002), -ENODATA);
+	assert_int_equal(buffer_move(&(struct buffer){ .limit = 1 }, &from, 2), -EMSGSIZE);
+	assert_int_equal(buffer_length(&from), 100001);
+}
+
 int
 main(void)
 {
@@ -109,6 +129,7 @@ main(void)
 		cmocka_unit_test(a_growing_list_keeps_its_items_and_its_end),
 		cmocka_unit_test(a_buffer_refuses_what_does_not_fit),
 		cmocka_unit_test(a_buffer_is_a_queue),
+		cmocka_unit_test(bulk_keeps_its_bytes_while_it_grows_and_gives_pages_back),
 		cmocka_unit_test(a_buffer_reads_up_to_its_limit),
 	};
 
