@@ -279,3 +279,75 @@ def test_a_call_that_cannot_be_answered_fails(scripted, messages, code):
 def test_a_missing_server_is_named(tmp_path):
     with pytest.raises(osabox.Disconnected, match="absent.*osabox serve"):
         osabox.Client(tmp_path / "absent")
+
+
+# Each forks while a run and a stream are in flight, and prints what the child's calls raised.
+FORKING = """
+import asyncio, contextlib, os, sys, osabox
+job = dict(agent="tester", trust="host", workdir=os.getcwd())
+WAIT = "until [ -e released ]; do sleep 0.02; done; echo parent"
+
+@contextlib.contextmanager
+def refused():
+    try:
+        yield
+    except osabox.Disconnected as error:
+        print("fork()" in error.message, flush=True)
+
+def release():
+    assert os.wait()[1] == 0
+    open("released", "w").close()
+
+def with_threads():
+    with osabox.Client() as box, box.stream(WAIT, **job) as stream:
+        call = box.start(WAIT, **job)
+        if os.fork() == 0:
+            for use in call.result, call.cancel, stream.result, lambda: box.run("true", **job):
+                with refused():
+                    use()
+            with osabox.Client() as own:
+                print(own.run("echo child", **job).text, end="")
+            return
+        release()
+        print(call.result().text + next(stream).text, end="")
+
+async def in_child(box, stream):
+    for use in stream.result, stream.cancel, box.stream("true", **job).__aenter__:
+        with refused():
+            await use()
+    with refused():
+        await box.run("true", **job)
+    await box.connect()
+    print((await box.run("echo child", **job)).text, end="", flush=True)
+    await box.close()
+
+async def with_asyncio():
+    async with osabox.AsyncClient() as box, box.stream(WAIT, **job) as stream:
+        call = asyncio.create_task(box.run(WAIT, **job))
+        await asyncio.sleep(0)
+        if os.fork() == 0:
+            asyncio.run(in_child(box, stream))
+            os._exit(0)
+        release()
+        print((await call).text + (await anext(stream)).text, end="")
+
+with_threads() if sys.argv[1] == "threads" else asyncio.run(with_asyncio())
+"""
+
+
+@both
+def test_a_forked_child_is_refused_and_harms_no_call_of_the_parent(me, kind):
+    variables = {"PYTHONPATH": PACKAGES, "OSABOX_SOCKET": me.socket}
+    run = me.call(sys.executable, "-c", FORKING, kind, env=variables)
+    assert run.check().split() == ["True"] * 4 + ["child", "parent", "parent"]
+
+
+def test_a_large_call_is_sent_whole_while_the_event_loop_is_blocked(me):
+    async def run():
+        async with osabox.AsyncClient(me.socket) as box:
+            call = asyncio.create_task(box.run("wc -c | tee got", stdin=bytes(8 << 20), **me.job))
+            await asyncio.sleep(0)
+            wait_until((me.work / "got").exists, "the run to start without the loop")
+            return await call
+
+    assert asyncio.run(run()).text == f"{8 << 20}\n"

@@ -3,7 +3,10 @@
 import asyncio
 import contextlib
 import inspect
+import queue
+import select
 import socket
+import threading
 from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -17,15 +20,20 @@ T = TypeVar("T")
 
 
 class Connection:
-    """One task does all the sending, so that a caller who is cancelled leaves no half line."""
+    """A thread does all the sending.
+
+    So neither a cancelled caller nor a blocked event loop leaves half a line, which the server
+    would give up on.
+    """
 
     def __init__(self, path: str, handlers: Handlers) -> None:
         self.exchange = protocol.Exchange(handlers)
         self._socket = protocol.connect(path)
         self._socket.setblocking(False)
-        self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
+        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._sending = False
+        self._sender = threading.Thread(target=self._send_all, name="osabox", daemon=True)
+        self._sender.start()
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -40,12 +48,9 @@ class Connection:
         return number, future
 
     def send(self, line: bytes) -> None:
-        if self.exchange.ended:
-            return
-        self._outbox.put_nowait(line)
-        if not self._sending:
-            self._sending = True
-            self.spawn(self._send_all())
+        self.exchange.check_process()
+        if not self.exchange.ended:
+            self._outbox.put(line)
 
     async def receive(self, events: deque[Event]) -> None:
         try:
@@ -67,6 +72,8 @@ class Connection:
             self._shut_down()
 
     async def close(self) -> None:
+        if self.exchange.inherited:
+            return
         self.exchange.end("the client was closed.")
         self._shut_down()
         tasks = self._tasks - {asyncio.current_task()}
@@ -75,17 +82,26 @@ class Connection:
         try:
             await asyncio.gather(*tasks, return_exceptions=True)
         finally:
+            self._sender.join()  # at once, since the socket is shut down
             self._socket.close()
 
     def _shut_down(self) -> None:
+        if self.exchange.inherited:
+            return
+        self._outbox.put(None)
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
 
-    async def _send_all(self) -> None:
+    def _send_all(self) -> None:
+        writable = select.poll()
+        writable.register(self._socket, select.POLLOUT)
         try:
-            while True:
-                line = await self._outbox.get()
-                await asyncio.get_running_loop().sock_sendall(self._socket, line)
+            while line := self._outbox.get():
+                rest = memoryview(line)
+                while rest:
+                    writable.poll()
+                    with contextlib.suppress(BlockingIOError):
+                        rest = rest[self._socket.send(rest, socket.MSG_NOSIGNAL) :]
         except OSError:
             self._shut_down()  # the reader still gets the server's last words
 
@@ -132,6 +148,7 @@ class AsyncStream:
     async def __anext__(self) -> Event:
         if not hasattr(self, "_future"):
             raise RuntimeError("a stream starts with `async with`.")
+        self._connection.exchange.check_process()
         while not self._events:
             if self._future.done():
                 self._future.result()

@@ -230,15 +230,29 @@ class Exchange:
         self._waiting: dict[int, tuple[type[Record], Future]] = {}
         self._lock = threading.Lock()
         self._partial = bytearray()
+        self._pid = os.getpid()
         self.ended: Error | None = None
 
+    @property
+    def inherited(self) -> bool:
+        """Whether this process is a fork. The socket is the parent's, and a lock may be held."""
+        return os.getpid() != self._pid
+
+    def check_process(self) -> None:
+        if self.inherited:
+            raise Disconnected(
+                None, "this client was made before fork(). Make one in this process."
+            )
+
     def check_open(self) -> None:
+        self.check_process()
         if self.ended:
             raise type(self.ended)(*self.ended.args)
 
     def begin(self, request: Request[Any], future: Future) -> tuple[int, bytes]:
         """Gives the call's id, and the line to send."""
         given = {name: value for name, value in request.parameters.items() if value is not None}
+        self.check_process()
         with self._lock:
             self.check_open()
             number = next(self._numbers)

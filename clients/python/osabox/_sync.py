@@ -30,6 +30,7 @@ class Connection:
         return Call(self, number, future)
 
     def send(self, line: bytes) -> None:
+        self.exchange.check_process()
         with self._sending:
             try:
                 self._socket.sendall(line, socket.MSG_NOSIGNAL)
@@ -40,6 +41,7 @@ class Connection:
                     raise
 
     def receive(self) -> list[Event]:
+        self.exchange.check_process()
         try:
             data = self._socket.recv(protocol.READ_SIZE)
         except OSError:
@@ -60,6 +62,9 @@ class Connection:
             self.close()
 
     def close(self) -> None:
+        if self.exchange.inherited:
+            self._socket.close()
+            return
         self.exchange.end("the client was closed.")
         self._shut_down()
         with self._sending:
@@ -89,6 +94,8 @@ class Call(Generic[R]):
 
     def result(self, timeout: float | None = None) -> R:
         """Waits. After `timeout` seconds it raises futures' TimeoutError, and the run goes on."""
+        if not self.done():
+            self._connection.exchange.check_process()
         return self._future.result(timeout)
 
     def cancel(self) -> None:
@@ -215,6 +222,8 @@ class Client:
 
     def close(self) -> None:
         self._connection.close()
+        if self._connection.exchange.inherited:
+            return
         with self._lock:
             for each in self._streams:
                 each.close()
