@@ -64,6 +64,10 @@ log_filter_prepare(struct log_filter *filter)
 		if (!strings_contain(&known, *outcome))
 			return error_set(-EINVAL, "no run has the outcome \"%s\". Give one of: %s.",
 					 *outcome, strings_join(&arena, &known, ", "));
+	FOR_EACH_IN(event, filter->event)
+		if (!same(*event, "run") && !same(*event, "request") && !same(*event, "call"))
+			return error_set(-EINVAL, "\"%s\" is no event. Give run, request or call.",
+					 *event);
 	FOR_EACH_IN(verdict, filter->verdict)
 		if (!same(*verdict, "allowed") && !same(*verdict, "denied"))
 			return error_set(-EINVAL, "\"%s\" is no verdict. Give allowed or denied.",

@@ -159,7 +159,7 @@ def test_filters(user):
 
 
 @pytest.mark.parametrize(
-    "words", ["--since soon", "--last -1", "--outcome canceled", "--verdict deny"]
+    "words", ["--since soon", "--last -1", "--outcome canceled", "--verdict deny", "--event typo"]
 )
 def test_a_filter_that_makes_no_sense_is_refused(user, words):
     refused = user.ctl("log", *words.split())
