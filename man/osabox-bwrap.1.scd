@@ -17,9 +17,9 @@ has *osaboxd*(8) build the sandbox.
 
 A link named *bwrap* is installed in _PREFIX_/libexec/osabox/compat. Put that
 directory first in *PATH* for the programs that should use it. A program that
-runs /usr/bin/bwrap by its full path needs a setting of its own. Only the start
-of messages depends on the name: "osabox-bwrap:" under that one, and "bwrap:"
-under any other.
+runs /usr/bin/bwrap by its full path needs a setting of its own. The name changes
+only the usage line, which repeats it, and the start of messages:
+"osabox-bwrap:" under that name, and "bwrap:" under any other.
 
 # OPTIONS
 

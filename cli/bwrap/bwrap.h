@@ -88,5 +88,4 @@ int parent_tie(void);
 
 /* report.c. A level is one of syslog's. */
 option_handler take_level_prefix;
-const char *report_name(void);
 void report_at(int level); /* for what say() prints from now on */

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "cli/bwrap/bwrap.h"
 
 #define FILE_BYTES_MAX (64 << 20) /* of one --args, and */
@@ -128,8 +129,9 @@ void
 bwrap_usage(int fd)
 {
 	AUTO_BUFFER struct buffer text = { .limit = SIZE_MAX / 2 };
+	AUTO_FREE char *name = text_escape(program_invocation_name);
 
-	buffer_printf(&text, "usage: %s [OPTIONS...] [--] COMMAND [ARGS...]\n\n", report_name());
+	buffer_printf(&text, "usage: %s [OPTIONS...] [--] COMMAND [ARGS...]\n\n", name);
 	FOR_EACH(row, rows)
 		buffer_printf(&text, "    %s %-*s %s\n", row->name,
 			      HELP_COLUMN - (int)strlen(row->name) - 1, row->operands, row->help);

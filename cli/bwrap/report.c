@@ -6,7 +6,7 @@
 
 static bool with_level;
 
-const char *
+static const char *
 report_name(void)
 {
 	return same(program_invocation_short_name, "osabox-bwrap") ? "osabox-bwrap" : "bwrap";

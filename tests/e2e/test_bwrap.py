@@ -83,8 +83,17 @@ def test_the_help_names_what_codex_looks_for(user):
 
 @pytest.mark.parametrize("options", [[], ["--unshare-all"]])
 def test_no_command_is_an_error_with_the_usage(user, options):
-    run = user.call(link_as_bwrap(user), *options)
-    assert (run.status, run.stdout) == (1, "") and run.stderr.startswith("usage: bwrap ")
+    link = link_as_bwrap(user)
+    run = user.call(link, *options)
+    assert (run.status, run.stdout) == (1, "") and run.stderr.startswith(f"usage: {link} ")
+
+
+@pytest.mark.parametrize("name", ["bwrap", "osabox-bwrap", "other"])
+def test_the_usage_has_the_name_that_was_called(user, name):
+    link = user.symlink(name, program("osabox-bwrap"))
+    for called in name, link:
+        usage = user.call(called, "--help", env={"PATH": user.work}).check()
+        assert usage.startswith(f"usage: {called} [")
 
 
 def test_messages_start_with_the_name_that_was_called(user):
