@@ -1,12 +1,13 @@
 #include "secrets/seal.h"
 
-#include <mbedtls/chachapoly.h>
+#include <psa/crypto.h>
 #include <sys/random.h>
 
 #include "base/error.h"
 
 #define KEY_LABEL "osabox-key-1:"
 #define HEX_DIGITS "0123456789abcdef"
+#define TAG_SIZE 16
 
 struct header {
 	char magic[12] __attribute__((nonstring));
@@ -16,7 +17,7 @@ struct header {
 
 struct envelope {
 	struct header header;
-	unsigned char tag[16];
+	unsigned char tag[TAG_SIZE];
 };
 
 _Static_assert(sizeof(struct envelope) == SEAL_OVERHEAD, "the format has no padding");
@@ -82,47 +83,54 @@ seal_keys_read(const struct buffer *text, struct seal_keys *keys)
 	return 0;
 }
 
-/* Sealing fills in the envelope's tag, and opening checks it. */
+/* PSA's form of a sealed text is the ciphertext and then the tag. The file has the tag first. */
 static int
-apply_cipher(const struct seal_key *key, bool sealing, struct envelope *envelope, const void *input,
-	     size_t length, struct buffer *out)
+apply_cipher(const struct seal_key *key, bool sealing, const struct header *header,
+	     const struct buffer *input, struct buffer *out)
 {
-	const unsigned char *header = (const unsigned char *)&envelope->header;
-	AUTO_FREE unsigned char *output = must(malloc(length + 1));
-	mbedtls_chachapoly_context cipher;
+	size_t size = buffer_length(input) + TAG_SIZE, length = 0;
+	AUTO_FREE unsigned char *output = must(malloc(size));
+	psa_key_attributes_t attributes = psa_key_attributes_init();
+	psa_key_id_t id;
 	int status;
 
-	mbedtls_chachapoly_init(&cipher);
-	status = mbedtls_chachapoly_setkey(&cipher, key->bytes);
-	if (status == 0 && sealing)
-		status = mbedtls_chachapoly_encrypt_and_tag(&cipher, length, envelope->header.nonce,
-							    header, sizeof(envelope->header), input,
-							    output, envelope->tag);
-	else if (status == 0)
-		status = mbedtls_chachapoly_auth_decrypt(&cipher, length, envelope->header.nonce,
-							 header, sizeof(envelope->header),
-							 envelope->tag, input, output);
-	mbedtls_chachapoly_free(&cipher);
-	status = status == 0 ? buffer_add(out, output, length) : -EKEYREJECTED;
-	explicit_bzero(output, length);
+	psa_set_key_type(&attributes, PSA_KEY_TYPE_CHACHA20);
+	psa_set_key_algorithm(&attributes, PSA_ALG_CHACHA20_POLY1305);
+	psa_set_key_usage_flags(&attributes, PSA_KEY_USAGE_ENCRYPT | PSA_KEY_USAGE_DECRYPT);
+	if (psa_crypto_init() != PSA_SUCCESS ||
+	    psa_import_key(&attributes, key->bytes, sizeof(key->bytes), &id) != PSA_SUCCESS)
+		return -ELIBBAD;
+	status = (sealing ? psa_aead_encrypt : psa_aead_decrypt)(
+		id, PSA_ALG_CHACHA20_POLY1305, header->nonce, sizeof(header->nonce),
+		(const uint8_t *)header, sizeof(*header), (const uint8_t *)buffer_bytes(input),
+		buffer_length(input), output, size, &length);
+	psa_destroy_key(id);
+	if (status == PSA_SUCCESS)
+		status = buffer_add(out, output, length);
+	else
+		status = status == PSA_ERROR_INVALID_SIGNATURE ? -EKEYREJECTED : -ELIBBAD;
+	explicit_bzero(output, size);
 	return status;
 }
 
 int
 seal_close(const struct seal_key *key, const struct buffer *plain, struct buffer *sealed)
 {
-	AUTO_BUFFER struct buffer body = { .limit = buffer_length(plain) };
+	size_t length = buffer_length(plain);
+	AUTO_BUFFER struct buffer body = { .limit = length + TAG_SIZE };
 	struct envelope envelope = { .header = current };
 
 	TRY(fill_randomly(envelope.header.nonce, sizeof(envelope.header.nonce)));
-	TRY(apply_cipher(key, true, &envelope, buffer_bytes(plain), buffer_length(plain), &body));
+	TRY(apply_cipher(key, true, &envelope.header, plain, &body));
+	memcpy(envelope.tag, buffer_bytes(&body) + length, TAG_SIZE);
 	TRY(buffer_add(sealed, &envelope, sizeof(envelope)));
-	return buffer_add(sealed, buffer_bytes(&body), buffer_length(&body));
+	return buffer_add(sealed, buffer_bytes(&body), length);
 }
 
 int
 seal_open(const struct seal_key *key, const struct buffer *sealed, struct buffer *plain)
 {
+	AUTO_BUFFER struct buffer body = { .limit = buffer_length(sealed) };
 	struct envelope envelope;
 
 	if (buffer_length(sealed) < sizeof(envelope))
@@ -132,6 +140,8 @@ seal_open(const struct seal_key *key, const struct buffer *sealed, struct buffer
 		return -EBADMSG;
 	if (memcmp(envelope.header.version, current.version, sizeof(current.version)) != 0)
 		return -EPROTONOSUPPORT;
-	return apply_cipher(key, false, &envelope, buffer_bytes(sealed) + sizeof(envelope),
-			    buffer_length(sealed) - sizeof(envelope), plain);
+	TRY(buffer_add(&body, buffer_bytes(sealed) + sizeof(envelope),
+		       buffer_length(sealed) - sizeof(envelope)));
+	TRY(buffer_add(&body, envelope.tag, TAG_SIZE));
+	return apply_cipher(key, false, &envelope.header, &body, plain);
 }

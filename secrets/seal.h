@@ -27,6 +27,6 @@ int seal_close(const struct seal_key *key, const struct buffer *plain, struct bu
 
 /*
  * -EBADMSG: not a vault. -EPROTONOSUPPORT: of another version. -EKEYREJECTED: changed, or sealed
- * under another key.
+ * under another key. -ELIBBAD: mbedTLS failed.
  */
 int seal_open(const struct seal_key *key, const struct buffer *sealed, struct buffer *plain);

@@ -65,6 +65,11 @@ unseal(struct vault *vault, const struct seal_keys *keys, const struct buffer *s
 				 "%s is of a version that this Osabox does not know. "
 				 "Upgrade Osabox.",
 				 path);
+	if (status == -ELIBBAD)
+		return error_set(status,
+				 "mbedTLS failed to decrypt %s. Check that it is built with "
+				 "ChaCha20-Poly1305.",
+				 path);
 	if (status == -EKEYREJECTED)
 		return error_set(status,
 				 "%s is damaged, or %s is not its key. "

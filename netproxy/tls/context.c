@@ -47,7 +47,6 @@ configure(struct tls_context *context, mbedtls_ssl_config *config, int role)
 	TRY(mbedtls_ssl_config_defaults(config, role, MBEDTLS_SSL_TRANSPORT_STREAM,
 					MBEDTLS_SSL_PRESET_DEFAULT));
 	library_configure(config);
-	mbedtls_ssl_conf_rng(config, library_random, NULL);
 	mbedtls_ssl_conf_ciphersuites(config, context->ciphers);
 	return mbedtls_ssl_conf_alpn_protocols(config, protocols);
 }
@@ -123,8 +122,7 @@ configure_server(struct tls_context *context)
 {
 	TRY(library_make_key(&context->leaf_key));
 	TRY(configure(context, &context->server, MBEDTLS_SSL_IS_SERVER));
-	TRY(mbedtls_ssl_ticket_setup(&context->tickets, library_random, NULL,
-				     MBEDTLS_CIPHER_AES_256_GCM, RESUME_SECONDS));
+	TRY(library_start_tickets(&context->tickets, RESUME_SECONDS));
 	mbedtls_ssl_conf_session_tickets_cb(&context->server, mbedtls_ssl_ticket_write,
 					    mbedtls_ssl_ticket_parse, &context->tickets);
 	mbedtls_ssl_conf_sni(&context->server, on_server_name, context);

@@ -1,8 +1,6 @@
 /* What the sessions of one proxy share, and a session itself. Private to this folder. */
 #pragma once
 
-#include <mbedtls/ssl_ticket.h>
-
 #include "netproxy/tls/certificate.h"
 #include "netproxy/tls/tls.h"
 

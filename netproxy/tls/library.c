@@ -3,15 +3,97 @@
 
 #include <mbedtls/error.h>
 #include <mbedtls/version.h>
+#include <psa/crypto.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "base/error.h"
 
-#if MBEDTLS_VERSION_MAJOR >= 3
+/* Keys and tickets. From version 4 on, mbedTLS keeps keys in PSA and has its own generator. */
+#if MBEDTLS_VERSION_MAJOR >= 4
 
-#include <psa/crypto.h>
+int
+library_make_key(mbedtls_pk_context *key)
+{
+	psa_key_attributes_t attributes = PSA_KEY_ATTRIBUTES_INIT;
+	mbedtls_svc_key_id_t made;
+	int code;
+
+	psa_set_key_type(&attributes, PSA_KEY_TYPE_ECC_KEY_PAIR(PSA_ECC_FAMILY_SECP_R1));
+	psa_set_key_bits(&attributes, 256);
+	psa_set_key_usage_flags(&attributes, PSA_KEY_USAGE_EXPORT);
+	TRY(psa_generate_key(&attributes, &made));
+	code = mbedtls_pk_copy_from_psa(made, key);
+	psa_destroy_key(made);
+	return code;
+}
+
+int
+library_parse_key(mbedtls_pk_context *key, const char *pem)
+{
+	return mbedtls_pk_parse_key(key, (const unsigned char *)pem, strlen(pem) + 1, NULL, 0);
+}
+
+int
+library_sign(mbedtls_pk_context *key, const unsigned char hash[LIBRARY_SHA256_SIZE],
+	     unsigned char signature[MBEDTLS_PK_SIGNATURE_MAX_SIZE], size_t *length)
+{
+	return mbedtls_pk_sign(key, MBEDTLS_MD_SHA256, hash, LIBRARY_SHA256_SIZE, signature,
+			       MBEDTLS_PK_SIGNATURE_MAX_SIZE, length);
+}
+
+int
+library_start_tickets(mbedtls_ssl_ticket_context *tickets, uint32_t seconds)
+{
+	return mbedtls_ssl_ticket_setup(tickets, PSA_ALG_GCM, PSA_KEY_TYPE_AES, 256, seconds);
+}
+
+#else
+
+int
+library_make_key(mbedtls_pk_context *key)
+{
+	TRY(mbedtls_pk_setup(key, mbedtls_pk_info_from_type(MBEDTLS_PK_ECKEY)));
+	return mbedtls_ecp_gen_key(MBEDTLS_ECP_DP_SECP256R1, mbedtls_pk_ec(*key), library_random,
+				   NULL);
+}
+
+int
+library_parse_key(mbedtls_pk_context *key, const char *pem)
+{
+#if MBEDTLS_VERSION_MAJOR == 3
+	return mbedtls_pk_parse_key(key, (const unsigned char *)pem, strlen(pem) + 1, NULL, 0,
+				    library_random, NULL);
+#else
+	return mbedtls_pk_parse_key(key, (const unsigned char *)pem, strlen(pem) + 1, NULL, 0);
+#endif
+}
+
+int
+library_sign(mbedtls_pk_context *key, const unsigned char hash[LIBRARY_SHA256_SIZE],
+	     unsigned char signature[MBEDTLS_PK_SIGNATURE_MAX_SIZE], size_t *length)
+{
+#if MBEDTLS_VERSION_MAJOR == 3
+	return mbedtls_pk_sign(key, MBEDTLS_MD_SHA256, hash, LIBRARY_SHA256_SIZE, signature,
+			       MBEDTLS_PK_SIGNATURE_MAX_SIZE, length, library_random, NULL);
+#else
+	return mbedtls_pk_sign(key, MBEDTLS_MD_SHA256, hash, LIBRARY_SHA256_SIZE, signature, length,
+			       library_random, NULL);
+#endif
+}
+
+int
+library_start_tickets(mbedtls_ssl_ticket_context *tickets, uint32_t seconds)
+{
+	return mbedtls_ssl_ticket_setup(tickets, library_random, NULL, MBEDTLS_CIPHER_AES_256_GCM,
+					seconds);
+}
+
+#endif
+
+/* The protocol. Version 3 brought TLS 1.3, which needs PSA. */
+#if MBEDTLS_VERSION_MAJOR >= 3
 
 int
 library_start(void)
@@ -22,18 +104,14 @@ library_start(void)
 }
 
 int
-library_parse_key(mbedtls_pk_context *key, const char *pem)
+library_read(mbedtls_ssl_context *ssl, void *bytes, size_t size)
 {
-	return mbedtls_pk_parse_key(key, (const unsigned char *)pem, strlen(pem) + 1, NULL, 0,
-				    library_random, NULL);
-}
+	int code;
 
-int
-library_sign(mbedtls_pk_context *key, const unsigned char hash[LIBRARY_SHA256_SIZE],
-	     unsigned char signature[MBEDTLS_PK_SIGNATURE_MAX_SIZE], size_t *length)
-{
-	return mbedtls_pk_sign(key, MBEDTLS_MD_SHA256, hash, LIBRARY_SHA256_SIZE, signature,
-			       MBEDTLS_PK_SIGNATURE_MAX_SIZE, length, library_random, NULL);
+	do
+		code = mbedtls_ssl_read(ssl, bytes, size);
+	while (code == MBEDTLS_ERR_SSL_RECEIVED_NEW_SESSION_TICKET);
+	return code;
 }
 
 void
@@ -45,6 +123,9 @@ library_configure(mbedtls_ssl_config *config)
 		MBEDTLS_SSL_IANA_TLS_GROUP_NONE,
 	};
 
+#if MBEDTLS_VERSION_MAJOR == 3
+	mbedtls_ssl_conf_rng(config, library_random, NULL);
+#endif
 	mbedtls_ssl_conf_min_tls_version(config, MBEDTLS_SSL_VERSION_TLS1_2);
 	mbedtls_ssl_conf_groups(config, groups);
 }
@@ -64,17 +145,9 @@ library_start(void)
 }
 
 int
-library_parse_key(mbedtls_pk_context *key, const char *pem)
+library_read(mbedtls_ssl_context *ssl, void *bytes, size_t size)
 {
-	return mbedtls_pk_parse_key(key, (const unsigned char *)pem, strlen(pem) + 1, NULL, 0);
-}
-
-int
-library_sign(mbedtls_pk_context *key, const unsigned char hash[LIBRARY_SHA256_SIZE],
-	     unsigned char signature[MBEDTLS_PK_SIGNATURE_MAX_SIZE], size_t *length)
-{
-	return mbedtls_pk_sign(key, MBEDTLS_MD_SHA256, hash, LIBRARY_SHA256_SIZE, signature, length,
-			       library_random, NULL);
+	return mbedtls_ssl_read(ssl, bytes, size);
 }
 
 void
@@ -85,6 +158,7 @@ library_configure(mbedtls_ssl_config *config)
 		MBEDTLS_ECP_DP_SECP521R1,  MBEDTLS_ECP_DP_NONE,
 	};
 
+	mbedtls_ssl_conf_rng(config, library_random, NULL);
 	mbedtls_ssl_conf_min_version(config, MBEDTLS_SSL_MAJOR_VERSION_3,
 				     MBEDTLS_SSL_MINOR_VERSION_3);
 	mbedtls_ssl_conf_curves(config, curves);
@@ -128,19 +202,11 @@ library_random(UNUSED void *unused, unsigned char *bytes, size_t length)
 		if (got < 0 && errno == EINTR)
 			continue;
 		if (got < 0)
-			return MBEDTLS_ERR_ECP_RANDOM_FAILED;
+			return MBEDTLS_ERR_SSL_INTERNAL_ERROR;
 		bytes += got;
 		length -= got;
 	}
 	return 0;
-}
-
-int
-library_make_key(mbedtls_pk_context *key)
-{
-	TRY(mbedtls_pk_setup(key, mbedtls_pk_info_from_type(MBEDTLS_PK_ECKEY)));
-	return mbedtls_ecp_gen_key(MBEDTLS_ECP_DP_SECP256R1, mbedtls_pk_ec(*key), library_random,
-				   NULL);
 }
 
 int

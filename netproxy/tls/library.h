@@ -1,8 +1,9 @@
-/* All that differs between mbedTLS 2.28 and 3.6, and all that reads their private fields. */
+/* All that differs between mbedTLS 2.28, 3.6 and 4, and all that reads their private fields. */
 #pragma once
 
 #include <mbedtls/pk.h>
 #include <mbedtls/ssl.h>
+#include <mbedtls/ssl_ticket.h>
 
 #include "base/macros.h"
 
@@ -23,7 +24,13 @@ int library_parse_key(mbedtls_pk_context *key, const char *pem);
 int library_sign(mbedtls_pk_context *key, const unsigned char hash[LIBRARY_SHA256_SIZE],
 		 unsigned char signature[MBEDTLS_PK_SIGNATURE_MAX_SIZE], size_t *length);
 
-/* Sets the oldest version of TLS, and the curves with this version's fastest first. */
+/* Makes the key of a server's session tickets, which last `seconds`. Returns mbedTLS's code. */
+int library_start_tickets(mbedtls_ssl_ticket_context *tickets, uint32_t seconds);
+
+/* mbedtls_ssl_read(), but it reads on past a session ticket of TLS 1.3. */
+int library_read(mbedtls_ssl_context *ssl, void *bytes, size_t size);
+
+/* Sets the generator, the oldest version of TLS, and the curves with the fastest first. */
 void library_configure(mbedtls_ssl_config *config);
 
 /* Whether `code` says that the peer's version of TLS is too old. */

@@ -206,7 +206,7 @@ tls_read(struct tls *tls, void *bytes, size_t size)
 	TRY(tls_handshake(tls));
 	if (size == 0)
 		return 0;
-	code = mbedtls_ssl_read(&tls->ssl, bytes, size);
+	code = library_read(&tls->ssl, bytes, size);
 	if (code > 0) {
 		keep_warm(tls);
 		return code;
