@@ -187,22 +187,50 @@ tls_context_free(struct tls_context *context)
 	free(context);
 }
 
+/* Returns how many certificates mbedTLS could not read. The rest still serve. */
 static int
-load_trust(struct tls_context *context, struct tls_trust *trust, const char *path)
+read_roots(const char *ca_file, mbedtls_x509_crt *roots)
 {
-	/* Above 0, it counts the roots that mbedTLS cannot use. The rest still serve. */
-	int code = mbedtls_x509_crt_parse_file(&trust->roots, path);
+	const char *path = ca_file ? ca_file : tls_system_roots();
+	int code = mbedtls_x509_crt_parse_file(roots, path);
 
 	if (code == MBEDTLS_ERR_PK_FILE_IO_ERROR)
 		return error_set(-errno, "cannot read the certificates in %s: %m. %s", path,
-				 trust->path ? "Check the grant's `ca_file`."
-					     : "Install the package ca-certificates.");
+				 ca_file ? "Check the grant's `ca_file`."
+					 : "Install the package ca-certificates.");
 	if (code < 0)
-		return error_set(-EBADMSG, "%s holds no certificate in PEM or DER", path);
+		return error_set(
+			-EBADMSG,
+			"%s holds no certificate in PEM or DER that mbedTLS can read. If it "
+			"has one with " TLS_UNREADABLE ", a human can list the host under "
+			"`tunnel` in its grant.",
+			path);
+	return code;
+}
+
+/* It only adds faults to mbedTLS's. A session's own callback is not called by 3.6.0 in TLS 1.3. */
+static int
+on_certificate(void *shared, mbedtls_x509_crt *certificate, int depth, uint32_t *faults)
+{
+	struct tls *tls = ((struct tls_context *)shared)->shaking;
+
+	if (!tls)
+		return MBEDTLS_ERR_X509_FATAL_ERROR;
+	tls->saw_certificate = true;
+	*faults |= verify_certificate(certificate, depth, tls->host, &tls->chain);
+	return 0;
+}
+
+static int
+load_trust(struct tls_context *context, struct tls_trust *trust)
+{
+	trust->unreadable = read_roots(trust->path, &trust->roots);
+	TRY(trust->unreadable);
 	TRY(library_check(configure(context, &trust->config, MBEDTLS_SSL_IS_CLIENT),
 			  "cannot set up TLS"));
 	mbedtls_ssl_conf_authmode(&trust->config, MBEDTLS_SSL_VERIFY_REQUIRED);
 	mbedtls_ssl_conf_ca_chain(&trust->config, &trust->roots, NULL);
+	mbedtls_ssl_conf_verify(&trust->config, on_certificate, context);
 	return 0;
 }
 
@@ -222,7 +250,7 @@ context_find_trust(struct tls_context *context, const char *ca_file, struct tls_
 	trust->path = ca_file ? must(strdup(ca_file)) : NULL;
 	mbedtls_x509_crt_init(&trust->roots);
 	mbedtls_ssl_config_init(&trust->config);
-	code = load_trust(context, trust, ca_file ? ca_file : tls_system_roots());
+	code = load_trust(context, trust);
 	if (code < 0) {
 		free_trust(trust);
 		return code;

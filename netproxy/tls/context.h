@@ -3,12 +3,16 @@
 
 #include "netproxy/tls/certificate.h"
 #include "netproxy/tls/tls.h"
+#include "netproxy/tls/verify.h"
 
 #define TLS_NAME_SIZE 256
 #define TLS_HEADER_SIZE 5
 #define TLS_LEAVES_MAX 64
 #define TLS_VISITS_MAX 16
 #define TLS_WARM_MAX 32
+
+/* For messages: what most often keeps mbedTLS from reading a sound certificate. */
+#define TLS_UNREADABLE "critical name constraints or an Ed25519 key"
 
 struct tls_leaf {
 	char host[TLS_NAME_SIZE];
@@ -21,6 +25,7 @@ struct tls_trust {
 	struct tls_trust *next;
 	char *path;
 	mbedtls_x509_crt roots;
+	int unreadable; /* how many certificates of the file mbedTLS passed over */
 	mbedtls_ssl_config config;
 };
 
@@ -54,7 +59,8 @@ struct tls {
 	mbedtls_x509_crt leaf; /* what we show, during the handshake */
 	int fd;
 	int socket_error;
-	bool established, self_signed, saw_certificate;
+	bool established, saw_certificate;
+	struct verify_notes chain;
 	struct tls **warm; /* its place in the context, or NULL */
 	size_t unsent;     /* the bytes of a write that gave TLS_WANT_WRITE */
 	unsigned char ahead[TLS_HEADER_SIZE];

@@ -17,22 +17,30 @@ static const struct {
 	{ MBEDTLS_X509_BADCERT_CN_MISMATCH, "is wrongly named: it is for another name." },
 	{ MBEDTLS_X509_BADCERT_BAD_MD | MBEDTLS_X509_BADCERT_BAD_PK | MBEDTLS_X509_BADCERT_BAD_KEY,
 	  "uses a key or a signature that is too weak." },
-	{ UINT32_MAX, "is not meant for a TLS server." },
 };
 
-static int
-bad_certificate(const struct tls *tls, uint32_t flags)
+static const char *
+fault_words(const struct tls *tls, uint32_t flags)
 {
-	const char *words = "is self-signed. " USE_CA_FILE;
+	bool untrusted = flags & MBEDTLS_X509_BADCERT_NOT_TRUSTED;
 
-	if (!tls->self_signed || !(flags & MBEDTLS_X509_BADCERT_NOT_TRUSTED)) {
-		FOR_EACH(fault, certificate_faults) {
-			words = fault->words;
-			if (flags & fault->flags)
-				break;
-		}
-	}
-	return error_set(-EKEYREJECTED, "the certificate of %s %s", tls->host, words);
+	if (untrusted && tls->chain.self_signed)
+		return "is self-signed. " USE_CA_FILE;
+	if (untrusted && tls->chain.out_of_order)
+		return "comes with its intermediates out of order, which mbedTLS cannot "
+		       "follow. " USE_TUNNEL;
+	if (untrusted && tls->trust->path && tls->trust->unreadable > 0)
+		return "is from an unknown authority, or from one in `ca_file` that mbedTLS cannot "
+		       "read, such as one with " TLS_UNREADABLE ". " USE_TUNNEL;
+	if (!untrusted && tls->chain.outside_constraints)
+		return "is from an authority whose name constraints do not permit this host. It "
+		       "needs a certificate from another.";
+	if (flags == MBEDTLS_X509_BADCERT_CN_MISMATCH && verify_is_address(tls->host))
+		return "is wrongly named: this is not among its IP addresses. Use the host's name.";
+	FOR_EACH(fault, certificate_faults)
+		if (flags & fault->flags)
+			return fault->words;
+	return "is not meant for a TLS server.";
 }
 
 static int
@@ -89,7 +97,8 @@ failure_of_handshake(struct tls *tls, int code)
 	uint32_t flags = mbedtls_ssl_get_verify_result(&tls->ssl);
 
 	if (tls->saw_certificate && flags != 0 && flags != UINT32_MAX)
-		return bad_certificate(tls, flags);
+		return error_set(-EKEYREJECTED, "the certificate of %s %s", tls->host,
+				 fault_words(tls, flags));
 	if (code == MBEDTLS_ERR_SSL_FATAL_ALERT_MESSAGE)
 		return (tls->trust ? alert_from_origin
 				   : alert_from_client)(tls, library_alert(&tls->ssl));
@@ -102,6 +111,12 @@ failure_of_handshake(struct tls *tls, int code)
 				 peer(tls));
 	if (code == MBEDTLS_ERR_SSL_INVALID_RECORD)
 		return error_set(-EPROTO, "%s sent something that is not TLS", peer(tls));
+	if (tls->trust && library_is_at_certificate(&tls->ssl))
+		return error_set(
+			-EKEYREJECTED,
+			"mbedTLS cannot judge the certificates of %s (error -%#x). One may "
+			"have " TLS_UNREADABLE ", or there may be too many. " USE_TUNNEL,
+			tls->host, -code);
 	return other_failure(tls, code);
 }
 

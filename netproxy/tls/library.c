@@ -216,6 +216,12 @@ library_alert(const mbedtls_ssl_context *ssl)
 }
 
 bool
+library_is_at_certificate(const mbedtls_ssl_context *ssl)
+{
+	return ssl->state == MBEDTLS_SSL_SERVER_CERTIFICATE;
+}
+
+bool
 library_is_sending(const mbedtls_ssl_context *ssl)
 {
 	return ssl->out_left > 0;

@@ -39,6 +39,9 @@ bool library_is_old_peer(int code);
 /* After MBEDTLS_ERR_SSL_FATAL_ALERT_MESSAGE: which alert the peer sent. */
 int library_alert(const mbedtls_ssl_context *ssl);
 
+/* Whether the handshake stands at the server's certificates. */
+bool library_is_at_certificate(const mbedtls_ssl_context *ssl);
+
 /* Whether part of a record still waits for the socket. */
 bool library_is_sending(const mbedtls_ssl_context *ssl);
 

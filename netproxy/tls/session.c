@@ -127,33 +127,20 @@ tls_accept(struct tls_context *context, int fd, const char *host, struct tls **r
 	return hand_over(tls, start_server(tls, host), result);
 }
 
-/* Only takes notes: the verdict stays mbedTLS's. */
-static int
-on_certificate(void *session, mbedtls_x509_crt *certificate, int depth, UNUSED uint32_t *faults)
-{
-	const mbedtls_x509_buf *issuer = &certificate->issuer_raw;
-	const mbedtls_x509_buf *subject = &certificate->subject_raw;
-	struct tls *tls = session;
-
-	tls->saw_certificate = true;
-	if (depth == 0)
-		tls->self_signed = issuer->len == subject->len &&
-				   memcmp(issuer->p, subject->p, issuer->len) == 0;
-	return 0;
-}
-
 static int
 start_client(struct tls *tls, const char *host, const char *ca_file)
 {
 	struct tls_trust *trust;
+	const char *name;
 
 	if (!context_set_host(tls, host, strlen(host)))
 		return error_set(-EINVAL, "cannot start TLS: the host's name is not valid");
 	TRY(context_find_trust(tls->context, ca_file, &trust));
 	tls->trust = trust;
 	TRY(library_check(mbedtls_ssl_setup(&tls->ssl, &trust->config), "cannot start TLS"));
-	TRY(library_check(mbedtls_ssl_set_hostname(&tls->ssl, tls->host), "cannot start TLS"));
-	mbedtls_ssl_set_verify(&tls->ssl, on_certificate, tls);
+	/* An address is no SNI, and verify_certificate() matches it in mbedTLS's place. */
+	name = verify_is_address(tls->host) ? NULL : tls->host;
+	TRY(library_check(mbedtls_ssl_set_hostname(&tls->ssl, name), "cannot start TLS"));
 	context_recall_visit(tls);
 	return 0;
 }

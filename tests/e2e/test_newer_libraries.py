@@ -18,6 +18,7 @@ PROGRAMS = ["osabox-proxy", "osaboxctl"]
 UNITS = (f"{TOP}/tests/unit/netproxy/", f"{TOP}/tests/unit/secrets/")
 END_TO_END = {
     "mbedtls3": [
+        "egress_certificates.py",
         "egress_rules.py::test_a_listed_host_is_reached_and_another_is_refused",
         "egress_rules.py::test_each_way_in_has_the_same_rules",
         "egress_rules.py::test_an_origin_that_speaks_only_tls_1_3",
@@ -28,6 +29,7 @@ END_TO_END = {
     ],
     "mbedtls4": [
         "egress_budgets.py",
+        "egress_certificates.py",
         "egress_clients.py",
         "egress_endings.py",
         "egress_http.py",

@@ -137,6 +137,63 @@ a_bad_certificate_is_named(UNUSED void **unused)
 	assert_refused("a.test", NULL, "unknown authority");
 }
 
+/* With no SNI, the server shows the certificate for `shown`. */
+static int
+shake_by_address(const char *address, const char *shown)
+{
+	struct pair pair = open_pair(address, DOOR_AUTHORITY);
+	struct tls_hello hello;
+	char bytes[2048];
+	ssize_t length;
+	int code;
+
+	tls_close(pair.server, false);
+	assert_int_equal(tls_accept(context, pair.fds[1], shown, &pair.server), 0);
+	assert_int_equal(tls_handshake(pair.client), TLS_WANT_READ);
+	length = recv(pair.fds[1], bytes, sizeof(bytes), MSG_PEEK);
+	assert_int_equal(tls_read_hello(bytes, length, &hello), 0);
+	assert_string_equal(hello.name, "");
+	code = shake(pair);
+	close_pair(pair);
+	return code;
+}
+
+static void
+an_address_is_verified_and_is_no_sni(UNUSED void **unused)
+{
+	/* The last two begin with the address's four bytes, or are a name that matches its text. */
+	const char *others[] = { "192.0.2.2", "a.test", "c000:201::", "wild.test" };
+
+	plant_leaf("wild.test", "*.0.2.1", &context->authority, 1);
+	FOR_EACH(other, others) {
+		assert_int_equal(shake_by_address("192.0.2.1", *other), -EKEYREJECTED);
+		assert_said("not among its IP addresses");
+	}
+	assert_int_equal(shake_by_address("192.0.2.1", "192.0.2.1"), 0);
+	assert_int_equal(shake_by_address("2001:db8::1", "2001:db8::2"), -EKEYREJECTED);
+	assert_int_equal(shake_by_address("2001:db8::1", "2001:db8::1"), 0);
+}
+
+static void
+name_constraints_hold_for_an_address(UNUSED void **unused)
+{
+	/* Extensions: just name constraints, which permit 192.0.2.0/25. */
+	unsigned char der[] = "\x30\x19\x30\x17\x06\x03\x55\x1d\x1e\x04\x10\x30\x0e"
+			      "\xa0\x0c\x30\x0a\x87\x08\xc0\x00\x02\x00\xff\xff\xff\x80";
+	mbedtls_x509_crt authority = { .v3_ext = { .p = der, .len = sizeof(der) - 1 } };
+	struct verify_notes notes = { 0 };
+
+	assert_false(verify_certificate(&authority, 1, "192.0.2.127", &notes));
+	assert_false(verify_certificate(&authority, 1, "a.test", &notes));
+	assert_true(verify_certificate(&authority, 1, "192.0.2.128", &notes));
+	assert_true(verify_certificate(&authority, 1, "c000:201::", &notes));
+	der[13] = 0xa1; /* now they exclude it */
+	assert_true(verify_certificate(&authority, 1, "192.0.2.127", &notes));
+	assert_false(verify_certificate(&authority, 1, "192.0.2.128", &notes));
+	while (--authority.v3_ext.len > 0)
+		assert_true(verify_certificate(&authority, 1, "192.0.2.128", &notes));
+}
+
 static void
 a_session_is_resumed_only_for_its_name_and_roots(UNUSED void **unused)
 {
@@ -277,6 +334,8 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(an_orderly_end_differs_from_a_cut),
 		TEST(a_bad_certificate_is_named),
+		TEST(an_address_is_verified_and_is_no_sni),
+		TEST(name_constraints_hold_for_an_address),
 		TEST(a_session_is_resumed_only_for_its_name_and_roots),
 		TEST(unreadable_roots_are_named),
 		TEST(other_failures_say_which),
