@@ -103,6 +103,7 @@ library_start(void)
 	return status == PSA_SUCCESS ? 0 : error_set(-EIO, "mbedTLS cannot start (%d)", status);
 }
 
+/* At a ticket mbedTLS stops twice, and the first time asks for input that it does not need. */
 int
 library_read(mbedtls_ssl_context *ssl, void *bytes, size_t size)
 {
@@ -110,7 +111,8 @@ library_read(mbedtls_ssl_context *ssl, void *bytes, size_t size)
 
 	do
 		code = mbedtls_ssl_read(ssl, bytes, size);
-	while (code == MBEDTLS_ERR_SSL_RECEIVED_NEW_SESSION_TICKET);
+	while (code == MBEDTLS_ERR_SSL_RECEIVED_NEW_SESSION_TICKET ||
+	       (code == MBEDTLS_ERR_SSL_WANT_READ && mbedtls_ssl_check_pending(ssl)));
 	return code;
 }
 

@@ -82,6 +82,8 @@ def build(variant):
         options = [
             "--buildtype=plain",
             "-Dwerror=true",
+            # Else Debian 12's linker takes a newer assembler's `push` of an address for a call.
+            "-Dc_link_args=-Wl,--no-relax",
             f"-Dpkg_config_path={library}/lib/pkgconfig",
         ]
         run("meson", "setup", directory, *options)
