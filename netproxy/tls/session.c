@@ -227,6 +227,13 @@ tls_write(struct tls *tls, const void *bytes, size_t length)
 	return code > 0 ? code : failure_of_transfer(tls, code);
 }
 
+int
+tls_write_empty(struct tls *tls)
+{
+	keep_warm(tls);
+	return mbedtls_ssl_write(&tls->ssl, (const unsigned char *)"", 0) == 0 ? 0 : -EPIPE;
+}
+
 void
 tls_close(struct tls *tls, bool orderly)
 {

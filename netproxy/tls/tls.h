@@ -48,6 +48,12 @@ int tls_handshake(struct tls *tls);
 ssize_t tls_read(struct tls *tls, void *bytes, size_t size);
 ssize_t tls_write(struct tls *tls, const void *bytes, size_t length);
 
+/*
+ * Sends a record with no data, which a peer that has closed answers with a reset. Call it only
+ * with nothing unsent, and close after a failure.
+ */
+int tls_write_empty(struct tls *tls);
+
 /* `orderly` tells the peer that nothing was cut off. Takes NULL. */
 void tls_close(struct tls *tls, bool orderly);
 

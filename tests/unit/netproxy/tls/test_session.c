@@ -127,6 +127,22 @@ an_orderly_end_differs_from_a_cut(UNUSED void **unused)
 }
 
 static void
+a_peer_that_has_only_stopped_sending_still_hears(UNUSED void **unused)
+{
+	struct pair pair = connected("a.test");
+	char bytes[8];
+
+	shutdown(pair.fds[0], SHUT_WR);
+	assert_int_equal(tls_read(pair.server, bytes, sizeof(bytes)), -ECONNRESET);
+	assert_int_equal(tls_write_empty(pair.server), 0);
+	assert_int_equal(tls_write(pair.server, "hi", 2), 2);
+	assert_int_equal(tls_read(pair.client, bytes, sizeof(bytes)), 2);
+	fd_close(&pair.fds[0]);
+	assert_int_equal(tls_write_empty(pair.server), -EPIPE);
+	close_pair(pair);
+}
+
+static void
 a_bad_certificate_is_named(UNUSED void **unused)
 {
 	plant_leaf("old.test", "old.test", &context->authority, -1);
@@ -333,6 +349,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(an_orderly_end_differs_from_a_cut),
+		TEST(a_peer_that_has_only_stopped_sending_still_hears),
 		TEST(a_bad_certificate_is_named),
 		TEST(an_address_is_verified_and_is_no_sni),
 		TEST(name_constraints_hold_for_an_address),
