@@ -101,7 +101,7 @@ add_cover(struct covers *covers, const struct plan_mount *bind, const char *targ
 {
 	char *path =
 		arena_printf(&covers->arena, "%s%s", bind->source, target + strlen(bind->target));
-	struct cover cover = { path };
+	struct cover cover = { .path = path };
 	char real[PATH_MAX];
 	int status;
 
