@@ -7,7 +7,7 @@
 #include "netproxy/rules/ledger.h"
 
 struct budget {
-	struct ledger *ledger;
+	struct ledger ledger;
 	const struct plan_egress *grant;
 	bool has_session;
 };
@@ -16,7 +16,7 @@ int
 budget_open(int state, uid_t user, const char *session, const struct plan_egress *grant,
 	    struct budget **budget)
 {
-	struct ledger *ledger;
+	struct ledger ledger;
 
 	TRY(ledger_open(state, user, session, grant->grant, &ledger));
 	*budget = must(malloc(sizeof(**budget)));
@@ -63,10 +63,11 @@ budget_charge_request(struct budget *budget)
 {
 	uint64_t limit = budget->grant->requests;
 
-	budget->ledger->used = time(NULL);
-	if (budget->ledger->bytes >= budget->grant->bytes)
+	TRY(ledger_check(&budget->ledger));
+	budget->ledger.counts->used = time(NULL);
+	if (budget->ledger.counts->bytes >= budget->grant->bytes)
 		return refuse_bytes(budget);
-	if (take(&budget->ledger->requests, limit, 1) == 0)
+	if (take(&budget->ledger.counts->requests, limit, 1) == 0)
 		return refuse(budget, BUDGET_NO_REQUESTS, "requests", units_count(limit).text,
 			      limit == 1 ? "request" : "requests");
 	return 0;
@@ -75,12 +76,21 @@ budget_charge_request(struct budget *budget)
 size_t
 budget_charge_bytes(struct budget *budget, size_t wanted)
 {
-	size_t taken = take(&budget->ledger->bytes, budget->grant->bytes, wanted);
+	size_t taken;
 
-	budget->ledger->used = time(NULL);
+	if (ledger_check(&budget->ledger) < 0)
+		return 0;
+	taken = take(&budget->ledger.counts->bytes, budget->grant->bytes, wanted);
+	budget->ledger.counts->used = time(NULL);
 	if (taken < wanted)
 		refuse_bytes(budget);
 	return taken;
+}
+
+bool
+budget_is_damaged(const struct budget *budget)
+{
+	return budget->ledger.damaged;
 }
 
 void
@@ -88,6 +98,6 @@ budget_close(struct budget *budget)
 {
 	if (!budget)
 		return;
-	ledger_close(budget->ledger);
+	ledger_close(&budget->ledger);
 	free(budget);
 }

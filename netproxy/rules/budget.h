@@ -17,7 +17,7 @@ struct budget;
 /*
  * Opens or makes the counters below the state directory `state`, and clears away those unused for
  * a day. With no session they are this process's alone. `grant` must outlive the budget.
- * The calls below then need no file system and never block for long.
+ * The calls below then open no file and never block for long.
  */
 int budget_open(int state, uid_t user, const char *session, const struct plan_egress *grant,
 		struct budget **budget);
@@ -27,5 +27,8 @@ int budget_charge_request(struct budget *budget);
 
 /* Returns how many of these bytes may pass. If that is fewer, it records such a message. */
 size_t budget_charge_bytes(struct budget *budget, size_t wanted);
+
+/* Whether charges fail because the file was damaged during the run. Their message then says so. */
+bool budget_is_damaged(const struct budget *budget);
 
 void budget_close(struct budget *budget);

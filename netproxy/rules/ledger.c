@@ -14,8 +14,7 @@
 #include "base/fd.h"
 
 #define FORMAT "osabudg1"
-#define HASH_SIZE 32
-#define NAME_LENGTH ((size_t)2 * HASH_SIZE)
+#define HASH_SIZE (LEDGER_NAME_LENGTH / 2)
 #define SWEEP_STAMP "swept"
 #define SWEEP_SECONDS ((int64_t)60 * 60)
 #define BENEATH (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
@@ -24,7 +23,7 @@ _Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "the counters are shared between pro
 
 /* A grant's name has no newline, so different owners never give the same text. */
 static int
-make_name(uid_t user, const char *session, const char *grant, char name[NAME_LENGTH + 1])
+make_name(uid_t user, const char *session, const char *grant, char name[LEDGER_NAME_LENGTH + 1])
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	const char *owner = arena_printf(&arena, "%u\n%s\n%s", user, grant ?: "", session);
@@ -42,7 +41,7 @@ make_name(uid_t user, const char *session, const char *grant, char name[NAME_LEN
 static bool
 has_expired(int fd)
 {
-	struct ledger stored;
+	struct ledger_counts stored;
 	struct stat status;
 	int64_t used;
 
@@ -86,7 +85,7 @@ sweep(int directory)
 		return;
 	fd_take(&fd);
 	for (const struct dirent *entry; (entry = readdir(listing));)
-		if (strlen(entry->d_name) == NAME_LENGTH)
+		if (strlen(entry->d_name) == LEDGER_NAME_LENGTH)
 			remove_if_expired(directory, entry->d_name);
 	closedir(listing);
 }
@@ -103,24 +102,24 @@ open_locked(int directory, const char *name)
 		return -errno;
 	if (status.st_nlink == 0)
 		return -ESTALE;
-	if (status.st_size != 0 && status.st_size != sizeof(struct ledger))
+	if (status.st_size != 0 && status.st_size != sizeof(struct ledger_counts))
 		return -EBADMSG;
 	/*
 	 * With its block allocated, a full disk is an error now and no SIGBUS later. Where the file
 	 * system cannot do that, posix_fallocate() would write zeroes over another run's counts.
 	 */
-	if (fallocate(fd, 0, 0, sizeof(struct ledger)) < 0 &&
-	    (errno != EOPNOTSUPP || ftruncate(fd, sizeof(struct ledger)) < 0))
+	if (fallocate(fd, 0, 0, sizeof(struct ledger_counts)) < 0 &&
+	    (errno != EOPNOTSUPP || ftruncate(fd, sizeof(struct ledger_counts)) < 0))
 		return -errno;
 	return fd_take(&fd);
 }
 
-/* The mapping keeps the open file, and with it the lock, until it is unmapped. */
 static int
-map(int fd, struct ledger **ledger)
+map(int fd, struct ledger *ledger)
 {
-	struct ledger *mapped = mmap(NULL, sizeof(*mapped), PROT_READ | PROT_WRITE,
-				     fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
+	struct ledger_counts *mapped =
+		mmap(NULL, sizeof(*mapped), PROT_READ | PROT_WRITE,
+		     fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
 	uint64_t format, found = 0;
 
 	if (mapped == MAP_FAILED)
@@ -131,12 +130,12 @@ map(int fd, struct ledger **ledger)
 		return -EBADMSG;
 	}
 	mapped->used = time(NULL);
-	*ledger = mapped;
+	ledger->counts = mapped;
 	return 0;
 }
 
 static int
-open_shared(int state, const char *name, struct ledger **ledger)
+open_shared(int state, const char *name, struct ledger *ledger)
 {
 	AUTO_CLOSE int directory = -1, fd = -1;
 
@@ -151,15 +150,18 @@ open_shared(int state, const char *name, struct ledger **ledger)
 	if (fd == -ESTALE)
 		fd = open_locked(directory, name);
 	TRY(fd);
-	return map(fd, ledger);
+	TRY(map(fd, ledger));
+	ledger->file = fd_take(&fd);
+	return 0;
 }
 
 int
-ledger_open(int state, uid_t user, const char *session, const char *grant, struct ledger **ledger)
+ledger_open(int state, uid_t user, const char *session, const char *grant, struct ledger *ledger)
 {
-	char name[NAME_LENGTH + 1];
+	char *name = ledger->name;
 	int code;
 
+	*ledger = (struct ledger){ .file = -1 };
 	if (!session) {
 		code = map(-1, ledger);
 		return code < 0 ? error_set(code, "cannot make the run's budget: %m.") : 0;
@@ -180,9 +182,28 @@ ledger_open(int state, uid_t user, const char *session, const char *grant, struc
 	return 0;
 }
 
+int
+ledger_check(struct ledger *ledger)
+{
+	struct stat status;
+
+	if (ledger->file >= 0 &&
+	    (fstat(ledger->file, &status) < 0 || status.st_size != sizeof(struct ledger_counts)))
+		ledger->damaged = true;
+	if (!ledger->damaged)
+		return 0;
+	return error_set(-EBADMSG,
+			 "the session's budget, " LEDGER_DIRECTORY "/%s in Osabox's state "
+			 "directory, was truncated or overwritten during the run. Ask a human to "
+			 "remove it, and start a new run.",
+			 ledger->name);
+}
+
 void
 ledger_close(struct ledger *ledger)
 {
-	ledger->used = time(NULL);
-	munmap(ledger, sizeof(*ledger));
+	if (ledger_check(ledger) == 0)
+		ledger->counts->used = time(NULL);
+	munmap(ledger->counts, sizeof(*ledger->counts));
+	fd_close(&ledger->file);
 }

@@ -14,13 +14,26 @@
 #define LEDGER_LIFETIME_SECONDS ((int64_t)24 * 60 * 60)
 
 /* The whole file, in the host's byte order. A file of zeroes is a new one. */
-struct ledger {
+struct ledger_counts {
 	_Atomic uint64_t format; /* the text "osabudg1" */
 	_Atomic int64_t used;    /* when, in seconds since 1970 */
 	_Atomic uint64_t requests, bytes;
 };
 
+#define LEDGER_NAME_LENGTH 64
+
+struct ledger {
+	struct ledger_counts *counts; /* mapped: touch it only after ledger_check() */
+	int file;                     /* -1 without a session */
+	char name[LEDGER_NAME_LENGTH + 1];
+	bool damaged; /* ledger_check() has failed, and will from now on */
+};
+
 /* With a NULL `session` it is this process's alone. `grant` may be NULL. */
 int ledger_open(int state, uid_t user, const char *session, const char *grant,
-		struct ledger **ledger);
+		struct ledger *ledger);
+
+/* -EBADMSG if the file was truncated. The counts would then read as zero, or raise SIGBUS. */
+int ledger_check(struct ledger *ledger);
+
 void ledger_close(struct ledger *ledger);

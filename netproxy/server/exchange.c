@@ -102,13 +102,17 @@ describe_request(const struct exchange *exchange)
 	return line;
 }
 
-/* Takes `line`. */
+/* Takes `line`. The notice that the way out is closed is always written. */
 static void
-log_line(const char *event, json_t *line, const char *message)
+log_line(const struct exchange *exchange, const char *event, json_t *line)
 {
-	if (message)
-		json_object_set_new(line, "message", shortened(message));
-	server.audit_broken = server_log(event, line) < 0;
+	bool cost_nothing =
+		exchange->denied && exchange->bytes == 0 && !same(exchange->reason, "denials");
+
+	if (exchange->message)
+		json_object_set_new(line, "message", shortened(exchange->message));
+	if (!cost_nothing || audit_denials_admit(&server.logged_denials, line))
+		server.audit_broken = server_log(event, line) < 0;
 	json_decref(line);
 }
 
@@ -118,10 +122,10 @@ report(const struct exchange *exchange)
 	AUTO_JSON json_t *request = describe_request(exchange);
 
 	if (exchange->call.name) {
-		log_line("call", describe_call(exchange), exchange->message);
+		log_line(exchange, "call", describe_call(exchange));
 		json_object_set_new(request, "bytes", json_integer(0)); /* none was egress */
 	} else {
-		log_line("request", json_incref(request), exchange->message);
+		log_line(exchange, "request", json_incref(request));
 	}
 	if (exchange->message)
 		json_object_set_new(request, "message", json_from_text(exchange->message));
@@ -155,6 +159,10 @@ report_within_limit(const struct exchange *exchange)
 void
 exchange_finish(struct exchange *exchange)
 {
+	/* A damaged budget cuts a transfer as an empty one does, but no limit was reached. */
+	if (exchange->reason && same(exchange->reason, "bytes") &&
+	    budget_is_damaged(budget_of(exchange)))
+		exchange->reason = "budget";
 	if (exchange->method)
 		report_within_limit(exchange);
 	tunnel_release(exchange);
@@ -272,6 +280,8 @@ exchange_over_budget(struct connection *connection)
 {
 	if (server.audit_broken)
 		return exchange_refuse(connection, 503, "log", "%s", error_text());
+	if (budget_is_damaged(budget_of(&connection->exchange)))
+		return exchange_refuse(connection, 503, "budget", "%s", error_text());
 	return exchange_refuse(connection, 429,
 			       connection->exchange.out_of_requests ? "requests" : "bytes", "%s",
 			       error_text());

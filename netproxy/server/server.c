@@ -164,5 +164,7 @@ server_run(bool system)
 	if (owner_tell("ready", event) == 0)
 		uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 	connections_stop();
+	if (server.logged_denials.omitted)
+		(void)server_log("omitted", server.logged_denials.omitted);
 	return 0;
 }

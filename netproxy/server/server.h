@@ -3,12 +3,13 @@
 
 #include "netproxy/door/door.h"
 #include "plan/audit/audit.h"
+#include "plan/audit/denials.h"
 #include "plan/plan.h"
 #include "secrets/swap.h"
 
 #define SERVER_CONNECTIONS_MAX 512
 
-/* Denials cost no budget, and without these they could push all else out of the audit log. */
+/* Denials cost no budget, so these bound how many a run can cause, and how long each is. */
 #define SERVER_DENIALS_MAX 1000
 #define SERVER_LOGGED_TEXT_MAX 512
 
@@ -21,6 +22,7 @@ struct server {
 	struct budget **budgets; /* one for each of plan.egress */
 	struct tls_context *tls;
 	struct audit audit;
+	struct audit_denials logged_denials;
 	unsigned denials;  /* at SERVER_DENIALS_MAX, nothing new is served */
 	bool audit_broken; /* the last line could not be written, so nothing more may pass */
 };

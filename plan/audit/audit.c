@@ -11,22 +11,22 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/places.h"
+#include "plan/audit/share.h"
 
 #define LOCK_PATIENCE_MS 2000
-#define ROOM_NEEDED (16 << 10) /* more than nearly any line */
-#define ROOM_TAKEN (64 << 10)
+#define ROOM_FOR_RUNS (48 << 10) /* on disk past the log's end, which only runs' lines may use */
+#define ROOM_STEP (16 << 10)     /* allocated beyond the need, so that few lines must allocate */
 
 struct file_name {
-	char text[sizeof(AUDIT_NAME) + 16];
+	char text[sizeof(AUDIT_OVERFLOW) + 16];
 };
 
 static struct file_name
-file_name(int age)
+file_name(const char *base, int age)
 {
-	struct file_name name = { AUDIT_NAME };
+	struct file_name name;
 
-	if (age > 0)
-		snprintf(name.text, sizeof(name.text), AUDIT_NAME ".%d", age);
+	snprintf(name.text, sizeof(name.text), age > 0 ? "%s.%d" : "%s", base, age);
 	return name;
 }
 
@@ -57,11 +57,11 @@ open_regular(int directory, const char *name, int flags, struct stat *status)
 }
 
 static int
-open_current(struct audit *audit)
+open_current(struct audit *audit, const char *name)
 {
 	struct stat status = { 0 };
 	AUTO_CLOSE int fd =
-		open_regular(audit->directory, AUDIT_NAME, O_RDWR | O_APPEND | O_CREAT, &status);
+		open_regular(audit->directory, name, O_RDWR | O_APPEND | O_CREAT, &status);
 
 	TRY(fd);
 	if ((status.st_mode & 0777) != 0600)
@@ -86,6 +86,16 @@ cannot_write(int code)
 
 /* A full disk lets a file be opened. Where the file system cannot set room aside, we go without. */
 static int
+make_room(int file, const struct stat *status, off_t wanted)
+{
+	if (status->st_blocks * S_BLKSIZE < status->st_size + wanted &&
+	    fallocate(file, FALLOC_FL_KEEP_SIZE, status->st_size, wanted + ROOM_STEP) < 0 &&
+	    (errno == ENOSPC || errno == EDQUOT))
+		return cannot_write(-errno);
+	return 0;
+}
+
+static int
 reserve_room(int file)
 {
 	struct rlimit largest;
@@ -93,15 +103,11 @@ reserve_room(int file)
 
 	if (fstat(file, &status) < 0 || getrlimit(RLIMIT_FSIZE, &largest) < 0)
 		return cannot_examine();
-	if ((rlim_t)status.st_size + ROOM_TAKEN > largest.rlim_cur)
+	if ((rlim_t)status.st_size + ROOM_FOR_RUNS + ROOM_STEP > largest.rlim_cur)
 		return error_set(-EFBIG,
 				 "the audit log may not grow, under this limit on the size "
 				 "of files. Raise `ulimit -f`, or set it inside the sandbox.");
-	if (status.st_blocks * S_BLKSIZE < status.st_size + ROOM_NEEDED &&
-	    fallocate(file, FALLOC_FL_KEEP_SIZE, status.st_size, ROOM_TAKEN) < 0 &&
-	    (errno == ENOSPC || errno == EDQUOT))
-		return cannot_write(-errno);
-	return 0;
+	return make_room(file, &status, ROOM_FOR_RUNS);
 }
 
 int
@@ -111,7 +117,7 @@ audit_open(struct audit *audit)
 	int status;
 
 	TRY(opened.directory);
-	status = open_current(&opened) ?: reserve_room(opened.file);
+	status = open_current(&opened, AUDIT_NAME) ?: reserve_room(opened.file);
 	if (status < 0)
 		audit_close(&opened);
 	else
@@ -145,61 +151,105 @@ lock(int file)
  * be moved it leaves a gap, and the files beyond a gap stay, so no later try pushes another out.
  */
 static bool
-rotate(int directory)
+rotate(int directory, const char *name)
 {
 	int gap = 1;
 
-	while (gap < AUDIT_FILES - 1 && faccessat(directory, file_name(gap).text, F_OK, 0) == 0)
+	while (gap < AUDIT_FILES - 1 &&
+	       faccessat(directory, file_name(name, gap).text, F_OK, 0) == 0)
 		gap++;
 	for (int age = gap; age > 0; age--)
-		if (renameat(directory, file_name(age - 1).text, directory, file_name(age).text) &&
+		if (renameat(directory, file_name(name, age - 1).text, directory,
+			     file_name(name, age).text) &&
 		    errno != ENOENT)
 			return false;
 	return true;
 }
 
 /*
- * Makes audit->file the file that now bears the log's name, locked and with room, and gives its
- * size. If it cannot be locked or rotated it grows on: that is better than losing the line.
+ * Makes audit->file the file that now bears `name`, locked and not full, and describes it in
+ * `held`. If it cannot be locked or rotated it grows on: that is better than losing the line.
  */
 static int
-claim(struct audit *audit, off_t *size)
+claim(struct audit *audit, const char *name, struct stat *held)
 {
 	if (audit->file < 0)
-		TRY(open_current(audit));
+		TRY(open_current(audit, name));
 	for (int tries = 100;; tries--) {
 		bool locked = lock(audit->file), current;
-		struct stat held, named;
+		struct stat named;
 
-		if (fstat(audit->file, &held) < 0)
+		if (fstat(audit->file, held) < 0)
 			return cannot_examine();
-		current = fstatat(audit->directory, AUDIT_NAME, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
-			  same_file(&held, &named);
-		if (current && locked && held.st_size >= AUDIT_FILE_SIZE)
-			current = !rotate(audit->directory);
-		if (current || tries == 0) {
-			*size = held.st_size;
+		current = fstatat(audit->directory, name, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+			  same_file(held, &named);
+		if (current && locked && held->st_size >= AUDIT_FILE_SIZE)
+			current = !rotate(audit->directory, name);
+		if (current || tries == 0)
 			return 0;
-		}
 		flock(audit->file, LOCK_UN);
-		TRY(open_current(audit));
+		TRY(open_current(audit, name));
 	}
 }
 
-/* `line` starts with a newline, which is written only to end a line that a full disk tore. */
+/*
+ * Writes to a locked file, unless that would leave it less than `spared` bytes of room. `line`
+ * starts with a newline, which is written only to end a line that a full disk tore.
+ */
 static int
-write_line(struct audit *audit, struct buffer *line)
+write_line(int file, const struct stat *status, const struct buffer *line, off_t spared)
 {
 	char last = '\n';
-	off_t size = 0;
-	int status;
+	bool torn = status->st_size > 0 &&
+		    (pread(file, &last, 1, status->st_size - 1) != 1 || last != '\n');
+	size_t skipped = torn ? 0 : 1;
+	int code;
 
-	TRY(claim(audit, &size));
-	if (size == 0 || (pread(audit->file, &last, 1, size - 1) == 1 && last == '\n'))
-		buffer_drop(line, 1);
-	status = fd_write_all(audit->file, buffer_bytes(line), buffer_length(line));
+	TRY(make_room(file, status, (off_t)buffer_length(line) + spared));
+	code = fd_write_all(file, buffer_bytes(line) + skipped, buffer_length(line) - skipped);
+	return code < 0 ? cannot_write(code) : 0;
+}
+
+static int
+write_overflow(int directory, const struct buffer *line)
+{
+	struct audit overflow = { directory, -1 };
+	struct stat status = { 0 };
+	int code = claim(&overflow, AUDIT_OVERFLOW, &status);
+
+	if (code == 0)
+		code = write_line(overflow.file, &status, line, 0);
+	fd_close(&overflow.file);
+	return code;
+}
+
+/* A line that the overflow cannot take goes to the log after all. */
+static int
+write_current(struct audit *audit, const json_t *fields, const struct buffer *line, off_t spared)
+{
+	struct stat status = { 0 };
+	int code = 0;
+
+	TRY(claim(audit, AUDIT_NAME, &status));
+	if (audit_share_take(audit->directory, status.st_size == 0, fields, buffer_length(line)) ||
+	    write_overflow(audit->directory, line) < 0)
+		code = write_line(audit->file, &status, line, spared);
 	flock(audit->file, LOCK_UN);
-	return status < 0 ? cannot_write(status) : 0;
+	return code;
+}
+
+/* The room that audit_open() set aside stays with its file, though that may have been rotated. */
+static int
+write_reserved(int file, const struct buffer *line)
+{
+	struct stat status;
+	int code = -ENOENT;
+
+	(void)lock(file);
+	if (fstat(file, &status) == 0 && status.st_nlink > 0)
+		code = write_line(file, &status, line, 0);
+	flock(file, LOCK_UN);
+	return code;
 }
 
 static int
@@ -209,19 +259,40 @@ add_to_line(const char *bytes, size_t length, void *line)
 }
 
 /* jansson escapes the C0 controls, and with JSON_ENSURE_ASCII all else that steers a terminal. */
+static int
+format_line(struct buffer *line, const char *event, json_t *fields)
+{
+	AUTO_JSON json_t *object = must(json_pack("{si ss ss}", "version", AUDIT_VERSION, "time",
+						  clock_timestamp().text, "event", event));
+
+	if (json_object_update_missing(object, fields) < 0 || buffer_add(line, "\n", 1) < 0 ||
+	    json_dump_callback(object, add_to_line, line, JSON_COMPACT | JSON_ENSURE_ASCII) < 0 ||
+	    buffer_add(line, "\n", 1) < 0)
+		return error_set(-EMSGSIZE, "a `%s` event does not fit a line of the audit log.",
+				 event);
+	return 0;
+}
+
 int
 audit_append(struct audit *audit, const char *event, json_t *fields)
 {
 	AUTO_BUFFER struct buffer line = { .limit = AUDIT_LINE_MAX };
-	AUTO_JSON json_t *object = must(json_pack("{si ss ss}", "version", AUDIT_VERSION, "time",
-						  clock_timestamp().text, "event", event));
 
-	if (json_object_update_missing(object, fields) < 0 || buffer_add(&line, "\n", 1) < 0 ||
-	    json_dump_callback(object, add_to_line, &line, JSON_COMPACT | JSON_ENSURE_ASCII) < 0 ||
-	    buffer_add(&line, "\n", 1) < 0)
-		return error_set(-EMSGSIZE, "a `%s` event does not fit a line of the audit log.",
-				 event);
-	return write_line(audit, &line);
+	TRY(format_line(&line, event, fields));
+	return write_current(audit, fields, &line, ROOM_FOR_RUNS);
+}
+
+int
+audit_append_run(const struct audit *audit, json_t *fields)
+{
+	AUTO_BUFFER struct buffer line = { .limit = AUDIT_LINE_MAX };
+	struct audit current = { audit->directory, -1 };
+	int code;
+
+	TRY(format_line(&line, "run", fields));
+	code = write_current(&current, fields, &line, 0);
+	fd_close(&current.file);
+	return code < 0 && write_reserved(audit->file, &line) < 0 ? code : 0;
 }
 
 /*
@@ -229,13 +300,14 @@ audit_append(struct audit *audit, const char *event, json_t *fields)
  * us a file twice, but cannot slip one past us.
  */
 int
-audit_open_history(int directory, int files[AUDIT_FILES])
+audit_open_history(int directory, const char *name, int files[AUDIT_FILES])
 {
 	struct stat previous = { 0 }, status = { 0 };
 	int found[AUDIT_FILES], count = 0;
 
 	for (int age = 0; age < AUDIT_FILES; age++) {
-		AUTO_CLOSE int fd = open_regular(directory, file_name(age).text, O_RDONLY, &status);
+		AUTO_CLOSE int fd =
+			open_regular(directory, file_name(name, age).text, O_RDONLY, &status);
 
 		if (fd < 0 && fd != -ENOENT) {
 			while (count > 0)

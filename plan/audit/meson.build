@@ -1,1 +1,1 @@
-audit_sources = files('audit.c', 'reader.c', 'run.c')
+audit_sources = files('audit.c', 'denials.c', 'reader.c', 'run.c', 'share.c')

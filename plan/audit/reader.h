@@ -1,4 +1,4 @@
-/* Reads the audit log, and then whatever has been added to it, across rotations. */
+/* Reads the audit log with its overflow, and then whatever has been added, across rotations. */
 #pragma once
 
 #include <stdio.h>
@@ -12,7 +12,7 @@ struct audit_reader {
 	bool patient; /* an unfinished last line may yet be finished: leave it for the next read */
 	size_t damaged; /* lines that were not JSON objects */
 	/* Held open, so that their inode numbers cannot pass to new files. */
-	FILE *files[AUDIT_FILES];
+	FILE *log[AUDIT_FILES], *overflow[AUDIT_FILES];
 };
 
 /* Visits each line of the log in `path` that it has not yet, oldest first. No log is no lines. */

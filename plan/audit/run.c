@@ -4,6 +4,8 @@
 
 #include "plan/audit/audit.h"
 
+#define ABRIDGED_BYTES 256
+
 /* A refused request may hold text of any length, and must still be logged. */
 static json_t *
 bounded_text(const char *text, size_t limit)
@@ -14,10 +16,9 @@ bounded_text(const char *text, size_t limit)
 }
 
 static json_t *
-bounded_argv(const struct strings *argv, bool *truncated)
+bounded_argv(const struct strings *argv, size_t room, bool *truncated)
 {
 	json_t *array = must(json_array());
-	size_t room = AUDIT_ARGV_BYTES;
 
 	FOR_EACH_IN(argument, *argv) {
 		size_t size = strnlen(*argument, room) + 1;
@@ -38,7 +39,7 @@ audit_describe(const struct plan *plan)
 {
 	const struct plan_origin *origin = &plan->origin;
 	bool truncated = false;
-	json_t *argv = bounded_argv(&plan->argv, &truncated);
+	json_t *argv = bounded_argv(&plan->argv, AUDIT_ARGV_BYTES, &truncated);
 	const struct {
 		const char *name;
 		json_t *value;
@@ -59,6 +60,18 @@ audit_describe(const struct plan *plan)
 	return object;
 }
 
+/* Cuts the parts whose size the command or its author chooses. */
+static void
+abridge(json_t *line, const struct plan *plan)
+{
+	bool truncated = false;
+
+	json_object_set_new(line, "argv", bounded_argv(&plan->argv, ABRIDGED_BYTES, &truncated));
+	json_object_set_new(line, "argv_truncated", json_boolean(truncated));
+	json_array_clear(json_object_get(json_object_get(line, "egress"), "denied"));
+	json_object_set_new(line, "abridged", json_true());
+}
+
 int
 audit_run(struct audit *audit, const struct plan *plan, const struct result *result)
 {
@@ -66,5 +79,8 @@ audit_run(struct audit *audit, const struct plan *plan, const struct result *res
 	AUTO_JSON json_t *ending = json_from_result(plan, result);
 
 	json_object_update_missing(object, ending);
-	return audit_append(audit, "run", object);
+	if (audit_append_run(audit, object) == 0)
+		return 0;
+	abridge(object, plan);
+	return audit_append_run(audit, object);
 }

@@ -22,7 +22,8 @@ def test_denials_cannot_flush_the_log(egress, origin):
         kept.ask("/late")
         assert kept.rest() == b""
     lines = egress.audit()
-    assert (len(lines), lines[0]["path"], lines[-1]["reason"]) == (1002, "/marker", "denials")
+    assert (lines[0]["path"], lines[-1]["reason"]) == ("/marker", "denials")
+    assert len(egress.audit_text) < 100_000
     assert len(origin.requests) == 1
     assert "now closed" in inside.run.stderr
 

@@ -321,6 +321,18 @@ def find_tool(name):
     return shutil.which(name, path="/usr/sbin:/usr/bin") or pytest.skip(f"needs {name}")
 
 
+def test_a_user_cannot_push_another_out_of_the_log_under_any_session(system, user, root, origin):
+    system.set_policy(requests=1000)
+    system.run(root, "--session", "other").check()
+    script = f"curl -sS 'https://a.test/[1-150]{'x' * 8000}' >/dev/null"
+    for number in range(8):
+        system.run(user, "--session", f"s{number}", script=script).check()
+    assert len(origin.requests) == 1201
+    assert [line["uid"] for line in system.log() if line["session"] == "other"] == [0, 0]
+    read = [*system.enter, program("osaboxctl"), "log", "--system", "--json", "--event=request"]
+    assert len(subprocess.check_output(read).splitlines()) == 1201
+
+
 def test_logrotate_keeps_the_logs_own_names(system, user):
     groups = system.top / "etc/group"
     groups.write_text(f"root:x:0:\nosabox-proxy:x:{system.uid}:\n")
@@ -333,7 +345,7 @@ def test_logrotate_keeps_the_logs_own_names(system, user):
         subprocess.run([*system.enter, *rotate], check=True)
     system.run(user).check()
     names = sorted(os.listdir(system.top / "var/log/osabox"))
-    assert names == ["audit.jsonl", *(f"audit.jsonl.{age}" for age in range(1, 5))]
+    assert names == ["audit.jsonl", *(f"audit.jsonl.{age}" for age in range(1, 5)), "audit.share"]
     read = [*system.enter, program("osaboxctl"), "log", "--json"]
     shown = subprocess.check_output(read, env={"XDG_STATE_HOME": "/var/log"}, text=True)
     assert shown.count('"release"') == 5

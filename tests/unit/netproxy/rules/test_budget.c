@@ -85,7 +85,7 @@ age_nightly(int64_t seconds)
 {
 	int64_t then = time(NULL) - seconds;
 
-	write_nightly(&then, sizeof(then), offsetof(struct ledger, used));
+	write_nightly(&then, sizeof(then), offsetof(struct ledger_counts, used));
 	assert_int_equal(utimensat(state, "budgets/swept", (struct timespec[2]){ 0 }, 0), 0);
 }
 
@@ -218,8 +218,28 @@ an_unknown_file_gives_no_new_budget(void **unused UNUSED)
 	assert_int_equal(budget_open(state, 1000, "nightly", &web, &budget), -EBADMSG);
 	assert_non_null(strstr(error_text(), NIGHTLY));
 	write_nightly("osabudg1", 8, 0);
-	write_nightly("", 1, sizeof(struct ledger));
+	write_nightly("", 1, sizeof(struct ledger_counts));
 	assert_int_equal(budget_open(state, 1000, "nightly", &web, &budget), -EBADMSG);
+}
+
+static void
+a_file_truncated_under_a_run_gives_no_new_budget(void **unused UNUSED)
+{
+	static const off_t lengths[] = { 0, offsetof(struct ledger_counts, requests) };
+
+	FOR_EACH(length, lengths) {
+		struct budget *budget = open_budget(1000, "nightly", &web);
+		AUTO_CLOSE int file = fd_open(state, NIGHTLY, O_WRONLY, 0, 0);
+
+		assert_int_equal(budget_charge_request(budget), 0);
+		assert_false(budget_is_damaged(budget));
+		assert_int_equal(ftruncate(file, *length), 0);
+		assert_int_equal(budget_charge_bytes(budget, 1), 0);
+		assert_int_equal(budget_charge_request(budget), -EBADMSG);
+		assert_non_null(strstr(error_text(), NIGHTLY));
+		assert_true(budget_is_damaged(budget));
+		budget_close(budget);
+	}
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -236,6 +256,7 @@ main(void)
 		TEST(it_never_expires_under_a_live_run),
 		TEST(version_1_is_read),
 		TEST(an_unknown_file_gives_no_new_budget),
+		TEST(a_file_truncated_under_a_run_gives_no_new_budget),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,6 +11,7 @@
 
 #include "base/fd.h"
 #include "plan/audit/audit.h"
+#include "plan/audit/share.h"
 
 enum {
 	WRITERS = 8,
@@ -35,6 +36,7 @@ tear_down(UNUSED void **state)
 {
 	char name[128];
 
+	unlinkat(audit.directory, AUDIT_SHARE_NAME, 0);
 	unlinkat(audit.directory, AUDIT_NAME, 0);
 	for (int age = 1; age < AUDIT_FILES; age++) {
 		snprintf(name, sizeof(name), AUDIT_NAME ".%d", age);
@@ -59,7 +61,7 @@ append(struct audit *log, int writer, int number, size_t padding)
 static json_t *
 history(void)
 {
-	int files[AUDIT_FILES], count = audit_open_history(audit.directory, files);
+	int files[AUDIT_FILES], count = audit_open_history(audit.directory, AUDIT_NAME, files);
 	json_t *lines = json_array();
 	AUTO_FREE char *text = NULL;
 	size_t size = 0;
@@ -120,7 +122,7 @@ only_the_newest_files_are_kept(UNUSED void **state)
 		assert_int_equal(append(&audit, 0, number, 0), 0);
 		assert_int_equal(ftruncate(audit.file, AUDIT_FILE_SIZE), 0);
 	}
-	assert_int_equal(audit_open_history(audit.directory, files), AUDIT_FILES);
+	assert_int_equal(audit_open_history(audit.directory, AUDIT_NAME, files), AUDIT_FILES);
 	assert_true(read(files[0], text, sizeof(text) - 1) > 0);
 	assert_non_null(strstr(text, "\"number\":2"));
 	FOR_EACH(file, files)
@@ -187,6 +189,54 @@ a_run_of_any_size_fits_a_line(UNUSED void **state)
 	assert_true(json_is_true(json_object_get(json_array_get(lines, 0), "argv_truncated")));
 }
 
+static bool
+take(const char *session, size_t length)
+{
+	AUTO_JSON json_t *fields = json_pack("{ss?}", "session", session);
+
+	return audit_share_take(audit.directory, false, fields, length);
+}
+
+static void
+a_session_may_write_what_the_others_do_and_a_lead(UNUSED void **state)
+{
+	assert_true(take("quiet", 100));
+	assert_true(take("busy", AUDIT_SHARE_LEAD));
+	assert_true(take("busy", 100));
+	assert_false(take("busy", 1));
+	assert_true(take(NULL, 50));
+	assert_true(take("busy", 50));
+	assert_false(take("busy", 1));
+	for (int i = 0; i < 4; i++)
+		assert_true(take(NULL, AUDIT_SHARE_LEAD));
+}
+
+static void
+a_new_log_or_an_unknown_count_gives_a_new_share(UNUSED void **state)
+{
+	AUTO_JSON json_t *fields = json_pack("{ss}", "session", "busy");
+
+	assert_true(take("busy", AUDIT_SHARE_LEAD));
+	assert_true(audit_share_take(audit.directory, true, fields, AUDIT_SHARE_LEAD));
+	assert_false(take("busy", 1));
+	assert_int_equal(fd_write_file(audit.directory, AUDIT_SHARE_NAME, "osashar2"), 0);
+	assert_true(take("busy", 1));
+}
+
+static void
+version_1_of_the_share_is_read(UNUSED void **state)
+{
+	AUTO_CLOSE int fixtures = open(getenv("OSABOX_FIXTURES") ?: "", O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int file =
+		fd_open(audit.directory, AUDIT_SHARE_NAME, O_WRONLY | O_CREAT, 0600, 0);
+	char bytes[512];
+	ssize_t length = fd_read_file(fixtures, "audit/share-1", bytes, sizeof(bytes));
+
+	assert_true(length > 0);
+	assert_int_equal(fd_write_all(file, bytes, length), 0);
+	assert_false(take("busy", 1));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int
@@ -199,6 +249,9 @@ main(void)
 		TEST(a_log_deleted_during_a_run_is_made_again),
 		TEST(only_a_regular_file_will_do),
 		TEST(a_run_of_any_size_fits_a_line),
+		TEST(a_session_may_write_what_the_others_do_and_a_lead),
+		TEST(a_new_log_or_an_unknown_count_gives_a_new_share),
+		TEST(version_1_of_the_share_is_read),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
