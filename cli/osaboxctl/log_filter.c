@@ -52,6 +52,13 @@ parse_since(const char *text, struct clock_text *earliest)
 	return 0;
 }
 
+static bool
+is_event(const char *name)
+{
+	return same(name, "run") || same(name, "request") || same(name, "call") ||
+	       same(name, "omitted");
+}
+
 int
 log_filter_prepare(struct log_filter *filter)
 {
@@ -65,8 +72,9 @@ log_filter_prepare(struct log_filter *filter)
 			return error_set(-EINVAL, "no run has the outcome \"%s\". Give one of: %s.",
 					 *outcome, strings_join(&arena, &known, ", "));
 	FOR_EACH_IN(event, filter->event)
-		if (!same(*event, "run") && !same(*event, "request") && !same(*event, "call"))
-			return error_set(-EINVAL, "\"%s\" is no event. Give run, request or call.",
+		if (!is_event(*event))
+			return error_set(-EINVAL,
+					 "\"%s\" is no event. Give run, request, call or omitted.",
 					 *event);
 	FOR_EACH_IN(verdict, filter->verdict)
 		if (!same(*verdict, "allowed") && !same(*verdict, "denied"))
