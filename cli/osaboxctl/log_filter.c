@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cli/osaboxctl/log.h"
 
+static const char *const events[] = { "run", "request", "call", "omitted", "release" };
 static const char *const time_formats[] = { "%F", "%FT%R", "%FT%T", "%F %R", "%F %T" };
 
 /* Takes the log's own times too, whose milliseconds are left in `fraction`. */
@@ -55,8 +56,10 @@ parse_since(const char *text, struct clock_text *earliest)
 static bool
 is_event(const char *name)
 {
-	return same(name, "run") || same(name, "request") || same(name, "call") ||
-	       same(name, "omitted");
+	FOR_EACH(event, events)
+		if (same(*event, name))
+			return true;
+	return false;
 }
 
 int
@@ -73,9 +76,10 @@ log_filter_prepare(struct log_filter *filter)
 					 *outcome, strings_join(&arena, &known, ", "));
 	FOR_EACH_IN(event, filter->event)
 		if (!is_event(*event))
-			return error_set(-EINVAL,
-					 "\"%s\" is no event. Give run, request, call or omitted.",
-					 *event);
+			return error_set(
+				-EINVAL,
+				"\"%s\" is no event. Give run, request, call, omitted or release.",
+				*event);
 	FOR_EACH_IN(verdict, filter->verdict)
 		if (!same(*verdict, "allowed") && !same(*verdict, "denied"))
 			return error_set(-EINVAL, "\"%s\" is no verdict. Give allowed or denied.",

@@ -134,7 +134,7 @@ FILTERS = {
     "--agent an": [],
     "--session s": [0],
     "--event request": [1, 2],
-    "--event omitted": [],
+    "--event omitted --event release": [],
     "--outcome timeout": [4],
     "--verdict denied": [2, 3],
     "--verdict denied --event call": [3],
