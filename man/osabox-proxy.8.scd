@@ -27,6 +27,10 @@ looked up once, after it has passed, and only public addresses, or the one that
 name. Bodies stream both ways. The heads, bodies and trailers of both directions
 count as bytes.
 
+A client that shuts its socket for writing still gets its response. One that
+closes it, or sends TLS's close_notify, has given up. In a response's head,
+spaces before a colon and a repeat of the same *Content-Length* are removed.
+
 Headers that could make an origin serve another host or path (*Forwarded*,
 *X-Forwarded-Host*, *X-Original-URL*, *X-Rewrite-URL*) are dropped. Under a grant
 with *methods*, a request with *X-HTTP-Method-Override* or the like is refused.
@@ -43,9 +47,14 @@ the name up, so it is that proxy which must keep it from private addresses.
 
 A placeholder becomes its value only in the secret's header, and only towards
 the secret's hosts. Anywhere else in the head it stays as it is, and the log
-names the secret under *misused*. Requests to those hosts lose *Range* and
-*If-Range* and accept no compression. Their responses are searched for the
-value, and one that is encoded or partial is refused.
+names the secret under *misused*. If that left a request without its key, the
+run's message says so, once.
+
+Responses from those hosts are searched for the value, and one that is encoded
+or partial is refused. So requests to them accept no compression and lose
+*Range* and *If-Range*, and their *Accept-Ranges* becomes *none*. A client that
+sends *If-Range* or *Range: bytes=0-* gets the whole. With any other *Range*, a
+GET is refused if the origin answers 2xx, and other methods but HEAD at once.
 
 # THE SYSTEM'S PROXY
 
@@ -83,11 +92,12 @@ gives one of these as the *reason*:
 *403*
 	*host*, *path*, *method*: no grant permits it. *scheme*: it is not HTTPS.
 	*sni*, *mismatch*: its names disagree. *address*: the name leads to no
-	public address. *upgrade*: it needs *tunnel*. *approve*: it was not
-	approved.
+	public address. *upgrade*: it needs *tunnel*. *range*: it asks a secret's
+	host for a part. *approve*: it was not approved.
 
 *429*
-	*requests*, *bytes*: the budget has run out.
+	*requests*, *bytes*: the budget has run out. The answer has
+	*X-Should-Retry: false*.
 
 *502*, *504*
 	*lookup*, *connect*, *upstream*, *tls*, *timeout*: the origin was not
@@ -113,10 +123,12 @@ but a misused one.
   and nothing new is served. The log keeps 512 bytes of a refused path and of a
   message.
 - 60 s for a request's head, counted from the end of the request before.
-- 10 min of silence in a transfer or a tunnel.
+- None but the run's timeout on silence in a transfer or a tunnel. TCP keepalive
+  starts after 60 s, and gives up on a peer that is gone.
 - 10 s for a peer to take more of what was sent to it before a reset.
 - 30 s each for a lookup, a TLS handshake, the upstream proxy's answer and an
-  approval; 10 s for each of the first 8 addresses of a name.
+  approval; 10 s for each of the first 8 addresses of a name, with IPv6 and IPv4
+  taking turns.
 
 # CONFINEMENT
 
@@ -136,7 +148,8 @@ _$XDG_STATE_HOME/osabox/audit.jsonl_
 	A *request* line for each request, allowed or not.
 
 _$XDG_STATE_HOME/osabox/authority/_
-	The authority's certificate and key.
+	The authority's certificate and key. A run with egress replaces one that is
+	damaged or out of date.
 
 _/run/osabox/osabox.sock.proxy_
 	The system's proxy. With *OSABOX_SOCKET*, that path and _.proxy_.

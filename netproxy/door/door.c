@@ -30,6 +30,8 @@ struct door {
 	bool system; /* the proxy is the system's, and no child of ours */
 	bool ready;
 	const char *failure; /* or NULL */
+	const char *spent;   /* the message of the first budget that ran out, or NULL */
+	const char *advice;  /* about the first placeholder that was left as it was, or NULL */
 	struct result_egress count;
 	struct buffer answers; /* that the channel had no room for, each with its NUL */
 };
@@ -49,6 +51,8 @@ note_denial(struct door *door, json_t *event)
 
 	count->out_of_requests |= same(kind, "requests");
 	count->out_of_bytes |= same(kind, "bytes");
+	if (!door->spent && (count->out_of_requests || count->out_of_bytes))
+		door->spent = arena_copy(&door->arena, text_of(event, "message"));
 	FOR_EACH_IN(denial, count->denied)
 		if (same(denial->host, host) && same(denial->kind, kind))
 			return false;
@@ -73,6 +77,8 @@ hear_request(struct door *door, json_t *event)
 	/* A transfer that was cut is denied, and yet was a request that went out. */
 	door->count.requests += !denied || bytes > 0;
 	door->count.bytes += MAX(bytes, 0);
+	if (!door->advice && *text_of(event, "advice"))
+		door->advice = arena_copy(&door->arena, text_of(event, "advice"));
 	if (door->owner.request)
 		door->owner.request(door->owner.context, event, news);
 }
@@ -294,6 +300,11 @@ door_finish(struct door *door, struct result *result)
 	end_proxy(door);
 	if (door->failure)
 		result_say(result, "the proxy failed: %s", door->failure);
+	if (door->advice)
+		result_say(result, "%s", door->advice);
+	/* Clients such as npm retry a 429 for longer than most runs may take. */
+	if (door->spent && result->outcome == OUTCOME_TIMEOUT)
+		result_say(result, "More time may not help: %s", door->spent);
 	result->egress = &door->count;
 }
 

@@ -34,7 +34,8 @@ enum door_fd {
  *                                        audit line (session, agent, method, host, port, path,
  *                                        grant, address, status, bytes, verdict "allowed" or
  *                                        "denied", reason, secrets, and misused if any were), and
- *                                        for a denial or a failure the `message` that it sent
+ *                                        for a denial or a failure the `message` that it sent; and
+ *                                        `advice` if the origin answered a placeholder, not a key
  *   {"event": "approve", "id": N, "method", "host", "port", "path", "grant"}
  *                                        before a request under `approve = yes` is forwarded.
  *                                        The owner answers {"id": N, "allow": B, "reason": R};

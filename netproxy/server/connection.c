@@ -5,7 +5,7 @@
 #include "netproxy/tls/tls.h"
 
 #define SECONDS 1000
-#define TRANSFER_PATIENCE (600 * SECONDS)
+#define ENDLESS (UINT64_MAX / 2) /* the run's own timeout is the limit */
 #define STEPS_A_TURN 64
 #define RETRY_MS 5
 
@@ -61,21 +61,20 @@ static const struct {
 	bool (*step)(struct connection *connection);
 	bool (*time_out)(struct connection *connection);
 	uint64_t patience;
-	bool renewed; /* by each step that gets somewhere */
 } stages[STAGE_CLOSED + 1] = {
-	[STAGE_REQUEST] = { request_read, drop, 60 * SECONDS, false },
-	[STAGE_HELLO] = { greeting_read_hello, drop, 30 * SECONDS, false },
-	[STAGE_HANDSHAKE] = { greeting_handshake, drop, 30 * SECONDS, false },
-	[STAGE_QUESTION] = { owner_await, owner_give_up, DOOR_ANSWER_MS, false },
-	[STAGE_LOOKUP] = { origin_await_lookup, origin_time_out, 30 * SECONDS, false },
-	[STAGE_DIAL] = { origin_await_dial, origin_time_out, 10 * SECONDS, false },
-	[STAGE_UPSTREAM] = { origin_await_upstream, origin_time_out, 30 * SECONDS, false },
-	[STAGE_VERIFY] = { origin_verify, origin_time_out, 30 * SECONDS, false },
-	[STAGE_RELAY] = { relay_step, relay_time_out, TRANSFER_PATIENCE, true },
-	[STAGE_TUNNEL] = { tunnel_step, drop, TRANSFER_PATIENCE, true },
-	[STAGE_FAREWELL] = { say_farewell, drop, TRANSFER_PATIENCE, false },
-	[STAGE_LINGER] = { linger, drop, 10 * SECONDS, false },
-	[STAGE_DRAIN] = { drain, drop, 10 * SECONDS, false },
+	[STAGE_REQUEST] = { request_read, drop, 60 * SECONDS },
+	[STAGE_HELLO] = { greeting_read_hello, drop, 30 * SECONDS },
+	[STAGE_HANDSHAKE] = { greeting_handshake, drop, 30 * SECONDS },
+	[STAGE_QUESTION] = { owner_await, owner_give_up, DOOR_ANSWER_MS },
+	[STAGE_LOOKUP] = { origin_await_lookup, origin_time_out, 30 * SECONDS },
+	[STAGE_DIAL] = { origin_await_dial, origin_time_out, 10 * SECONDS },
+	[STAGE_UPSTREAM] = { origin_await_upstream, origin_time_out, 30 * SECONDS },
+	[STAGE_VERIFY] = { origin_verify, origin_time_out, 30 * SECONDS },
+	[STAGE_RELAY] = { relay_step, drop, ENDLESS },
+	[STAGE_TUNNEL] = { tunnel_step, drop, ENDLESS },
+	[STAGE_FAREWELL] = { say_farewell, drop, ENDLESS },
+	[STAGE_LINGER] = { linger, drop, 10 * SECONDS },
+	[STAGE_DRAIN] = { drain, drop, 10 * SECONDS },
 };
 
 bool
@@ -87,8 +86,7 @@ connection_enter(struct connection *connection, enum stage stage)
 	uint64_t patience = stages[connection->exchange.broken ? STAGE_DRAIN : stage].patience;
 
 	connection->stage = stage;
-	connection->deadline =
-		uv_now(uv_default_loop()) + (delivering ? TRANSFER_PATIENCE : patience);
+	connection->deadline = uv_now(uv_default_loop()) + (delivering ? ENDLESS : patience);
 	return true;
 }
 
@@ -147,7 +145,7 @@ connection_advance(void *opaque)
 
 	connection->unfinished = false;
 	while (connection->stage != STAGE_CLOSED && stages[connection->stage].step(connection)) {
-		if (stages[connection->stage].renewed)
+		if (connection->exchange.broken) /* a peer that reads has its time anew */
 			connection_enter(connection, connection->stage);
 		if (++steps == STEPS_A_TURN) {
 			connection->unfinished = true;
@@ -188,10 +186,11 @@ on_sweep(uv_timer_t *timer)
 {
 	for (struct connection *each = connections, *next; each; each = next) {
 		next = each->next;
-		if (each->deadline <= uv_now(timer->loop)) {
+		if (each->deadline <= uv_now(timer->loop))
 			stages[each->stage].time_out(each);
-			connection_advance(each);
-		}
+		else if (!each->half_closed)
+			continue;
+		connection_advance(each);
 	}
 }
 

@@ -72,6 +72,7 @@ struct exchange {
 	struct swap swap;
 	bool scrubbed; /* the target is a host of some secret */
 	struct strings secrets, misused;
+	const char *advice; /* on a misused placeholder that leaves the request without its key */
 
 	bool reused;               /* the origin's connection has served an earlier request */
 	bool origin_deaf;          /* it takes no more of the request */
@@ -96,6 +97,7 @@ struct connection {
 	uint64_t deadline;
 	bool unfinished;  /* it is to be advanced again, though no socket will say so */
 	bool cut;         /* what the client has been sent is not whole */
+	bool half_closed; /* the client writes no more, and no event will tell when it leaves */
 	size_t undrained; /* at the last look */
 	struct link client, origin;
 
@@ -159,11 +161,11 @@ void origin_close(struct connection *connection);
 /* relay.c */
 bool relay_start(struct connection *connection);
 bool relay_step(struct connection *connection);
-bool relay_time_out(struct connection *connection);
 
 /* rewrite.c: writes messages out anew. */
 bool rewrite_overrides_method(const struct http_message *request);
 void rewrite_find_secrets(struct exchange *exchange);
+bool rewrite_loses_range(const struct exchange *exchange); /* one that the client relies on */
 int rewrite_request_head(struct exchange *exchange, struct buffer *out);
 int rewrite_request_body(struct exchange *exchange, const char *bytes, size_t length, bool last,
 			 struct buffer *out);
@@ -195,6 +197,7 @@ bool exchange_refuse(struct connection *connection, unsigned status, const char 
 bool exchange_fail(struct connection *connection, unsigned status, const char *reason,
 		   const char *format, ...) PRINTF_LIKE(4);
 bool exchange_over_budget(struct connection *connection); /* with the budget's message */
+bool exchange_refuse_range(struct connection *connection);
 bool exchange_abandon(struct connection *connection, const char *reason);
 
 /* A whole response of the proxy's own. */

@@ -6,6 +6,9 @@
 #include "netproxy/rules/budget.h"
 #include "netproxy/server/connection.h"
 
+/* The SDKs of model APIs obey this. Retry-After would only make clients sleep, and then retry. */
+#define NO_RETRY "X-Should-Retry: false\r\n"
+
 static const struct {
 	unsigned status;
 	const char *phrase;
@@ -129,6 +132,8 @@ report(const struct exchange *exchange)
 	}
 	if (exchange->message)
 		json_object_set_new(request, "message", json_from_text(exchange->message));
+	if (exchange->advice && exchange->responding)
+		json_object_set_new(request, "advice", json_from_text(exchange->advice));
 	/* The owner has heard of a call that was allowed: it was asked. */
 	if (!exchange->call.name || exchange->denied)
 		(void)owner_tell("request", request);
@@ -195,9 +200,9 @@ exchange_write_answer(struct buffer *out, unsigned status, const char *message, 
 			phrase = each->phrase;
 	(void)buffer_printf(out,
 			    "HTTP/1.1 %u %s\r\nContent-Type: text/plain; charset=utf-8\r\n"
-			    "Content-Length: %zu\r\n%s\r\n",
+			    "Content-Length: %zu\r\n%s%s\r\n",
 			    status, phrase, strlen("osabox: \n") + strlen(text),
-			    last ? "Connection: close\r\n" : "");
+			    status == 429 ? NO_RETRY : "", last ? "Connection: close\r\n" : "");
 	if (!bare)
 		(void)buffer_printf(out, "osabox: %s\n", text);
 }
@@ -285,6 +290,16 @@ exchange_over_budget(struct connection *connection)
 	return exchange_refuse(connection, 429,
 			       connection->exchange.out_of_requests ? "requests" : "bytes", "%s",
 			       error_text());
+}
+
+/* Not 416, which curl and wget take to mean that a download is already complete. */
+bool
+exchange_refuse_range(struct connection *connection)
+{
+	return exchange_refuse(connection, 403, "range",
+			       "%s is given a secret, and a part of a response cannot be searched "
+			       "for it. Ask for the whole, without a Range header.",
+			       connection->exchange.target.host);
 }
 
 bool

@@ -67,6 +67,16 @@ check_framing(struct http_message *message, const char *end)
 	return 0;
 }
 
+/* RFC 9110 lets a recipient take equal lengths for one. */
+static bool
+repeats_length(const struct http_message *message, const struct http_field *field)
+{
+	return message->kind != HTTP_KIND_REQUEST && !message->has_head &&
+	       strcasecmp(field->name, "Content-Length") == 0 &&
+	       http_count(message, "Content-Length") > 1 &&
+	       same(http_find(message, "Content-Length"), field->value);
+}
+
 static int
 finish_piece(struct http_message *message)
 {
@@ -74,16 +84,22 @@ finish_piece(struct http_message *message)
 	struct http_fields *fields = message->has_head ? &message->trailers : &message->headers;
 	const char *text = buffer_bytes(&reader->text);
 	size_t length = buffer_length(&reader->text);
+	/* RFC 9112 has a proxy remove the spaces before a response's colon, and refuse a request's.
+	 */
+	bool trimmed = reader->piece == PIECE_VALUE ||
+		       (reader->piece == PIECE_NAME && message->kind != HTTP_KIND_REQUEST);
 
 	if (reader->piece == PIECE_NONE)
 		return 0;
-	while (reader->piece == PIECE_VALUE && length > 0 && strchr(" \t", text[length - 1]))
+	while (trimmed && length > 0 && strchr(" \t", text[length - 1]))
 		length--;
 	text = arena_copy_bytes(&message->arena, text, length);
 	buffer_drop(&reader->text, SIZE_MAX);
 
 	if (reader->piece == PIECE_VALUE) {
 		fields->items[fields->count - 1].value = text;
+		if (repeats_length(message, &fields->items[fields->count - 1]))
+			fields->count--;
 	} else if (reader->piece == PIECE_NAME) {
 		if (length == 0 || strspn(text, TOKEN) != length)
 			return malformed("a header's name holds a space or the like");
@@ -129,7 +145,7 @@ find_framing(struct http_message *message)
 	if (!coding != !(parser->flags & F_CHUNKED) ||
 	    (coding && (strcasecmp(coding, "chunked") != 0 || message->legacy)))
 		return malformed("its Transfer-Encoding is not HTTP/1.1's `chunked`");
-	if (!length != !(parser->flags & F_CONTENTLENGTH) ||
+	if (!length != (parser->content_length == ULLONG_MAX) ||
 	    (length && (!*length || length[strspn(length, "0123456789")] ||
 			strtoull(length, NULL, 10) != parser->content_length)))
 		return malformed("its Content-Length is not a number");
@@ -204,6 +220,8 @@ on_start(http_parser *parser, const char *bytes, size_t length)
 static int
 on_name(http_parser *parser, const char *bytes, size_t length)
 {
+	/* The parser would refuse any second length. That is for find_framing() to judge. */
+	parser->flags &= ~F_CONTENTLENGTH;
 	return verdict(parser, add_to_piece(parser->data, PIECE_NAME, bytes, length));
 }
 

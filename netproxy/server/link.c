@@ -9,6 +9,26 @@
 #include "base/error.h"
 #include "netproxy/tls/tls.h"
 
+/*
+ * Keepalive stops a router from forgetting a connection while an origin is silent, and finds a peer
+ * that has gone. A unix socket needs none of these, and refuses most.
+ */
+static void
+set_tcp_options(int fd)
+{
+	static const struct {
+		int level, name, value;
+	} options[] = {
+		{ IPPROTO_TCP, TCP_NODELAY, 1 },
+		{ IPPROTO_TCP, TCP_KEEPIDLE, 60 },
+		{ IPPROTO_TCP, TCP_KEEPINTVL, 15 },
+		{ SOL_SOCKET, SO_KEEPALIVE, 1 },
+	};
+
+	FOR_EACH(option, options)
+		(void)setsockopt(fd, option->level, option->name, &option->value, sizeof(int));
+}
+
 int
 link_open(struct link *link, int fd, void (*wake)(void *owner), void *owner)
 {
@@ -19,7 +39,7 @@ link_open(struct link *link, int fd, void (*wake)(void *owner), void *owner)
 		close(fd);
 		return status;
 	}
-	(void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)); /* if it is TCP */
+	set_tcp_options(fd);
 	poll->data = link;
 	*link = (struct link){
 		.fd = fd,
@@ -76,6 +96,14 @@ bool
 link_is_hung_up(const struct link *link)
 {
 	return poll(&(struct pollfd){ .fd = link->fd }, 1, 0) > 0;
+}
+
+int
+link_probe(struct link *link)
+{
+	if (!link->tls || buffer_length(&link->output) > 0 || link_unsent(link) > 0)
+		return 0;
+	return tls_write_empty(link->tls);
 }
 
 static void

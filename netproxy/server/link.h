@@ -39,6 +39,9 @@ size_t link_unsent(const struct link *link);
 /* Whether the peer has closed both ways. Only a unix socket knows that without a write. */
 bool link_is_hung_up(const struct link *link);
 
+/* Makes such a write, of an empty TLS record, unless other bytes are on their way. */
+int link_probe(struct link *link);
+
 /* Has `wake` called when what is awaited comes about, and frees the buffers that are empty. */
 void link_watch(struct link *link);
 

@@ -70,6 +70,19 @@ consider(struct dial *dial, const struct sockaddr *address, size_t size, bool pi
 		memcpy(&dial->addresses[dial->count++], address, size);
 }
 
+/* Goes past the next address that is of `family` or, without `of_it`, is not. */
+static void
+consider_next(struct dial *dial, const struct addrinfo **list, int family, bool of_it)
+{
+	while (*list && ((*list)->ai_family == family) != of_it)
+		*list = (*list)->ai_next;
+	if (!*list)
+		return;
+	/* The policy names the upstream proxy, which is as good as a pin. */
+	consider(dial, (*list)->ai_addr, (*list)->ai_addrlen, server.plan.upstream != NULL);
+	*list = (*list)->ai_next;
+}
+
 static void
 on_lookup(uv_getaddrinfo_t *lookup, int status, struct addrinfo *found)
 {
@@ -77,9 +90,11 @@ on_lookup(uv_getaddrinfo_t *lookup, int status, struct addrinfo *found)
 
 	dial->looking_up = false;
 	dial->status = status;
-	/* The policy names the upstream proxy, which is as good as a pin. */
-	for (const struct addrinfo *each = found; each; each = each->ai_next)
-		consider(dial, each->ai_addr, each->ai_addrlen, server.plan.upstream != NULL);
+	/* IPv6 and IPv4 take turns, as in RFC 8305, since either may lead nowhere. */
+	for (const struct addrinfo *first = found, *other = found; first || other;) {
+		consider_next(dial, &first, found->ai_family, true);
+		consider_next(dial, &other, found->ai_family, false);
+	}
 	uv_freeaddrinfo(found);
 	if (dial->connection)
 		connection_advance(dial->connection);

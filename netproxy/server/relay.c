@@ -115,6 +115,10 @@ pass_head(struct connection *connection)
 				       "%s switched protocols, which cannot be inspected. Ask a "
 				       "human to list it under `tunnel`.",
 				       exchange->target.host);
+	/* Some clients would take the whole for the part that they asked for. */
+	if (response->status / 100 == 2 && same(exchange->method, "GET") &&
+	    rewrite_loses_range(exchange))
+		return exchange_refuse_range(connection);
 	if (exchange->scrubbed && !response->complete &&
 	    (is_encoded(response) || response->status == 206))
 		return exchange_refuse(connection, 502, "encoding",
@@ -225,12 +229,4 @@ relay_step(struct connection *connection)
 	if (connection->stage == STAGE_RELAY && connection->exchange.response.complete)
 		return finish(connection);
 	return moved;
-}
-
-bool
-relay_time_out(struct connection *connection)
-{
-	return exchange_fail(connection, 504, "timeout",
-			     "nothing has passed to or from %s for too long. Try again.",
-			     connection->exchange.target.host);
 }

@@ -5,18 +5,24 @@
 
 #define SCHEME "https://"
 
-/* As at other servers, the end of TLS is taken for giving up. A plain client may half-close. */
+/* A client may shut its socket for writing and still read. One that ends TLS has given up. */
 bool
 request_client_left(struct connection *connection)
 {
-	ssize_t got;
+	struct link *client = &connection->client;
 
 	if (connection->exchange.tunnel)
 		return false;
-	got = link_fill(&connection->client, true);
-	if (got == 0)
-		return connection->client.tls || link_is_hung_up(&connection->client);
-	return got < 0 && got != -EAGAIN;
+	if (!connection->half_closed) {
+		ssize_t got = link_fill(client, true);
+
+		if (got > 0 || got == -EAGAIN)
+			return false;
+		connection->half_closed = got == (client->tls ? -ECONNRESET : 0);
+		if (!connection->half_closed || link_probe(client) < 0)
+			return true;
+	}
+	return link_is_hung_up(client);
 }
 
 static bool
@@ -79,6 +85,10 @@ judge(struct connection *connection)
 				       "WebSocket, gRPC and other upgrades cannot be inspected. "
 				       "Ask a human to list %s under `tunnel`.",
 				       exchange->target.host);
+	/* A GET may yet be redirected to a host that can be asked for a part. */
+	if (rewrite_loses_range(exchange) && !same(exchange->method, "GET") &&
+	    !same(exchange->method, "HEAD"))
+		return exchange_refuse_range(connection);
 	if (exchange_charge_request(exchange) < 0 || exchange_charge_bytes(exchange, size) < size)
 		return exchange_over_budget(connection);
 	return ruling.grant->approve ? seek_approval(connection) : origin_reach(connection);

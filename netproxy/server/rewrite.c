@@ -70,6 +70,18 @@ rewrite_overrides_method(const struct http_message *request)
 	return false;
 }
 
+/* With If-Range, a client says that it can take the whole instead. */
+bool
+rewrite_loses_range(const struct exchange *exchange)
+{
+	if (!exchange->scrubbed || http_find(&exchange->request, "If-Range"))
+		return false;
+	FOR_EACH_IN(field, exchange->request.headers)
+		if (same_name(field->name, "Range") && strcasecmp(field->value, "bytes=0-") != 0)
+			return true;
+	return false;
+}
+
 static bool
 is_given(const struct exchange *exchange, const struct plan_egress *grant, size_t secret)
 {
@@ -87,30 +99,61 @@ may_come_back(const struct exchange *exchange, size_t secret)
 	return false;
 }
 
-static void
-add_name(struct exchange *exchange, struct strings *names, const struct secret *secret)
+/* `header` is where the placeholder was found, or NULL for the URL. */
+static const char *
+advise(struct exchange *exchange, const struct secret *secret, bool given, const char *header)
 {
-	if (!strings_contain(names, secret->name))
-		strings_add(&exchange->arena, names, secret->name);
+	const char *host = exchange->target.host;
+
+	if (!given)
+		return arena_printf(&exchange->arena,
+				    "%s got the placeholder of [secret %s] and not the key, which "
+				    "goes only to its `hosts`, under a grant that lists it.",
+				    host, secret->name);
+	if (!header)
+		return arena_printf(
+			&exchange->arena,
+			"%s got the placeholder of [secret %s] in a URL, where the key is "
+			"never put. Send it in %s, or ask a human to name another "
+			"header with `header =`.",
+			host, secret->name, secret->header);
+	return arena_printf(
+		&exchange->arena,
+		"%s got the placeholder and not the key, which goes only in %s. Send it "
+		"there, or ask a human to set `header = %.100s` in [secret %s].",
+		host, secret->header, header, secret->name);
+}
+
+static void
+find_misuse(struct exchange *exchange, const struct secret *secret, bool given)
+{
+	const char *header = NULL;
+	bool used = false;
+
+	FOR_EACH_IN(field, exchange->request.headers) {
+		if (!swap_mentions(secret, field->value))
+			continue;
+		if (given && strcasecmp(field->name, secret->header) == 0)
+			used = true;
+		else
+			header = field->name;
+	}
+	if (!header && !swap_mentions(secret, exchange->path))
+		return;
+	strings_add(&exchange->arena, &exchange->misused, secret->name);
+	if (!used)
+		exchange->advice = advise(exchange, secret, given, header);
 }
 
 void
 rewrite_find_secrets(struct exchange *exchange)
 {
 	for (size_t i = 0; i < server.plan.secrets.count; i++) {
-		const struct secret *secret = &server.secrets[i];
-		bool given = is_given(exchange, exchange->grant, i);
-
 		if (exchange->grant && may_come_back(exchange, i)) {
-			swap_add(&exchange->swap, secret);
+			swap_add(&exchange->swap, &server.secrets[i]);
 			exchange->scrubbed = true;
 		}
-		if (swap_mentions(secret, exchange->path))
-			add_name(exchange, &exchange->misused, secret);
-		FOR_EACH_IN(field, exchange->request.headers)
-			if ((!given || strcasecmp(field->name, secret->header) != 0) &&
-			    swap_mentions(secret, field->value))
-				add_name(exchange, &exchange->misused, secret);
+		find_misuse(exchange, &server.secrets[i], is_given(exchange, exchange->grant, i));
 	}
 }
 
@@ -140,12 +183,16 @@ write_value(struct exchange *exchange, const struct http_field *field, struct bu
 }
 
 static int
-write_fields(const struct http_message *message, const struct http_fields *fields,
-	     struct buffer *out)
+write_response_fields(const struct exchange *exchange, const struct http_fields *fields,
+		      struct buffer *out)
 {
-	FOR_EACH_IN(field, *fields)
-		if (passes(message, field->name))
-			TRY(buffer_printf(out, "%s: %s\r\n", field->name, field->value));
+	FOR_EACH_IN(field, *fields) {
+		bool no_ranges = exchange->scrubbed && same_name(field->name, "Accept-Ranges");
+
+		if (passes(&exchange->response, field->name))
+			TRY(buffer_printf(out, "%s: %s\r\n", field->name,
+					  no_ranges ? "none" : field->value));
+	}
 	return 0;
 }
 
@@ -229,7 +276,7 @@ rewrite_response_head(struct exchange *exchange, struct buffer *out)
 	AUTO_BUFFER struct buffer head = { .limit = buffer_room(out) };
 
 	TRY(buffer_printf(&lines, "%s\r\n", response->phrase));
-	TRY(write_fields(response, &response->headers, &lines));
+	TRY(write_response_fields(exchange, &response->headers, &lines));
 	/* After HEAD, or with 304, it tells of the body that was not sent. */
 	if (length && response->framing == HTTP_NO_BODY && response->status >= 200 &&
 	    response->status != 204)
@@ -258,7 +305,7 @@ rewrite_response_body(struct exchange *exchange, const char *bytes, size_t lengt
 	TRY(write_content(exchange->framing, bytes, length, out));
 	if (!last || exchange->framing != HTTP_BY_CHUNKS)
 		return 0;
-	TRY(write_fields(&exchange->response, &exchange->response.trailers, &trailers));
+	TRY(write_response_fields(exchange, &exchange->response.trailers, &trailers));
 	TRY(buffer_printf(out, "0\r\n"));
 	TRY(write_scrubbed(exchange, &trailers, out));
 	return buffer_add(out, "\r\n", 2);

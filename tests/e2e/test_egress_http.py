@@ -150,6 +150,43 @@ def test_an_origins_ambiguous_framing_is_refused(egress, origin):
     assert egress.statuses(*urls) == [502, 502, 200]
 
 
+@pytest.mark.parametrize(
+    ("lines", "body"),
+    [
+        ("X-A : b\r\nContent-Length: 2", "hi"),
+        ("X-A: b\r\nContent-Length  : 2", "hi"),
+        ("X-A: b\r\nTransfer-Encoding : chunked", "2\r\nhi\r\n0\r\n\r\n"),
+        ("Content-Length: 2\r\nX-A: b\r\ncontent-length: 2", "hi"),
+    ],
+)
+def test_an_origins_untidy_head_is_passed_on_tidy(egress, origin, lines, body):
+    reply = f"HTTP/1.1 200 OK\r\n{lines}\r\n\r\n{body}".encode()
+    origin.routes["/untidy"] = lambda exchange: exchange.send(reply)
+    with egress.inside() as inside:
+        client = inside.https()
+        reply = client.get("/untidy")
+        assert (reply.status, reply.headers["X-A"], reply.text) == (200, "b", "hi")
+        assert len(reply.headers) == 2
+        assert client.get().text == "hello"
+    assert origin.connections == 1
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "Content-Length: 5\r\nContent-Length : 1",
+        "Content-Length: 5\r\nContent-Length: 1\r\nContent-Length: 5",
+        "Content-Length: 5\r\nContent-Length:",
+        "Content-Length: 5\r\nTransfer-Encoding : chunked",
+        "Content-Length: 5\r\nX A: b",
+    ],
+)
+def test_tidying_lets_no_ambiguous_head_through(egress, origin, lines):
+    reply = f"HTTP/1.1 200 OK\r\n{lines}\r\n\r\n0\r\n\r\n".encode()
+    origin.routes["/"] = lambda exchange: exchange.send(reply)
+    assert egress.statuses("https://a.test/") == [502]
+
+
 def test_a_reply_that_was_cut_does_not_look_whole(egress, origin):
     def cut(exchange):
         exchange.begin(200, {"Transfer-Encoding": "chunked"})

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from pathlib import Path
 
 import pytest
 
@@ -58,3 +59,13 @@ def test_an_upstream_is_found_by_name_and_the_origin_is_left_to_it(egress, names
     egress.grant(f"[proxy]\nupstream = http://proxy.test:{upstream.port}\n", resolve=None)
     assert ask_for(egress, "a.test") == [(200, None)]
     assert names.asked == {("proxy.test", "udp")}
+
+
+def test_ipv4_is_tried_however_many_ipv6_addresses_come_first(egress, names, upstream):
+    """Nothing listens on ::1. Only an upstream proxy's name may lead to loopback."""
+    addresses = Path("/proc/thread-self/net/if_inet6")
+    if not (addresses.exists() and addresses.read_text()):
+        pytest.skip("needs IPv6 on loopback")
+    names.sixes = 9
+    egress.grant(f"[proxy]\nupstream = http://proxy.test:{upstream.port}\n", resolve=None)
+    assert ask_for(egress, "a.test") == [(200, None)]

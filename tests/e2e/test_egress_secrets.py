@@ -118,6 +118,30 @@ def test_elsewhere_the_placeholder_stays_and_the_attempt_is_logged(keyed, origin
     assert ["api" in json.dumps(line) for line in lines] == [False, True, True]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ('-H "x-api-key: $TOKEN" https://a.test/', "set `header = x-api-key` in [secret api]"),
+        ("https://a.test/?key=$TOKEN", "in a URL, where the key is never put. Send it in Auth"),
+        (
+            f"{BEARER} https://c.test/",
+            "[secret api] and not the key, which goes only to its `hosts`",
+        ),
+    ],
+    ids=["header", "query", "host"],
+)
+def test_a_placeholder_that_stayed_is_explained_once(keyed, origin, arguments, advice):
+    run = keyed.sh(f"{CURL} {arguments}; {CURL} {arguments}")
+    assert run.check() == "hellohello"
+    assert run.messages.count(advice) == run.result["message"].count(advice) == 1
+    assert run.result["egress"]["denied"] == []
+
+
+def test_a_request_that_got_its_key_needs_no_explanation(keyed):
+    run = keyed.sh(f'{CURL} {BEARER} -H "x-api-key: $TOKEN" https://a.test/')
+    assert (run.check(), run.messages) == ("hello", "")
+
+
 def test_a_path_or_a_body_never_gets_the_key(keyed, origin):
     placeholder = keyed.sh(
         f'echo $TOKEN; {CURL} -d "$TOKEN" "https://a.test/$TOKEN"'
@@ -188,11 +212,11 @@ def test_scrubbing_holds_back_only_a_possible_start_of_the_key(keyed, origin):
 
 def test_a_secrets_host_gets_no_range_and_no_compression(keyed, origin):
     origin.serve("/packed", gzip.compress(KEY.encode()), headers={"Content-Encoding": "gzip"})
-    requests = [f"--compressed -r 0-3 https://{host}/packed" for host in ("a.test", "c.test")]
+    requests = [f"--compressed -r 0- https://{host}/packed" for host in ("a.test", "c.test")]
     assert keyed.statuses(*requests) == [502, 200]
     guarded, other = (request.headers for request in origin.requests)
     assert (guarded["Range"], guarded["Accept-Encoding"]) == (None, "identity")
-    assert other["Range"] == "bytes=0-3" and "gzip" in other["Accept-Encoding"]
+    assert other["Range"] == "bytes=0-" and "gzip" in other["Accept-Encoding"]
 
 
 @pytest.mark.parametrize(

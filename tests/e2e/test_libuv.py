@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, places, prefix, program
+from support import BUILD
+from support.wrapped_proxy import preload_in_proxy
 
-pytestmark = pytest.mark.not_sanitized("it has an installation of its own")
+pytestmark = pytest.mark.not_sanitized("it preloads a library")
 pytest_plugins = ["support.origin_fixtures"]
 
 
@@ -27,17 +28,7 @@ def fetch_libuv(version):
 # Those of Ubuntu 24.04 and Debian 13.
 @pytest.fixture(autouse=True, params=["1.48", "1.50"])
 def library(request, monkeypatch):
-    """Copies the installation, with a proxy that loads this library."""
-    fetched = fetch_libuv(request.param)
-    copy = places.public_directory()
-    request.addfinalizer(lambda: places.remove_tree(copy))
-    shutil.copytree(prefix(), copy, symlinks=True, dirs_exist_ok=True)
-    monkeypatch.setenv("OSABOX_PREFIX", str(copy))
-    script = program("osabox-proxy")
-    real = script.rename(copy / script.name)
-    script.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={copy} exec {real} "$@"\n')
-    script.chmod(0o755)
-    return shutil.copy(fetched, copy)
+    return preload_in_proxy(request, monkeypatch, fetch_libuv(request.param))
 
 
 def test_the_proxy_serves_and_has_no_io_uring(root, egress, library):

@@ -12,6 +12,7 @@ MESSAGES = [
     (RESPONSE, b"HTTP/1.1 200 OK\r\n" + CHUNKS),
     (RESPONSE, b"HTTP/1.1 100\r\n\r\nHTTP/1.0 200 OK\r\n\r\nabc"),
     (RESPONSE, b"HTTP/1.1 404 Not Found\nContent-Length: 1\n\na"),
+    (RESPONSE, b"HTTP/1.1 200 OK\r\nContent-Length : 1\r\nA : b\r\nContent-Length: 1\r\n\r\na"),
     (BARE_RESPONSE, b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n"),
 ]
 

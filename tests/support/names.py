@@ -12,7 +12,7 @@ CLONE_NEWNET, SIOCSIFFLAGS, IFF_UP = 0x40000000, 0x8914, 1
 ADDRESS = ("127.0.0.1", 53)
 HEADER = struct.Struct("!6H")
 ANSWERED, TRUNCATED, NO_SUCH_NAME = 0x8180, 0x200, 3
-TYPE_A = b"\0\1"
+TYPE_A, TYPE_AAAA = b"\0\1", b"\0\x1c"
 
 
 @contextlib.contextmanager
@@ -30,11 +30,15 @@ def own_network():
 
 
 class NameServer(contextlib.ExitStack):
-    """Each of `known` is 127.0.0.1, and `long` ones only over TCP. `asked` has every question."""
+    """Each of `known` is 127.0.0.1, and `long` ones only over TCP. `asked` has every question.
+
+    Each is also ::1, as many times as `sixes` says.
+    """
 
     def __init__(self, known, long=()):
         super().__init__()
         self.known, self.long, self.asked = {*known, *long}, long, set()
+        self.sixes = 0
         self._serve(socketserver.UDPServer, self._take_datagram)
         self._serve(socketserver.TCPServer, self._take_stream)
 
@@ -66,5 +70,8 @@ class NameServer(contextlib.ExitStack):
             flags |= TRUNCATED
         elif question[-4:-2] == TYPE_A:
             records = [question + struct.pack("!IH", 0, 4) + socket.inet_aton(ADDRESS[0])]
+        elif question[-4:-2] == TYPE_AAAA:
+            loopback = socket.inet_pton(socket.AF_INET6, "::1")
+            records = [question + struct.pack("!IH", 0, 16) + loopback] * self.sixes
         header = HEADER.pack(HEADER.unpack_from(query)[0], flags, 1, len(records), 0, 0)
         return b"".join([header, question, *records])
