@@ -5,6 +5,7 @@
 #include <linux/ioprio.h>
 #include <linux/netlink.h>
 #include <linux/sched.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -14,8 +15,8 @@
 #include "launcher/filter/filter.h"
 
 /*
- * clone3 and openat2 are left out because a filter cannot read their arguments; libraries fall
- * back to clone and openat on ENOSYS, as they do from io_uring.
+ * clone3 is left out because a filter cannot read its arguments; libraries fall back to clone on
+ * ENOSYS, as they do from io_uring.
  */
 /* clang-format off */
 const struct call_group call_groups[] = {
@@ -27,7 +28,7 @@ const struct call_group call_groups[] = {
 	  "faccessat2 getdents getdents64 getcwd chdir fchdir rename renameat renameat2 mkdir "
 	  "mkdirat rmdir link linkat unlink unlinkat symlink symlinkat readlink readlinkat mknod "
 	  "mknodat chmod fchmod fchmodat chown fchown lchown fchownat umask utime utimes "
-	  "futimesat utimensat", 0, 0 },
+	  "futimesat utimensat openat2", 0, 0 },
 	{ "getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr "
 	  "fsetxattr removexattr lremovexattr fremovexattr", 0, 0 },
 	{ "poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait "
@@ -93,8 +94,10 @@ const struct call_refusal call_refusals[] = {
 	{ "ioctl", EPERM, .tests = { { TEST_EQUALS, 1, TIOCSETD } } }, /* it loads a module */
 
 	/* The work directory is nosuid only inside. On the host such a file would be a way in. */
-	{ "chmod fchmod creat mknod", EPERM, .tests = { { TEST_ANY_BIT, 1, SET_ID } } },
-	{ "fchmodat mknodat", EPERM, .tests = { { TEST_ANY_BIT, 2, SET_ID } } },
+	{ "chmod fchmod", EPERM, .tests = { { TEST_ANY_BIT, 1, S_ISUID } } },
+	{ "fchmodat", EPERM, .tests = { { TEST_ANY_BIT, 2, S_ISUID } } },
+	{ "creat mknod", EPERM, .tests = { { TEST_ANY_BIT, 1, SET_ID } } },
+	{ "mknodat", EPERM, .tests = { { TEST_ANY_BIT, 2, SET_ID } } },
 	{ "open", EPERM, .tests = { { TEST_ANY_BIT, 1, CREATES }, { TEST_ANY_BIT, 2, SET_ID } } },
 	{ "openat", EPERM, .tests = { { TEST_ANY_BIT, 2, CREATES }, { TEST_ANY_BIT, 3, SET_ID } } },
 
@@ -143,5 +146,23 @@ const struct call_refusal call_refusals[] = {
 	{ "socket", ESOCKTNOSUPPORT, .tests = { { TEST_TYPE, 1, SOCK_DCCP } } },
 	{ "socket", ESOCKTNOSUPPORT,
 	  .tests = { { TEST_TYPE, 1, SOCK_SEQPACKET }, { TEST_DIFFERS, 0, AF_UNIX } } },
+	{ 0 },
+};
+
+/* A refusal above comes first, since the kernel ranks an error over a notification. */
+const struct call_refusal command_refusals[] = {
+	/* The setgid bit is harmless on a directory, which a filter cannot tell from a file. */
+	{ "chmod fchmod", EPERM, .tests = { { TEST_ANY_BIT, 1, S_ISGID } }, .brokered = true },
+	{ "fchmodat", EPERM, .tests = { { TEST_ANY_BIT, 2, S_ISGID } }, .brokered = true },
+	/* A filter cannot read its mode. With glibc 2.43, tar does not fall back to openat. */
+	{ "openat2", ENOSYS, .brokered = true },
+	/*
+	 * A newer listener would get those calls, and could let them through. The kernel refuses
+	 * one only while init's is open, and a killed init closes that before the command is
+	 * killed.
+	 */
+	{ "seccomp", EBUSY,
+	  .tests = { { TEST_EQUALS, 0, SECCOMP_SET_MODE_FILTER },
+		     { TEST_ANY_BIT, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER } } },
 	{ 0 },
 };

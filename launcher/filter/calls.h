@@ -32,6 +32,7 @@ struct call_refusal {
 	int error;
 	struct call_test tests[3];
 	unsigned with, without; /* the row counts only in filters with and without these traits */
+	bool brokered;          /* init gets the call, where it can listen: see native/broker.h */
 };
 
 /* In place of an error: the call is not made, and seems to succeed. */
@@ -40,3 +41,4 @@ struct call_refusal {
 /* Each ends with a row that has no names. */
 extern const struct call_group call_groups[];
 extern const struct call_refusal call_refusals[];
+extern const struct call_refusal command_refusals[]; /* these do not bind init */

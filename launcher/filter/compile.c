@@ -43,15 +43,15 @@ next_call(const char **names)
 }
 
 static void
-index_refusals(unsigned traits)
+index_refusals(const struct call_refusal *table, unsigned traits)
 {
 	memset(refusals_of, 0, sizeof(refusals_of));
-	for (unsigned row = 0; call_refusals[row].names; row++) {
-		const char *names = call_refusals[row].names;
+	for (unsigned row = 0; table[row].names; row++) {
+		const char *names = table[row].names;
 
 		if (row == 64)
 			errx(1, "there are too many refusals");
-		if ((call_refusals[row].with & ~traits) || (call_refusals[row].without & traits))
+		if ((table[row].with & ~traits) || (table[row].without & traits))
 			continue;
 		for (int number; (number = next_call(&names)) >= 0;)
 			refusals_of[number] |= UINT64_C(1) << row;
@@ -100,14 +100,17 @@ put_test(const struct call_test *test, program_label yes, program_label no)
 }
 
 static program_label
-put_refusals(uint64_t rows)
+put_refusals(const struct call_refusal *table, uint64_t rows, bool has_broker)
 {
 	program_label next = program_return(SECCOMP_RET_ALLOW);
 
 	for (int row = 63; row >= 0; row--) {
 		if (rows >> row & 1) {
-			const struct call_refusal *refusal = &call_refusals[row];
-			program_label refuse = program_return(SECCOMP_RET_ERRNO | refusal->error);
+			const struct call_refusal *refusal = &table[row];
+			program_label refuse =
+				program_return(has_broker && refusal->brokered
+						       ? SECCOMP_RET_USER_NOTIF
+						       : SECCOMP_RET_ERRNO | refusal->error);
 
 			for (int i = COUNT_OF(refusal->tests) - 1; i >= 0; i--)
 				refuse = put_test(&refusal->tests[i], refuse, next);
@@ -118,8 +121,9 @@ put_refusals(uint64_t rows)
 }
 
 static void
-put_leaves(unsigned traits)
+put_inits_leaves(unsigned traits)
 {
+	index_refusals(call_refusals, traits);
 	FOR_EACH(leaf, leaves)
 		*leaf = program_return(SECCOMP_RET_ERRNO | ENOSYS);
 	for (const struct call_group *group = call_groups; group->names; group++) {
@@ -127,10 +131,19 @@ put_leaves(unsigned traits)
 		const char *names = group->names;
 
 		for (int number; (number = next_call(&names)) >= 0;)
-			leaves[number] = allowed ? put_refusals(refusals_of[number])
-						 : program_return(SECCOMP_RET_ERRNO |
-								  (group->error ?: ENOSYS));
+			leaves[number] =
+				allowed ? put_refusals(call_refusals, refusals_of[number], false)
+					: program_return(SECCOMP_RET_ERRNO |
+							 (group->error ?: ENOSYS));
 	}
+}
+
+static void
+put_commands_leaves(bool has_broker)
+{
+	index_refusals(command_refusals, 0);
+	for (int number = 0; number < CALLS; number++)
+		leaves[number] = put_refusals(command_refusals, refusals_of[number], has_broker);
 }
 
 /* Tells apart the `count` ranges that begin at these numbers. */
@@ -147,15 +160,14 @@ put_tree(const uint32_t *firsts, size_t count) /* NOLINT(misc-no-recursion) */
 	return program_jump(BPF_JGE, firsts[lower], above, below);
 }
 
+/* Of the leaves that have been put. */
 static void
-put_filter(unsigned traits)
+print_filter(void)
 {
 	program_label foreign = program_return(SECCOMP_RET_KILL_PROCESS), tree;
 	uint32_t firsts[CALLS];
 	size_t count = 0;
 
-	index_refusals(traits);
-	put_leaves(traits);
 	for (uint32_t number = 0; number < CALLS; number++)
 		if (number == 0 || leaves[number] != leaves[number - 1])
 			firsts[count++] = number;
@@ -167,6 +179,7 @@ put_filter(unsigned traits)
 	program_jump(BPF_JEQ, seccomp_arch_native(),
 		     program_load(offsetof(struct seccomp_data, nr)), foreign);
 	program_load(offsetof(struct seccomp_data, arch));
+	program_print();
 }
 
 int
@@ -175,9 +188,16 @@ main(void)
 	puts("#include \"launcher/filter/filter.h\"\n");
 	puts("const struct sock_fprog filter_programs[] = {");
 	for (unsigned traits = 0; traits < FILTER_VARIANTS; traits++) {
-		put_filter(traits);
-		program_print();
+		put_inits_leaves(traits);
+		print_filter();
+		puts(",");
 	}
-	puts("};");
+	puts("}, filter_brokering =");
+	put_commands_leaves(true);
+	print_filter();
+	puts(", filter_refusing =");
+	put_commands_leaves(false);
+	print_filter();
+	puts(";");
 	return fflush(stdout) != 0;
 }

@@ -10,5 +10,8 @@ enum filter_trait {
 	FILTER_VARIANTS = 1 << 3,
 };
 
-/* Indexed by a set of traits. */
+/* Init's, which the command inherits. Indexed by a set of traits. */
 extern const struct sock_fprog filter_programs[FILTER_VARIANTS];
+
+/* The command gets one of these on top. The first sends init some calls that the second refuses. */
+extern const struct sock_fprog filter_brokering, filter_refusing;

@@ -54,5 +54,5 @@ program_print(void)
 
 		printf("\t\t{ %#x, %u, %u, %#x },\n", next->code, next->jt, next->jf, next->k);
 	}
-	puts("\t} },");
+	printf("\t} }");
 }

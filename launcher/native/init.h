@@ -20,6 +20,7 @@ struct setup {
 	int channel;          /* to the supervisor: orders come in, notices go out */
 	bool within;          /* the user namespace is the builder's, and is there already */
 	bool inherits_limits; /* init descends from the caller, and has its rlimits */
+	bool has_filter;      /* Osabox's own, to which the command's must be added */
 	bool has_cgroup;
 	bool caps_pids;      /* with none, root's tasks are held by its namespace's pid_max */
 	const char *warning; /* why there is none; said once the walls stand */

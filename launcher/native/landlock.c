@@ -41,7 +41,7 @@ allow(int fd, uint64_t access)
 					: 0;
 }
 
-/* Until the host's root has gone, a link could lead there. After that, openat2() is filtered. */
+/* Until the host's root has gone, a link could lead there. Podman's profile may lack openat2(). */
 static int
 open_inside(int root, const char *path)
 {

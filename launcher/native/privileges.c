@@ -113,5 +113,6 @@ privileges_load_filter(struct setup *setup)
 	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter_programs[traits]) < 0)
 		return error_set(-errno, "cannot load the system call filter: %m. The kernel needs "
 					 "CONFIG_SECCOMP_FILTER.");
+	setup->has_filter = true;
 	return 0;
 }

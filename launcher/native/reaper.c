@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,12 +14,14 @@
 #include "base/pages.h"
 #include "base/program.h"
 #include "launcher/missing.h"
+#include "launcher/native/broker.h"
 #include "launcher/native/init.h"
 
 struct reaper {
 	struct setup *setup;
 	pid_t command;
-	int status; /* its wait status, once `command` is 0 */
+	int status;   /* its wait status, once `command` is 0 */
+	int listener; /* the broker's, or -1 */
 };
 
 /* In the child of vfork(). It returns only if exec fails. */
@@ -37,10 +40,20 @@ static int
 start_command(struct reaper *reaper)
 {
 	static char *no_variables[] = { NULL };
-	static volatile int exec_error;
+	static volatile int filter_status, exec_error;
 	const struct plan *plan = reaper->setup->plan;
+	AUTO_CLOSE int ours = -1, theirs = -1;
+	int pair[2];
 	pid_t child;
 
+	if (reaper->setup->has_filter) {
+		if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, pair) < 0) {
+			error_record(-errno, "cannot make a socket for the command's filter: %m.");
+			return EXIT_REFUSED;
+		}
+		ours = pair[0];
+		theirs = pair[1];
+	}
 	environ = plan->environment.items ?: no_variables;
 	/* NOLINTBEGIN(clang-analyzer-*fork): we have one thread and no handlers to disturb. */
 	/*
@@ -50,7 +63,9 @@ start_command(struct reaper *reaper)
 	     tries--)
 		usleep(1000);
 	if (child == 0) {
-		become_command(reaper->setup);
+		filter_status = reaper->setup->has_filter ? broker_attach(theirs) : 0;
+		if (filter_status == 0)
+			become_command(reaper->setup);
 		exec_error = errno;
 		_exit(EXIT_REFUSED);
 	}
@@ -59,11 +74,17 @@ start_command(struct reaper *reaper)
 		error_record(-errno, "cannot start %s: %m.", plan->argv.items[0]);
 		return EXIT_REFUSED;
 	}
+	if (filter_status < 0) {
+		waitpid(child, NULL, 0);
+		error_record(filter_status, "cannot load the command's system call filter: %m.");
+		return EXIT_REFUSED;
+	}
 	if (exec_error) {
 		waitpid(child, NULL, 0);
 		return missing_explain(plan->argv.items[0], -exec_error);
 	}
 	reaper->command = child;
+	reaper->listener = reaper->setup->has_filter ? broker_take_listener(ours) : -1;
 	return 0;
 }
 
@@ -128,6 +149,7 @@ look_after(struct reaper *reaper, int signals)
 	struct pollfd waits[] = {
 		{ .fd = reaper->setup->channel, .events = POLLIN },
 		{ .fd = signals, .events = POLLIN },
+		{ .fd = reaper->listener, .events = POLLIN },
 	};
 
 	if (poll(waits, COUNT_OF(waits),
@@ -142,6 +164,10 @@ look_after(struct reaper *reaper, int signals)
 			return false;
 		if ((ready < 0 && errno != EINTR) || (waits[0].revents && !obey(reaper)))
 			break;
+		if (waits[2].revents & POLLIN)
+			broker_answer(reaper->listener);
+		if (waits[2].revents & POLLHUP) /* every process is on its way out */
+			waits[2].fd = -1;
 		if (!waits[1].revents || read(signals, &info, sizeof(info)) < 0)
 			continue;
 		/* A hang-up goes to the session's leader, which is us and not the command. */
@@ -194,7 +220,7 @@ reaper_add_usage(struct notice *ending)
 void
 reaper_run(struct setup *setup, struct notice *ending)
 {
-	struct reaper reaper = { .setup = setup };
+	struct reaper reaper = { .setup = setup, .listener = -1 };
 	AUTO_CLOSE int signals = -1;
 	sigset_t set;
 

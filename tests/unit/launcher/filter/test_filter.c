@@ -258,6 +258,51 @@ known_arguments_get_known_answers(UNUSED void **state)
 	}
 }
 
+static void
+the_commands_filters_differ_only_in_what_is_brokered(UNUSED void **state)
+{
+	static const struct {
+		int number;
+		uint32_t brokering, refusing;
+		uint64_t args[3];
+	} known[] = {
+		{ SCMP_SYS(openat2), SECCOMP_RET_USER_NOTIF, SECCOMP_RET_ERRNO | ENOSYS, { 0 } },
+		{ SCMP_SYS(fchmod),
+		  SECCOMP_RET_USER_NOTIF,
+		  SECCOMP_RET_ERRNO | EPERM,
+		  { 0, 02755 } },
+		{ SCMP_SYS(fchmodat),
+		  SECCOMP_RET_USER_NOTIF,
+		  SECCOMP_RET_ERRNO | EPERM,
+		  { 0, 0, 02000 } },
+		{ SCMP_SYS(fchmodat), SECCOMP_RET_ALLOW, SECCOMP_RET_ALLOW, { 0, 02755, 01777 } },
+		{ SCMP_SYS(seccomp),
+		  SECCOMP_RET_ALLOW,
+		  SECCOMP_RET_ALLOW,
+		  { SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC } },
+		{ SCMP_SYS(seccomp),
+		  SECCOMP_RET_ERRNO | EBUSY,
+		  SECCOMP_RET_ERRNO | EBUSY,
+		  { SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER } },
+	};
+
+	FOR_EACH(row, known) {
+		struct seccomp_data call = plain_call(row->number);
+
+		memcpy(call.args, row->args, sizeof(row->args));
+		assert_int_equal(interpret(&filter_brokering, &call), row->brokering);
+		assert_int_equal(interpret(&filter_refusing, &call), row->refusing);
+	}
+	for (int number = 0; number <= LAST_CALL; number++) {
+		struct seccomp_data call = plain_call(number);
+
+		if (number == SCMP_SYS(openat2))
+			continue;
+		assert_int_equal(interpret(&filter_brokering, &call), SECCOMP_RET_ALLOW);
+		assert_int_equal(interpret(&filter_refusing, &call), SECCOMP_RET_ALLOW);
+	}
+}
+
 int
 main(void)
 {
@@ -266,6 +311,7 @@ main(void)
 		cmocka_unit_test(another_architecture_is_killed),
 		cmocka_unit_test(any_arguments_get_the_tables_answer),
 		cmocka_unit_test(known_arguments_get_known_answers),
+		cmocka_unit_test(the_commands_filters_differ_only_in_what_is_brokered),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
