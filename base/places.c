@@ -68,6 +68,22 @@ place_open(enum place place)
 }
 
 const char *
+place_system_roots(void)
+{
+	static const char *const bundles[] = {
+		"/etc/ssl/certs/ca-certificates.crt", /* Debian, Ubuntu, Arch, Alpine */
+		"/etc/pki/tls/certs/ca-bundle.crt",   /* Fedora */
+		"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* to which that is a link */
+		"/etc/ssl/ca-bundle.pem",                            /* openSUSE */
+	};
+
+	FOR_EACH(path, bundles)
+		if (access(*path, F_OK) == 0)
+			return *path;
+	return bundles[0];
+}
+
+const char *
 place_socket(void)
 {
 	const char *path = getenv("OSABOX_SOCKET");

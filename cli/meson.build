@@ -33,14 +33,15 @@ executable('osabox-bwrap', bwrap_sources, link_args: static, dependencies: [poli
 executable('osaboxctl',
   files(
     'osaboxctl/doctor_apparmor.c',
-    'osaboxctl/doctor.c', 'osaboxctl/doctor_engines.c', 'osaboxctl/image.c',
+    'osaboxctl/doctor.c', 'osaboxctl/doctor_engines.c',
+    'osaboxctl/doctor_grants.c', 'osaboxctl/image.c',
     'osaboxctl/kill.c', 'osaboxctl/live.c', 'osaboxctl/log.c',
     'osaboxctl/log_filter.c', 'osaboxctl/log_line.c', 'osaboxctl/main.c', 'osaboxctl/policy.c',
     'osaboxctl/print.c', 'osaboxctl/ps.c', 'osaboxctl/usage.c',
   ),
   selftest_sources,
   secret_command_sources,
-  dependencies: [options, policy, launcher, secrets, images_import, selftest_needs],
+  dependencies: [options, policy, launcher, secrets, tls, images_import, selftest_needs],
   install: true,
 )
 

@@ -18,21 +18,13 @@
 static const char *const health_names[] = { "ok", "unused", "warning", "FAILED" };
 
 static void
-advise(struct examination *examination, const char *line)
-{
-	strings_add(&examination->arena, &examination->remedies, line);
-}
-
-static void
 advise_on_cgroups(struct examination *examination)
 {
 	if (access("/sys/fs/cgroup/memory/tasks", F_OK) < 0)
 		return;
-	advise(examination, "On this cgroup v1 host, after each boot:");
-	advise(examination, "sudo mkdir -p /sys/fs/cgroup/{cpu,memory,pids}/osabox");
-	advise(examination,
-	       arena_printf(&examination->arena,
-			    "sudo chown -R %u /sys/fs/cgroup/{cpu,memory,pids}/osabox", geteuid()));
+	ADVISE(examination, "On this cgroup v1 host, after each boot:");
+	ADVISE(examination, "sudo mkdir -p /sys/fs/cgroup/{cpu,memory,pids}/osabox");
+	ADVISE(examination, "sudo chown -R %u /sys/fs/cgroup/{cpu,memory,pids}/osabox", geteuid());
 }
 
 static enum health
@@ -121,8 +113,7 @@ check_images(struct examination *examination)
 		if (!level->image || strings_contain(&found, level->image))
 			continue;
 		if (image_open(arena, level->image, &image) < 0) {
-			advise(examination,
-			       arena_printf(arena, "level %s: %s", level->name, error_text()));
+			ADVISE(examination, "level %s: %s", level->name, error_text());
 			continue;
 		}
 		image_release(image.name, image.lock);
@@ -145,16 +136,29 @@ check_state(struct examination *examination)
 	return FIND(examination, HEALTH_OK, "%s", place_path(&examination->arena, PLACE_STATE));
 }
 
-/* In order: what the policy requires decides how bad a missing engine or cgroup is. */
+/*
+ * In order: what the policy requires decides how bad a missing engine or cgroup is. Secrets come
+ * last, since a process that has hidden its memory can no longer map ids for a sandbox.
+ */
 static const struct {
 	const char *name;
 	enum health (*run)(struct examination *examination);
 } checks[] = {
-	{ "kernel", check_kernel },        { "policy", check_policy },
-	{ "native", doctor_check_native }, { "helper", doctor_check_helper },
-	{ "podman", doctor_check_podman }, { "gvisor", doctor_check_gvisor },
-	{ "landlock", check_landlock },    { "cgroups", check_cgroups },
-	{ "images", check_images },        { "state", check_state },
+	{ "kernel", check_kernel },
+	{ "policy", check_policy },
+	{ "native", doctor_check_native },
+	{ "helper", doctor_check_helper },
+	{ "podman", doctor_check_podman },
+	{ "gvisor", doctor_check_gvisor },
+	{ "apparmor", doctor_check_apparmor },
+	{ "landlock", check_landlock },
+	{ "cgroups", check_cgroups },
+	{ "images", check_images },
+	{ "state", check_state },
+	{ "grants", doctor_check_grants },
+	{ "roots", doctor_check_roots },
+	{ "authority", doctor_check_authority },
+	{ "secrets", doctor_check_secrets },
 };
 
 static const struct option_row rows[] = {

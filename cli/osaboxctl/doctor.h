@@ -23,8 +23,21 @@ struct examination {
 #define FIND(examination, health, ...)                                                             \
 	((examination)->finding = arena_printf(&(examination)->arena, __VA_ARGS__), (health))
 
+#define ADVISE(examination, ...)                                                                   \
+	strings_add(&(examination)->arena, &(examination)->remedies,                               \
+		    arena_printf(&(examination)->arena, __VA_ARGS__))
+
 /* doctor_engines.c. Each builds a real sandbox, and runs nothing in it. */
 enum health doctor_check_native(struct examination *examination);
 enum health doctor_check_helper(struct examination *examination);
 enum health doctor_check_podman(struct examination *examination);
 enum health doctor_check_gvisor(struct examination *examination);
+
+/* doctor_apparmor.c */
+enum health doctor_check_apparmor(struct examination *examination);
+
+/* doctor_grants.c */
+enum health doctor_check_grants(struct examination *examination);
+enum health doctor_check_roots(struct examination *examination);
+enum health doctor_check_authority(struct examination *examination);
+enum health doctor_check_secrets(struct examination *examination);

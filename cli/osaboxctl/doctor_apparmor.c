@@ -7,8 +7,6 @@
 #include "cli/osaboxctl/doctor.h"
 #include "launcher/restriction.h"
 
-enum health doctor_check_apparmor(struct examination *examination);
-
 #define OPENS "the profile osabox-userns opens user namespaces to the group osabox"
 
 enum health

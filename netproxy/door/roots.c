@@ -9,8 +9,8 @@
 #include "base/places.h"
 #include "netproxy/door/process.h"
 #include "netproxy/door/protocol.h"
+#include "netproxy/tls/files.h"
 
-#define SYSTEM_ROOTS "/etc/ssl/certs/ca-certificates.crt"
 #define ROOTS_MAX (2 << 20)
 
 static int
@@ -23,17 +23,39 @@ append_file(struct buffer *roots, int directory, const char *path)
 	return buffer_add(roots, "\n", 1);
 }
 
-/* Starting the proxy to ask would slow every run, so it is asked only once the file is old. */
+static bool
+is_unchanged_since(int state, const char *path, struct timespec then)
+{
+	struct stat file;
+
+	return fstatat(state, path, &file, 0) == 0 &&
+	       (file.st_ctim.tv_sec == then.tv_sec ? file.st_ctim.tv_nsec <= then.tv_nsec
+						   : file.st_ctim.tv_sec < then.tv_sec);
+}
+
+/* Starting the proxy to check the authority would slow every run, so its last check counts. */
+static bool
+is_checked(int state)
+{
+	struct stat checked;
+	time_t age;
+
+	if (fstatat(state, AUTHORITY_CHECKED, &checked, 0) < 0)
+		return false;
+	age = time(NULL) - checked.st_mtime;
+	return age >= 0 && age <= AUTHORITY_CHECK_HOLDS_S &&
+	       is_unchanged_since(state, AUTHORITY_KEY, checked.st_mtim) &&
+	       is_unchanged_since(state, DOOR_AUTHORITY, checked.st_mtim);
+}
+
 static int
 append_authority(struct buffer *roots)
 {
 	AUTO_CLOSE int state = place_open(PLACE_STATE);
-	struct stat file;
 	int status;
 
 	TRY(state);
-	if (fstatat(state, DOOR_AUTHORITY, &file, 0) < 0 ||
-	    time(NULL) - file.st_mtime > DOOR_AUTHORITY_FRESH_S)
+	if (!is_checked(state))
 		TRY(process_make_authority());
 	status = append_file(roots, state, DOOR_AUTHORITY);
 	if (status < 0)
@@ -71,7 +93,7 @@ roots_add(struct plan *plan, const char *authority)
 	}
 	/* A host without them just trusts no tunnelled origin, as it would outside. */
 	if (tunnels)
-		append_file(&roots, AT_FDCWD, SYSTEM_ROOTS);
+		append_file(&roots, AT_FDCWD, place_system_roots());
 	plan_add_mount(plan,
 		       (struct plan_mount){ PLAN_FILE, .mode = 0644, .source = buffer_bytes(&roots),
 					    .target = PLAN_PROXY_ROOTS });

@@ -11,10 +11,10 @@
 #include "base/fd.h"
 #include "netproxy/door/protocol.h"
 #include "netproxy/tls/certificate.h"
+#include "netproxy/tls/files.h"
 #include "netproxy/tls/tls.h"
 
 #define DIRECTORY "authority"
-#define KEY DIRECTORY "/key.pem"
 #define DRAFT DIRECTORY "/draft"
 #define HEADING "Osabox authority, version "
 #define VERSION "1\n"
@@ -22,9 +22,7 @@
 #define LIFETIME (3650 * CERTIFICATE_DAY)
 #define RENEW_BEFORE (365 * CERTIFICATE_DAY)
 
-_Static_assert(DOOR_AUTHORITY_FRESH_S >= LIFETIME - RENEW_BEFORE &&
-		       DOOR_AUTHORITY_FRESH_S < LIFETIME,
-	       "when a run asks for a renewal, one is due and it is not too late");
+_Static_assert(AUTHORITY_CHECK_HOLDS_S < RENEW_BEFORE, "the next check comes before it expires");
 
 #define AUTO_KEY __attribute__((cleanup(mbedtls_pk_free)))
 #define AUTO_CERTIFICATE __attribute__((cleanup(mbedtls_x509_crt_free)))
@@ -61,15 +59,15 @@ read_key(int state, mbedtls_pk_context *key)
 	AUTO_BUFFER struct buffer file = { .limit = FILE_MAX };
 	const char *text;
 
-	TRY(read_file(state, KEY, S_IRWXG | S_IRWXO, &file));
+	TRY(read_file(state, AUTHORITY_KEY, S_IRWXG | S_IRWXO, &file));
 	text = buffer_bytes(&file);
 	if (!starts_with(text, HEADING))
-		return damaged(KEY);
+		return damaged(AUTHORITY_KEY);
 	if (!starts_with(text, HEADING VERSION))
-		return error_set(-EPROTONOSUPPORT,
-				 KEY " in the state directory is from a newer Osabox. Upgrade, or "
-				     "remove the folder " DIRECTORY " to get a new one.");
-	return library_parse_key(key, text) == 0 ? 0 : damaged(KEY);
+		return error_set(-EPROTONOSUPPORT, AUTHORITY_KEY
+				 " in the state directory is from a newer Osabox. Upgrade, or "
+				 "remove the folder " DIRECTORY " to get a new one.");
+	return library_parse_key(key, text) == 0 ? 0 : damaged(AUTHORITY_KEY);
 }
 
 static bool
@@ -121,6 +119,16 @@ authority_load(int state, mbedtls_pk_context *key)
 	return check_certificate(state, key, 0);
 }
 
+int
+tls_check_authority(int state)
+{
+	AUTO_KEY mbedtls_pk_context key;
+
+	mbedtls_pk_init(&key);
+	TRY(library_start());
+	return authority_load(state, &key);
+}
+
 static int
 write_draft(int state, mode_t mode, const char *text)
 {
@@ -160,7 +168,7 @@ make_key(int state, mbedtls_pk_context *key)
 	code = mbedtls_pk_write_key_pem(key, (unsigned char *)text + used, sizeof(text) - used);
 	code = library_check(code, "cannot encode a key");
 	if (code == 0)
-		code = replace_file(state, KEY, 0600, text);
+		code = replace_file(state, AUTHORITY_KEY, 0600, text);
 	explicit_bzero(text, sizeof(text));
 	return code;
 }
@@ -197,6 +205,19 @@ lock_directory(int state)
 	return fd_take(&fd);
 }
 
+/* If this fails, the next run only checks again. */
+static void
+note_check(int state)
+{
+	AUTO_CLOSE int fd = fd_open(state, AUTHORITY_CHECKED, O_WRONLY | O_CREAT | O_NONBLOCK, 0600,
+				    RESOLVE_NO_SYMLINKS);
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	if (fd >= 0)
+		futimens(fd, (struct timespec[]){ now, now });
+}
+
 int
 tls_make_authority(int state)
 {
@@ -212,7 +233,8 @@ tls_make_authority(int state)
 	if (code == -ENOENT || code == -EBADMSG)
 		code = make_key(state, &key);
 	TRY(code);
-	if (check_certificate(state, &key, RENEW_BEFORE) == 0)
-		return 0;
-	return make_certificate(state, &key);
+	if (check_certificate(state, &key, RENEW_BEFORE) < 0)
+		TRY(make_certificate(state, &key));
+	note_check(state);
+	return 0;
 }

@@ -1,10 +1,10 @@
 #include "netproxy/tls/context.h"
 
 #include <ctype.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/places.h"
 #include "base/text.h"
 #include "netproxy/tls/authority.h"
 
@@ -24,19 +24,10 @@ static const char *const ciphers[] = {
 	"TLS-ECDHE-RSA-WITH-AES-256-GCM-SHA384",
 };
 
-static const char *const system_roots[] = {
-	"/etc/ssl/certs/ca-certificates.crt", /* Debian, Ubuntu, Arch, Alpine */
-	"/etc/pki/tls/certs/ca-bundle.crt",   /* Fedora */
-	"/etc/ssl/ca-bundle.pem",             /* openSUSE */
-};
-
 const char *
 tls_system_roots(void)
 {
-	FOR_EACH(path, system_roots)
-		if (access(*path, F_OK) == 0)
-			return *path;
-	return system_roots[0];
+	return place_system_roots();
 }
 
 static int
@@ -191,7 +182,7 @@ tls_context_free(struct tls_context *context)
 static int
 read_roots(const char *ca_file, mbedtls_x509_crt *roots)
 {
-	const char *path = ca_file ? ca_file : tls_system_roots();
+	const char *path = ca_file ? ca_file : place_system_roots();
 	int code = mbedtls_x509_crt_parse_file(roots, path);
 
 	if (code == MBEDTLS_ERR_PK_FILE_IO_ERROR)
@@ -206,6 +197,19 @@ read_roots(const char *ca_file, mbedtls_x509_crt *roots)
 			"`tunnel` in its grant.",
 			path);
 	return code;
+}
+
+int
+tls_check_roots(const char *ca_file)
+{
+	mbedtls_x509_crt roots;
+	int code;
+
+	TRY(library_start());
+	mbedtls_x509_crt_init(&roots);
+	code = read_roots(ca_file, &roots);
+	mbedtls_x509_crt_free(&roots);
+	return MIN(code, 0);
 }
 
 /* It only adds faults to mbedTLS's. A session's own callback is not called by 3.6.0 in TLS 1.3. */

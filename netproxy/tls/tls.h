@@ -15,6 +15,10 @@
  */
 int tls_make_authority(int state);
 
+/* Whether the proxy could use the authority, or the roots in `ca_file` (NULL: the system's). */
+int tls_check_authority(int state);
+int tls_check_roots(const char *ca_file);
+
 struct tls_context;
 struct tls;
 

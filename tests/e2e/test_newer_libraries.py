@@ -32,6 +32,7 @@ END_TO_END = {
         "egress_certificates.py",
         "egress_clients.py",
         "egress_endings.py",
+        "egress_files.py",
         "egress_http.py",
         "egress_lookup.py",
         "egress_proxy.py",
