@@ -23,7 +23,6 @@ enum door_fd {
 
 /* The authority's certificate in PEM, below the state directory. */
 #define DOOR_AUTHORITY "authority/certificate.pem"
-#define DOOR_AUTHORITY_FRESH_S (3300 * 86400L) /* for so long after it is written, it is good */
 
 /*
  * The proxy sends:

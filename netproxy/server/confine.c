@@ -18,7 +18,6 @@
 #include "base/path.h"
 #include "base/places.h"
 #include "netproxy/server/server.h"
-#include "netproxy/tls/tls.h"
 
 #define ACCESS_STATE                                                                               \
 	(LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE |                            \
@@ -109,7 +108,7 @@ restrict_files(const struct plan *plan, int writable)
 	TRY(ruleset);
 	FOR_EACH(path, readable)
 		TRY(allow_reading(ruleset, *path));
-	TRY(allow_reading(ruleset, tls_system_roots()));
+	TRY(allow_reading(ruleset, place_system_roots()));
 	FOR_EACH_IN(grant, plan->egress)
 		TRY(allow_reading(ruleset, grant->ca_file));
 	TRY(landlock_allow(ruleset, writable, ACCESS_STATE));
