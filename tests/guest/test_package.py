@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, TOP, prefix
+from support import BUILD, TOP, apparmor, prefix
 from support.guest import CGROUPS
 
 pytestmark = pytest.mark.boot("helper")
@@ -49,6 +49,12 @@ def denied():
     switch.write_text("0")
     yield
     switch.write_text(before)
+
+
+@pytest.fixture
+def parser():
+    with apparmor.parser_that_takes_the_profile():
+        yield
 
 
 @pytest.fixture
@@ -111,6 +117,7 @@ def next_version(package, directory):
     return directory / "next.deb"
 
 
+@pytest.mark.usefixtures("parser")
 def test_package(package, dpkg, denied, tester, tmp_path):
     osabox = "/usr/bin/osabox"
     before = traces()
@@ -127,12 +134,17 @@ def test_package(package, dpkg, denied, tester, tmp_path):
     edited = POLICY.read_text() + "; edited\n"
     POLICY.write_text(edited)
     upgrade = next_version(package, tmp_path)
+    assert not apparmor.traces()
+    as_root("/usr/libexec/osabox/osabox-setup-helper", "--apparmor")
+    apparmor.PROGRAM.write_text("of an older version")
     check_run_survives(tester, osabox, lambda: dpkg("--force-confold", "--install", upgrade))
     assert POLICY.read_text() == edited
+    assert apparmor.PROGRAM.read_bytes() == Path("/usr/libexec/osabox/osabox-userns").read_bytes()
     check_main_job(tester, osabox)
 
     dpkg("--remove", "osabox")
     assert helper_pid() == 0 and not Path(osabox).exists()
+    assert not apparmor.traces()
     assert POLICY.read_text() == edited
     dpkg("--purge", "osabox")
     assert traces() <= before
