@@ -14,6 +14,7 @@ doctor_check_apparmor(struct examination *examination)
 {
 	const char *set_up = place_program(&examination->arena, "osabox-setup-helper");
 	AUTO_CLOSE int made = -1;
+	struct restriction found;
 
 	if (access(RESTRICTION_EXEMPT_PROGRAM, F_OK) < 0)
 		return FIND(examination, HEALTH_OK,
@@ -27,11 +28,14 @@ doctor_check_apparmor(struct examination *examination)
 				  "in again.",
 			    set_up);
 	made = restriction_make_namespace();
-	if (made < 0)
+	if (made >= 0)
+		return FIND(examination, HEALTH_OK, OPENS ", and so to you");
+	found = restriction_find();
+	if (found.kind != RESTRICTION_APPARMOR)
 		return FIND(examination, HEALTH_WARNING,
-			    RESTRICTION_EXEMPT_PROGRAM
-			    " cannot make a user namespace: %s. Load the "
-			    "profile osabox-userns with `sudo %s --apparmor`.",
-			    strerror(-made), set_up);
-	return FIND(examination, HEALTH_OK, OPENS ", and so to you");
+			    "the profile osabox-userns does not help here. %s.", found.name);
+	return FIND(examination, HEALTH_WARNING,
+		    RESTRICTION_EXEMPT_PROGRAM " cannot make a user namespace: %s. Load the "
+					       "profile osabox-userns with `sudo %s --apparmor`.",
+		    strerror(-made), set_up);
 }
