@@ -24,12 +24,6 @@ static const char *const ciphers[] = {
 	"TLS-ECDHE-RSA-WITH-AES-256-GCM-SHA384",
 };
 
-const char *
-tls_system_roots(void)
-{
-	return place_system_roots();
-}
-
 static int
 configure(struct tls_context *context, mbedtls_ssl_config *config, int role)
 {

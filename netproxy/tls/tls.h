@@ -26,9 +26,6 @@ struct tls;
 int tls_context_create(int state, struct tls_context **created);
 void tls_context_free(struct tls_context *context); /* after its sessions are closed */
 
-/* The file that holds the system's roots. */
-const char *tls_system_roots(void);
-
 /*
  * Ends a sandbox's TLS on `fd`, with a certificate for the name in its SNI or, without one, for
  * `host` (which may be NULL). Only HTTP/1 is agreed on. `fd` stays the caller's.
