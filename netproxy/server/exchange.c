@@ -109,8 +109,8 @@ describe_request(const struct exchange *exchange)
 static void
 log_line(const struct exchange *exchange, const char *event, json_t *line)
 {
-	bool cost_nothing =
-		exchange->denied && exchange->bytes == 0 && !same(exchange->reason, "denials");
+	bool closing = exchange->reason && same(exchange->reason, "denials");
+	bool cost_nothing = exchange->denied && exchange->bytes == 0 && !closing;
 
 	if (exchange->message)
 		json_object_set_new(line, "message", shortened(exchange->message));

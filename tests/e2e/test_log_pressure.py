@@ -50,6 +50,25 @@ def test_one_session_rotates_nothing_away_and_loses_no_line(full_history):
     assert '"session":"new"' in (user.state / "audit.jsonl").read_text()
 
 
+def test_follow_merges_the_overflow_in_by_time(user):
+    def add(name, *seconds):
+        with (user.state / name).open("a") as file:
+            file.writelines(json.dumps({"time": f"T{second}"}) + "\n" for second in seconds)
+
+    def shown(count):
+        return [json.loads(follower.stdout.readline())["time"] for _ in range(count)]
+
+    for name, seconds in [("audit.jsonl", [1, 3]), ("audit.jsonl.overflow", [2])]:
+        user.write(user.state / name, "")
+        add(name, *seconds)
+    follower = user.spawn(program("osaboxctl"), "log", "--follow", "--json")
+    assert shown(3) == ["T1", "T2", "T3"]
+    add("audit.jsonl.overflow", 4)
+    os.rename(user.state / "audit.jsonl.overflow", user.state / "audit.jsonl.overflow.1")
+    user.write(user.state / "audit.jsonl.overflow", '{"time": "T5"}\n')
+    assert shown(2) == ["T4", "T5"]
+
+
 @pytest.mark.parametrize("host", ["b.test", "b{}.test"], ids=["one-host", "many-hosts"])
 def test_a_flood_of_denials_is_counted(egress, host):
     with egress.inside("--session", "flood") as inside:

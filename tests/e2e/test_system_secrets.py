@@ -354,3 +354,15 @@ def test_logrotate_keeps_the_logs_own_names(system, user):
 def test_the_nftables_example_is_valid(root):
     check = [find_tool("nft"), "-c", "-f", TOP / "packaging/drop-metadata.nft"]
     root.call("unshare", "--net", *check).check()
+
+
+def test_doctor_checks_the_systems_vault_for_root(system, root, user):
+    def doctor(caller, *before):
+        caller.write_policy(system.policy())
+        return caller.call(*before, program("osaboxctl"), "doctor").stdout
+
+    assert "Only root can check the system's" in doctor(user)
+    assert "\nsecrets   ok" in doctor(root, *system.enter)
+    root.call(*system.enter, program("osaboxctl"), "secret", "--system", "rm", "api").check()
+    told = doctor(root, *system.enter)
+    assert "\nsecrets   FAILED" in told and "osaboxctl secret --system set api" in told
