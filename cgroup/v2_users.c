@@ -3,7 +3,7 @@
  *
  *   osabox/user-UID/          root's: the ceilings
  *     conn-N/                 the user's, and used again by the next connection with that number
- *       builder/
+ *       builder/              made anew for each connection
  *       osabox-run-PID-TAG/   made by the builder
  */
 #include <linux/magic.h>
@@ -80,6 +80,18 @@ delegate(int directory, uid_t uid)
 	return 0;
 }
 
+/*
+ * With CLONE_INTO_CGROUP, some kernels compare the number of times that cgroup.kill has struck the
+ * parent's cgroup with the number for the child's, and kill the child if they differ. So a leaf
+ * that was struck once would be of no use again. One that still has members cannot be replaced.
+ */
+static int
+open_new_leaf(int connection)
+{
+	(void)unlinkat(connection, "builder", AT_REMOVEDIR);
+	return cgroup_make_directory(connection, "builder");
+}
+
 int
 cgroup_open_connection(uid_t uid, unsigned number, const struct cgroup_limits *ceilings)
 {
@@ -98,5 +110,5 @@ cgroup_open_connection(uid_t uid, unsigned number, const struct cgroup_limits *c
 	/* The user has a say in this one, and must not be able to make the host look unfit. */
 	TRY(connection == -ENOTSUP ? -EIO : connection);
 	TRY(delegate(connection, uid));
-	return cgroup_make_directory(connection, "builder");
+	return open_new_leaf(connection);
 }

@@ -45,6 +45,22 @@ def test_memory_ends_the_whole_run(sited):
     assert run_cgroups() == []
 
 
+@pytest.mark.boot("v2")
+def test_runs_through_the_helper_start_after_an_admin_has_killed_all(cgroups, helper, helped):
+    (CGROUPS / "osabox").mkdir(exist_ok=True)
+    user = cgroups.make(f"osabox/user-{helped.uid}")
+    process = start_waiting(helped)
+    struck = (user / "conn-0/builder").stat().st_ino
+    (user / "cgroup.kill").write_text("1")
+    assert helped.finish(process).status != 0
+    helper.wait_until_idle()
+    wait_until(lambda: read_fields(user / "cgroup.events")["populated"] == 0, "all to end")
+
+    run = helped.run("--", "echo", "ran")
+    assert (run.check(), run.result["enforced_by"]) == ("ran\n", "cgroup2")
+    assert (user / "conn-0/builder").stat().st_ino != struck
+
+
 @at("v2-delegated", "v1-tester")
 def test_swap_is_no_way_round(sited, root, cgroups, swap):
     if sited.enforcer == "cgroup1":
