@@ -13,7 +13,8 @@ FILL = "dd if=/dev/zero of=/dev/null bs={} count=1 status=none"
 def test_the_cgroup_holds_gvisor_and_the_command(sited):
     sited.add_to_policy(LEVEL)
     script = f"{FILL.format('32M')} && echo fits && {FILL.format('128M')}"
-    run = sited.run(*GVISOR, "--memory", "64M", "-c", script, timeout=240)
+    # Emulated, gVisor can take longer than the default timeout just to touch that much memory.
+    run = sited.run(*GVISOR, "--memory", "64M", "--timeout", "5m", "-c", script, timeout=400)
     assert (run.stdout, run.result["outcome"]) == ("fits\n", "memory"), run
     assert run.result["enforced_by"] == "cgroup2"
     assert run_cgroups() == []
