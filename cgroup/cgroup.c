@@ -7,6 +7,8 @@
 #include "base/fd.h"
 #include "cgroup/internal.h"
 
+#define FULL_PERCENT 90
+
 /* A hybrid host mounts v2 further down, but keeps its controllers in v1. */
 static const struct cgroup_version *
 host_version(void)
@@ -77,6 +79,26 @@ void
 cgroup_read(struct cgroup_run *run, struct cgroup_usage *usage)
 {
 	run->version->read(run, usage);
+}
+
+bool
+cgroup_memory_is_full(const struct cgroup_run *run)
+{
+	static const char *const reclaimable[] = { "active_file", "inactive_file",
+						   "slab_reclaimable" };
+	uint64_t used, limit;
+
+	if (run->version != &cgroup_v2 ||
+	    !cgroup_read_number(run->directory, "memory.events", "max"))
+		return false;
+	limit = cgroup_read_number(run->directory, "memory.max", NULL);
+	used = cgroup_read_number(run->directory, "memory.current", NULL);
+	FOR_EACH(key, reclaimable) {
+		uint64_t bytes = cgroup_read_number(run->directory, "memory.stat", *key);
+
+		used -= MIN(used, bytes);
+	}
+	return limit > 0 && used >= limit / 100 * FULL_PERCENT;
 }
 
 void

@@ -49,6 +49,13 @@ int cgroup_alarm(const struct cgroup_run *run);
 
 void cgroup_read(struct cgroup_run *run, struct cgroup_usage *usage);
 
+/*
+ * Whether the run has met its memory limit and nearly all that it holds now cannot be reclaimed.
+ * The kernel need not kill such a run: it may stall its sockets, or evict and reread its last few
+ * pages of code without end. Always false under v1.
+ */
+bool cgroup_memory_is_full(const struct cgroup_run *run);
+
 /* Call it once every member has been reaped. Takes NULL. */
 void cgroup_destroy(struct cgroup_run *run);
 

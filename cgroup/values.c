@@ -42,7 +42,7 @@ uint64_t
 cgroup_read_number(int directory, const char *file, const char *key)
 {
 	const char *number;
-	char text[1024];
+	char text[4096];
 
 	if (fd_read_file(directory, file, text, sizeof(text)) < 0)
 		return 0;

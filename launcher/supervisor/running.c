@@ -15,6 +15,9 @@
 /* How long init gets to end the run, and so keep its CPU time on the books, before it is killed. */
 #define INIT_GRACE_MS 250
 
+/* For so long before its deadline, a run is checked for being stuck at its memory limit. */
+#define MEMORY_LOOK_LEAD_MS 1000
+
 /* Where a run was built ahead, its result gets to the caller before the teardown takes the CPUs. */
 #define RESULT_LEAD_US 500
 
@@ -138,10 +141,23 @@ listen_to_init(struct sandbox *sandbox, enum run_event *event)
 	return length > 0 || length == -ECONNRESET;
 }
 
+/* Returns when to look again. Init keeps the deadline too, so a look at the deadline is too late.
+ */
+static uint64_t
+look_at_memory(struct sandbox *sandbox, uint64_t now)
+{
+	if (!sandbox->cgroup || sandbox->deadline == CLOCK_NEVER)
+		return CLOCK_NEVER;
+	if (now + MEMORY_LOOK_LEAD_MS < sandbox->deadline)
+		return sandbox->deadline - MEMORY_LOOK_LEAD_MS;
+	sandbox->memory_was_full |= cgroup_memory_is_full(sandbox->cgroup);
+	return now + MEMORY_LOOK_LEAD_MS / 4;
+}
+
 static void
 keep_time(struct sandbox *sandbox)
 {
-	uint64_t now = clock_now_ms();
+	uint64_t now = clock_now_ms(), memory_at;
 
 	if (now >= sandbox->watch_at) {
 		sandbox->watch_at = watch_step(sandbox->watch, &sandbox->report);
@@ -160,6 +176,8 @@ keep_time(struct sandbox *sandbox)
 		sandbox->kill_at = CLOCK_NEVER;
 	}
 	sandbox->run.wake_at = MIN(sandbox->watch_at, MIN(sandbox->deadline, sandbox->kill_at));
+	memory_at = look_at_memory(sandbox, now);
+	sandbox->run.wake_at = MIN(sandbox->run.wake_at, memory_at);
 }
 
 static void
@@ -247,6 +265,8 @@ sandbox_finish(struct run *run, struct result *result)
 	take_stock(sandbox, &verdict, result);
 	if (ending->kind == NOTICE_TIMED_OUT && verdict.cause == STOP_NONE)
 		verdict.cause = STOP_TIMEOUT;
+	if (verdict.cause == STOP_TIMEOUT && sandbox->memory_was_full)
+		verdict.reached |= LIMIT_BIT(LIMIT_MEMORY);
 	if (ending->kind == NOTICE_EXITED || ending->kind == NOTICE_TIMED_OUT)
 		verdict.status = ending->value;
 

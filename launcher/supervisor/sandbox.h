@@ -37,6 +37,7 @@ struct sandbox {
 	int channel;
 	uint64_t began_at, deadline, watch_at, kill_at;
 	bool greeted, resumed, started, settled;
+	bool memory_was_full; /* just before the deadline */
 	enum stop_cause cause;
 	struct notice ending;
 };

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -43,6 +44,41 @@ def test_memory_ends_the_whole_run(sited):
     assert (run.result["outcome"], run.result["limits_hit"]) == ("memory", ["memory"])
     assert "memory" in run.stderr and "32M" in run.stderr
     assert run_cgroups() == []
+
+
+# Queues up to 64 MiB in connections that nobody reads.
+FILL_SOCKETS = """
+import socket, time
+listener, held, total = socket.create_server(("127.0.0.1", 0)), [], 0
+while total < 64 << 20 and len(held) < 400:
+    client = socket.create_connection(listener.getsockname())
+    held += [client, listener.accept()[0]]
+    try:
+        while True:
+            total += client.send(bytes(65536), socket.MSG_DONTWAIT)
+    except BlockingIOError:
+        pass
+time.sleep(600)
+"""
+
+
+@at("v2-delegated")
+def test_a_run_that_stalls_on_full_socket_buffers_names_memory(sited):
+    command = ["/usr/bin/python3", "-IS", "-c", FILL_SOCKETS]
+    run = sited.run("--memory", "32M", "--timeout", "40s", "--", *command, timeout=240)
+    assert "memory" in run.result["limits_hit"], run
+    assert "memory limit of 32M" in run.stderr
+
+
+@at("v2-delegated")
+@pytest.mark.parametrize(("held", "hit"), [("0", ["timeout"]), ("14M", ["memory", "timeout"])])
+def test_a_timeout_names_memory_only_if_it_cannot_be_reclaimed(sited, held, hit):
+    large = shutil.which("qemu-system-x86_64")  # surely there, and enough to fill the page cache
+    Path("/proc/sys/vm/drop_caches").write_text("1")
+    script = f"head -c {held} /dev/zero >/tmp/held; head -c 17M {large} >/dev/null; sleep 600"
+    run = sited.run("--memory", "16M", "--timeout", "20s", "-c", script, timeout=240)
+    assert run.result["peak_memory"] > 15 << 20
+    assert (run.result["outcome"], run.result["limits_hit"]) == ("timeout", hit)
 
 
 @pytest.mark.boot("v2")
