@@ -307,6 +307,9 @@ restricts user namespaces, only root can start them, directly or from
 *osabox serve*. For other users there:
 
 - Use the native engine, which takes the same images.
+- On Ubuntu, have the admin run *osabox-setup-helper --apparmor* _USER_, and log
+  in again. With that profile every program of a member of the group *osabox*
+  can get a user namespace; _docs/apparmor.md_ has the details.
 - Or have the admin lift the restriction, which opens user namespaces to every
   program of every user:
   *sysctl kernel.apparmor_restrict_unprivileged_userns=0* on Ubuntu, or

@@ -107,6 +107,9 @@ not start with a dot.
 Sizes are binary: 256M, 1 GB and 512MiB all work. Without *--agent*, any limit
 may be *none*. The defaults given here are the shipped policy's.
 
+From rung 1 on a command dumps no core, and *ulimit -c* has no effect. With no
+cgroup, neither has *sched_setaffinity*(2).
+
 *--timeout* _TIME_
 	Wall time, such as 5s, 250ms or 1m30s. Default: 60s. It also bounds the wait
 	for a reader: what cannot be printed half a second later is dropped. The log

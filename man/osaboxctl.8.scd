@@ -62,12 +62,32 @@ directory and an empty log if there are none, and changes no setting.
 *helper*
 	*osaboxd*(8) admits you, or is neither set up nor needed.
 
+*apparmor*
+	The AppArmor profile for podman and gVisor on Ubuntu is not installed, or it
+	works for you.
+
 *landlock*
 	The kernel has Landlock, the second wall around files.
 
 *cgroups*
 	A cgroup is on offer. Without one, memory is watched and not capped. That is
 	a failure if a row of the policy leads to a level with *require_cgroup*.
+
+*grants*
+	Each *read* and *write* path of a grant exists, and each *ca_file* can be
+	used. Each that fails gets a line.
+
+*roots*
+	The host has public root certificates. Without them, only hosts that have a
+	*ca_file* can be verified.
+
+*authority*
+	The proxy's key and certificate are whole, private and in date, or not made
+	yet. Damage or a wrong date is a warning: the next run with egress mends it.
+
+*secrets*
+	Your vault opens, and has each secret that a grant names. For root, so does
+	the system's.
 
 *images*
 	Each image that a level names has been imported. Each level that lacks its
@@ -187,8 +207,8 @@ and its outcome is *cancelled*. Only root can end another user's run.
 ## log
 
 Prints the audit log, rotated files included, oldest line first. Text that is
-not one plain word is quoted, and control characters are shown as \\xNN. Damaged
-lines, as a full disk leaves them, are left out and counted on standard error.
+not one plain word is quoted, and control characters, invisible ones and unusual
+spaces are shown as \\xNN. Damaged lines, as a full disk leaves them, are left out and counted on standard error.
 
 A line must pass every filter. Each but *--since* may be repeated, to let any of
 its values pass.
@@ -196,8 +216,8 @@ its values pass.
 *--agent* _NAME_, *--session* _ID_
 	Lines of this agent, in any letter case, or of this session.
 
-*--event* *run*|*request*|*call*
-	Lines of this kind.
+*--event* *run*|*request*|*call*|*omitted*|*release*
+	Lines of this kind. Any other is an error.
 
 *--outcome* _OUTCOME_
 	Runs that ended so. *osabox*(1) lists the outcomes.
@@ -238,7 +258,9 @@ U+FFFD. Fields and events may be added, so pass over those that you do not know.
 
 *event*
 	*run*, for a run that ended or was refused; *request*, for a request to
-	*osabox-proxy*(8); *call*, for a capability that a command invoked.
+	*osabox-proxy*(8); *call*, for a capability that a command invoked;
+	*omitted*, for denials that were counted; *release*, for a system secret that
+	a proxy was given.
 
 A *run* has every field of the result that *osabox*(1) describes, and these:
 
@@ -257,14 +279,23 @@ A *run* has every field of the result that *osabox*(1) describes, and these:
 *grants*
 	The names of the run's grants.
 
+*abridged*
+	Present, and true, if the line was too long or the disk too full for all of
+	it. *argv* then has 256 bytes, and *egress.denied* is empty.
+
 A *request* has *session*, *agent*, *method*, *host*, *port*, *path*, *grant*,
 *address* (the one dialled), *status*, *bytes*, *verdict* (*allowed* or
 *denied*), *reason* (see *osabox-proxy*(8)) and *secrets* (the names of those
 that were sent). Where they apply it also has *message* and *misused*.
 *osabox-policy*(5) lists the fields of a *call*.
 
+Once a run's denials have taken 64 KiB of the log, the rest are counted. At its
+end they leave one *omitted* line, with *session*, *agent*, *count*, and in
+*denials* the *host*, *reason* and *count* of the first 32 kinds.
+
 The environment, input and output are not logged. A run whose log cannot be
-opened does not start. The line is written when the run ends and is not synced,
+opened does not start, and 48 KiB of disk are kept for the lines of the runs in
+flight. The line is written when the run ends and is not synced,
 so there is none if *osabox* itself gets SIGKILL, and a power cut can lose the
 last ones.
 
@@ -273,6 +304,12 @@ last ones.
 _$XDG_STATE_HOME/osabox/audit.jsonl_
 	The audit log, mode 0600, by default below _~/.local/state_. At 8 MiB it
 	becomes _audit.jsonl.1_. Four such files are kept.
+
+_$XDG_STATE_HOME/osabox/audit.jsonl.overflow_
+	Takes the lines of a session that has written 4 MiB more to _audit.jsonl_
+	than all others together, so that it cannot rotate theirs away. In the
+	system's log a user counts as one session. It rotates in the same way, and
+	*log* merges it in by time. _audit.share_ holds the count, and may be removed.
 
 _/var/log/osabox/audit.jsonl_
 	The system's log.
