@@ -45,13 +45,26 @@ end_thread(struct pump *pump)
 	end_way(pump);
 }
 
+/* A client that writes no more may still read. The proxy is told when it has gone altogether. */
+static void
+end_upload(struct pump *pump)
+{
+	if (pump->error == 0) {
+		shutdown(pump->to, SHUT_WR);
+		while (poll(&(struct pollfd){ .fd = pump->from }, 1, -1) < 0 && errno == EINTR)
+			;
+		shutdown(pump->to, SHUT_RDWR);
+	}
+	end_thread(pump);
+}
+
 static void
 carry(int client, int proxy)
 {
 	struct connection *connection = must(malloc(sizeof(*connection)));
 
 	*connection = (struct connection){
-		.ways = { { { .from = client, .to = proxy, .done = end_thread }, connection },
+		.ways = { { { .from = client, .to = proxy, .done = end_upload }, connection },
 			  { { .from = proxy, .to = client, .done = end_thread }, connection } },
 		.open_ways = 2,
 	};

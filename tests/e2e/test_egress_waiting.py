@@ -11,7 +11,7 @@ import pytest
 
 from support import TOP, wait_until
 from support.origin import TIMEOUT
-from support.origin_client import CURL
+from support.origin_client import AGENT, CURL
 from support.wrapped_proxy import preload_in_proxy
 
 pytest_plugins = ["support.origin_fixtures"]
@@ -133,3 +133,31 @@ def test_a_client_that_has_gone_is_not_waited_for(egress, origin, way, in_steps)
         wait_until(lambda: origin.requests, "the request")
         client.socket.close()
         assert [line["reason"] for line in wait_until(egress.audit, "the end")] == ["client"]
+
+
+def test_under_gvisor_a_half_close_is_told_from_a_close(egress, origin):
+    script = """
+import os, socket, sys, http.client
+host, port = os.environ["HTTPS_PROXY"].split("/")[2].split(":")
+for path in ("/slow", "/"):
+    connection = http.client.HTTPSConnection(host, port)
+    connection.set_tunnel("a.test")
+    connection.request("GET", path)
+    if path == "/slow":
+        connection.close()
+socket.socket.shutdown(connection.sock, socket.SHUT_WR)
+print(connection.getresponse().read().decode())
+sys.stdin.read()
+"""
+    origin.routes["/slow"] = lambda exchange: exchange.rfile.read(1)
+    egress.rung = 3
+    egress.grant()
+    caller = egress.caller
+    process = caller.start(*AGENT, "--", "python3", "-uc", script, stdin=subprocess.PIPE, bufsize=0)
+    assert process.stdout.readline() == b"hello\n"
+    wait_until(lambda: len(egress.audit()) == 2, "both ends")
+    caller.finish(process).check()
+    assert {line["path"]: line["reason"] for line in egress.audit()} == {
+        "/slow": "client",
+        "/": None,
+    }
