@@ -199,7 +199,7 @@ print_json(const struct selftest *selftest)
 					     verdict_names[cell->finding.verdict], "reason",
 					     json_from_text(reason))));
 	}
-	json_dumpf(list, stdout, JSON_INDENT(2));
+	json_dumpf(list, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
 	putchar('\n');
 }
 

@@ -11,7 +11,8 @@ pytest_plugins = ["support.origin_fixtures"]
 POLICY = "config/osabox/policy.ini"
 HIDDEN = "config/osabox/vault.key"
 FILES = [".git/config", ".git/hooks/pre-commit", "shown/file", "shown-file", POLICY, HIDDEN]
-LEVEL = "[trust]\n*/* = own\n[level own]\nrung = {}\nprotect = .git/hooks, .git/config\n"
+LEVEL = "[trust]\n*/* = own\n[level own]\n{}\nprotect = .git/hooks, .git/config\n"
+ENGINES = {"native": "rung = 2", "podman": "rung = 2\nengine = podman", "gvisor": "rung = 3"}
 CHANGES = {
     "remove": "rm -f $files",
     "rename": "for path in $files; do mv $path $path.aside; done",
@@ -21,16 +22,22 @@ CHANGES = {
 }
 
 
-@pytest.fixture(params=[2, 3], ids=["native", "gvisor"])
-def rung(request):
-    if request.param == 3 and not shutil.which("runsc"):
+@pytest.fixture(params=ENGINES)
+def engine(request, user):
+    if request.param == "gvisor" and not shutil.which("runsc"):
         pytest.skip("runsc is not installed")
+    if request.param == "podman":
+        if not (shutil.which("podman") and shutil.which("crun")):
+            pytest.skip("needs podman and crun")
+        user.write_policy(LEVEL.format(ENGINES["podman"]))
+        if "hybrid mode" in user.run("--", "true").stderr:
+            pytest.skip("crun does not start on a host with hybrid cgroups")
     return request.param
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_no_covered_path_is_removed_renamed_or_replaced(caller, rung, change):
-    text = LEVEL.format(rung)
+def test_no_covered_path_is_removed_renamed_or_replaced(caller, engine, change):
+    text = LEVEL.format(ENGINES[engine])
     paths = {name: caller.write(name, text) for name in FILES}
     script = f"files='{' '.join(FILES)}'; {CHANGES[change]}; echo tried"
 
@@ -39,16 +46,16 @@ def test_no_covered_path_is_removed_renamed_or_replaced(caller, rung, change):
 
     env = {"XDG_CONFIG_HOME": caller.work / "config"}
     run = caller.run("--ro", "shown", "--ro", "shown-file", "-c", script, env=env)
-    assert (run.check(), run.result["rung"], survivors()) == ("tried\n", rung, FILES)
+    assert (run.check(), run.result["engine"], survivors()) == ("tried\n", engine, FILES)
     caller.call("sh", "-c", script).check()
     assert survivors() == []
 
 
-def test_one_run_fetches_with_a_secret_and_leaves_a_protected_file(user, egress, origin, rung):
+def test_one_run_fetches_with_a_secret_and_leaves_a_protected_file(user, egress, origin, engine):
     user.ctl("secret", "set", "api", input="sk-the-true-key-0123456789\n").check()
     secret = "[secret api]\nenv = TOKEN\nhosts = a.test\n"
     user.write_policy(
-        LEVEL.format(rung).replace("= own", "= own + out")
+        LEVEL.format(ENGINES[engine]).replace("= own", "= own + out")
         + egress.section("out", secrets="api")
         + secret
     )
@@ -56,6 +63,6 @@ def test_one_run_fetches_with_a_secret_and_leaves_a_protected_file(user, egress,
     fetch = f'{CURL} -H "Authorization: Bearer $TOKEN" https://a.test/'
     run = egress.sh(f"rm .git/config .git/other; {fetch}")
     assert run.check().startswith("hello")
-    assert run.result["engine"] == {2: "native", 3: "gvisor"}[rung]
+    assert run.result["engine"] == engine
     assert origin.requests[0].headers["Authorization"] == "Bearer sk-the-true-key-0123456789"
     assert (protected.read_text(), other.exists()) == ("kept\n", False)
