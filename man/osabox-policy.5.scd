@@ -168,6 +168,10 @@ Those two take up to 512 entries in a section.
 	them. If a program outside replaces a protected or hidden path, as *git
 	config* does, the run ends with status 125.
 
+	So a command cannot remove a submodule or a worktree that was there before it.
+	A run is refused if those places number more than 4096, or one of them cannot
+	be read. A _modules_ or _worktrees_ directory that is a symlink is not searched.
+
 *seccomp* = _path_
 	Another seccomp profile, for podman. Other engines refuse the key.
 

@@ -16,7 +16,8 @@
 struct search {
 	struct arena *arena;
 	struct git_places *places;
-	struct strings trees;       /* that may have a `.git` */
+	struct strings tops;  /* the directories at or above the first one that have a `.git` */
+	struct strings trees; /* that may have a `.git` */
 	struct strings directories; /* that may be git directories */
 	struct strings containers;  /* `modules`, `worktrees` and what lies in them */
 	struct strings hook_paths;  /* relative values of core.hooksPath */
@@ -54,13 +55,49 @@ add(struct search *search, struct strings *list, const char *text)
 					   GIT_PLACES_MAX, text);
 }
 
+/* Call it at once after a look at `path` has failed. */
 static void
-add_if_there(struct search *search, struct strings *list, const char *path)
+note_if_closed(struct search *search, const char *path)
+{
+	if (errno == EACCES)
+		add(search, &search->places->closed, path);
+}
+
+/* The type of what is there, a symlink not followed; or 0. */
+static mode_t
+type_of(struct search *search, const char *path)
 {
 	struct stat status;
 
 	if (lstat(path, &status) == 0)
+		return status.st_mode & S_IFMT;
+	note_if_closed(search, path);
+	return 0;
+}
+
+static void
+add_if_there(struct search *search, struct strings *list, const char *path)
+{
+	if (type_of(search, path))
 		add(search, list, path);
+}
+
+static struct strings
+list_entries(struct search *search, const char *directory)
+{
+	DIR *listing = opendir(directory);
+	struct strings paths = { 0 };
+
+	if (!listing) {
+		note_if_closed(search, directory);
+		return paths;
+	}
+	for (const struct dirent *entry; (entry = readdir(listing));)
+		if (entry->d_type != DT_REG && !same(entry->d_name, ".") &&
+		    !same(entry->d_name, ".."))
+			add(search, &paths, join(search, directory, entry->d_name));
+	closedir(listing);
+	return paths;
 }
 
 /* By its real name, so that a circle of symlinks or of ".." ends. */
@@ -69,7 +106,7 @@ visit(struct search *search, struct strings *queue, const char *path)
 {
 	char real[PATH_MAX];
 
-	if (access(path, F_OK) == 0 && realpath(path, real))
+	if (type_of(search, path) && realpath(path, real))
 		add(search, queue, real);
 }
 
@@ -83,6 +120,8 @@ read_text(struct search *search, const char *path)
 
 	if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
 		fd = fd_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0, 0);
+	if (fd == -EACCES)
+		add(search, &search->places->closed, path);
 	if (fd >= 0 && buffer_read_all(&text, fd) == -EMSGSIZE)
 		search->status = error_set(-EFBIG,
 					   "cannot protect git's hooks and settings: %s has more "
@@ -106,7 +145,7 @@ follow_pointer(struct search *search, const char *file, const char *prefix)
 
 /* A file is included whatever its condition says, since a command can change the branch. */
 static void
-read_settings(struct search *search, const char *file, const char *tree)
+read_settings(struct search *search, const char *file)
 {
 	struct git_settings settings = { 0 };
 
@@ -122,7 +161,8 @@ read_settings(struct search *search, const char *file, const char *tree)
 		else if (git_setting_is(each, "core", "hookspath") && *each->value)
 			add(search, &search->hook_paths, each->value);
 		else if (git_setting_is(each, "submodule", "url"))
-			visit(search, &search->trees, join(search, tree, each->subsection));
+			FOR_EACH_IN(top, search->tops)
+				visit(search, &search->trees, join(search, *top, each->subsection));
 	}
 }
 
@@ -138,6 +178,7 @@ search_tree(struct search *search, const char *tree)
 static void
 search_directory(struct search *search, const char *directory)
 {
+	static const char *const containers[] = { "modules", "worktrees" };
 	struct git_places *places = search->places;
 	const char *common = follow_pointer(search, join(search, directory, "commondir"), "");
 	const char *linked = follow_pointer(search, join(search, directory, "gitdir"), "");
@@ -149,8 +190,16 @@ search_directory(struct search *search, const char *directory)
 	add_if_there(search, &places->hooks, join(search, directory, "hooks"));
 	add_if_there(search, &places->settings, join(search, directory, "config"));
 	add_if_there(search, &places->settings, join(search, directory, "config.worktree"));
-	visit(search, &search->containers, join(search, directory, "modules"));
-	visit(search, &search->containers, join(search, directory, "worktrees"));
+	FOR_EACH(name, containers)
+		if (S_ISDIR(type_of(search, join(search, directory, *name))))
+			add(search, &search->containers, join(search, directory, *name));
+}
+
+static bool
+is_git_directory(struct search *search, const char *path)
+{
+	return type_of(search, join(search, path, "config")) ||
+	       type_of(search, join(search, path, "commondir"));
 }
 
 /*
@@ -160,40 +209,38 @@ search_directory(struct search *search, const char *directory)
 static void
 search_container(struct search *search, const char *container)
 {
-	static char *bulk[] = { "objects", "refs", "logs", "lfs", "hooks", "info", "branches" };
+	static char *bulk[] = { "/objects", "/refs", "/logs", "/lfs" };
 	const struct strings skipped = { bulk, COUNT_OF(bulk) };
-	bool is_git = access(join(search, container, "config"), F_OK) == 0 ||
-		      access(join(search, container, "commondir"), F_OK) == 0;
-	DIR *listing = opendir(container);
+	struct strings entries = list_entries(search, container);
+	bool in_git = is_git_directory(search, container);
 
-	if (is_git)
-		add(search, &search->directories, container);
-	if (!listing && errno == EACCES)
-		search->status = error_set(-EACCES,
-					   "cannot protect git's hooks and settings in %s: %m. "
-					   "Make it readable again with `chmod u+rx`.",
-					   container);
-	if (!listing)
-		return;
-	for (const struct dirent *entry; (entry = readdir(listing));) {
-		const char *name = entry->d_name;
+	FOR_EACH_IN(path, entries) {
+		bool is_git = is_git_directory(search, *path);
+		bool is_bulk = in_git && strings_contain(&skipped, strrchr(*path, '/'));
 
-		if (entry->d_type == DT_REG || same(name, ".") || same(name, "..") ||
-		    (is_git && strings_contain(&skipped, name)))
-			continue;
-		visit(search, entry->d_type == DT_LNK ? &search->directories : &search->containers,
-		      join(search, container, name));
+		if (is_git)
+			visit(search, &search->directories, *path);
+		if (S_ISDIR(type_of(search, *path)) && (is_git || !is_bulk))
+			add(search, &search->containers, *path);
 	}
-	closedir(listing);
 }
 
-/* The nearest directory at or above this one that has a `.git`, or "". */
-static const char *
-find_top(struct search *search, const char *directory)
+/* A hook runs at the top of its work tree, and may be a link to a file of the project. */
+static void
+finish_hooks(struct search *search)
 {
-	while (*directory && access(join(search, directory, ".git"), F_OK) < 0)
-		directory = parent(search, directory);
-	return directory;
+	struct strings *hooks = &search->places->hooks;
+
+	FOR_EACH_IN(path, search->hook_paths)
+		FOR_EACH_IN(tree, search->trees)
+			add_if_there(search, hooks, join(search, *tree, *path));
+	for (size_t i = 0, directories = hooks->count; i < directories; i++) {
+		struct strings entries = list_entries(search, hooks->items[i]);
+
+		FOR_EACH_IN(path, entries)
+			if (S_ISLNK(type_of(search, *path)))
+				add(search, hooks, *path);
+	}
 }
 
 int
@@ -202,12 +249,15 @@ git_find_places(struct arena *arena, const char *directory, struct git_places *p
 	static const char *const shared[] = { "/etc/gitconfig", "~/.gitconfig",
 					      "~/.config/git/config" };
 	struct search search = { .arena = arena, .places = places };
-	const char *top = find_top(&search, directory);
 	size_t trees = 0, directories = 0, containers = 0, settings = 0;
 
-	if (!*top)
+	/* Not just the nearest: git passes over a `.git` that is no repository. */
+	for (; *directory; directory = parent(&search, directory))
+		if (type_of(&search, join(&search, directory, ".git")))
+			strings_add(arena, &search.tops, directory);
+	if (search.tops.count == 0)
 		return 0;
-	add(&search, &search.trees, top);
+	search.trees = strings_copy(arena, &search.tops);
 	FOR_EACH(file, shared)
 		add_if_there(&search, &places->settings, join(&search, "", *file));
 	while (search.status == 0) {
@@ -218,13 +268,10 @@ git_find_places(struct arena *arena, const char *directory, struct git_places *p
 		else if (containers < search.containers.count)
 			search_container(&search, search.containers.items[containers++]);
 		else if (settings < places->settings.count)
-			read_settings(&search, places->settings.items[settings++], top);
+			read_settings(&search, places->settings.items[settings++]);
 		else
 			break;
 	}
-	/* A hook runs at the top of its work tree. */
-	FOR_EACH_IN(path, search.hook_paths)
-		FOR_EACH_IN(tree, search.trees)
-			add_if_there(&search, &places->hooks, join(&search, *tree, *path));
+	finish_hooks(&search);
 	return search.status;
 }

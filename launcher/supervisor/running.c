@@ -273,9 +273,10 @@ sandbox_finish(struct run *run, struct result *result)
 	check_covers(sandbox);
 	if (sandbox->uncovered) {
 		error_record(-ESTALE,
-			     "the run was ended: %s was replaced from outside, and the sandbox "
-			     "cannot protect or hide the new one. The command may have reached it "
-			     "for a moment, so check it. Then run the command again.",
+			     "the run was ended: %s was replaced from outside, or can no longer be "
+			     "seen. The sandbox cannot protect or hide a new file there, and the "
+			     "command may have reached it for a moment. Check it, then run the "
+			     "command again.",
 			     sandbox->uncovered);
 		result_fail(result);
 	} else if ((ending->kind == NOTICE_FAILED || ending->kind == NOTICE_REFUSED) &&

@@ -55,19 +55,26 @@ catch_notifications(struct covers *covers)
 
 /*
  * With dnotify, since a user has only 128 instances of inotify, and closing one takes longer than
- * a short run. What lies in a directory that we may not read is left to the last check.
+ * a short run. What lies in a directory of another's that we may not read is left to the last
+ * check.
  */
 static int
 watch_directory(struct covers *covers, const char *path)
 {
+	struct cover cover = { .path = path };
 	AUTO_CLOSE int fd = -1;
+	struct stat status;
 
 	if (strings_contain(&covers->directories, path))
 		return 0;
 	strings_add(&covers->arena, &covers->directories, path);
+	/* Nobody would tell us what happens in one that takes its place. */
+	if (identify(path, &cover.identity) == 0)
+		*ARENA_APPEND(&covers->arena, covers->files) = cover;
 	fd = fd_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0, 0);
-	if (fd < 0)
-		return fd == -EACCES ? 0 : fd;
+	if (fd == -EACCES && stat(path, &status) == 0 && status.st_uid != geteuid())
+		return 0;
+	TRY(fd);
 	if (covers->signals < 0)
 		TRY(catch_notifications(covers));
 	if (fcntl(fd, F_NOTIFY, DN_CREATE | DN_DELETE | DN_MULTISHOT) < 0)
@@ -96,6 +103,15 @@ find_bind(const struct plan *plan, const struct plan_mount *cover)
 	return NULL;
 }
 
+static const char *
+remedy(int code)
+{
+	if (code == -EACCES)
+		return "Open the directories above it with `chmod u+rx`.";
+	return code == -EMFILE ? "Raise `ulimit -n`."
+			       : "The sysctl fs.dir-notify-enable must be 1.";
+}
+
 static int
 add_cover(struct covers *covers, const struct plan_mount *bind, const char *target)
 {
@@ -116,8 +132,7 @@ add_cover(struct covers *covers, const struct plan_mount *bind, const char *targ
 		status = watch_parents(covers, bind->source, real);
 	if (status < 0)
 		return error_set(status, "cannot watch %s, which is to be protected: %m. %s", path,
-				 status == -EMFILE ? "Raise `ulimit -n`."
-						   : "The sysctl fs.dir-notify-enable must be 1.");
+				 remedy(status));
 	return 0;
 }
 
@@ -158,8 +173,8 @@ covers_check(struct covers *covers)
 	FOR_EACH_IN(cover, covers->files) {
 		struct identity now = { 0 };
 
-		/* The command may close a directory of its own. Nothing in it can be saved then. */
-		if (identify(cover->path, &now) != -EACCES &&
+		/* While nothing has that name, there is nothing to reach. */
+		if (identify(cover->path, &now) != -ENOENT &&
 		    memcmp(&now, &cover->identity, sizeof(now)) != 0)
 			return cover->path;
 	}

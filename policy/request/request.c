@@ -74,12 +74,14 @@ protect_where_writable(struct decision *decision, const struct strings *paths)
 	FOR_EACH_IN(path, *paths) {
 		struct location place = location_find(&decision->arena, *path);
 
+		if (place.status < 0)
+			continue;
 		FOR_EACH_IN(link, place.links)
 			if (binds_find(decision, link->path, BIND_WRITES))
 				plan_add_mount(
 					decision->plan,
 					(struct plan_mount){ PLAN_PIN, .target = link->path });
-		if (place.status == 0 && binds_find(decision, place.real, BIND_WRITES) &&
+		if (binds_find(decision, place.real, BIND_WRITES) &&
 		    !path_is_within(decision->plan->workdir, place.real))
 			protect(decision->plan, place.real);
 	}
@@ -96,6 +98,14 @@ protect_git(struct decision *decision)
 	if (!hooks && !settings)
 		return 0;
 	TRY(git_find_places(&decision->arena, decision->plan->workdir, &places));
+	/* One run could close a directory, so that the next would find nothing to protect. */
+	FOR_EACH_IN(path, places.closed)
+		if (binds_find(decision, location_find(&decision->arena, *path).real, BIND_WRITES))
+			return error_set(
+				-EACCES,
+				"cannot protect git's hooks and settings at %s: %m. Open it "
+				"and the directories above it with `chmod u+rX`.",
+				*path);
 	protect_where_writable(decision, &places.pointers);
 	if (hooks)
 		protect_where_writable(decision, &places.hooks);

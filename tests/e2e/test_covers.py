@@ -70,7 +70,7 @@ def test_a_file_that_the_policy_names_cannot_be_changed(user, keys):
 REPLACEMENTS = {
     "saved": ("git config a.b c", ".git/config"),
     "moved aside": ("mv .git/hooks .git/old; mkdir .git/hooks", ".git/hooks"),
-    "parent moved": ("mv .git old; cp -r old .git", ".git/"),
+    "parent moved": ("mv .git old; cp -r old .git", ".git"),
     "hidden": ("sed -i s/a/a/ policy.ini", "policy.ini"),
 }
 
@@ -106,8 +106,18 @@ def test_a_run_ends_when_the_host_replaces_what_it_covers(caller, level, how):
 
 def test_other_work_on_the_host_leaves_a_run_alone(user):
     user.add_to_policy("")
+    commit = "git -c user.name=n -c user.email=n@example.test commit -qm m --allow-empty"
+    user.call("sh", "-ec", f"git init -q; {commit}; git worktree add -q ../other").check()
     process = start_waiting(user)
-    script = "touch a .git/hooks/b; git add a; mv a c; echo '[a]' >>.git/config; chmod 0 .git"
+    script = "git worktree remove ../other; touch a .git/hooks/b; git add a; echo >>.git/config"
     user.call("sh", "-ec", script).check()
     run = user.finish(process)
     assert (run.stdout, run.result["outcome"]) == ("planted\n", "exited")
+
+
+def test_a_command_cannot_keep_a_replacement_from_being_seen(user):
+    user.call("git", "init", "-q").check()
+    assert user.run("-c", "chmod 300 .git").status == 0
+    assert "chmod u+rx" in user.run("--", "true").messages
+    (user.work / ".git").chmod(0o755)
+    assert "can no longer be seen" in user.run("-c", "chmod 0 .git").messages

@@ -94,12 +94,36 @@ def test_what_an_earlier_command_left_cannot_hang_the_search(user):
     make_repository(user, ".")
     user.symlink(".git/modules/circle", "..")
     user.symlink(".git/modules/root", "/")
+    user.symlink(".git/worktrees", "/usr")
+    user.symlink(".git/modules/pipe/hooks", "hooks")
     os.mkfifo(user.mkdir(".git/modules/pipe") / "config")
     assert user.run("--", "true").status == 0
 
 
-def test_a_directory_that_cannot_be_searched_refuses_the_run(user):
-    make_repository(user, ".")
-    user.mkdir(".git/modules").chmod(0o100)
+@pytest.mark.parametrize("closed", [".git/modules", ".git/modules/lib", "tools"])
+@pytest.mark.parametrize("mode", [0o100, 0o600])
+def test_closing_a_directory_unprotects_nothing(user, closed, mode):
+    for name in ("../lib", "."):
+        make_repository(user, name)
+    git(user, f"git submodule -q add {user.base}/lib; git config core.hooksPath tools/hooks")
+    user.mkdir("tools/hooks")
+    (user.work / closed).chmod(mode)
     run = user.run("--", "true")
-    assert run.status == 125 and ".git/modules" in run.stderr and "chmod" in run.stderr
+    assert run.status == 125 and "chmod u+r" in run.stderr
+
+
+def test_what_a_command_plants_hides_no_repository(user):
+    for name in ("../lib", "."):
+        make_repository(user, name)
+    git(user, f"git submodule -q add --name vendor/logs {user.base}/lib other")
+    git(user, "git config core.hooksPath web/.husky")
+    hooks = [user.mkdir("web/.husky"), user.work / ".git/modules/vendor/logs/hooks"]
+    user.run("-c", "mkdir web/.git; touch .git/modules/vendor/config").check()
+    assert writable(user, hooks, "--workdir", "web", "--rw", user.work) == []
+
+
+def test_a_hook_that_is_a_link(user):
+    make_repository(user, ".")
+    user.write("scripts/check", "true\n")
+    user.symlink(".git/hooks/pre-commit", "../../scripts/check")
+    assert writable(user, [".git/hooks/pre-commit", "scripts"]) == ["scripts"]
