@@ -71,6 +71,16 @@ arena_printf(struct arena *arena, const char *format, ...)
 }
 
 void
+arena_adopt(struct arena *arena, struct arena *other)
+{
+	struct arena_block **end = &arena->blocks;
+
+	while (*end)
+		end = &(*end)->next;
+	*end = TAKE(other->blocks);
+}
+
+void
 arena_free(struct arena *arena)
 {
 	while (arena->blocks) {

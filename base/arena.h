@@ -15,6 +15,7 @@ char *arena_copy_bytes(struct arena *arena, const void *bytes, size_t length) /*
 char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2)
 	__attribute__((returns_nonnull));
 void arena_free(struct arena *arena);
+void arena_adopt(struct arena *arena, struct arena *other); /* takes over all that it holds */
 
 #define AUTO_ARENA __attribute__((cleanup(arena_free)))
 

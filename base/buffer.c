@@ -122,6 +122,15 @@ release_dropped(struct buffer *buffer, size_t old_start)
 }
 
 void
+buffer_truncate(struct buffer *buffer, size_t length)
+{
+	if (length >= buffer_length(buffer))
+		return;
+	buffer->end = buffer->start + length;
+	buffer->memory[buffer->end] = '\0';
+}
+
+void
 buffer_drop(struct buffer *buffer, size_t length)
 {
 	size_t old_start = buffer->start;

@@ -27,7 +27,8 @@ size_t buffer_room(const struct buffer *buffer);
 int buffer_add(struct buffer *buffer, const void *bytes, size_t length);
 int buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 int buffer_take(struct buffer *buffer, void *bytes, size_t length);
-void buffer_drop(struct buffer *buffer, size_t length); /* at most what it holds */
+void buffer_drop(struct buffer *buffer, size_t length);     /* at most what it holds */
+void buffer_truncate(struct buffer *buffer, size_t length); /* keeps that many bytes at most */
 
 /* Moves the first `length` bytes, a piece at a time, so that bulk is never held twice. */
 int buffer_move(struct buffer *to, struct buffer *from, size_t length);

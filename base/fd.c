@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+
+#include "base/clock.h"
 
 void
 fd_close(int *fd)
@@ -73,6 +76,37 @@ fd_write_file(int directory, const char *path, const char *format, ...)
 	if (length < 0 || (size_t)length >= sizeof(text))
 		return -EMSGSIZE;
 	return fd_write_all(fd, text, length);
+}
+
+bool
+fd_await(int fd, short events, uint64_t deadline)
+{
+	struct pollfd wait = { .fd = fd, .events = events };
+
+	return TEMP_FAILURE_RETRY(poll(&wait, 1, clock_timeout(deadline))) > 0;
+}
+
+/* Each goes by way of a higher number, since it may sit in another's place. */
+int
+fd_arrange(int *from, const int *to, size_t count)
+{
+	int spare = (int)count;
+
+	for (size_t i = 0; to && i < count; i++)
+		spare = MAX(spare, to[i] + 1);
+	for (size_t i = 0; i < count; i++) {
+		AUTO_CLOSE int nothing = from[i] < 0 ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
+
+		from[i] = fcntl(MAX(from[i], nothing), F_DUPFD_CLOEXEC, spare);
+		if (from[i] < 0)
+			return -errno;
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (dup2(from[i], to ? to[i] : (int)i) < 0)
+			return -errno;
+		fd_close(&from[i]);
+	}
+	return 0;
 }
 
 int

@@ -31,6 +31,20 @@ int fd_write_all(int fd, const void *bytes, size_t length);
 ssize_t fd_read_file(int directory, const char *path, char *text, size_t size);
 int fd_write_file(int directory, const char *path, const char *format, ...) PRINTF_LIKE(3);
 
+/* Whether one of the poll() `events`, or a hang-up, comes by `deadline` (base/clock.h). */
+bool fd_await(int fd, short events, uint64_t deadline);
+
+struct descriptors {
+	int *items;
+	size_t count;
+};
+
+/*
+ * Makes to[i] a copy of from[i] that outlasts exec, or /dev/null where that is -1. The two lists
+ * may overlap in any way. `to` may be NULL for 0, 1, 2 and so on. `from` is overwritten.
+ */
+int fd_arrange(int *from, const int *to, size_t count);
+
 /* Closes every descriptor above 2 that is not in `keep`. Negative entries are passed over. */
 int fd_close_others(const int *keep, size_t count);
 

@@ -2,8 +2,9 @@ base = declare_dependency(
   include_directories: top,
   link_with: static_library('base',
     files(
-      'account.c', 'arena.c', 'base64.c', 'buffer.c', 'clock.c', 'error.c', 'fd.c', 'message.c', 'pages.c', 'path.c', 'places.c', 'program.c',
-      'socket.c', 'text.c', 'units.c', 'wire.c',
+      'account.c', 'arena.c', 'base64.c', 'buffer.c', 'capability.c', 'channel.c', 'clock.c',
+      'error.c', 'fd.c', 'message.c', 'path.c', 'places.c', 'program.c', 'socket.c', 'text.c',
+      'units.c', 'wire.c',
     ),
     include_directories: top,
   ),

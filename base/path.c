@@ -1,6 +1,8 @@
 #include "base/path.h"
 
+#include <limits.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/fd.h"
@@ -30,4 +32,26 @@ path_make_directory(const char *path, mode_t mode)
 		*end = path[end - partial];
 	}
 	return fd_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0, 0);
+}
+
+int
+path_make_entry(int parent, const char *name, mode_t mode)
+{
+	if (S_ISDIR(mode))
+		return mkdirat(parent, name, mode & ALLPERMS) < 0 ? -errno : 0;
+	return mknodat(parent, name, mode, 0) < 0 ? -errno : 0;
+}
+
+int
+path_make_symlink(int parent, const char *name, const char *text)
+{
+	char found[PATH_MAX] = "";
+
+	if (symlinkat(text, parent, name) == 0)
+		return 0;
+	if (errno != EEXIST)
+		return -errno;
+	return readlinkat(parent, name, found, sizeof(found) - 1) > 0 && same(found, text)
+		       ? 0
+		       : -EEXIST;
 }

@@ -1,36 +1,104 @@
 #include "base/program.h"
 
 #include <fcntl.h>
-#include <spawn.h>
+#include <signal.h>
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/places.h"
+#include "base/text.h"
 
 #define CHILDREN_TEXT_MAX (32 << 20) /* every pid that the kernel has, and a space after each */
+
+/* In the child of vfork(). It returns only if it fails. */
+static int
+become(struct program *program)
+{
+	size_t count = STDERR_FILENO + 1 + program->extra_fds;
+	char *const *environment = program->environment ? program->environment : (char *[]){ NULL };
+	sigset_t none;
+
+	TRY(fd_arrange(program->fds, NULL, count));
+	sigemptyset(&none);
+	if (close_range(count, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ||
+	    (program->own_session && setsid() < 0))
+		return -errno;
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	if (program->file)
+		fexecve(program->file, (char *const *)program->argv, environment);
+	else
+		execve(program->argv[0], (char *const *)program->argv, environment);
+	return -errno;
+}
+
+pid_t
+program_start(const struct program *program)
+{
+	static _Thread_local volatile int failure;
+	struct program copy = *program;
+	pid_t child;
+
+	failure = 0;
+	/* NOLINTBEGIN(clang-analyzer-*fork): the child only makes system calls. */
+	child = vfork();
+	if (child == 0) {
+		failure = become(&copy);
+		_exit(EXIT_FAILURE);
+	}
+	/* NOLINTEND(clang-analyzer-*fork) */
+	if (child < 0)
+		return -errno;
+	if (failure)
+		program_wait(child);
+	return failure ? failure : child;
+}
+
+int
+program_wait(pid_t child)
+{
+	int status = -1;
+
+	if (child > 0)
+		TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+	return status;
+}
+
+bool
+program_find(const char *command, char path[PATH_MAX])
+{
+	const char *search = getenv("PATH") ?: PLACE_SYSTEM_PATH;
+
+	if (strchr(command, '/') || !*command) {
+		text_copy(path, PATH_MAX, command);
+		return access(path, F_OK) == 0;
+	}
+	for (const char *end;; search = end + 1) {
+		end = strchrnul(search, ':');
+		snprintf(path, PATH_MAX, "%.*s%s%s", (int)(end - search), search,
+			 end > search ? "/" : "", command);
+		if (access(path, F_OK) == 0)
+			return true;
+		if (!*end)
+			return false;
+	}
+}
 
 int
 program_ask(const char *const argv[], int input, struct buffer *answer)
 {
-	posix_spawn_file_actions_t actions;
 	int ends[2], status;
-	pid_t child = -1;
+	pid_t child;
 
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return -errno;
-	posix_spawn_file_actions_init(&actions);
-	if (input >= 0)
-		posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-	status = -posix_spawn(&child, argv[0], &actions, NULL, (char *const *)argv,
-			      (char *[]){ NULL });
-	posix_spawn_file_actions_destroy(&actions);
+	child = program_start(&(struct program){ argv, .fds = { input, ends[1], STDERR_FILENO } });
 	close(ends[1]);
-	status = status ?: buffer_read_all(answer, ends[0]);
+	status = child < 0 ? child : buffer_read_all(answer, ends[0]);
 	close(ends[0]);
-	while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
-		;
+	program_wait(child);
 	return status;
 }
 

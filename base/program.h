@@ -1,10 +1,31 @@
 /* Other programs. No message is recorded. */
 #pragma once
 
+#include <limits.h>
 #include <sys/types.h>
 
 #include "base/arena.h"
 #include "base/buffer.h"
+
+#define PROGRAM_FDS_MAX 8
+
+struct program {
+	const char *const *argv;  /* argv[0] is its path, unless `file` is given */
+	char *const *environment; /* NULL for none */
+	int file;                 /* a descriptor of the program, or 0 */
+	int fds[PROGRAM_FDS_MAX]; /* its descriptors from 0 on; -1 gives /dev/null */
+	size_t extra_fds; /* how many of those follow the three streams. It gets no others */
+	bool own_session;
+};
+
+/* Returns its pid once it has been executed. It starts with no signal blocked. */
+pid_t program_start(const struct program *program);
+
+/* The child's wait status, or -1 if there is none to have. Passes over a pid below 1. */
+int program_wait(pid_t child);
+
+/* Finds the file that execvp() would try, by this process's PATH. */
+bool program_find(const char *command, char path[PATH_MAX]);
 
 /*
  * For what would take a shared library: runs it with no environment, and `input` (or -1) as its

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "base/text.h"
+
 #define LONGEST_LIST (1U << 18)
 
 static void
@@ -18,6 +20,12 @@ wire_bytes(struct wire *wire, void *bytes, size_t length)
 	if ((wire->arena ? buffer_take(wire->buffer, bytes, length)
 			 : buffer_add(wire->buffer, bytes, length)) < 0)
 		fail(wire);
+}
+
+void
+wire_int(struct wire *wire, int *value)
+{
+	wire_bytes(wire, value, sizeof(*value));
 }
 
 void
@@ -74,6 +82,16 @@ wire_optional_text(struct wire *wire, const char **text)
 	wire_bool(wire, &present);
 	if (present)
 		wire_text(wire, text);
+}
+
+void
+wire_text_in_place(struct wire *wire, char *text, size_t size)
+{
+	const char *carried = text;
+
+	wire_text(wire, &carried);
+	if (wire->arena)
+		text_copy(text, size, carried);
 }
 
 void *

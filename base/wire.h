@@ -15,6 +15,7 @@ struct wire {
 
 void wire_bytes(struct wire *wire, void *bytes, size_t length);
 void wire_bool(struct wire *wire, bool *value);
+void wire_int(struct wire *wire, int *value);
 void wire_u64(struct wire *wire, uint64_t *value);
 void wire_u32(struct wire *wire, uint32_t *value, uint32_t largest);
 #define WIRE_ENUM(wire, field, count) wire_u32(wire, (uint32_t *)(field), (count)-1)
@@ -22,6 +23,7 @@ void wire_u32(struct wire *wire, uint32_t *value, uint32_t largest);
 /* After a fault, text reads as "". Only the second takes or gives NULL. */
 void wire_text(struct wire *wire, const char **text);
 void wire_optional_text(struct wire *wire, const char **text);
+void wire_text_in_place(struct wire *wire, char *text, size_t size); /* cut to fit */
 void wire_strings(struct wire *wire, struct strings *list);
 
 /* Carries the length of a list (see base/arena.h). Carry each of its elements next. */

@@ -18,7 +18,7 @@ TOP = Path(__file__).resolve().parent.parent
 ROOT, USER = "root", "a user"
 
 # The shipped policy, with time for a command that waits while others are measured.
-PATIENT_POLICY = (TOP / "policy/policy.ini").read_text().replace("= 60s", "= 3600s")
+PATIENT_POLICY = (TOP / "policy.ini").read_text().replace("= 60s", "= 3600s")
 
 Found = TypeVar("Found")
 

@@ -1,6 +1,5 @@
 # The programs are linked here, side by side, so that they find each other in the build
 # directory as they do once installed.
-subdir('bwrap')
 subdir('selftest')
 subdir('secret')
 
@@ -18,15 +17,15 @@ options = declare_dependency(
 
 executable('osabox',
   files(
-    'osabox/explain.c', 'osabox/explain_json.c', 'osabox/invocation.c', 'osabox/main.c',
-    'osabox/result_file.c', 'osabox/run.c', 'osabox/serve.c',
+    'osabox/explain.c', 'osabox/invocation.c', 'osabox/main.c',
+    'osabox/run.c', 'osabox/serve.c',
   ),
   link_args: static,
   dependencies: [options, gateway],
   install: true,
 )
 
-executable('osabox-bwrap', bwrap_sources, link_args: static, dependencies: [policy, launcher],
+executable('osabox-bwrap', 'bwrap/main.c', link_args: static, dependencies: bwrap,
   install: true,
 )
 
@@ -41,7 +40,7 @@ executable('osaboxctl',
   ),
   selftest_sources,
   secret_command_sources,
-  dependencies: [options, policy, launcher, secrets, tls, images_import, selftest_needs],
+  dependencies: [options, run, secrets, tls, images_import, selftest_needs],
   install: true,
 )
 
@@ -80,7 +79,7 @@ endif
 
 executable('osabox-builder', 'builder/main.c',
   link_args: static,
-  dependencies: launcher,
+  dependencies: bwrap,
   install: true,
   install_dir: libexecdir,
 )

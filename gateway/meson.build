@@ -1,11 +1,10 @@
-gateway_needs = [policy, launcher, door]
 gateway = declare_dependency(
-  dependencies: gateway_needs,
+  dependencies: run,
   link_with: static_library('gateway',
     files(
-      'call.c', 'connection.c', 'jobs.c', 'listen.c', 'output.c', 'plumbing.c', 'questions.c',
-      'rpc.c', 'spare.c', 'task.c', 'worker.c',
+      'rpc/call.c', 'rpc/connection.c', 'rpc/slots.c', 'rpc/listen.c', 'rpc/output.c',
+      'rpc/questions.c', 'rpc/rpc.c', 'rpc/spare.c', 'rpc/task.c', 'rpc/worker.c',
     ),
-    dependencies: gateway_needs,
+    dependencies: run,
   ),
 )

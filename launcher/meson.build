@@ -1,21 +1,23 @@
-subdir('custom')
-subdir('filter')
-subdir('gvisor')
-subdir('podman')
-subdir('watch')
+subdir('seccomp')
 
 launcher_library = static_library('launcher',
   files(
-    'engine.c', 'foreground.c', 'heritage.c', 'inner.c', 'missing.c', 'registry.c',
-    'restriction.c', 'runtime.c', 'terminal.c',
-    'builder/client.c', 'builder/line.c', 'builder/protocol.c', 'builder/serve.c',
-    'native/broker.c', 'native/cover.c', 'native/init.c', 'native/landlock.c', 'native/mounter.c',
-    'native/mounts.c', 'native/namespaces.c', 'native/native.c', 'native/network.c',
-    'native/privileges.c', 'native/proxy.c', 'native/reaper.c', 'native/rest.c',
-    'native/rlimits.c', 'native/root.c', 'native/steps.c', 'native/streams.c',
-    'supervisor/ahead.c', 'supervisor/running.c', 'supervisor/starting.c', 'supervisor/verdict.c',
+    'create.c', 'inherited.c', 'protocol.c', 'restriction.c',
+    'builder/client.c', 'builder/serve.c',
+    'engines/engine.c', 'engines/native/mounter.c', 'engines/native/native.c',
+    'engines/gvisor/bundle.c', 'engines/gvisor/gvisor.c', 'engines/gvisor/inner_init.c',
+    'engines/gvisor/outer_init.c', 'engines/gvisor/pipes.c', 'engines/gvisor/pump.c',
+    'engines/gvisor/relay.c',
+    'engines/podman/command.c', 'engines/podman/inner_init.c', 'engines/podman/install_root.c',
+    'engines/podman/outer_init.c', 'engines/podman/podman.c',
+    'init/broker.c', 'init/exec_error.c', 'init/init.c', 'init/landlock.c', 'init/namespaces.c',
+    'init/privileges.c', 'init/reaper.c', 'init/rlimits.c', 'init/streams.c',
+    'mounts/cover.c', 'mounts/mount.c', 'mounts/root.c', 'mounts/tree.c',
+    'supervisor/spare.c', 'supervisor/supervisor.c',
+    'watch/covers.c', 'watch/growth.c', 'watch/inodes.c', 'watch/processes.c', 'watch/sample.c',
+    'watch/walk.c', 'watch/watch.c',
   ),
-  custom_sources, filter_programs, gvisor_sources, podman_sources, watch_sources,
+  filter_programs,
   dependencies: [plan, cgroup],
 )
 launcher = declare_dependency(dependencies: [plan, cgroup], link_with: launcher_library)

@@ -2,14 +2,13 @@
 
 #include <sched.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/channel.h"
 #include "base/error.h"
 #include "base/fd.h"
-#include "base/message.h"
+#include "base/program.h"
 
 /* All three at once: with only the first, the next would be the next error. */
 #define CONTAINER_OPTIONS                                                                          \
@@ -108,42 +107,33 @@ restriction_has_exemption(void)
 	return geteuid() != 0 && access(RESTRICTION_EXEMPT_PROGRAM, X_OK) == 0;
 }
 
-static _Noreturn void
-become_exempt_program(int socket)
-{
-	int status;
-
-	if (dup2(socket, STDOUT_FILENO) >= 0 && fcntl(STDOUT_FILENO, F_SETFD, 0) == 0)
-		execve(RESTRICTION_EXEMPT_PROGRAM, (char *[]){ RESTRICTION_EXEMPT_PROGRAM, NULL },
-		       (char *[]){ NULL });
-	status = -errno;
-	message_send(socket, &status, sizeof(status), NULL);
-	_exit(EXIT_FAILURE);
-}
-
 int
 restriction_make_namespace(void)
 {
-	AUTO_CLOSE int ours = -1;
-	AUTO_CLOSE int theirs = -1;
-	struct message_fds fds = { 0 };
-	int ends[2], status = 0;
+	AUTO_CLOSE int ours = -1, theirs = -1;
 	pid_t child;
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return -errno;
-	ours = ends[0];
-	theirs = ends[1];
-	child = fork();
-	if (child < 0)
-		return -errno;
-	if (child == 0)
-		become_exempt_program(theirs);
-	while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
-		continue;
-	message_receive(ours, &status, sizeof(status), &fds, MSG_DONTWAIT);
-	if (fds.count == 1)
-		return fds.items[0];
-	message_fds_close(&fds);
-	return status < 0 ? status : -EBADMSG;
+	TRY(channel_pair(&ours, &theirs));
+	child = program_start(
+		&(struct program){ (const char *[]){ RESTRICTION_EXEMPT_PROGRAM, NULL },
+				   .fds = { -1, theirs, STDERR_FILENO } });
+	TRY(child);
+	program_wait(child);
+	return channel_receive_fd(ours);
+}
+
+int
+restriction_explain(int code, const char *step)
+{
+	if (code == -EPERM || code == -EACCES) {
+		error_record(code, "cannot %s: %m.", step);
+		return NAMESPACES_DENIED;
+	}
+	if (code == -ENOSPC)
+		return error_set(
+			code,
+			"cannot %s: a limit in /proc/sys/user/max_*_namespaces is reached. "
+			"End some sandboxes, or ask the admin to raise it.",
+			step);
+	return error_set(code, "cannot %s: %m.", step);
 }

@@ -1,7 +1,14 @@
 /* Hosts that keep user namespaces from their users. Only a step that fails proves one. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
+
+#define NAMESPACES_DENIED (-EUSERS)
+
+/* Records why `step` failed with `code`. Returns NAMESPACES_DENIED if it was denied, else `code`.
+ */
+int restriction_explain(int code, const char *step);
 
 /* What a setting of this host says is restricted for the caller, or NULL. */
 const char *restriction_suspected(void);

@@ -1,5 +1,5 @@
 subdir('rules')
 subdir('tls')
 subdir('server')
-subdir('door')
+subdir('client')
 subdir('fetch')

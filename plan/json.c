@@ -44,9 +44,9 @@ limits_hit(const struct result *result)
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		if (result->limits_hit & LIMIT_BIT(limit))
 			json_array_append_new(keys, json_string(limit_kinds[limit].key));
-	if (result->egress && result->egress->out_of_requests)
+	if (result->egress.out_of_requests)
 		json_array_append_new(keys, json_string("requests"));
-	if (result->egress && result->egress->out_of_bytes)
+	if (result->egress.out_of_bytes)
 		json_array_append_new(keys, json_string("bytes"));
 	return keys;
 }
@@ -66,7 +66,7 @@ egress(const struct result_egress *count)
 }
 
 json_t *
-json_from_result(const struct plan *plan, const struct result *result)
+json_from_result(const struct sandbox_plan *plan, const struct result *result)
 {
 	bool decided = plan->origin.level != NULL;
 	const struct {
@@ -86,7 +86,7 @@ json_from_result(const struct plan *plan, const struct result *result)
 		{ "policy", json_from_text(plan->origin.policy) },
 		{ "limits_hit", limits_hit(result) },
 		{ "enforced_by", json_string(enforcer_names[result->enforced_by]) },
-		{ "egress", egress(result->egress ?: &(struct result_egress){ 0 }) },
+		{ "egress", egress(&result->egress) },
 		{ "message", json_from_text(result->message) },
 	};
 	json_t *object = must(json_object());

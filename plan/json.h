@@ -15,4 +15,4 @@ json_t *json_from_strings(const struct strings *list);
 void json_put_bytes(json_t *object, const char *name, const char *bytes, size_t length);
 
 /* What --result holds. For a run that was refused, the plan may be as plan_init() left it. */
-json_t *json_from_result(const struct plan *plan, const struct result *result);
+json_t *json_from_result(const struct sandbox_plan *plan, const struct result *result);

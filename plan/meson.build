@@ -1,9 +1,7 @@
-subdir('audit')
-
 plan = declare_dependency(
   dependencies: [base, jansson],
   link_with: static_library('plan',
-    files('json.c', 'limit.c', 'plan.c', 'result.c', 'root.c', 'wire.c'), audit_sources,
+    files('command.c', 'json.c', 'limit.c', 'plan.c', 'result.c', 'root.c', 'wire.c'),
     dependencies: [base, jansson],
   ),
 )

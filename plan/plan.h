@@ -1,12 +1,11 @@
 /*
- * The plan: all that an engine needs in order to run one command, as plain data.
- * Front ends make plans and build nothing; engines carry them out and know no policy.
- * Everything that a plan points at lives in its arena.
+ * A sandbox's plan, as plain data; plan/command.h has a command's. The policy makes plans and
+ * builds nothing, and engines carry them out and know no policy. Nobody changes a plan once it is
+ * made. Everything that a plan points at lives in its arena.
  */
 #pragma once
 
 #include "base/arena.h"
-#include "plan/custom.h"
 #include "plan/limit.h"
 
 #define PLAN_HOSTNAME "osabox"
@@ -47,16 +46,6 @@ enum plan_mount_kind {
 	PLAN_PROTECT, /* read-only */
 	PLAN_HIDE,    /* empty and read-only */
 	PLAN_PIN,     /* as it is */
-	/* The rest are for a custom plan alone. */
-	PLAN_MQUEUE,
-	PLAN_DATA,      /* like PLAN_FILE, but bound on the target, and in no directory */
-	PLAN_LAYER,     /* `source`, for the next overlay; the lowest comes first */
-	PLAN_UPPER,     /* where that overlay's writes go */
-	PLAN_WORK,      /* and its work directory */
-	PLAN_OVERLAY,   /* if writable with no PLAN_UPPER, its writes end with the sandbox */
-	PLAN_READ_ONLY, /* the mount at the target, and not those below it */
-	PLAN_GUARD,     /* read-only, if it is there and could be written */
-	PLAN_CHMOD,
 	PLAN_MOUNT_KIND_COUNT,
 };
 
@@ -66,20 +55,16 @@ enum plan_mount_flag {
 	PLAN_DEVICE = 1 << 2,   /* device nodes work */
 	PLAN_OPTIONAL = 1 << 3, /* a missing source is passed over */
 	PLAN_RESOLVED = 1 << 4, /* `source` was checked as it stands: a symlink in it is an error */
-	PLAN_VARIES = 1 << 5,   /* from here on, the steps depend on the request */
-	PLAN_FROM_FD = 1 << 6,  /* custom: a bind is of `fd`. A file always holds what that gives */
-	PLAN_CLOSED_PARENTS = 1 << 7, /* custom: whatever `mode` is */
-	PLAN_ALL_FLAGS = (1 << 8) - 1,
+	PLAN_LATE = 1 << 5,     /* from here on, the steps depend on the request */
+	PLAN_ROOTS = 1 << 6, /* the file's text is the certificates that the proxy's client gives */
+	PLAN_ALL_FLAGS = (1 << 7) - 1,
 };
 
 struct plan_mount {
 	enum plan_mount_kind kind;
 	uint32_t flags;
-	uint32_t mode; /* custom: parents that it needs are closed to whom this gives nothing */
-	union {
-		uint64_t size; /* LIMIT_NONE for the kernel's default */
-		uint64_t fd;
-	};
+	uint32_t mode;
+	uint64_t size; /* LIMIT_NONE for the kernel's default */
 	const char *source, *target;
 };
 
@@ -114,7 +99,7 @@ struct plan_secret {
 	bool system;
 };
 
-struct plan {
+struct sandbox_plan {
 	struct arena arena;
 	struct plan_origin origin;
 
@@ -140,43 +125,30 @@ struct plan {
 	const char *upstream;        /* a proxy to go through, or NULL */
 	bool listen;                 /* open the proxy's ports inside */
 
-	struct strings argv;
-	struct strings environment; /* NAME=VALUE; all that the command gets */
-	const char *workdir;        /* absolute and free of symlinks; the same inside and outside */
-	const char *chdir;          /* inside */
+	const char *workdir; /* absolute and free of symlinks; the same inside and outside */
 
-	uint64_t limits[LIMIT_COUNT]; /* LIMIT_NONE where there is none */
+	uint64_t limits[LIMIT_COUNT]; /* LIMIT_NONE where there is none; a command has its own
+					 timeout */
 	bool require_cgroup;
-	struct plan_custom *custom; /* or NULL */
 };
 
 /* An empty plan, with no limits, for the calling user. */
-void plan_init(struct plan *plan);
-void plan_free(struct plan *plan);
+void plan_init(struct sandbox_plan *plan);
+void plan_free(struct sandbox_plan *plan);
 
-/* Makes it a custom plan for the native engine, with no namespace and no trait yet. */
-struct plan_custom *plan_customise(struct plan *plan);
+bool plan_has_limits(const struct sandbox_plan *plan);
+bool plan_wants_cgroup(const struct sandbox_plan *plan); /* for a limit on memory, CPUs or tasks */
 
-bool plan_has_limits(const struct plan *plan);
-bool plan_wants_cgroup(const struct plan *plan); /* for a limit on memory, CPUs or tasks */
-
-/* How many steps come before the first that PLAN_VARIES; 0 if none does. */
-size_t plan_settled_steps(const struct plan *plan);
-
-/* Makes `plan` an empty one but for copies of those steps of `model`. */
-void plan_init_settled(struct plan *plan, const struct plan *model);
+/* How many steps come before the first that is PLAN_LATE; 0 if none is. */
+size_t plan_early_steps(const struct sandbox_plan *plan);
 
 /* Appends a step, copying its strings. */
-void plan_add_mount(struct plan *plan, struct plan_mount mount);
-
-/* Sets or replaces a variable. */
-void plan_set_variable(struct plan *plan, const char *name, const char *value);
-const char *plan_get_variable(const struct plan *plan, const char *name);
+void plan_add_mount(struct sandbox_plan *plan, struct plan_mount mount);
 
 /*
  * Appends what every sandbox of rung 1 and up holds: /usr, /etc, /dev, /proc and /tmp.
  * With an image, the host's /usr and its parts of /etc are left out.
- * Set the rung, the image, the limits, the egress and HOME first, and add the work directory and
- * other binds after.
+ * Set the rung, the image, the limits and the egress first, and add the work directory and
+ * other binds after. `home` is for /etc/passwd, and may be NULL.
  */
-void plan_add_root(struct plan *plan);
+void plan_add_root(struct sandbox_plan *plan, const char *home);

@@ -56,8 +56,8 @@ struct result {
 	int signal;          /* that ended the command, or 0 */
 	uint32_t limits_hit; /* LIMIT_BIT()s */
 	uint64_t wall_ms, cpu_ms, peak_memory;
-	const struct result_egress *egress; /* or NULL; no engine sets it */
-	char message[ERROR_TEXT_MAX];       /* empty if Osabox has nothing to say */
+	struct result_egress egress;
+	char message[ERROR_TEXT_MAX]; /* empty if Osabox has nothing to say */
 };
 
 /* Makes it the result of a run that Osabox refused or failed, with error_text() as message. */

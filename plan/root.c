@@ -62,7 +62,7 @@ static const char *const hidden_from_root[] = {
 
 /* A link costs less than a mount, and says more: that of /etc/localtime names the zone. */
 static void
-add_link_or_bind(struct plan *plan, const char *path, const char *within)
+add_link_or_bind(struct sandbox_plan *plan, const char *path, const char *within)
 {
 	char target[PATH_MAX];
 	ssize_t length = readlink(path, target, sizeof(target) - 1);
@@ -77,7 +77,7 @@ add_link_or_bind(struct plan *plan, const char *path, const char *within)
 }
 
 static void
-add_usr(struct plan *plan)
+add_usr(struct sandbox_plan *plan)
 {
 	plan_add_mount(plan, (struct plan_mount){ PLAN_BIND, .source = "/usr", .target = "/usr" });
 	FOR_EACH(path, beside_usr)
@@ -86,7 +86,7 @@ add_usr(struct plan *plan)
 
 /* Read-only as a whole: a root caller owns its host-wide files, and could chmod them. */
 static void
-add_proc(struct plan *plan)
+add_proc(struct sandbox_plan *plan)
 {
 	plan_add_mount(plan, (struct plan_mount){ PLAN_PROC, PLAN_NO_EXEC, .target = "/proc" });
 	FOR_EACH(path, hidden)
@@ -98,7 +98,7 @@ add_proc(struct plan *plan)
 
 /* Debian's JVMs do not start without their part of /etc. It can also hold JMX passwords. */
 static void
-add_java(struct plan *plan)
+add_java(struct sandbox_plan *plan)
 {
 	DIR *machines = opendir("/usr/lib/jvm");
 	const struct dirent *entry;
@@ -124,9 +124,8 @@ add_java(struct plan *plan)
 }
 
 static void
-add_accounts(struct plan *plan)
+add_accounts(struct sandbox_plan *plan, const char *home)
 {
-	const char *home = plan_get_variable(plan, "HOME");
 	const char *users = "root:x:0:0:root:/root:/bin/sh\n", *groups = "root:x:0:\n";
 
 	/* passwd(5) has no way to quote these. */
@@ -142,7 +141,7 @@ add_accounts(struct plan *plan)
 	if (plan->gid != PLAN_NOBODY)
 		groups = arena_printf(&plan->arena, "%snogroup:x:%u:\n", groups, PLAN_NOBODY);
 	plan_add_mount(plan, (struct plan_mount)TEXT("/etc/group", groups));
-	plan_add_mount(plan, (struct plan_mount){ PLAN_FILE, PLAN_VARIES, 0644, .source = users,
+	plan_add_mount(plan, (struct plan_mount){ PLAN_FILE, PLAN_LATE, 0644, .source = users,
 						  .target = "/etc/passwd" });
 }
 
@@ -160,7 +159,7 @@ add_names(struct arena *arena, struct strings *lines, const struct strings *entr
 
 /* A client that ignores the proxy variables finds the proxy under each allowed name. */
 static void
-add_hosts(struct plan *plan)
+add_hosts(struct sandbox_plan *plan)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	struct strings lines = { 0 };
@@ -178,7 +177,7 @@ add_hosts(struct plan *plan)
 }
 
 static void
-add_scratch(struct plan *plan, const char *target)
+add_scratch(struct sandbox_plan *plan, const char *target)
 {
 	plan_add_mount(plan, (struct plan_mount){
 				     .kind = PLAN_TMPFS,
@@ -190,7 +189,7 @@ add_scratch(struct plan *plan, const char *target)
 }
 
 static void
-add_gvisor_mend(struct plan *plan)
+add_gvisor_mend(struct sandbox_plan *plan)
 {
 	static const char path[] = "/run/osabox/statx.so";
 
@@ -201,7 +200,7 @@ add_gvisor_mend(struct plan *plan)
 }
 
 void
-plan_add_root(struct plan *plan)
+plan_add_root(struct sandbox_plan *plan, const char *home)
 {
 	FOR_EACH(mount, dev)
 		plan_add_mount(plan, *mount);
@@ -220,5 +219,5 @@ plan_add_root(struct plan *plan)
 	FOR_EACH(mount, own_etc)
 		plan_add_mount(plan, *mount);
 	add_hosts(plan);
-	add_accounts(plan);
+	add_accounts(plan, home);
 }

@@ -2,15 +2,14 @@
 #pragma once
 
 #include "base/wire.h"
+#include "plan/command.h"
 #include "plan/plan.h"
 
-/*
- * The part that an engine reads. To read, give a plan fresh from plan_init(), and its arena as the
- * wire's.
- */
-void wire_plan(struct wire *wire, struct plan *plan);
+/* The part that an engine reads. */
+void wire_sandbox_plan(struct wire *wire, struct sandbox_plan *plan);
+void wire_command_plan(struct wire *wire, struct command_plan *command);
 
 /* The part that the proxy reads: the origin, the egress, the secrets and the upstream. */
-void wire_egress(struct wire *wire, struct plan *plan);
+void wire_egress(struct wire *wire, struct sandbox_plan *plan);
 
-void wire_descriptors(struct wire *wire, struct descriptors *list);
+void wire_path(struct wire *wire, const char **path); /* an absolute one */

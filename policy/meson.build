@@ -1,13 +1,13 @@
 subdir('request')
 
 # Reading the file here makes meson configure again whenever it changes.
-shipped = import('fs').read('policy.ini')
+shipped = import('fs').read('../policy.ini')
 built_in = configuration_data()
 built_in.set('POLICY_BUILT_IN',
   '"' + shipped.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n') + '"',
 )
 configure_file(output: 'built_in.h', configuration: built_in)
-install_data('policy.ini', install_dir: get_option('datadir') / 'osabox')
+install_data('../policy.ini', install_dir: get_option('datadir') / 'osabox')
 
 policy = declare_dependency(
   dependencies: [plan, images, workspace, inih],

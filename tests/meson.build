@@ -6,8 +6,8 @@ endif
 
 unit_tests = []
 foreach folder : [
-  'base', 'cgroup', 'helper', 'launcher/filter', 'launcher/watch', 'netproxy/fetch',
-  'netproxy/rules', 'netproxy/tls', 'plan/audit', 'policy', 'policy/request', 'secrets',
+  'audit', 'base', 'cgroup', 'helper', 'launcher/seccomp', 'launcher/watch', 'netproxy/fetch',
+  'netproxy/rules', 'netproxy/tls', 'policy', 'policy/request', 'secrets',
 ]
   subdir('unit' / folder)
 endforeach

@@ -1,6 +1,7 @@
 /* osabox-builder: osaboxd starts one for each connection to its launch socket. */
 #include "base/socket.h"
-#include "launcher/builder/builder.h"
+#include "bwrap/engine.h"
+#include "launcher/builder/serve.h"
 
 #define CONNECTION 3
 
@@ -13,5 +14,5 @@ main(void)
 		say("osabox-builder is for osaboxd to start. Use `osabox run --via helper`.");
 		return EXIT_REFUSED;
 	}
-	return builder_serve(CONNECTION) < 0 ? EXIT_REFUSED : EXIT_SUCCESS;
+	return builder_serve(CONNECTION, &bwrap_engine) < 0 ? EXIT_REFUSED : EXIT_SUCCESS;
 }

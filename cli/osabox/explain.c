@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cli/osabox/explain_view.h"
 
 #define LABEL_WIDTH 13
 #define LINE_WIDTH 80
@@ -62,7 +61,7 @@ print_list(struct arena *arena, const char *label, const struct strings *list)
 }
 
 static void
-print_decision(struct arena *arena, const struct plan *plan)
+print_decision(struct arena *arena, const struct sandbox_plan *plan)
 {
 	const struct plan_origin *origin = &plan->origin;
 
@@ -84,14 +83,14 @@ print_decision(struct arena *arena, const struct plan *plan)
 }
 
 static void
-print_engine(const struct plan *plan, const struct launcher_offer *offer)
+print_engine(const struct sandbox_plan *plan, const struct enforcement *enforcement)
 {
 	const char *name = plan_engine_names[plan->engine];
 
 	if (plan->rung == 0)
 		line(LABEL("engine"), "%s", name);
-	else if (offer->landlock)
-		line(LABEL("engine"), "%s, with Landlock (ABI %d)", name, offer->landlock);
+	else if (enforcement->landlock)
+		line(LABEL("engine"), "%s, with Landlock (ABI %d)", name, enforcement->landlock);
 	else
 		line(LABEL("engine"), "%s, without Landlock, which this kernel does not offer",
 		     name);
@@ -120,7 +119,7 @@ print_hosts(struct arena *arena, const struct plan_egress *egress)
 }
 
 static const char *
-describe_egress(const struct plan *plan)
+describe_egress(const struct sandbox_plan *plan)
 {
 	FOR_EACH_IN(egress, plan->egress)
 		if (egress->allow.count || egress->tunnel.count)
@@ -129,7 +128,7 @@ describe_egress(const struct plan *plan)
 }
 
 static void
-print_network(struct arena *arena, const struct plan *plan)
+print_network(struct arena *arena, const struct sandbox_plan *plan)
 {
 	if (plan->rung == 0) {
 		line(LABEL("network"), "the host's");
@@ -140,21 +139,6 @@ print_network(struct arena *arena, const struct plan *plan)
 	line(LABEL("egress"), "%s", describe_egress(plan));
 	FOR_EACH_IN(egress, plan->egress)
 		print_hosts(arena, egress);
-}
-
-enum explain_access
-explain_access_of(const struct plan_mount *step)
-{
-	if (step->kind == PLAN_TMPFS)
-		return EXPLAIN_SCRATCH;
-	if (step->kind == PLAN_PROTECT)
-		return EXPLAIN_PROTECTED;
-	if (step->kind == PLAN_HIDE && !starts_with(step->target, "/proc/"))
-		return EXPLAIN_HIDDEN;
-	if (step->kind != PLAN_BIND || (step->flags & PLAN_DEVICE) ||
-	    ((step->flags & PLAN_OPTIONAL) && access(step->source, F_OK) < 0))
-		return EXPLAIN_UNLISTED;
-	return step->flags & PLAN_WRITABLE ? EXPLAIN_WRITABLE : EXPLAIN_READ_ONLY;
 }
 
 static const char *
@@ -170,7 +154,8 @@ describe_step(struct arena *arena, const struct plan_mount *step)
 }
 
 static void
-print_paths(struct arena *arena, const struct plan *plan)
+print_paths(struct arena *arena, const struct sandbox_plan *plan,
+	    const struct command_plan *command)
 {
 	static const char *const labels[EXPLAIN_UNLISTED] = {
 		[EXPLAIN_WRITABLE] = "writable",   [EXPLAIN_SCRATCH] = "scratch",
@@ -180,8 +165,8 @@ print_paths(struct arena *arena, const struct plan *plan)
 	struct strings paths[EXPLAIN_UNLISTED + 1] = { 0 };
 
 	line(LABEL("workdir"), "%s", plan->workdir);
-	if (!same(plan->chdir, plan->workdir))
-		line(LABEL("starts in"), "%s", plan->chdir);
+	if (!same(command->chdir, plan->workdir))
+		line(LABEL("starts in"), "%s", command->chdir);
 	if (plan->rung == 0)
 		line(LABEL("writable"), "everything that you can write");
 	FOR_EACH_IN(step, plan->mounts)
@@ -191,27 +176,28 @@ print_paths(struct arena *arena, const struct plan *plan)
 }
 
 static void
-print_environment(const struct plan *plan)
+print_environment(const struct sandbox_plan *plan, const struct command_plan *command)
 {
 	const char *label = "environment";
 
 	/* It would be a list of the caller's secrets. */
 	if (plan->rung == 0) {
-		line(&label, "all of yours (%zu variables)", plan->environment.count);
+		line(&label, "all of yours (%zu variables)", command->environment.count);
 		return;
 	}
-	FOR_EACH_IN(entry, plan->environment)
+	FOR_EACH_IN(entry, command->environment)
 		line(&label, "%s", *entry);
 }
 
 static void
-print_limits(struct arena *arena, const struct plan *plan, const struct launcher_offer *offer)
+print_limits(struct arena *arena, const struct sandbox_plan *plan,
+	     const struct enforcement *enforcement)
 {
 	const char *label = "limits";
 
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
-		uint64_t asked = plan->limits[limit], enforced = offer->limits[limit];
-		bool watched = enforced != LIMIT_NONE && (offer->watched & LIMIT_BIT(limit));
+		uint64_t asked = plan->limits[limit], enforced = enforcement->limits[limit];
+		bool watched = enforced != LIMIT_NONE && (enforcement->watched & LIMIT_BIT(limit));
 		const char *difference = "";
 
 		if (asked != enforced)
@@ -221,26 +207,32 @@ print_limits(struct arena *arena, const struct plan *plan, const struct launcher
 		     limit_text(limit, enforced).text, difference,
 		     watched ? ", watched by the supervisor" : "");
 	}
-	line(LABEL("enforced by"), "%s", enforcer_meanings[offer->enforced_by]);
-	if (offer->enforced_by == ENFORCER_RLIMIT && offer->no_cgroup[0])
-		line(LABEL(""), "%s", offer->no_cgroup);
+	line(LABEL("enforced by"), "%s", enforcer_meanings[enforcement->enforced_by]);
+	if (enforcement->enforced_by == ENFORCER_RLIMIT && enforcement->no_cgroup[0])
+		line(LABEL(""), "%s", enforcement->no_cgroup);
 }
 
-int
-explain_print(const struct plan *plan, const struct launcher_offer *offer, bool json)
+void
+explain_print(const struct job *job, const struct enforcement *enforcement, bool json)
 {
+	const struct command_plan *command = &job->command;
+	const struct sandbox_plan *plan = job->plan;
 	AUTO_ARENA struct arena arena = { 0 };
 
-	if (json)
-		return explain_print_json(plan, offer);
+	if (json) {
+		AUTO_JSON json_t *object = explain_json(job, enforcement);
+
+		json_dumpf(object, stdout, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+		putchar('\n');
+		return;
+	}
 	print_decision(&arena, plan);
-	print_engine(plan, offer);
-	line(LABEL("via"), "%s", launcher_via_names[offer->via]);
+	print_engine(plan, enforcement);
+	line(LABEL("via"), "%s", enforcement->by_helper ? "helper" : "direct");
 	print_network(&arena, plan);
-	print_paths(&arena, plan);
-	print_environment(plan);
-	print_limits(&arena, plan, offer);
-	if (plan->argv.count)
-		line(LABEL("command"), "%s", strings_join(&arena, &plan->argv, " "));
-	return 0;
+	print_paths(&arena, plan, command);
+	print_environment(plan, command);
+	print_limits(&arena, plan, enforcement);
+	if (command->argv.count)
+		line(LABEL("command"), "%s", strings_join(&arena, &command->argv, " "));
 }

@@ -1,9 +1,6 @@
 #pragma once
 
-#include "launcher/launcher.h"
-#include "plan/json.h"
+#include "run/explain.h"
 
-/* Prints the plan on stdout, as this host would enforce it. The JSON is in explain_json.c. */
-int explain_print(const struct plan *plan, const struct launcher_offer *offer, bool json);
-
-json_t *explain_json(const struct plan *plan, const struct launcher_offer *offer);
+/* Prints the job's plans on stdout, as this host would enforce them. */
+void explain_print(const struct job *job, const struct enforcement *enforcement, bool json);

@@ -1,7 +1,5 @@
 #include "cli/osabox/invocation.h"
 
-#include "base/fd.h"
-#include "base/places.h"
 #include "cli/options.h"
 
 #define TEXT(field) OPTION_TEXT, offsetof(struct invocation, field)
@@ -15,7 +13,7 @@ static const struct option_row rows[] = {
 	{ "--chdir", "DIR", TEXT(request.chdir), "where the command starts" },
 	{ "--archive", "DIR", TEXT(request.archive), "show DIR read-only at /archive" },
 	{ "--policy", "FILE", TEXT(policy), "the trust map to use" },
-	{ "--result", "FILE", TEXT(result), "write how the run ended there, as JSON" },
+	{ "--result", "FILE", TEXT(request.result), "write how the run ended there, as JSON" },
 	{ "--via", "WAY", TEXT(via_name), "auto, direct or helper" },
 	{ "--env", "NAME=VALUE", LIST(request.env), "set a variable" },
 	{ "--timeout", "TIME", TEXT(request.limits[LIMIT_TIMEOUT]), "wall time, such as 5s" },
@@ -89,20 +87,6 @@ invocation_parse(struct invocation *invocation, int argc, char **argv)
 		return error_set(-EINVAL, "no command given. Write `osabox run -- COMMAND` or "
 					  "`osabox run -c 'TEXT'`.");
 	return 0;
-}
-
-int
-invocation_plan(const struct invocation *invocation, struct plan *plan)
-{
-	/* Only a directory that exists can be hidden. If it cannot be made, the log says so. */
-	AUTO_CLOSE int state = place_open(PLACE_STATE);
-	struct policy policy;
-	int status;
-
-	TRY(policy_load(invocation->policy, &policy));
-	status = request_plan(&invocation->request, &policy, plan);
-	policy_free(&policy);
-	return status;
 }
 
 void

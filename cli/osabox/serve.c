@@ -5,8 +5,7 @@
 #include "base/socket.h"
 #include "cli/options.h"
 #include "cli/osabox/commands.h"
-#include "cli/osabox/explain.h"
-#include "gateway/gateway.h"
+#include "gateway/rpc/gateway.h"
 #include "policy/policy.h"
 
 #define HELPERS_CONNECTION 3
@@ -36,7 +35,7 @@ serve_for_helper(struct gateway *gateway)
 static int
 serve(struct arena *arena, int argc, char **argv)
 {
-	struct gateway gateway = { .explain = explain_json };
+	struct gateway gateway = { 0 };
 	AUTO_FREE char *here = getcwd(NULL, 0);
 	struct policy policy;
 

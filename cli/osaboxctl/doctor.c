@@ -5,13 +5,13 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "audit/audit.h"
 #include "base/landlock.h"
 #include "base/places.h"
 #include "base/text.h"
 #include "cgroup/cgroup.h"
 #include "cli/osaboxctl/commands.h"
 #include "images/store.h"
-#include "plan/audit/audit.h"
 
 #define KERNEL_FLOOR "5.15"
 
@@ -84,8 +84,8 @@ check_cgroups(struct examination *examination)
 	int version = cgroup_probe();
 	char *why;
 
-	if (examination->offer.via == LAUNCHER_VIA_HELPER &&
-	    examination->offer.enforced_by == ENFORCER_CGROUP2)
+	if (examination->enforcement.by_helper &&
+	    examination->enforcement.enforced_by == ENFORCER_CGROUP2)
 		return FIND(examination, HEALTH_OK,
 			    "limits are held by cgroup v2, through the helper");
 	if (version > 0)

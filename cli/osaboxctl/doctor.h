@@ -1,8 +1,8 @@
 /* What the checks of `osaboxctl doctor` share. */
 #pragma once
 
-#include "launcher/launcher.h"
 #include "policy/policy.h"
+#include "run/run.h"
 
 enum health {
 	HEALTH_OK,
@@ -14,10 +14,11 @@ enum health {
 struct examination {
 	struct arena arena;
 	const char *policy_path;
-	struct policy policy;        /* zeroes if it is not valid */
-	struct launcher_offer offer; /* of the native sandbox that was tried; zeroes if it failed */
-	const char *finding;         /* of the last check */
-	struct strings remedies;     /* lines to print below it */
+	struct policy policy; /* zeroes if it is not valid */
+	struct enforcement
+		enforcement;     /* of the native sandbox that was tried; zeroes if it failed */
+	const char *finding;     /* of the last check */
+	struct strings remedies; /* lines to print below it */
 };
 
 #define FIND(examination, health, ...)                                                             \

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "cli/osaboxctl/doctor.h"
-#include "launcher/builder/builder.h"
+#include "launcher/builder/client.h"
 
 static const uint32_t rungs[PLAN_ENGINE_COUNT] = {
 	[PLAN_ENGINE_NATIVE] = 2,
@@ -12,29 +12,28 @@ static const uint32_t rungs[PLAN_ENGINE_COUNT] = {
 
 static int
 probe_in(const char *workdir, enum plan_engine engine, enum launcher_via via,
-	 struct launcher_offer *offer)
+	 struct enforcement *enforcement)
 {
-	struct plan plan;
+	struct run run;
+	struct sandbox_plan *plan = &run.plan;
 	int status;
 
-	plan_init(&plan);
-	plan.engine = engine;
-	plan.rung = rungs[engine];
-	plan.workdir = plan.chdir = workdir;
+	run_init(&run, (struct event_listener){ 0 });
+	plan->engine = engine;
+	plan->rung = rungs[engine];
+	plan->workdir = run.job.command.chdir = workdir;
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-		plan.limits[limit] = limit_kinds[limit].fallback;
-	strings_add(&plan.arena, &plan.argv, "true");
-	plan_set_variable(&plan, "HOME", workdir);
-	plan_add_root(&plan);
-	plan_add_mount(&plan, (struct plan_mount){ PLAN_BIND, PLAN_WRITABLE, .source = workdir,
-						   .target = workdir });
-	status = launcher_probe(&plan, via, offer);
-	plan_free(&plan);
+		plan->limits[limit] = limit_kinds[limit].fallback;
+	plan_add_root(plan, workdir);
+	plan_add_mount(plan, (struct plan_mount){ PLAN_BIND, PLAN_WRITABLE, .source = workdir,
+						  .target = workdir });
+	status = run_probe(&run, via, enforcement);
+	run_free(&run);
 	return status;
 }
 
 static int
-probe(enum plan_engine engine, enum launcher_via via, struct launcher_offer *offer)
+probe(enum plan_engine engine, enum launcher_via via, struct enforcement *enforcement)
 {
 	char scratch[] = "/tmp/osabox-doctor-XXXXXX";
 	AUTO_FREE char *workdir = NULL;
@@ -45,17 +44,18 @@ probe(enum plan_engine engine, enum launcher_via via, struct launcher_offer *off
 			-errno,
 			"cannot make a directory in /tmp to try one in: %m. Make /tmp writable.");
 	workdir = realpath(scratch, NULL);
-	status = probe_in(workdir ? workdir : scratch, engine, via, offer);
+	status = probe_in(workdir ? workdir : scratch, engine, via, enforcement);
 	rmdir(scratch);
 	return status;
 }
 
 static enum health
-check_engine(struct examination *examination, enum plan_engine engine, struct launcher_offer *offer)
+check_engine(struct examination *examination, enum plan_engine engine,
+	     struct enforcement *enforcement)
 {
-	if (probe(engine, LAUNCHER_VIA_AUTO, offer) == 0)
+	if (probe(engine, LAUNCHER_VIA_AUTO, enforcement) == 0)
 		return FIND(examination, HEALTH_OK, "built a sandbox of rung %u%s", rungs[engine],
-			    offer->via == LAUNCHER_VIA_HELPER ? ", through the helper" : "");
+			    enforcement->by_helper ? ", through the helper" : "");
 	FOR_EACH_IN(level, examination->policy.levels)
 		if (level->engine == engine)
 			return FIND(examination, HEALTH_FAILED, "level %s needs it: %s",
@@ -66,29 +66,29 @@ check_engine(struct examination *examination, enum plan_engine engine, struct la
 enum health
 doctor_check_native(struct examination *examination)
 {
-	return check_engine(examination, PLAN_ENGINE_NATIVE, &examination->offer);
+	return check_engine(examination, PLAN_ENGINE_NATIVE, &examination->enforcement);
 }
 
 enum health
 doctor_check_podman(struct examination *examination)
 {
-	return check_engine(examination, PLAN_ENGINE_PODMAN, &(struct launcher_offer){ 0 });
+	return check_engine(examination, PLAN_ENGINE_PODMAN, &(struct enforcement){ 0 });
 }
 
 enum health
 doctor_check_gvisor(struct examination *examination)
 {
-	return check_engine(examination, PLAN_ENGINE_GVISOR, &(struct launcher_offer){ 0 });
+	return check_engine(examination, PLAN_ENGINE_GVISOR, &(struct enforcement){ 0 });
 }
 
 enum health
 doctor_check_helper(struct examination *examination)
 {
-	struct launcher_offer offer;
+	struct enforcement enforcement;
 
-	if (!builder_is_there() && examination->offer.via == LAUNCHER_VIA_DIRECT)
+	if (!builder_is_there() && !examination->enforcement.by_helper)
 		return FIND(examination, HEALTH_OK, "not set up, and not needed for namespaces");
-	if (probe(PLAN_ENGINE_NATIVE, LAUNCHER_VIA_HELPER, &offer) < 0)
+	if (probe(PLAN_ENGINE_NATIVE, LAUNCHER_VIA_HELPER, &enforcement) < 0)
 		return FIND(examination, HEALTH_WARNING, "%s", error_text());
 	return FIND(examination, HEALTH_OK, "answers, and admits you");
 }

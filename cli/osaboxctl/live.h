@@ -3,8 +3,8 @@
 
 #include <sys/socket.h>
 
-#include "launcher/registry.h"
 #include "plan/json.h"
+#include "run/registry.h"
 
 struct live_run {
 	struct registry_id id;

@@ -4,11 +4,11 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "audit/reader.h"
 #include "base/places.h"
 #include "base/units.h"
 #include "cli/osaboxctl/commands.h"
 #include "cli/osaboxctl/print.h"
-#include "plan/audit/reader.h"
 
 #define FOLLOW_INTERVAL_MS 200
 

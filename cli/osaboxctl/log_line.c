@@ -1,9 +1,9 @@
 /* A line of the audit log, for a person to read. */
 #include <stdio.h>
 
+#include "audit/audit.h"
 #include "cli/osaboxctl/log.h"
 #include "cli/osaboxctl/print.h"
-#include "plan/audit/audit.h"
 
 static void
 print_target(const json_t *line)

@@ -1,4 +1,4 @@
-/* osabox-proxy: a run's only way out. netproxy/door/protocol.h says how it is started. */
+/* osabox-proxy: a run's only way out. netproxy/client/protocol.h says how it is started. */
 #include <unistd.h>
 
 #include "base/error.h"

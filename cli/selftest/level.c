@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "base/places.h"
 #include "images/store.h"
-#include "netproxy/door/protocol.h"
+#include "netproxy/client/protocol.h"
 
 static const char *const git_paths[] = { ".git/hooks", ".git/config" };
 

@@ -227,7 +227,7 @@ run_secret_set(struct scene *scene, struct run *run)
 }
 
 void
-run_free(struct run *run)
+run_release(struct run *run)
 {
 	buffer_free(&run->output);
 	json_decref(run->result);

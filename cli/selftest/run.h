@@ -18,6 +18,6 @@ int run_secret_set(struct scene *scene, struct run *run);
 /* The trial itself. SIGTERM, which the caller must have blocked, ends each with -EINTR. */
 int run_trial(struct scene *scene, struct run *run);
 
-void run_free(struct run *run);
+void run_release(struct run *run);
 
-#define AUTO_RUN __attribute__((cleanup(run_free)))
+#define AUTO_RUN __attribute__((cleanup(run_release)))

@@ -6,9 +6,9 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "base/channel.h"
 #include "base/error.h"
 #include "base/fd.h"
-#include "base/message.h"
 
 static int
 make_namespace(void)
@@ -24,14 +24,10 @@ make_namespace(void)
 	return fd_open(AT_FDCWD, "/proc/self/ns/user", O_RDONLY, 0, 0);
 }
 
-/* The message is an int: 0 beside the descriptor, or a negative errno. */
 int
 main(void)
 {
-	int fd = make_namespace(), status = MIN(fd, 0);
-	struct message_fds fds = { .items = { fd }, .count = fd >= 0 };
-
-	if (message_send(STDOUT_FILENO, &status, sizeof(status), &fds) == 0)
+	if (channel_send_fd(STDOUT_FILENO, make_namespace()) == 0)
 		return EXIT_SUCCESS;
 	say("osabox-userns is a part of `osabox run`, and of no use alone.");
 	return EXIT_FAILURE;

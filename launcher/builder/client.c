@@ -1,52 +1,103 @@
-/* The client's end of the launch socket. */
+#include "launcher/builder/client.h"
+
 #include <poll.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/fd.h"
-#include "launcher/builder/builder.h"
-#include "launcher/builder/line.h"
-#include "launcher/builder/protocol.h"
+#include "base/places.h"
+#include "base/socket.h"
+#include "launcher/engines/engine.h"
 #include "plan/json.h"
 
-#define PROMPT_MS 1000
-#define PATIENCE_MS 30000
+#define PROMPT_MS 1000 /* a healthy helper has answered by then */
+#define ANSWER_TIMEOUT_MS 30000
+#define TEARDOWN_TIMEOUT_MS 10000
 
 struct client {
-	struct run run;
-	uint64_t opened_at; /* of the line, which is run.fd */
-	struct result result;
-	bool ended, recurs;
+	struct sandbox sandbox; /* its `fd` is the connection */
+	struct message incoming;
+	int interrupt;
+	uint64_t timeout_ms; /* for an answer */
 };
 
-static const struct heritage no_heritage = { .streams = { -1, -1, -1 }, .interrupt = -1 };
+static int early_connection = -1;
+
+static const char *
+launch_socket(struct arena *arena)
+{
+	return arena_printf(arena, "%s.launch", place_socket());
+}
+
+bool
+builder_is_there(void)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+
+	return access(launch_socket(&arena), F_OK) == 0;
+}
 
 static int
-read_refusal(int socket, struct frame *frame)
+call_helper(void)
 {
+	AUTO_ARENA struct arena arena = { 0 };
+	const char *path = launch_socket(&arena);
+	AUTO_CLOSE int fd = socket_connect(path);
+	struct ucred peer;
+
+	if (fd < 0) {
+		error_record(fd, "cannot reach the helper at %s: %m. Set it up with `sudo %s`.",
+			     path, place_program(&arena, "osabox-setup-helper"));
+		return BUILDER_UNAVAILABLE;
+	}
+	/* Whoever listens gets our streams and our command. */
+	if (socket_peer(fd, &peer) < 0 || peer.uid != 0)
+		return error_set(BUILDER_UNAVAILABLE,
+				 "what listens at %s is not root in this user namespace, "
+				 "and so is not the helper. Call it from the host.",
+				 path);
+	return fd_take(&fd);
+}
+
+void
+builder_call_early(void)
+{
+	early_connection = call_helper();
+}
+
+void
+builder_hang_up(void)
+{
+	fd_close(&early_connection);
+}
+
+static int
+explain_failure(struct client *client, int status)
+{
+	struct buffer *bytes = &client->incoming.bytes;
 	AUTO_JSON json_t *line = NULL;
 	const char *message = "it gave no reason.";
 
-	buffer_read_all(&frame->body, socket);
-	line = json_loads(buffer_bytes(&frame->body), 0, NULL);
+	if (status == -EPROTO && buffer_bytes(bytes)[0] != '{')
+		return error_set(status, "the client and the helper are not of the same version. "
+					 "Install both from one release.");
+	if (status != -EPROTO)
+		return error_set(status, "the helper failed: %m. See `journalctl -u osaboxd`.");
+	buffer_read_all(bytes, client->sandbox.fd);
+	line = json_loads(buffer_bytes(bytes), 0, NULL);
 	json_unpack(line, "{s{ss}}", "error", "message", &message);
 	return error_set(BUILDER_UNAVAILABLE, "the helper refused: %s", message);
 }
 
-/*
- * A healthy helper answers at once. Only after that do the caller's signals end the wait.
- * Silence is not BUILDER_UNAVAILABLE: the helper has the plan, so nobody else may run it too.
- */
+/* The caller's signals end the wait only once the helper is late. */
 static int
-await_answer(int socket, uint64_t patience_ms, const struct heritage *heritage)
+await_answer(const struct client *client)
 {
 	struct pollfd waits[] = {
-		{ .fd = socket, .events = POLLIN },
-		{ .fd = heritage->interrupt, .events = POLLIN },
+		{ .fd = client->sandbox.fd, .events = POLLIN },
+		{ .fd = client->interrupt, .events = POLLIN },
 	};
 
 	if (poll(waits, 1, PROMPT_MS) <= 0)
-		poll(waits, COUNT_OF(waits), (int)MIN(patience_ms, PATIENCE_MS));
+		poll(waits, COUNT_OF(waits), (int)MIN(client->timeout_ms, ANSWER_TIMEOUT_MS));
 	if (waits[0].revents)
 		return 0;
 	return error_set(waits[1].revents ? -EINTR : -ETIMEDOUT,
@@ -54,155 +105,133 @@ await_answer(int socket, uint64_t patience_ms, const struct heritage *heritage)
 }
 
 static int
-await_start(struct run *run)
+await_report(struct client *client, enum report_type wanted)
 {
-	AUTO_FRAME struct frame frame = { 0 };
-	struct frame_started started;
+	struct sandbox *sandbox = &client->sandbox;
+	struct message *message = &client->incoming;
+	struct report_fields report = { 0 };
 	int status;
 
-	status = frame_receive(run->fd, &frame);
-	if (status == -EPROTO && buffer_bytes(&frame.body)[0] == '{')
-		return read_refusal(run->fd, &frame);
+	TRY(await_answer(client));
+	status = channel_receive(sandbox->fd, &launcher_reports, message, &report,
+				 clock_deadline(ANSWER_TIMEOUT_MS));
 	if (status < 0)
-		return error_set(status, "the helper failed: %s See `journalctl -u osaboxd`.",
-				 error_text());
-	if (!frame_is(&frame, FRAME_STARTED, &started, sizeof(started)))
-		return error_set(-EPERM, "%s", buffer_bytes(&frame.body));
-	run->offer = started.offer;
-	run->offer.via = LAUNCHER_VIA_HELPER;
-	message_fds_unpack(&frame.fds, started.present, run->fds, RUN_FD_COUNT);
+		return explain_failure(client, status);
+	if (message->type != wanted)
+		return error_set(report.code == -ESTALE ? -ESTALE : -EPERM, "%s",
+				 report.ending.text);
+	if (wanted == REPORT_READY)
+		sandbox->enforcement = report.enforcement;
+	sandbox->enforcement.by_helper = true;
+	sandbox_take_fds(sandbox, message);
+	message_free(message);
 	return 0;
 }
 
-/* -EPERM: the builder has refused, and so has run nothing. */
 static int
-send_plan(struct client *client, const struct plan *plan, const struct heritage *heritage)
+client_complete(struct sandbox *sandbox, const struct sandbox_plan *plan, const char *roots)
 {
-	struct heritage whole = *heritage;
-	struct frame request = { 0 };
+	struct client *client = (struct client *)sandbox;
 	int status;
 
-	if (plan->custom)
-		heritage_add_namespaces(&whole);
-	status = protocol_write_plan(plan, &whole, &request);
-	if (status >= 0 && client->run.fd < 0)
-		status = client->run.fd = line_open(&client->opened_at);
-	if (status >= 0) {
-		int socket = client->run.fd;
-		/* A builder that is kept may still be taking the last sandbox down. */
-		uint64_t patience_ms =
-			MAX(plan->limits[LIMIT_TIMEOUT], client->recurs ? FRAME_PATIENCE_MS : 0);
-
-		/* If it has hung up already, the reason is waiting to be read. */
-		frame_send(socket, FRAME_PLAN, buffer_bytes(&request.body),
-			   buffer_length(&request.body), &request.fds);
-		protocol_send_descriptors(socket, heritage);
-		status = await_answer(socket, patience_ms, heritage) ?: await_start(&client->run);
-	}
-	buffer_free(&request.body);
-	return status;
+	client->timeout_ms = plan->limits[LIMIT_TIMEOUT];
+	TRY(request_late_mounts(sandbox->fd, plan, roots));
+	status = await_report(client, REPORT_READY);
+	return status == -EPIPE ? -ESTALE : status;
 }
 
 static int
-client_start(const struct plan *plan, const struct heritage *heritage, struct run **run)
+client_exec(struct sandbox *sandbox, const struct command_plan *command,
+	    const struct inherited *inherited)
 {
-	struct client started = { run_initial(&builder_engine), .recurs = heritage->recurs };
-	int kept = started.run.fd = line_take_kept(&started.opened_at);
-	int status = send_plan(&started, plan, heritage);
-
-	/* It may have grown too old while it took the last sandbox down. */
-	if (status == -EPERM && kept >= 0 && started.recurs) {
-		fd_close(&started.run.fd);
-		status = send_plan(&started, plan, heritage);
-	}
-	if (status < 0) {
-		fd_close(&started.run.fd);
-		return status;
-	}
-	*run = memcpy(must(malloc(sizeof(started))), &started, sizeof(started));
-	return 0;
+	TRY(request_exec(sandbox->fd, command, inherited));
+	return await_report((struct client *)sandbox, REPORT_STARTED);
 }
 
-static void
-client_foresee(struct run *run, const struct plan *draft)
+static enum sandbox_state
+client_step(struct sandbox *sandbox)
 {
-	AUTO_FRAME struct frame frame = { 0 };
+	struct message *message = &((struct client *)sandbox)->incoming;
+	struct report_fields report = { 0 };
+	int status = channel_receive(sandbox->fd, &launcher_reports, message, &report, 0);
+	unsigned type = message->type;
 
-	if (protocol_write_plan(draft, &no_heritage, &frame) == 0)
-		frame_send(run->fd, FRAME_DRAFT, buffer_bytes(&frame.body),
-			   buffer_length(&frame.body), NULL);
-}
-
-/* A builder that has hung up never gets the plan. */
-static int
-client_resume(struct run *run, const struct plan *plan)
-{
-	int status = -EPERM;
-
-	if (poll(&(struct pollfd){ .fd = run->fd, .events = POLLIN }, 1, 0) == 0)
-		status = send_plan((struct client *)run, plan, &no_heritage);
-	return status == -EPERM ? -ESTALE : status;
-}
-
-static enum run_event
-client_step(struct run *run)
-{
-	struct client *client = (struct client *)run;
-	AUTO_FRAME struct frame frame = { 0 };
-	int status;
-
-	if (client->ended)
-		return RUN_ENDED;
-	if (poll(&(struct pollfd){ .fd = run->fd, .events = POLLIN }, 1, 0) <= 0)
-		return RUN_QUIET;
-	status = frame_receive(run->fd, &frame);
-	if (status == 0 && frame.kind == FRAME_STOPPED)
-		return RUN_STOPPED;
-	if (status < 0 ||
-	    !frame_is(&frame, FRAME_RESULT, &client->result, sizeof(client->result))) {
+	if (status == -EAGAIN)
+		return SANDBOX_RUNNING;
+	message_free(message);
+	if (status == 0 && type == REPORT_STOPPED)
+		return SANDBOX_STOPPED;
+	sandbox->ending = report.ending;
+	if (status < 0 || type != REPORT_ENDED) {
 		error_record(-EPIPE,
 			     "the helper's builder was ended, and the run with it. It may have "
 			     "met a [helper] ceiling, or been killed.");
-		client->result.enforced_by = run->offer.enforced_by;
-		result_fail(&client->result);
-		client->recurs = false;
+		ending_fail(&sandbox->ending, EXIT_REFUSED);
 	}
-	client->ended = true;
-	return RUN_ENDED;
+	return SANDBOX_ENDED;
 }
 
 static void
-client_order(struct run *run, struct order order)
+client_control(struct sandbox *sandbox, enum request_type type, int signal)
 {
-	frame_send(run->fd, FRAME_ORDER, &order, sizeof(order), NULL);
+	request_control(sandbox->fd, type, signal);
 }
 
 static void
-client_finish(struct run *run, struct result *result)
+client_free(struct client *client)
 {
-	struct client *client = (struct client *)run;
-
-	*result = client->result;
-	result->egress = NULL;
-	if (!client->recurs) /* so that the builder ends while the result is reported */
-		shutdown(run->fd, SHUT_WR);
+	sandbox_close_fds(&client->sandbox);
+	fd_close(&client->sandbox.fd);
+	message_free(&client->incoming);
+	free(client);
 }
 
 /* The builder hangs up once it has taken the sandbox down. */
 static void
-client_release(struct run *run)
+client_destroy(struct sandbox *sandbox)
 {
-	struct client *client = (struct client *)run;
-
-	if (client->recurs && client->ended && line_is_young(client->opened_at)) {
-		line_keep(fd_take(&run->fd), client->opened_at);
-	} else {
-		shutdown(run->fd, SHUT_WR);
-		poll(&(struct pollfd){ .fd = run->fd, .events = POLLRDHUP }, 1, FRAME_PATIENCE_MS);
-	}
-	run_close(run);
-	free(run);
+	shutdown(sandbox->fd, SHUT_WR);
+	fd_await(sandbox->fd, POLLRDHUP, clock_deadline(TEARDOWN_TIMEOUT_MS));
+	client_free((struct client *)sandbox);
 }
 
-const struct engine builder_engine = { client_start, client_foresee, client_resume, client_step,
-				       client_order, client_finish,  client_release };
+/* If the helper has hung up already, its reason is waiting to be read. */
+static int
+request_sandbox(struct client *client, const struct sandbox_plan *plan,
+		const struct sandbox_options *options)
+{
+	const struct request_fields fields = { *plan, options->roots, options->spare,
+					       .has_engine_data = options->engine };
+	int fd = early_connection >= 0 ? fd_take(&early_connection) : call_helper();
+
+	TRY(fd);
+	client->sandbox.fd = fd;
+	if (channel_send(fd, &launcher_requests, REQUEST_CREATE, &fields, NULL) == -EMSGSIZE)
+		return error_set(-EMSGSIZE,
+				 "the mounts are too much for the helper, which takes %d bytes.",
+				 LAUNCHER_BYTES_MAX);
+	if (options->engine)
+		TRY(options->engine->send(fd, options->engine_data));
+	return await_report(client, options->spare ? REPORT_WAITING : REPORT_READY);
+}
+
+int
+builder_create(const struct sandbox_plan *plan, const struct sandbox_options *options,
+	       struct sandbox **sandbox)
+{
+	static const struct sandbox_methods methods = {
+		client_complete, client_exec, client_step, client_control, client_destroy,
+	};
+	struct client *client = must(calloc(1, sizeof(*client)));
+	int status;
+
+	sandbox_init(&client->sandbox, &methods);
+	client->interrupt = options->interrupt;
+	client->timeout_ms = plan->limits[LIMIT_TIMEOUT];
+	status = request_sandbox(client, plan, options);
+	if (status < 0)
+		client_free(client);
+	else
+		*sandbox = &client->sandbox;
+	return status;
+}

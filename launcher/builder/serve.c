@@ -1,15 +1,18 @@
-/*
- * The builder's end of the launch socket. It has the caller's ids, and capabilities in a user
- * namespace that root owns. The caller is not trusted: it must not come to hold them.
- */
+#include "launcher/builder/serve.h"
+
 #include <poll.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "launcher/builder/builder.h"
-#include "launcher/builder/protocol.h"
+#include "launcher/supervisor/supervisor.h"
+
+#define FIRST_REQUEST_TIMEOUT_MS 10000
+
+struct builder {
+	int connection;
+	struct sandbox *sandbox;
+	struct request_fields created, completed; /* their plans outlive the sandbox */
+};
 
 /* Only the peer's own id is mapped, and root's is the one that is not mapped to itself. */
 static int
@@ -30,187 +33,188 @@ find_host_uid(uid_t *uid)
 }
 
 static int
-admit(int connection, struct plan *plan, struct heritage *heritage)
+explain_failure(int status)
 {
-	struct rlimit files;
-
-	if (plan->uid != geteuid() || plan->gid != getegid())
-		return error_set(
-			-EPERM,
-			"through the helper, a command has its caller's ids and no others.%s",
-			plan->custom ? " Leave out --uid and --gid." : "");
-	if (!plan->custom)
-		return 0;
-	TRY(heritage_check_namespaces(heritage, plan->custom->namespaces));
-	/* They keep their numbers, however high. The command gets the caller's limit back. */
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
-	return protocol_receive_descriptors(connection, &plan->arena, heritage);
+	if (status == -EAGAIN)
+		return error_set(status, "a message did not arrive whole in %d s.",
+				 FIRST_REQUEST_TIMEOUT_MS / 1000);
+	if (status == -EPIPE)
+		return error_set(status, "the connection ended before a whole message came.");
+	if (status == -EPROTO)
+		return error_set(status, "the client and the helper are not of the same version. "
+					 "Install both from one release.");
+	if (status == -EMSGSIZE)
+		return error_set(status, "a message may have %d bytes at most.",
+				 LAUNCHER_BYTES_MAX);
+	return error_set(-EBADMSG, "the plan is malformed.");
 }
 
-/* A plan can wait in the socket for longer than its client waits for the answer. */
+/* A request can wait in the socket for longer than its client waits for the answer. */
 static int
-check_still_wanted(int connection)
+await_request(const struct builder *builder, enum request_type type, struct message *message,
+	      struct request_fields *fields)
 {
-	if (poll(&(struct pollfd){ .fd = connection, .events = POLLRDHUP }, 1, 0) != 0)
+	uint64_t deadline =
+		builder->sandbox ? CLOCK_NEVER : clock_deadline(FIRST_REQUEST_TIMEOUT_MS);
+	int status =
+		channel_receive(builder->connection, &launcher_requests, message, fields, deadline);
+
+	if (status < 0 || message->type != type)
+		return explain_failure(status);
+	if (fd_await(builder->connection, POLLRDHUP, 0))
 		return error_set(-EPIPE, "the client has given up on this plan.");
 	return 0;
 }
 
-/* Starts a run, or resumes the one that is there. Returns 1 if the plan is only a model. */
-static int
-start(int connection, struct frame *frame, struct plan *plan, uid_t host_uid, struct run **run)
+int
+builder_check_plan(const struct sandbox_plan *plan)
 {
-	struct heritage heritage = { .interrupt = -1 };
-	int status;
-
-	TRY(protocol_read_plan(frame, FRAME_PLAN, plan, &heritage));
-	status = admit(connection, plan, &heritage) ?: check_still_wanted(connection);
-	if (status >= 0)
-		status = *run ? direct_engine.resume(*run, plan)
-			      : native_start_within(plan, &heritage, host_uid, run);
-	FOR_EACH_IN(fd, heritage.received)
-		fd_close(fd);
-	FOR_EACH(stream, heritage.streams)
-		fd_close(stream);
-	frame_free(frame);
-	return status < 0 ? status : heritage.ahead;
+	if (plan->engine != PLAN_ENGINE_NATIVE || plan->rung < 1 || plan->rung > 2)
+		return error_set(-EPERM,
+				 "the helper builds only native sandboxes, of rung 1 or 2.");
+	if (plan->uid != geteuid() || plan->gid != getegid())
+		return error_set(-EPERM, "through the helper, a command has its caller's ids and "
+					 "no others.");
+	return 0;
 }
 
-static void
-announce(int connection, struct run *run)
+static int
+await_plan(const struct builder *builder, enum request_type type, struct request_fields *fields)
 {
-	struct message_fds fds = { 0 };
-	struct frame_started started = { 0 };
+	AUTO_MESSAGE struct message message = { 0 };
 
-	started.offer = run->offer;
-	started.present = message_fds_pack(&fds, run->fds, RUN_FD_COUNT);
-	frame_send(connection, FRAME_STARTED, &started, sizeof(started), &fds);
-	FOR_EACH(fd, run->fds)
+	TRY(await_request(builder, type, &message, fields));
+	arena_adopt(&fields->plan.arena, &message.arena);
+	return 0;
+}
+
+static int
+create(struct builder *builder, const struct engine *other)
+{
+	struct request_fields *fields = &builder->created;
+	struct sandbox_options options = SANDBOX_DEFAULTS;
+	uid_t host_uid = 0;
+	int status;
+
+	TRY(find_host_uid(&host_uid));
+	TRY(await_plan(builder, REQUEST_CREATE, fields));
+	options.roots = fields->roots;
+	options.spare = fields->spare;
+	if (fields->has_engine_data) {
+		options.engine = other;
+		TRY(other->receive(builder->connection, &fields->plan, &options.engine_data));
+	}
+	TRY(builder_check_plan(&fields->plan));
+	status = supervisor_create_within(&fields->plan, &options, host_uid, &builder->sandbox);
+	if (options.engine)
+		other->release(options.engine_data);
+	return status;
+}
+
+static int
+complete(struct builder *builder)
+{
+	struct request_fields *fields = &builder->completed;
+
+	channel_send(builder->connection, &launcher_reports, REPORT_WAITING, NULL, NULL);
+	TRY(await_plan(builder, REQUEST_LATE_MOUNTS, fields));
+	return builder->sandbox->methods->complete(builder->sandbox, &fields->plan, fields->roots);
+}
+
+/* The watch's descriptors stay here. */
+static void
+report_ready(const struct builder *builder)
+{
+	struct sandbox *sandbox = builder->sandbox;
+	int fds[SANDBOX_FD_COUNT];
+
+	for (int slot = 0; slot < SANDBOX_FD_COUNT; slot++)
+		fds[slot] = slot < SANDBOX_FD_PROC ? fd_take(&sandbox->fds[slot]) : -1;
+	channel_send(builder->connection, &launcher_reports, REPORT_READY,
+		     &(struct report_fields){ .enforcement = sandbox->enforcement }, fds);
+	FOR_EACH(fd, fds)
 		fd_close(fd);
+}
+
+static int
+exec(const struct builder *builder)
+{
+	AUTO_MESSAGE struct message message = { 0 };
+	struct sandbox *sandbox = builder->sandbox;
+	struct request_fields fields = { 0 };
+
+	report_ready(builder);
+	TRY(await_request(builder, REQUEST_EXEC, &message, &fields));
+	memcpy(fields.inherited.streams, message.fds, sizeof(fields.inherited.streams));
+	TRY(sandbox->methods->exec(sandbox, &fields.command, &fields.inherited));
+	channel_send(builder->connection, &launcher_reports, REPORT_STARTED, NULL,
+		     &sandbox->terminal);
+	fd_close(&sandbox->terminal);
+	return 0;
 }
 
 /* Returns false if the client has gone, or makes no sense. */
 static bool
-pass_order(int connection, struct run *run)
+pass_control(const struct builder *builder, struct message *message)
 {
-	AUTO_FRAME struct frame frame = { 0 };
-	struct order order;
+	struct request_fields fields = { 0 };
+	int status = channel_receive(builder->connection, &launcher_requests, message, &fields, 0);
+	bool sound = status == 0 && message->type >= REQUEST_SIGNAL;
 
-	if (frame_receive(connection, &frame) < 0 ||
-	    !frame_is(&frame, FRAME_ORDER, &order, sizeof(order)) || order.kind >= ORDER_KIND_COUNT)
-		return false;
-	run->engine->order(run, order);
-	return true;
+	if (status == -EAGAIN)
+		return true;
+	builder->sandbox->methods->control(builder->sandbox, sound ? message->type : REQUEST_CANCEL,
+					   (int)fields.signal);
+	message_free(message);
+	return sound;
 }
 
 static void
-supervise(int connection, struct run *run)
+relay(const struct builder *builder)
 {
+	AUTO_MESSAGE struct message message = { 0 };
+	struct sandbox *sandbox = builder->sandbox;
 	struct pollfd waits[] = {
-		{ .fd = run->fd, .events = POLLIN },
-		{ .fd = connection, .events = POLLIN },
+		{ .fd = sandbox->fd, .events = POLLIN },
+		{ .fd = builder->connection, .events = POLLIN },
 	};
 
-	for (enum run_event event; (event = run->engine->step(run)) != RUN_ENDED;) {
+	for (enum sandbox_state state;
+	     (state = sandbox->methods->step(sandbox)) != SANDBOX_ENDED;) {
 		/* A client that is not reading must not hold the watch up. */
-		if (event == RUN_STOPPED &&
-		    poll(&(struct pollfd){ .fd = connection, .events = POLLOUT }, 1, 0) == 1)
-			frame_send(connection, FRAME_STOPPED, NULL, 0, NULL);
-		poll(waits, COUNT_OF(waits), clock_timeout(run->wake_at));
-		if (waits[1].revents && !pass_order(connection, run)) {
-			run->engine->order(run, (struct order){ ORDER_CANCEL, 0 });
+		if (state == SANDBOX_STOPPED && fd_await(builder->connection, POLLOUT, 0))
+			channel_send(builder->connection, &launcher_reports, REPORT_STOPPED, NULL,
+				     NULL);
+		poll(waits, COUNT_OF(waits), clock_timeout(sandbox->wake_at));
+		if (waits[1].revents && !pass_control(builder, &message))
 			waits[1].fd = -1;
-		}
 	}
+	report_ending(builder->connection, &sandbox->ending);
 }
 
-static void
-foresee(struct frame *frame, struct run *run)
-{
-	struct heritage unused = { 0 };
-	struct plan draft;
-
-	plan_init(&draft);
-	message_fds_close(&frame->fds);
-	if (protocol_read_plan(frame, FRAME_DRAFT, &draft, &unused) == 0)
-		run->engine->foresee(run, &draft);
-	plan_free(&draft);
-	frame_free(frame);
-}
-
-/* A run that was built ahead may wait for any time. */
 static int
-await_plan(int connection, struct frame *frame, struct run *run)
+serve(struct builder *builder, const struct engine *other)
 {
-	poll(&(struct pollfd){ .fd = connection, .events = POLLIN }, 1, -1);
-	TRY(frame_receive(connection, frame));
-	if (frame->kind != FRAME_DRAFT)
-		return 0;
-	foresee(frame, run);
-	return frame_receive(connection, frame);
-}
-
-/* From its first frame to its result. */
-static int
-carry_out(int connection, struct frame *frame, uid_t host_uid, bool *was_custom)
-{
-	struct result result = { 0 };
-	struct run *run = NULL;
-	struct plan first, second;
-	int status;
-
-	plan_init(&first);
-	plan_init(&second);
-	status = start(connection, frame, &first, host_uid, &run);
-	if (status > 0) {
-		announce(connection, run);
-		status = await_plan(connection, frame, run)
-				 ?: start(connection, frame, &second, host_uid, &run);
-	}
-	if (status >= 0) {
-		announce(connection, run);
-		supervise(connection, run);
-		run->engine->finish(run, &result);
-		frame_send(connection, FRAME_RESULT, &result, sizeof(result), NULL);
-	}
-	*was_custom = first.custom != NULL;
-	launcher_release(run);
-	plan_free(&first);
-	plan_free(&second);
-	return MIN(status, 0);
-}
-
-/* An order for the last run may have crossed its result. */
-static int
-await_another(int connection, struct frame *frame, uint64_t deadline)
-{
-	do {
-		frame_free(frame);
-		TRY(frame_receive(connection, frame));
-		if (clock_now_ms() > deadline)
-			return error_set(-ETIME, "this builder has had its time. Call anew.");
-	} while (frame->kind == FRAME_ORDER);
+	TRY(create(builder, other));
+	if (builder->created.spare)
+		TRY(complete(builder));
+	TRY(exec(builder));
+	relay(builder);
 	return 0;
 }
 
 int
-builder_serve(int connection)
+builder_serve(int connection, const struct engine *other)
 {
-	uint64_t deadline = clock_deadline(2 * BUILDER_YOUTH_MS);
-	AUTO_FRAME struct frame frame = { 0 };
-	bool was_custom = false;
-	uid_t host_uid = 0;
+	struct builder builder = { .connection = connection };
 	int status;
 
 	prctl(PR_SET_DUMPABLE, 0);
-	status = find_host_uid(&host_uid) ?: frame_receive(connection, &frame);
-	while (status == 0 && !was_custom) {
-		status = carry_out(connection, &frame, host_uid, &was_custom);
-		if (status == 0 && !was_custom)
-			status = await_another(connection, &frame, deadline);
-	}
+	status = serve(&builder, other);
 	if (status < 0)
-		frame_send(connection, FRAME_REFUSED, error_text(), strlen(error_text()), NULL);
+		report_refusal(connection, status);
+	sandbox_destroy(builder.sandbox);
+	plan_free(&builder.created.plan);
+	plan_free(&builder.completed.plan);
 	return status == -EPIPE ? 0 : status;
 }

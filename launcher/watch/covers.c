@@ -95,7 +95,7 @@ watch_parents(struct covers *covers, const char *top, const char *path)
 }
 
 static const struct plan_mount *
-find_bind(const struct plan *plan, const struct plan_mount *cover)
+find_bind(const struct sandbox_plan *plan, const struct plan_mount *cover)
 {
 	for (const struct plan_mount *step = cover; step-- > plan->mounts.items;)
 		if (step->kind == PLAN_BIND && path_is_within(cover->target, step->target))
@@ -137,7 +137,7 @@ add_cover(struct covers *covers, const struct plan_mount *bind, const char *targ
 }
 
 int
-covers_watch(const struct plan *plan, struct covers **covers)
+covers_watch(const struct sandbox_plan *plan, struct covers **covers)
 {
 	struct covers found = { .signals = -1 };
 	int status = 0;

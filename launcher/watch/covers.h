@@ -10,7 +10,7 @@
 struct covers;
 
 /* Call it before the plan's mounts are made. Gives NULL if no file of the host's is covered. */
-int covers_watch(const struct plan *plan, struct covers **covers);
+int covers_watch(const struct sandbox_plan *plan, struct covers **covers);
 
 /* These take NULL. The first gives what to poll, or -1; the second a replaced path, or NULL. */
 int covers_fd(const struct covers *covers);

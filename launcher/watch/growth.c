@@ -17,7 +17,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "launcher/watch/inodes.h"
-#include "launcher/watch/tree.h"
+#include "launcher/watch/walk.h"
 
 #define EMPTY_FILE_BYTES 4096  /* inodes run out as blocks do */
 #define BUSY_BYTES (256 << 10) /* a rise between two looks that brings the next one forward */
@@ -65,7 +65,7 @@ struct growth {
 	int64_t unexplained_in_view; /* the same as `unexplained`, when nothing was last obscured */
 	int64_t grown;               /* the last verdict */
 
-	struct tree *tree; /* NULL between walks */
+	struct walk *tree; /* NULL between walks */
 	struct tally tally;
 	uint32_t walk;
 	bool judged;
@@ -140,11 +140,11 @@ count_file(struct growth *growth, const struct statx *file)
 }
 
 static void
-count(struct growth *growth, enum tree_step step, const struct statx *file)
+count(struct growth *growth, enum walk_step step, const struct statx *file)
 {
 	if (file->stx_attributes & STATX_ATTR_MOUNT_ROOT && growth->tally.bytes > 0)
 		growth->blind = true;
-	if (step == TREE_UNREADABLE && file->stx_uid == geteuid() &&
+	if (step == WALK_UNREADABLE && file->stx_uid == geteuid() &&
 	    (file->stx_mode & S_IXUSR || since(growth->start, file->stx_ctime)))
 		growth->tally.obscured = true;
 	count_file(growth, file);
@@ -193,8 +193,8 @@ judge(struct growth *growth)
 static void
 begin_walk(struct growth *growth, int proc)
 {
-	tree_close(&growth->tree);
-	growth->tree = tree_open(growth->root, growth->path, proc);
+	walk_close(&growth->tree);
+	growth->tree = walk_open(growth->root, growth->path, proc);
 	/* A walk that was given up has met its changed inodes for the next one too. */
 	growth->tally = (struct tally){
 		.used_before = growth->used,
@@ -208,18 +208,18 @@ static void
 walk_for(struct growth *growth, uint64_t ms, uint64_t steps)
 {
 	uint64_t began = clock_now_ms(), spent = 0;
-	enum tree_step step = TREE_BUSY;
+	enum walk_step step = WALK_BUSY;
 	struct statx file;
 
-	while (step != TREE_END && spent < ms && steps-- > 0) {
-		step = tree_next(growth->tree, &file);
-		if (step == TREE_FILE || step == TREE_UNREADABLE)
+	while (step != WALK_END && spent < ms && steps-- > 0) {
+		step = walk_next(growth->tree, &file);
+		if (step == WALK_FILE || step == WALK_UNREADABLE)
 			count(growth, step, &file);
 		spent = clock_now_ms() - began;
 	}
 	growth->tally.cost_ms += spent;
-	if (step == TREE_END) {
-		tree_close(&growth->tree);
+	if (step == WALK_END) {
+		walk_close(&growth->tree);
 		judge(growth);
 	}
 }
@@ -306,7 +306,7 @@ growth_free(struct growth *growth)
 {
 	if (!growth)
 		return;
-	tree_close(&growth->tree);
+	walk_close(&growth->tree);
 	inodes_free(&growth->inodes);
 	fd_close(&growth->root);
 	free(growth);

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
-#include "launcher/watch/census.h"
 #include "launcher/watch/growth.h"
+#include "launcher/watch/sample.h"
 
 #define FIRST_LOOK_MS 10 /* a run that is shorter pays only for the last look */
 #define SCRATCH_INTERVAL_MS 200
@@ -14,9 +14,9 @@ struct watch {
 	bool has_cgroup;
 	struct watch_view view;
 	struct watch_report report;
-	struct census census;
+	struct sampler sampler;
 	struct growth *growth; /* NULL without a limit */
-	uint64_t census_due, growth_due, scratch_due;
+	uint64_t sample_due, growth_due, scratch_due;
 };
 
 int
@@ -33,7 +33,7 @@ watch_create(const char *workdir, const uint64_t limits[LIMIT_COUNT], bool has_c
 		.has_cgroup = has_cgroup,
 		.view = { -1, -1, -1, -1, -1 },
 		.growth = growth,
-		.census_due = CLOCK_NEVER,
+		.sample_due = CLOCK_NEVER,
 		.growth_due = CLOCK_NEVER,
 		.scratch_due = CLOCK_NEVER,
 	};
@@ -47,7 +47,7 @@ watch_begin(struct watch *watch, const struct watch_view *view)
 
 	watch->view = *view;
 	if (!watch->has_cgroup && view->proc >= 0)
-		watch->census_due = first;
+		watch->sample_due = first;
 	if (watch->growth)
 		watch->growth_due = first;
 	if (view->tmp >= 0 || view->shm >= 0)
@@ -78,18 +78,18 @@ watch_step(struct watch *watch, struct watch_report *report)
 	uint64_t now = clock_now_ms();
 
 	/* /tmp is checked whenever we are awake anyway. */
-	if (now >= MIN(watch->scratch_due, MIN(watch->census_due, watch->growth_due)) &&
+	if (now >= MIN(watch->scratch_due, MIN(watch->sample_due, watch->growth_due)) &&
 	    watch->scratch_due != CLOCK_NEVER) {
 		check_scratch(watch);
 		watch->scratch_due = now + SCRATCH_INTERVAL_MS;
 	}
-	if (now >= watch->census_due)
-		watch->census_due =
-			census_take(&watch->census, &watch->view, watch->limits, &watch->report);
+	if (now >= watch->sample_due)
+		watch->sample_due =
+			sample_take(&watch->sampler, &watch->view, watch->limits, &watch->report);
 	if (now >= watch->growth_due)
 		watch->growth_due = growth_step(watch->growth, watch->view.proc);
 	give_report(watch, report);
-	return MIN(watch->scratch_due, MIN(watch->census_due, watch->growth_due));
+	return MIN(watch->scratch_due, MIN(watch->sample_due, watch->growth_due));
 }
 
 void
@@ -100,7 +100,7 @@ watch_finish(struct watch *watch, struct watch_report *report)
 	remains.proc = -1;
 	check_scratch(watch);
 	if (!watch->has_cgroup)
-		census_take(&watch->census, &remains, watch->limits, &watch->report);
+		sample_take(&watch->sampler, &remains, watch->limits, &watch->report);
 	if (watch->growth)
 		growth_finish(watch->growth);
 	give_report(watch, report);

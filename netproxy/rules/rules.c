@@ -92,7 +92,7 @@ grant_fit(const struct plan_egress *grant, const struct request *request)
 }
 
 static bool
-grant_has_secret(const struct plan *plan, const struct plan_egress *grant,
+grant_has_secret(const struct sandbox_plan *plan, const struct plan_egress *grant,
 		 const struct target *target)
 {
 	FOR_EACH_IN(secret, plan->secrets)
@@ -135,7 +135,7 @@ listing_add(struct arena *arena, struct listing *listing, const struct strings *
 
 /* Every entry, or `only` those of one host. */
 static const char *
-list_allowed(struct arena *arena, const struct plan *plan, const struct target_text *only)
+list_allowed(struct arena *arena, const struct sandbox_plan *plan, const struct target_text *only)
 {
 	struct listing listing = { 0 };
 	const char *shown;
@@ -174,8 +174,8 @@ refuse(struct ruling *ruling, const char *reason, const char *format, ...)
 }
 
 static void
-explain(const struct plan *plan, const struct request *request, const struct plan_egress *nearest,
-	enum fit fit, struct ruling *ruling)
+explain(const struct sandbox_plan *plan, const struct request *request,
+	const struct plan_egress *nearest, enum fit fit, struct ruling *ruling)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	const char *host = request->authority.text, *ask = remedy(&arena, nearest);
@@ -201,7 +201,7 @@ explain(const struct plan *plan, const struct request *request, const struct pla
 }
 
 void
-rules_judge(const struct plan *plan, const struct target *target, const char *method,
+rules_judge(const struct sandbox_plan *plan, const struct target *target, const char *method,
 	    const char *path, struct ruling *ruling)
 {
 	AUTO_FREE char *decoded = url_path_decode(path);
@@ -238,7 +238,7 @@ rules_judge(const struct plan *plan, const struct target *target, const char *me
 }
 
 const struct plan_egress *
-rules_find_tunnel(const struct plan *plan, const struct target *target)
+rules_find_tunnel(const struct sandbox_plan *plan, const struct target *target)
 {
 	FOR_EACH_IN(grant, plan->egress)
 		if (list_names(&grant->tunnel, target))

@@ -29,13 +29,14 @@ struct ruling {
 };
 
 /* The grant under which the target passes through unopened, or NULL. */
-const struct plan_egress *rules_find_tunnel(const struct plan *plan, const struct target *target);
+const struct plan_egress *rules_find_tunnel(const struct sandbox_plan *plan,
+					    const struct target *target);
 
 /*
  * For a request that is inspected. `path` is as it came, with its query. Of the grants that permit
  * it, the first with a secret for the target is taken, else the first. A `tunnel` host permits any.
  */
-void rules_judge(const struct plan *plan, const struct target *target, const char *method,
+void rules_judge(const struct sandbox_plan *plan, const struct target *target, const char *method,
 		 const char *path, struct ruling *ruling);
 
 /* Whether the secret may be sent to the target under this grant. */

@@ -4,7 +4,7 @@
 #include <float.h>
 #include <strings.h>
 
-#include "netproxy/door/protocol.h"
+#include "netproxy/client/protocol.h"
 #include "netproxy/server/connection.h"
 
 #define LISTED_MAX 400

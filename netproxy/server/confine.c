@@ -97,7 +97,7 @@ allow_reading(int ruleset, const char *path)
 }
 
 static int
-restrict_files(const struct plan *plan, int writable)
+restrict_files(const struct sandbox_plan *plan, int writable)
 {
 	int abi = landlock_abi();
 	AUTO_CLOSE int ruleset = -1;
@@ -181,7 +181,7 @@ drop_capabilities(void)
 
 /* Landlock cannot keep back a part of a directory. */
 static int
-check_key_is_apart(const struct plan *plan)
+check_key_is_apart(const struct sandbox_plan *plan)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	AUTO_FREE char *state = realpath(place_path(&arena, PLACE_STATE) ?: "", NULL);
@@ -214,7 +214,7 @@ confine_event_loop(void)
 }
 
 int
-confine_process(const struct plan *plan, int writable)
+confine_process(const struct sandbox_plan *plan, int writable)
 {
 	if (!server.system)
 		TRY(check_key_is_apart(plan));

@@ -1,7 +1,7 @@
 /* Moves connections through their stages, in turn, and ends those that take too long. */
 #include "netproxy/server/connection.h"
 
-#include "netproxy/door/protocol.h"
+#include "netproxy/client/protocol.h"
 #include "netproxy/tls/tls.h"
 
 #define SECONDS 1000

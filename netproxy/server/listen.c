@@ -11,7 +11,7 @@ static struct listener {
 	enum stage stage;
 	uv_poll_t poll;
 	uv_timer_t rest;
-} listeners[DOOR_LISTENERS] = {
+} listeners[PROXY_LISTENERS] = {
 	{ .stage = STAGE_REQUEST },
 	{ .stage = STAGE_REQUEST },
 	{ .stage = STAGE_HELLO },
@@ -63,7 +63,7 @@ on_connection(uv_poll_t *poll, int status, UNUSED int events)
 }
 
 int
-listen_start(const int fds[DOOR_LISTENERS])
+listen_start(const int fds[PROXY_LISTENERS])
 {
 	FOR_EACH(listener, listeners) {
 		int status;

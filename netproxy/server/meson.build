@@ -1,6 +1,6 @@
 http_parser = cc.find_library('http_parser', has_headers: 'http_parser.h')
 proxy_needs = [
-  rules, tls, secrets, jansson, http_parser,
+  audit, rules, tls, secrets, jansson, http_parser,
   dependency('libuv'), dependency('libseccomp', version: '>= 2.5'),
 ]
 

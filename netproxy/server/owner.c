@@ -1,7 +1,7 @@
 /* The channel to the run's owner: events, and questions whose answer a connection waits for. */
 #include <poll.h>
 
-#include "netproxy/door/protocol.h"
+#include "netproxy/client/protocol.h"
 #include "netproxy/server/connection.h"
 
 static uv_poll_t channel;

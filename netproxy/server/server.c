@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "netproxy/door/protocol.h"
+#include "netproxy/client/protocol.h"
 #include "netproxy/rules/budget.h"
 #include "netproxy/server/connection.h"
 #include "netproxy/tls/tls.h"
@@ -49,7 +49,7 @@ open_own(void)
 static int
 fetch_secrets(void)
 {
-	struct plan *plan = &server.plan;
+	struct sandbox_plan *plan = &server.plan;
 	struct buffer *values = arena_alloc(&plan->arena, plan->secrets.count * sizeof(*values));
 	struct strings names = { 0 };
 
@@ -74,7 +74,7 @@ fetch_secrets(void)
 static int
 open_budgets(void)
 {
-	struct plan *plan = &server.plan;
+	struct sandbox_plan *plan = &server.plan;
 
 	server.budgets = arena_alloc(&plan->arena, plan->egress.count * sizeof(*server.budgets));
 	for (size_t i = 0; i < plan->egress.count; i++)
@@ -131,7 +131,7 @@ static int
 start_listening(void)
 {
 	int fds[] = { DOOR_FD_PROXY_PORT, DOOR_FD_PROXY_SOCKET, DOOR_FD_HTTPS_PORT };
-	int count = server.system ? system_take_listeners(fds) : DOOR_LISTENERS;
+	int count = server.system ? system_take_listeners(fds) : PROXY_LISTENERS;
 
 	return count > 0 ? listen_start(fds) : count;
 }

@@ -1,9 +1,9 @@
-/* osabox-proxy: one process that serves one run. See netproxy/door/protocol.h. */
+/* osabox-proxy: one process that serves one run. See netproxy/client/protocol.h. */
 #pragma once
 
-#include "netproxy/door/door.h"
-#include "plan/audit/audit.h"
-#include "plan/audit/denials.h"
+#include "audit/audit.h"
+#include "audit/denials.h"
+#include "netproxy/client/client.h"
 #include "plan/plan.h"
 #include "secrets/swap.h"
 
@@ -17,7 +17,7 @@ struct server {
 	bool system; /* it is the system's proxy, and does not trust its owner */
 	uid_t user;  /* whose run it serves */
 	int state;   /* the directory of the authority and the budgets */
-	struct plan plan;
+	struct sandbox_plan plan;
 	struct secret *secrets;  /* one for each of plan.secrets */
 	struct budget **budgets; /* one for each of plan.egress */
 	struct tls_context *tls;
@@ -36,12 +36,12 @@ int server_run(bool system);
 int server_log(const char *event, json_t *fields);
 
 /* confine.c, in the order of their use. */
-int confine_memory(void);                                   /* before any secret is read */
-int confine_event_loop(void);                               /* before libuv makes its loop */
-int confine_process(const struct plan *plan, int writable); /* before any connection */
+int confine_memory(void);     /* before any secret is read */
+int confine_event_loop(void); /* before libuv makes its loop */
+int confine_process(const struct sandbox_plan *plan, int writable); /* before any connection */
 
 /* listen.c */
-int listen_start(const int fds[DOOR_LISTENERS]);
+int listen_start(const int fds[PROXY_LISTENERS]);
 
 /* owner.c: one packet, as it is. */
 int owner_send(const void *packet, size_t length);
@@ -49,4 +49,4 @@ int owner_send(const void *packet, size_t length);
 /* system.c, in the order of their use. */
 int system_admit(void); /* fills the user, the plan, the state and the log, or refuses */
 int system_offer(void);
-int system_take_listeners(int listeners[DOOR_LISTENERS]); /* 0 if the caller has left instead */
+int system_take_listeners(int listeners[PROXY_LISTENERS]); /* 0 if the caller has left instead */

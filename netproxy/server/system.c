@@ -1,6 +1,6 @@
 /*
  * What differs in the system's proxy. Its caller may be any user of the host, and is believed in
- * nothing but the names that it gives. See netproxy/door/protocol.h.
+ * nothing but the names that it gives. See netproxy/client/protocol.h.
  */
 #include <poll.h>
 #include <pwd.h>
@@ -12,7 +12,7 @@
 #include "base/path.h"
 #include "base/places.h"
 #include "base/socket.h"
-#include "netproxy/door/protocol.h"
+#include "netproxy/client/protocol.h"
 #include "netproxy/server/connection.h"
 #include "netproxy/tls/tls.h"
 #include "plan/wire.h"
@@ -136,7 +136,7 @@ is_listed(const struct policy *policy, const char *name)
 
 /* A run with no secret is refused too, or anybody could reach the network under our account. */
 static int
-authorise(const struct policy *policy, const struct plan *plan)
+authorise(const struct policy *policy, const struct sandbox_plan *plan)
 {
 	if (plan->secrets.count == 0)
 		return error_set(-EPERM,
@@ -251,7 +251,7 @@ is_listener(int fd)
 }
 
 int
-system_take_listeners(int listeners[DOOR_LISTENERS])
+system_take_listeners(int listeners[PROXY_LISTENERS])
 {
 	AUTO_FDS struct message_fds fds = { 0 };
 	char byte;
@@ -264,12 +264,12 @@ system_take_listeners(int listeners[DOOR_LISTENERS])
 		return error_set((int)length, "the system's proxy got no listening sockets: %m.");
 	while (good < fds.count && is_listener(fds.items[good]))
 		good++;
-	if (good != DOOR_LISTENERS || fds.count != DOOR_LISTENERS)
+	if (good != PROXY_LISTENERS || fds.count != PROXY_LISTENERS)
 		return error_set(-ENOTSOCK,
 				 "the system's proxy takes %d listening sockets, and "
 				 "nothing else.",
-				 DOOR_LISTENERS);
-	for (size_t i = 0; i < DOOR_LISTENERS; i++)
+				 PROXY_LISTENERS);
+	for (size_t i = 0; i < PROXY_LISTENERS; i++)
 		listeners[i] = fd_take(&fds.items[i]);
-	return DOOR_LISTENERS;
+	return PROXY_LISTENERS;
 }

@@ -9,7 +9,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/fd.h"
-#include "netproxy/door/protocol.h"
+#include "netproxy/client/protocol.h"
 #include "netproxy/tls/certificate.h"
 #include "netproxy/tls/files.h"
 #include "netproxy/tls/tls.h"

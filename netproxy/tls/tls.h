@@ -11,7 +11,7 @@
 
 /*
  * Makes the authority that sandboxes trust, below the state directory `state`, unless a good one
- * is there. Its certificate is then at DOOR_AUTHORITY (netproxy/door/protocol.h).
+ * is there. Its certificate is then at DOOR_AUTHORITY (netproxy/client/protocol.h).
  */
 int tls_make_authority(int state);
 

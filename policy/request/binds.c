@@ -214,7 +214,7 @@ binds_check(struct decision *decision)
 
 /* A link that only the sandbox has, such as /var/tmp, must not divert what belongs below it. */
 static void
-make_way(struct plan *plan, size_t root_steps, const char *target)
+make_way(struct sandbox_plan *plan, size_t root_steps, const char *target)
 {
 	for (struct plan_mount *step = plan->mounts.items; step < plan->mounts.items + root_steps;
 	     step++) {
@@ -226,7 +226,7 @@ make_way(struct plan *plan, size_t root_steps, const char *target)
 }
 
 static bool
-root_provides(const struct plan *plan, size_t root_steps, const char *path)
+root_provides(const struct sandbox_plan *plan, size_t root_steps, const char *path)
 {
 	for (const struct plan_mount *step = plan->mounts.items;
 	     step < plan->mounts.items + root_steps; step++) {
@@ -250,7 +250,7 @@ compare_links(const void *a, const void *b)
 static void
 add_links(struct decision *decision, size_t root_steps)
 {
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 	struct location all = { 0 };
 
 	FOR_EACH_IN(bind, decision->binds)
@@ -288,7 +288,7 @@ add_bind(struct decision *decision, const struct bind *bind)
 void
 binds_add_mounts(struct decision *decision)
 {
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 	size_t root_steps = plan->mounts.count;
 
 	add_links(decision, root_steps);

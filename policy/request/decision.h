@@ -34,7 +34,8 @@ struct decision {
 	struct arena arena; /* for what the plan does not keep */
 	const struct request *request;
 	const struct policy *policy;
-	struct plan *plan;
+	struct sandbox_plan *plan;
+	struct command_plan *command; /* NULL if only the egress is wanted */
 
 	const struct policy_level *level;
 	struct image image; /* zeroes if the level has none */

@@ -42,7 +42,7 @@ placeholder_for(struct arena *arena, const char *name)
 }
 
 static bool
-is_granted(const struct plan *plan, const char *secret)
+is_granted(const struct sandbox_plan *plan, const char *secret)
 {
 	FOR_EACH_IN(grant, plan->egress)
 		if (strings_contain(&grant->secrets, secret))
@@ -53,7 +53,7 @@ is_granted(const struct plan *plan, const char *secret)
 void
 egress_add_secrets(struct decision *decision)
 {
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 	struct arena *arena = &plan->arena;
 
 	FOR_EACH_IN(secret, decision->policy->secrets) {
@@ -69,17 +69,18 @@ egress_add_secrets(struct decision *decision)
 			.hosts = strings_copy(arena, &secret->hosts),
 			.system = secret->system,
 		};
-		if (secret->env)
-			plan_set_variable(plan, secret->env, added->placeholder);
+		if (secret->env && decision->command)
+			command_set_variable(decision->command, secret->env, added->placeholder);
 	}
 }
 
 void
 egress_open(struct decision *decision)
 {
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 	const struct plan_mount steps[] = {
 		{ PLAN_SOCKET, .target = PLAN_PROXY_SOCKET },
+		{ PLAN_FILE, PLAN_ROOTS, 0644, .target = PLAN_PROXY_ROOTS },
 		{ PLAN_BIND, .source = place_program(&decision->arena, "osabox-fetch"),
 		  .target = PLAN_TOOLS "/fetch" },
 		/* Debian's wget reads none of the variables. */
@@ -98,9 +99,9 @@ egress_open(struct decision *decision)
 	if (plan->capabilities.count > 0)
 		plan_add_mount(plan, call);
 	FOR_EACH(variable, variables)
-		plan_set_variable(plan, variable->name, variable->value);
-	plan_set_variable(
-		plan, "PATH",
-		arena_printf(&decision->arena, "%s:" PLAN_TOOLS, plan_get_variable(plan, "PATH")));
+		command_set_variable(decision->command, variable->name, variable->value);
+	command_set_variable(decision->command, "PATH",
+			     arena_printf(&decision->arena, "%s:" PLAN_TOOLS,
+					  command_get_variable(decision->command, "PATH")));
 	egress_add_secrets(decision);
 }

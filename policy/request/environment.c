@@ -74,17 +74,17 @@ is_installed(const char *name)
 }
 
 static void
-set_defaults(struct plan *plan)
+set_defaults(struct command_plan *command, const char *workdir)
 {
 	const char *terminal = getenv("TERM");
 
-	plan_set_variable(plan, "PATH", PLAN_PATH);
-	plan_set_variable(plan, "HOME", plan->workdir);
-	plan_set_variable(plan, "LANG", DEFAULT_LOCALE);
-	plan_set_variable(plan, "USER", "sandbox");
-	plan_set_variable(plan, "LOGNAME", "sandbox");
+	command_set_variable(command, "PATH", PLAN_PATH);
+	command_set_variable(command, "HOME", workdir);
+	command_set_variable(command, "LANG", DEFAULT_LOCALE);
+	command_set_variable(command, "USER", "sandbox");
+	command_set_variable(command, "LOGNAME", "sandbox");
 	if (terminal && (isatty(STDIN_FILENO) || isatty(STDOUT_FILENO) || isatty(STDERR_FILENO)))
-		plan_set_variable(plan, "TERM", terminal);
+		command_set_variable(command, "TERM", terminal);
 }
 
 /* However wide the pattern, a secret's true value and the caller's own proxy stay outside. */
@@ -110,7 +110,7 @@ keep_variables(struct decision *decision)
 
 		if (!variable.value || !is_kept(decision, variable))
 			continue;
-		plan_set_variable(decision->plan, variable.name, variable.value);
+		command_set_variable(decision->command, variable.name, variable.value);
 		if (!lacking && names_locale(variable.name))
 			lacking = !is_installed(variable.value);
 	}
@@ -135,30 +135,30 @@ set_from_image(struct decision *decision)
 
 		if (variable.value && *variable.name && !same(variable.name, "HOME") &&
 		    !reserved_for(decision->policy, variable.name))
-			plan_set_variable(decision->plan, variable.name, variable.value);
+			command_set_variable(decision->command, variable.name, variable.value);
 	}
 }
 
 static void
 start_afresh(struct decision *decision)
 {
-	set_defaults(decision->plan);
+	set_defaults(decision->command, decision->plan->workdir);
 	set_from_image(decision);
 	/* One missing locale makes setlocale() fail whole, and programs then know only ASCII. */
 	if (keep_variables(decision) && !sets_locale(decision, &decision->level->env) &&
 	    !sets_locale(decision, &decision->request->env))
-		plan_set_variable(decision->plan, "LC_ALL", DEFAULT_LOCALE);
+		command_set_variable(decision->command, "LC_ALL", DEFAULT_LOCALE);
 }
 
 static void
 inherit(struct decision *decision)
 {
-	struct plan *plan = decision->plan;
+	struct command_plan *command = decision->command;
 
 	for (char **entry = environ; entry && *entry; entry++)
-		strings_add(&plan->arena, &plan->environment, *entry);
+		strings_add(&command->arena, &command->environment, *entry);
 	if (decision->request->workdir || decision->request->chdir)
-		plan_set_variable(plan, "PWD", plan->chdir);
+		command_set_variable(command, "PWD", command->chdir);
 }
 
 static int
@@ -179,14 +179,15 @@ check_flag(const struct policy *policy, struct variable variable)
 }
 
 /*
- * A request may bring a great many variables, and plan_set_variable() would search the whole list
- * for each. So the names are looked up in a hash table, which gives each one's place in the list.
+ * A request may bring a great many variables, and command_set_variable() would search the whole
+ * list for each. So the names are looked up in a hash table, which gives each one's place in the
+ * list.
  */
 static int
 set_requested(struct decision *decision)
 {
-	struct plan *plan = decision->plan;
-	struct strings *list = &plan->environment;
+	struct command_plan *command = decision->command;
+	struct strings *list = &command->environment;
 	AUTO_JSON json_t *places = must(json_object());
 
 	/* Backwards, since the first entry for a name is the one that counts. */
@@ -199,11 +200,12 @@ set_requested(struct decision *decision)
 
 		TRY(check_flag(decision->policy, variable));
 		if (place) {
-			list->items[json_integer_value(place)] = arena_copy(&plan->arena, *entry);
+			list->items[json_integer_value(place)] =
+				arena_copy(&command->arena, *entry);
 		} else {
 			json_object_set_new_nocheck(places, variable.name,
 						    json_integer((json_int_t)list->count));
-			strings_add(&plan->arena, list, *entry);
+			strings_add(&command->arena, list, *entry);
 		}
 	}
 	return 0;
@@ -219,7 +221,7 @@ environment_build(struct decision *decision)
 	FOR_EACH_IN(entry, decision->level->env) {
 		struct variable variable = split(decision, *entry);
 
-		plan_set_variable(decision->plan, variable.name, variable.value);
+		command_set_variable(decision->command, variable.name, variable.value);
 	}
 	return decision->request->env.count > 0 ? set_requested(decision) : 0;
 }

@@ -24,7 +24,7 @@ struct layout {
 int
 image_choose(struct decision *decision)
 {
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 
 	if (!decision->level->image)
 		return 0;
@@ -35,7 +35,7 @@ image_choose(struct decision *decision)
 }
 
 void
-request_release(struct plan *plan)
+request_release(struct sandbox_plan *plan)
 {
 	if (plan->image && plan->image_lock >= 0)
 		image_release(plan->image, fd_take(&plan->image_lock));
@@ -69,7 +69,7 @@ settle(struct layout *layout, const char *path)
 }
 
 static int
-add_link(struct plan *plan, int parent, const char *name, const char *path)
+add_link(struct sandbox_plan *plan, int parent, const char *name, const char *path)
 {
 	char text[PATH_MAX] = "";
 
@@ -96,7 +96,7 @@ static int
 add_entry(struct layout *layout, int parent, const char *name, const char *path)
 {
 	struct arena *arena = &layout->decision->arena;
-	struct plan *plan = layout->decision->plan;
+	struct sandbox_plan *plan = layout->decision->plan;
 	enum claim claim = settle(layout, path);
 	struct plan_mount step = { PLAN_DIRECTORY, .mode = 0755, .target = path };
 	struct stat status;
@@ -147,7 +147,7 @@ move_own_files(struct layout *layout)
 int
 image_add_mounts(struct decision *decision)
 {
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 	struct layout layout = { decision, .others = { plan->mounts.items, plan->mounts.count } };
 	int status;
 

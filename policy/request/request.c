@@ -10,7 +10,7 @@
 #include "workspace/git.h"
 
 static const char *
-keep(struct plan *plan, const char *text)
+keep(struct sandbox_plan *plan, const char *text)
 {
 	return text ? arena_copy(&plan->arena, text) : NULL;
 }
@@ -19,7 +19,7 @@ static void
 note_names(struct decision *decision)
 {
 	const struct request *request = decision->request;
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 
 	plan->origin.policy = keep(plan, decision->policy->path);
 	plan->origin.agent = keep(plan, request->agent);
@@ -32,11 +32,10 @@ static void
 note_request(struct decision *decision)
 {
 	const struct request *request = decision->request;
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 
 	note_names(decision);
-	FOR_EACH_IN(word, request->argv)
-		strings_add(&plan->arena, &plan->argv, *word);
+	decision->command->argv = strings_copy(&decision->command->arena, &request->argv);
 	decision->workdir = location_find_directory(&decision->arena,
 						    request->workdir ? request->workdir : ".");
 	if (decision->workdir.status == 0)
@@ -45,21 +44,19 @@ note_request(struct decision *decision)
 
 /* Only the engine can tell whether it exists, since it is a path inside. */
 static int
-choose_chdir(struct plan *plan, const char *directory)
+choose_chdir(struct command_plan *command, const char *workdir, const char *directory)
 {
 	if (directory && !*directory)
 		return error_set(-EINVAL, "--chdir is empty. Name a directory, or leave it out.");
-	if (!directory)
-		plan->chdir = plan->workdir;
-	else if (directory[0] == '/')
-		plan->chdir = keep(plan, directory);
+	if (directory && directory[0] != '/')
+		command->chdir = arena_printf(&command->arena, "%s/%s", workdir, directory);
 	else
-		plan->chdir = arena_printf(&plan->arena, "%s/%s", plan->workdir, directory);
+		command->chdir = arena_copy(&command->arena, directory ? directory : workdir);
 	return 0;
 }
 
 static void
-protect(struct plan *plan, const char *path)
+protect(struct sandbox_plan *plan, const char *path)
 {
 	FOR_EACH_IN(step, plan->mounts)
 		if (step->kind == PLAN_PROTECT && same(step->target, path))
@@ -117,9 +114,9 @@ protect_git(struct decision *decision)
 static int
 add_mounts(struct decision *decision)
 {
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 
-	plan_add_root(plan);
+	plan_add_root(plan, command_get_variable(decision->command, "HOME"));
 	binds_add_mounts(decision);
 	FOR_EACH_IN(entry, decision->level->protect)
 		protect(plan, arena_printf(&decision->arena, "%s/%s", plan->workdir, *entry));
@@ -132,7 +129,7 @@ add_mounts(struct decision *decision)
 static int
 decide_bare(struct decision *decision)
 {
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 
 	TRY(terms_decide(decision));
 	if (plan->rung == 0 && decision->request->fetch)
@@ -140,53 +137,83 @@ decide_bare(struct decision *decision)
 				 "level %s has no sandbox, and so no proxy to fetch through. "
 				 "Choose another level.",
 				 plan->origin.level);
-	plan->workdir = plan->chdir = "/tmp";
+	plan->workdir = decision->command->chdir = "/tmp";
 	plan->limits[LIMIT_WORK_SIZE] = LIMIT_NONE;
 	TRY(image_choose(decision));
 	TRY(environment_build(decision));
 	if (plan->rung > 0)
-		plan_add_root(plan);
+		plan_add_root(plan, command_get_variable(decision->command, "HOME"));
 	if (plan->rung > 0 && (decision->request->fetch || plan->egress.count > 0))
 		egress_open(decision);
 	return image_add_mounts(decision);
 }
 
-static int
-draft(struct decision *decision)
+/* The directory through which a sandbox could have made `link`, or NULL. */
+static const char *
+writable_around(const struct sandbox_plan *plan, const char *link)
 {
-	const struct request *request = decision->request;
+	/* No sandbox is ever given the root itself. */
+	if (!strchr(link + 1, '/'))
+		return NULL;
+	/* The request was not understood, so it may have meant any directory. */
+	if (!plan->workdir)
+		return "there";
+	if (path_is_within(link, plan->workdir))
+		return plan->workdir;
+	FOR_EACH_IN(mount, plan->mounts)
+		if (mount->kind == PLAN_BIND && (mount->flags & PLAN_WRITABLE) &&
+		    path_is_within(link, mount->source))
+			return mount->source;
+	return NULL;
+}
 
-	TRY(binds_check(decision));
-	TRY(choose_chdir(decision->plan, request->chdir));
-	TRY(image_choose(decision));
-	TRY(environment_build(decision));
-	if (decision->plan->rung > 0)
-		TRY(add_mounts(decision));
-	if (request->foresee)
-		request->foresee(request->context, decision->plan);
-	return 0;
+static struct location
+find_parent(struct arena *arena, const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	struct location parent =
+		location_find(arena, slash ? arena_copy_bytes(arena, path, slash + 1 - path) : ".");
+
+	parent.named = path;
+	return parent;
+}
+
+/* Or the command could move the directory aside, and put a forgery in its place. */
+static void
+pin_result(struct decision *decision)
+{
+	struct location parent = find_parent(&decision->arena, decision->request->result);
+
+	if (parent.status == 0 && writable_around(decision->plan, parent.real))
+		plan_add_mount(decision->plan,
+			       (struct plan_mount){ PLAN_PIN, .target = parent.real });
 }
 
 static int
 decide(struct decision *decision)
 {
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 	int status = terms_decide(decision);
 
 	/* Even after a refusal: see note_writable(). */
 	binds_gather(decision);
 	TRY(status);
 	TRY(workdir_check(decision));
-	status = draft(decision);
+	if (plan->rung > 0)
+		TRY(workdir_check_fitness(decision));
+	TRY(binds_check(decision));
+	TRY(choose_chdir(decision->command, plan->workdir, decision->request->chdir));
+	TRY(image_choose(decision));
+	TRY(environment_build(decision));
 	if (plan->rung == 0) {
 		plan->uid = geteuid();
 		plan->gid = getegid();
-		return status;
+		return 0;
 	}
-	/* An unfit work directory is the better reason, if there are two. */
-	TRY(workdir_check_fitness(decision));
-	TRY(status);
+	TRY(add_mounts(decision));
 	TRY(reserved_hide(decision));
+	if (decision->request->result)
+		pin_result(decision);
 	return image_add_mounts(decision);
 }
 
@@ -205,21 +232,26 @@ note_writable(const struct decision *decision)
 }
 
 int
-request_plan(const struct request *request, const struct policy *policy, struct plan *plan)
+request_plan(const struct request *request, const struct policy *policy, struct sandbox_plan *plan,
+	     struct command_plan *command)
 {
-	struct decision decision = { .request = request, .policy = policy, .plan = plan };
+	struct decision decision = {
+		.request = request, .policy = policy, .plan = plan, .command = command
+	};
 	int status;
 
 	note_request(&decision);
 	status = request->fetch || request->bare ? decide_bare(&decision) : decide(&decision);
 	if (status < 0)
 		note_writable(&decision);
+	command->timeout_ms = plan->limits[LIMIT_TIMEOUT];
 	arena_free(&decision.arena);
 	return status;
 }
 
 int
-request_egress(const struct request *request, const struct policy *policy, struct plan *plan)
+request_egress(const struct request *request, const struct policy *policy,
+	       struct sandbox_plan *plan)
 {
 	struct decision decision = { .request = request, .policy = policy, .plan = plan };
 	int status;
@@ -234,27 +266,8 @@ request_egress(const struct request *request, const struct policy *policy, struc
 	return status;
 }
 
-/* The directory through which a sandbox could have made `link`, or NULL. */
-static const char *
-writable_around(const struct plan *plan, const char *link)
-{
-	/* No sandbox is ever given the root itself. */
-	if (!strchr(link + 1, '/'))
-		return NULL;
-	/* The request was not understood, so it may have meant any directory. */
-	if (!plan->workdir)
-		return "there";
-	if (path_is_within(link, plan->workdir))
-		return plan->workdir;
-	FOR_EACH_IN(mount, plan->mounts)
-		if (mount->kind == PLAN_BIND && (mount->flags & PLAN_WRITABLE) &&
-		    path_is_within(link, mount->source))
-			return mount->source;
-	return NULL;
-}
-
 static int
-refuse_planted(const struct plan *plan, const struct location *location)
+refuse_planted(const struct sandbox_plan *plan, const struct location *location)
 {
 	FOR_EACH_IN(link, location->links) {
 		const char *writable = writable_around(plan, link->path);
@@ -266,7 +279,7 @@ refuse_planted(const struct plan *plan, const struct location *location)
 }
 
 int
-request_check_state(const struct plan *plan)
+request_check_state(const struct sandbox_plan *plan)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	const char *path = place_path(&arena, PLACE_STATE);
@@ -276,7 +289,7 @@ request_check_state(const struct plan *plan)
 }
 
 int
-request_open_parent(struct plan *plan, const char *path, const char **name)
+request_open_parent(const struct sandbox_plan *plan, const char *path, const char **name)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	const char *slash = strrchr(path, '/'), *last = slash ? slash + 1 : path;
@@ -285,8 +298,7 @@ request_open_parent(struct plan *plan, const char *path, const char **name)
 
 	if (same(last, "") || same(last, ".") || same(last, ".."))
 		return error_set(-EISDIR, "\"%s\" names no file. End it with a file's name.", path);
-	parent = location_find(&arena, slash ? arena_copy_bytes(&arena, path, last - path) : ".");
-	parent.named = path;
+	parent = find_parent(&arena, path);
 	TRY(refuse_planted(plan, &parent));
 	fd = parent.status;
 	if (fd == 0)
@@ -295,9 +307,6 @@ request_open_parent(struct plan *plan, const char *path, const char **name)
 		return error_set(fd,
 				 "cannot open the directory of %s: %m. Make it, or choose another.",
 				 path);
-	/* Or the command could move the directory aside, and put a forgery in its place. */
-	if (plan->rung > 0 && writable_around(plan, parent.real))
-		plan_add_mount(plan, (struct plan_mount){ PLAN_PIN, .target = parent.real });
-	*name = keep(plan, last);
+	*name = last;
 	return fd;
 }

@@ -64,7 +64,7 @@ is_within_any(const char *path, const struct strings *directories)
 
 /* The first bind that the caller or a grant chose at or below `path`, or NULL. */
 static const struct plan_mount *
-bound_within(const struct plan *plan, const char *path)
+bound_within(const struct sandbox_plan *plan, const char *path)
 {
 	FOR_EACH_IN(step, plan->mounts)
 		if ((step->flags & PLAN_RESOLVED) && path_is_within(step->source, path))

@@ -105,7 +105,7 @@ choose_level(struct decision *decision, const struct policy_row *row)
 {
 	const struct request *request = decision->request;
 	const struct policy_level *mapped, *level;
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 
 	TRY(policy_find_level(decision->policy, row->level, &mapped));
 	level = mapped;
@@ -128,7 +128,7 @@ choose_level(struct decision *decision, const struct policy_row *row)
 static int
 add_grant(struct decision *decision, const char *name, bool may_widen)
 {
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 	const struct policy_grant *grant;
 
 	TRY(policy_find_grant(decision->policy, name, &grant));
@@ -155,7 +155,7 @@ check_ceiling(const struct decision *decision, const char *flag, const char *tex
 static int
 choose_limits(struct decision *decision)
 {
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
 		const char *text = decision->request->limits[limit], *flag = limit_flags[limit];
@@ -172,7 +172,7 @@ choose_limits(struct decision *decision)
 
 /* A grant of capabilities alone has an entry too, which gives it the proxy and a budget. */
 static void
-add_egress(struct plan *plan, const struct policy_grant *grant)
+add_egress(struct sandbox_plan *plan, const struct policy_grant *grant)
 {
 	if (grant->allow.count == 0 && grant->tunnel.count == 0 && grant->capabilities.count == 0)
 		return;
@@ -208,7 +208,7 @@ static int
 add_typed_hosts(struct decision *decision)
 {
 	struct plan_egress typed = { .requests = POLICY_REQUESTS, .bytes = POLICY_BYTES };
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 
 	FOR_EACH_IN(entry, decision->request->allow) {
 		const char *host;
@@ -267,7 +267,7 @@ int
 terms_decide(struct decision *decision)
 {
 	const struct request *request = decision->request;
-	struct plan *plan = decision->plan;
+	struct sandbox_plan *plan = decision->plan;
 	const struct policy_row *row;
 
 	TRY(check_identity(request));

@@ -299,21 +299,19 @@ def test_keys_that_appear_below_the_work_directory_are_hidden_in_the_spare(serve
 
 
 @on_both
-def test_a_command_too_long_for_the_spare_runs_beside_it_with_its_input(spares):
+def test_a_command_that_is_long_runs_in_the_spare_with_its_input(spares):
     script = f"cat; echo {'x' * 40000} | wc -c"
-    result = spares.run_beside(spares.first(), script, stdin="input\n")
+    result = spares.run_in(spares.first(), script, stdin="input\n")
     assert result["stdout"] == "input\n40001\n"
 
 
 @pytest.mark.parametrize("server", ["helper"], indirect=True)
-def test_a_builder_serves_runs_in_a_row_until_it_has_grown_old(server, client, spares):
+def test_a_builder_serves_one_run(server, client, spares):
     def builder_of_a_run():
         assert client.run("true")["exit_code"] == 0
         return int(status_of(spares.wait())["PPid"])
 
-    wait_until(lambda: builder_of_a_run() == builder_of_a_run(), "a builder to be kept")
     old = builder_of_a_run()
-    time.sleep(1.1)
     assert builder_of_a_run() != old
     wait_until_ended([old])
 

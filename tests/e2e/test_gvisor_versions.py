@@ -64,8 +64,9 @@ def run_with(root, user, script, *command):
     ids=["old", "new", "panics", "killed"],
 )
 def test_directfs_is_switched_off_unless_runsc_says_that_it_has_none(root, user, answer, gets_flag):
-    script = f"if '--version' in sys.argv:\n    {answer}\nelse:\n    print(*sys.argv)"
-    words = run_with(root, user, script, "true").stdout.split()
+    log = "json.dump({'msg': ' '.join(sys.argv)}, open('/tmp/log', 'w'))"
+    script = f"if '--version' in sys.argv:\n    {answer}\nelse:\n    {log}"
+    words = run_with(root, user, script, "true").stderr.split()
     assert "--rootless" in words
     assert ("--directfs=false" in words) == gets_flag
 

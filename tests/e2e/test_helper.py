@@ -340,13 +340,20 @@ def test_a_chroot_is_refused(helper, helped, settings):
 # Plans made by hand
 
 
-def exchange(connection, data, descriptors=2, hang_up=False):
-    """Sends the bytes. Returns the kind and body of the last frame, and the command's output."""
+def exchange(connection, data, command=None, descriptors=2, hang_up=False):
+    """Sends the bytes, and then a command if that makes a sandbox.
+
+    Returns the kind and body of the last message, and the command's output.
+    """
     with tempfile.TemporaryFile() as output:
-        wire.send(connection, data, [output.fileno()] * descriptors)
+        wire.send(connection, data)
         if hang_up:
             connection.shutdown(socket.SHUT_WR)
         kind, body = wire.receive(connection)
+        if kind == wire.READY:
+            frame = (command or wire.Command()).frame()
+            wire.send(connection, frame, [output.fileno()] * descriptors)
+            kind, body = wire.receive(connection)
         if kind == wire.STARTED:
             kind, body = wire.receive(connection)
         output.seek(0)
@@ -368,7 +375,7 @@ def plan_of(caller, **changes):
 
 def assert_runs(helper, caller):
     kind, body, output = answer(helper, caller, wire.frame(plan_of(caller)))
-    assert (kind, output) == (wire.RESULT, "ran\n"), body
+    assert (kind, output) == (wire.ENDED, "ran\n"), body
 
 
 def test_a_bad_plan_is_refused_and_harms_nobody(helper, helped, other):
@@ -379,7 +386,7 @@ def test_a_bad_plan_is_refused_and_harms_nobody(helper, helped, other):
     cases = {
         "text": (b'{"jsonrpc": "2.0", "method": "run"}\n', "version"),
         "another version": (wire.frame(good, magic=wire.MAGIC + (1 << 24)), "version"),
-        "not a plan": (wire.frame(good, kind=wire.ORDER), "malformed"),
+        "not a plan": (wire.frame(good, kind=wire.PROCEED), "malformed"),
         "empty": (wire.frame(b""), "malformed"),
         "noise": (wire.frame(random.Random(0).randbytes(4096)), "malformed"),
         "cut short": (wire.frame(good[:-1]), "malformed"),
@@ -387,8 +394,7 @@ def test_a_bad_plan_is_refused_and_harms_nobody(helper, helped, other):
         "largest": (wire.frame(good.ljust(wire.BYTES_MAX)), "malformed"),
         "oversized": (wire.frame(good.ljust(wire.BYTES_MAX + 1)), "at most"),
         "oversized, and never sent": (wire.frame(b"", length=2**32 - 1), "at most"),
-        "too few descriptors": (changed(streams=0b111), "malformed"),
-        "too many descriptors": (changed(streams=0b010), "malformed"),
+        "a descriptor that is not there": (wire.frame(good, slots=1), "malformed"),
         "unknown mount": (changed(mounts=[wire.mount(99, "/", "/")]), "malformed"),
         "relative path": (changed(workdir="usr"), "malformed"),
         "limit of zero": (changed(limits=(0,) * 6), "malformed"),
@@ -403,14 +409,16 @@ def test_a_bad_plan_is_refused_and_harms_nobody(helper, helped, other):
     for name, (data, reason) in cases.items():
         kind, message, output = answer(helper, helped, data)
         assert (kind, output) == (wire.REFUSED, "") and reason in message, (name, message)
-    assert answer(helper, helped, changed(), descriptors=100)[::2] == (wire.REFUSED, "")
+    for count in (1, 3, 100):
+        kind, message, output = answer(helper, helped, changed(), descriptors=count)
+        assert (kind, output) == (wire.REFUSED, "") and "malformed" in message, count
     assert_runs(helper, helped)
     assert_alive(other, bystander)
 
 
 def test_a_plan_raises_neither_priority_nor_rlimits(helper, helped):
     show = ["/bin/sh", "-c", "nice; ulimit -Hn; ulimit -Hr"]
-    output = answer(helper, helped, wire.frame(plan_of(helped, nice=-20, argv=show)))[2]
+    output = answer(helper, helped, wire.frame(plan_of(helped)), command=wire.Command(show, nice=-20))[2]
     assert output == helped.call(*show).check()
 
 
@@ -422,41 +430,26 @@ def test_a_half_sent_plan_is_refused(helper, helped):
     assert_runs(helper, helped)
 
 
-def test_a_builder_takes_plans_only_while_it_is_young(helper, helped):
-    """Each has the one task that it may: the last run holds none. A late order is passed over."""
+def test_a_builder_makes_one_sandbox(helper, helped):
+    """The command has the one task that it may. The helper checks the caller anew for the next."""
     limits = (wire.NO_LIMIT, wire.NO_LIMIT, 1, *[wire.NO_LIMIT] * 3)
-    plan = wire.frame(plan_of(helped, limits=limits))
-    late_cancel = wire.frame(wire.u32(4, 0), kind=wire.ORDER)
-
-    def two_runs():
-        with helper.connect(helped) as connection:
-            assert exchange(connection, plan)[::2] == (wire.RESULT, "ran\n")
-            wire.send(connection, late_cancel)
-            if exchange(connection, plan)[::2] != (wire.RESULT, "ran\n"):
-                return None  # on a busy host, the builder has grown old meanwhile
-            time.sleep(2.1)
-            return exchange(connection, plan)
-
-    kind, message, output = wait_until(two_runs, "a builder to take a second plan")
-    assert (kind, output) == (wire.REFUSED, "") and "Call anew" in message
+    with helper.connect(helped) as connection:
+        plan = wire.frame(plan_of(helped, limits=limits))
+        assert exchange(connection, plan)[::2] == (wire.ENDED, "ran\n")
+        assert connection.recv(1) == b""
 
 
-def test_a_kept_builder_does_not_run_a_plan_whose_client_has_given_up(helper, helped):
-    plan = wire.frame(plan_of(helped))
-
-    def give_up_on_the_second():
-        helper.wait_until_idle()
-        with helper.connect(helped) as connection, tempfile.TemporaryFile() as output:
-            assert exchange(connection, plan)[::2] == (wire.RESULT, "ran\n")
-            (builder,) = helper.builders()
-            with stopped(builder):
-                wire.send(connection, plan, [output.fileno()] * 2)
-                connection.shutdown(socket.SHUT_WR)
-            kind, message = wire.receive(connection)
-            assert (kind, os.fstat(output.fileno()).st_size) == (wire.REFUSED, 0)
-            return b"given up" in message
-
-    wait_until(give_up_on_the_second, "a builder that is young enough to look")
+def test_a_builder_does_not_run_a_command_whose_client_has_given_up(helper, helped):
+    with helper.connect(helped) as connection, tempfile.TemporaryFile() as output:
+        wire.send(connection, wire.frame(plan_of(helped)))
+        assert wire.receive(connection)[0] == wire.READY
+        (builder,) = helper.builders()
+        with stopped(builder):
+            wire.send(connection, wire.Command().frame(), [output.fileno()] * 2)
+            connection.shutdown(socket.SHUT_WR)
+        kind, message = wire.receive(connection)
+        assert (kind, os.fstat(output.fileno()).st_size) == (wire.REFUSED, 0)
+        assert b"given up" in message
 
 
 def test_a_plan_that_waited_too_long_is_run_by_nobody(helper, helped):
@@ -464,36 +457,32 @@ def test_a_plan_that_waited_too_long_is_run_by_nobody(helper, helped):
     helped.via = []
     with stopped(helper.process.pid):
         process = helped.start("--timeout", "100ms", "--", "touch", "ran")
-        process.wait(PATIENCE)  # its streams stay open, in the helper's queue
-        with helper.connect(helped) as late, tempfile.TemporaryFile() as output:
-            wire.send(late, wire.frame(plan_of(helped)), [output.fileno()] * 2)
+        process.wait(PATIENCE)
+        with helper.connect(helped) as late:
+            wire.send(late, wire.frame(plan_of(helped)))
             late.shutdown(socket.SHUT_WR)
             helper.process.send_signal(signal.SIGCONT)
-            assert wire.receive(late) == (wire.REFUSED, b"the client has given up on this plan.")
+            kind, message = wire.receive(late)
+            assert (kind, message[4:]) == (wire.REFUSED, b"the client has given up on this plan.\0")
     assert_refused(helped.finish(process), "did not answer")
     helper.wait_until_idle()
     assert list(helped.work.iterdir()) == []
 
 
-def test_a_draft_runs_nothing_and_binds_the_plan_to_its_steps(helper, helped):
-    varying = wire.mount(wire.DIRECTORY, "", "/varies", wire.VARIES)
-    drafted = (*wire.Plan.mounts, varying, wire.mount(wire.BIND, "/etc", "/drafted"))
+def test_a_spare_binds_the_plan_to_its_steps(helper, helped):
+    late = wire.mount(wire.BIND, "/etc", "/late", wire.LATE)
+    early = wire.mount(wire.BIND, "/etc", "/early")
 
-    def finish_with(mounts):
-        model = plan_of(helped, ahead=True, mounts=(*wire.Plan.mounts, varying), argv=())
-        draft = plan_of(helped, streams=0, mounts=drafted, argv=["/bin/echo", "the draft ran"])
-        plan = plan_of(helped, streams=0, mounts=mounts, argv=["/bin/ls", "-d", "/drafted"])
-        with helper.connect(helped) as connection, tempfile.TemporaryFile() as output:
-            wire.send(connection, wire.frame(model), [output.fileno()] * 2)
-            assert wire.receive(connection)[0] == wire.STARTED
-            wire.send(connection, wire.frame(draft, kind=wire.DRAFT) + wire.frame(plan))
-            while (kind := wire.receive(connection)[0]) == wire.STARTED:
-                pass
-            output.seek(0)
-            return kind, NO_CGROUP_WARNING.sub("", output.read().decode())
+    def finish_with(*mounts):
+        model = plan_of(helped, spare=True, mounts=(*wire.Plan.mounts, early, late))
+        plan = wire.Plan(helped.uid, helped.gid, mounts=(*wire.Plan.mounts, *mounts))
+        with helper.connect(helped) as connection:
+            assert exchange(connection, wire.frame(model))[0] == wire.WAITING
+            rest = wire.frame(plan.late_mounts(), wire.LATE_MOUNTS)
+            return exchange(connection, rest, wire.Command(["/bin/ls", "-d", "/late"]))[::2]
 
-    assert finish_with(drafted) == (wire.RESULT, "/drafted\n")
-    assert finish_with(drafted[:-1]) == (wire.REFUSED, "")
+    assert finish_with(early, late) == (wire.ENDED, "/late\n")
+    assert finish_with(late) == (wire.REFUSED, "")
 
 
 def test_a_silent_caller_holds_up_nobody_and_is_dropped(helper, helped):
@@ -519,9 +508,9 @@ def test_the_widest_plan_gives_no_more_than_the_caller_has(helper, helped, owner
         cat /host/proc/$builder/comm; ls /host/proc/$builder/root/ /host/proc/$init/root/
         grep ^Cap /proc/self/status | cut -f2 | sort -u"""
     mounts = (*wire.Plan.mounts, wire.mount(wire.BIND, "/", "/host", wire.WRITABLE | wire.DEVICE))
-    plan = plan_of(helped, mounts=mounts, argv=["/bin/sh", "-c", script])
-    kind, body, output = answer(helper, helped, wire.frame(plan))
-    assert (kind, output) == (wire.RESULT, f"public\nosabox-builder\n{0:016}\n"), body
+    plan, command = plan_of(helped, mounts=mounts), wire.Command(["/bin/sh", "-c", script])
+    kind, body, output = answer(helper, helped, wire.frame(plan), command=command)
+    assert (kind, output) == (wire.ENDED, f"public\nosabox-builder\n{0:016}\n"), body
     assert closed.read_text() == "private\n"
 
 

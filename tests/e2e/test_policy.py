@@ -7,7 +7,7 @@ import pytest
 
 from support import TOP, program
 
-SHIPPED = (TOP / "policy/policy.ini").read_text()
+SHIPPED = (TOP / "policy.ini").read_text()
 SMALL = "[trust]\n*/* = only\n[level only]\nrung = 1\n"
 
 

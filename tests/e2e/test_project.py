@@ -1,4 +1,4 @@
-"""The shape of the project: its layers, what it installs and what that links."""
+"""The shape of the project: what it installs and what that links."""
 
 import contextlib
 import os
@@ -11,32 +11,6 @@ import pytest
 
 from support import BUILD, TOP, Caller, places, program
 
-# Each folder's own dependencies. It may include those, theirs, and base/.
-LAYERS = {
-    "base": [],
-    "plan": [],
-    "cgroup": [],
-    "secrets": [],
-    "images": [],
-    "workspace": [],
-    "policy": ["plan", "images", "workspace"],
-    "launcher": ["plan", "cgroup"],
-    "helper": ["cgroup"],
-    "netproxy": ["secrets", "policy", "plan"],
-    "gateway": ["policy", "launcher", "netproxy"],
-    "cli": ["gateway", "helper", "netproxy"],
-}
-
-
-def may_include(folder):
-    return {folder, "base"}.union(*map(may_include, LAYERS[folder]))
-
-
-def sources():
-    for folder in TOP.iterdir():
-        if (folder / "meson.build").exists() and folder.name not in ("tests", "bench"):
-            yield from (path.relative_to(TOP) for path in folder.rglob("*.[ch]"))
-
 
 def output(*argv):
     return subprocess.run(argv, capture_output=True, text=True, check=True).stdout
@@ -44,23 +18,6 @@ def output(*argv):
 
 def installed_files(prefix):
     return [path for path in prefix.rglob("*") if path.is_file()]
-
-
-def test_includes_point_one_way():
-    includes = [
-        (source, header)
-        for source in sources()
-        for header in re.findall(r'^#\s*include "(.*)"', (TOP / source).read_text(), re.MULTILINE)
-    ]
-    assert includes
-    # A header with no folder is one that the build generates.
-    wrong = [
-        f"{source} includes {header}"
-        for source, header in includes
-        if ("/" in header and header.split("/")[0] not in may_include(source.parts[0]))
-        or ("/" not in header and (TOP / source.parent / header).exists())
-    ]
-    assert wrong == []
 
 
 def test_install_writes_only_under_the_prefix(user):

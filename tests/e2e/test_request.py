@@ -9,7 +9,7 @@ import pytest
 
 from support import TOP
 
-SHIPPED = (TOP / "policy/policy.ini").read_text()
+SHIPPED = (TOP / "policy.ini").read_text()
 STEWARD = ("--agent", "steward", "--trust", "host")
 RESEARCHER = ("--agent", "researcher", "--trust", "web")
 ARCHIVIST = ("--agent", "archivist", "--trust", "host")

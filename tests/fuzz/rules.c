@@ -32,7 +32,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static char *entries[] = { "a.test/docs", "*.a.test:8443/docs", "[::1]/docs" };
 	static struct plan_egress grant = { .allow = { entries, COUNT_OF(entries) } };
-	static const struct plan plan = { .egress = { &grant, 1 } };
+	static const struct sandbox_plan plan = { .egress = { &grant, 1 } };
 	const char *text = (const char *)data, *end = memchr(text, '\n', size);
 	struct target target, again;
 	struct target_text shown;

@@ -187,7 +187,7 @@ def built_checkout(tester):
     if not (BUILD / "cli").exists():
         pytest.skip(f"no build in {BUILD}")
     top = tester.home / "checkout"
-    for name in ("dev", "policy/policy.ini"):
+    for name in ("dev", "policy.ini"):
         tester.write(top / name, (TOP / name).read_bytes(), 0o755)
     tester.write(top / "build/build.ninja", "build all: phony\n")
     folders = ("cli", "packaging")

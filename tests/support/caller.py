@@ -147,7 +147,7 @@ class Caller:
     def add_to_policy(self, sections):
         """Adds these to the shipped policy, and to any that is written later."""
         self._policy_tail += f"\n{sections}"
-        self.write_policy((TOP / "policy/policy.ini").read_text())
+        self.write_policy((TOP / "policy.ini").read_text())
 
     def read_result(self):
         text = self.result_file.read_text() if self.result_file.exists() else ""

@@ -29,7 +29,7 @@ the_built_in_policy_is_the_shipped_file(void **state UNUSED)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 
-	assert_string_equal(POLICY_BUILT_IN, read_source(&arena, "policy/policy.ini"));
+	assert_string_equal(POLICY_BUILT_IN, read_source(&arena, "policy.ini"));
 }
 
 static void

@@ -1,5 +1,1 @@
-unit_tests += {
-  'name': 'growth',
-  'sources': [files('test_growth.c'), watch_sources],
-  'dependencies': plan,
-}
+unit_tests += {'name': 'growth', 'sources': files('test_growth.c'), 'dependencies': launcher}

@@ -12,7 +12,7 @@
 #include "base/fd.h"
 #include "launcher/watch/growth.h"
 #include "launcher/watch/inodes.h"
-#include "launcher/watch/tree.h"
+#include "launcher/watch/walk.h"
 
 #define LIMIT (8L << 20)
 
@@ -178,8 +178,8 @@ static void
 a_deep_tree_is_walked_whole(UNUSED void **state)
 {
 	AUTO_CLOSE int root = open(".", O_PATH | O_CLOEXEC);
-	struct tree *tree = tree_open(root, work, -1);
-	enum tree_step step;
+	struct walk *tree = walk_open(root, work, -1);
+	enum walk_step step;
 	struct statx file;
 	int found = 0;
 
@@ -187,9 +187,9 @@ a_deep_tree_is_walked_whole(UNUSED void **state)
 		assert_int_equal(mkdir("a", 0700) | mkdir("b", 0700) | mkdir("c", 0700), 0);
 		assert_int_equal(chdir("b"), 0);
 	}
-	while ((step = tree_next(tree, &file)) != TREE_END)
-		found += step == TREE_FILE;
-	tree_close(&tree);
+	while ((step = walk_next(tree, &file)) != WALK_END)
+		found += step == WALK_FILE;
+	walk_close(&tree);
 	assert_int_equal(found, 1 + 200 * 3);
 }
 

@@ -10,7 +10,7 @@
 #include "netproxy/rules/rules.h"
 #include "policy/policy.h"
 
-static struct plan plan;
+static struct sandbox_plan plan;
 static struct ruling ruling;
 
 static int

@@ -13,7 +13,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "netproxy/door/protocol.h"
+#include "netproxy/client/protocol.h"
 
 #define KEY "authority/key.pem"
 

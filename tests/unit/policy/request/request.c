@@ -20,7 +20,8 @@
 	}
 
 static struct arena arena;
-static struct plan plan;
+static struct sandbox_plan plan;
+static struct command_plan command;
 static const char *top;
 
 static const char *
@@ -71,6 +72,8 @@ leave(UNUSED void **state)
 	int status = nftw(top, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 
 	plan_free(&plan);
+	arena_free(&command.arena);
+	command = COMMAND_PLAN_EMPTY;
 	arena_free(&arena);
 	return status;
 }
@@ -83,7 +86,7 @@ decide(struct request request)
 
 	assert_int_equal(policy_load(NULL, &policy), 0);
 	request.workdir = request.workdir ? request.workdir : "work";
-	status = request_plan(&request, &policy, &plan);
+	status = request_plan(&request, &policy, &plan, &command);
 	policy_free(&policy);
 	return status;
 }
@@ -200,7 +203,7 @@ rung_0_has_only_a_timeout(UNUSED void **state)
 	assert_int_equal(plan.engine, PLAN_ENGINE_NONE);
 	assert_int_equal(plan.mounts.count, 0);
 	assert_int_equal(plan.uid, geteuid());
-	assert_string_equal(plan_get_variable(&plan, "HOME"), at("home"));
+	assert_string_equal(command_get_variable(&command, "HOME"), at("home"));
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		assert_int_equal(plan.limits[limit], limit == LIMIT_TIMEOUT ? 60000 : LIMIT_NONE);
 }

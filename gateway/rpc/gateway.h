@@ -1,0 +1,27 @@
+/*
+ * The gateway socket: JSON-RPC, as osabox-socket(7) has it.
+ *
+ *   osabox serve, or osaboxd      accepts                                     listen.c
+ *    `- connection                reads calls, and routes lines both ways     connection.c
+ *        `- worker                a call at a time: one run, in run/          worker.c, task.c
+ *            `- init ── command
+ *
+ * A call has a process to itself, so it can harm no other. One worker stays after its reply, for
+ * the next run, and meanwhile builds most of that run's sandbox (spare.c). Each process ends what
+ * is below it when the socket to the one above it closes.
+ */
+#pragma once
+
+#include "plan/json.h"
+
+struct gateway {
+	const char *socket; /* its path, absolute */
+	const char *policy; /* or NULL */
+	bool system;        /* started by the helper: the user's own policy does not count */
+};
+
+/* Listens until SIGTERM, SIGINT or SIGHUP. */
+int gateway_listen(const struct gateway *gateway);
+
+/* Serves one connection until it has closed and its calls have ended. */
+void gateway_serve(const struct gateway *gateway, int socket);

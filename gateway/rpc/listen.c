@@ -1,0 +1,173 @@
+/* `osabox serve --socket`: a process for each connection of this user's. */
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/socket.h"
+#include "gateway/rpc/gateway.h"
+#include "gateway/rpc/rpc.h"
+
+#define ACCEPT_RETRY_US 10000
+#define STOP_PATIENCE_MS 5000
+
+/* The processes that serve connections. One that has been reaped leaves a 0. */
+struct servers {
+	struct arena arena;
+	pid_t *items;
+	size_t count;
+};
+
+static int
+open_listener(const char *path)
+{
+	mode_t mask;
+	int fd;
+
+	if (socket_is_stale(path))
+		unlink(path);
+	mask = umask(0177);
+	fd = socket_listen(path);
+	umask(mask);
+	if (fd == -EADDRINUSE)
+		return error_set(fd,
+				 "%s is in use, or is no socket. Stop the other server, or choose "
+				 "another path.",
+				 path);
+	if (fd < 0)
+		return error_set(fd,
+				 "cannot listen at %s: %m. Choose a short path in a directory that "
+				 "you can write.",
+				 path);
+	return fd;
+}
+
+static void
+turn_away(int connection, enum rpc_code code, const char *message)
+{
+	struct rpc_peer client = rpc_peer(connection, 0);
+
+	rpc_queue(&client, "", rpc_error(NULL, code, message, NULL));
+	rpc_flush(&client);
+	buffer_free(&client.out);
+}
+
+/* The mode keeps others out too, but is not ours to guard once the socket is made. */
+static void
+serve(const struct gateway *gateway, int connection)
+{
+	struct ucred caller;
+
+	if (socket_peer(connection, &caller) == 0 && (caller.uid == geteuid() || caller.uid == 0))
+		gateway_serve(gateway, connection);
+	else
+		turn_away(connection, RPC_NOT_ADMITTED,
+			  "this server admits only the user who started it. Start your own, or "
+			  "call the helper.");
+}
+
+static pid_t *
+find_server(struct servers *servers, pid_t pid)
+{
+	FOR_EACH_IN(each, *servers)
+		if (*each == pid)
+			return each;
+	return NULL;
+}
+
+static void
+accept_one(const struct gateway *gateway, int listener, struct servers *servers)
+{
+	AUTO_CLOSE int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+	pid_t server = getpid(), child = connection < 0 ? -1 : fork();
+	sigset_t none;
+
+	if (connection < 0 && errno != EAGAIN)
+		usleep(ACCEPT_RETRY_US); /* the listener stays readable */
+	if (connection >= 0 && child < 0)
+		turn_away(connection, RPC_INTERNAL,
+			  "the server cannot start a process. Try again.");
+	if (child > 0)
+		*(find_server(servers, 0) ?: ARENA_APPEND(&servers->arena, *servers)) = child;
+	if (child != 0)
+		return;
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	fd_close_others(&connection, 1);
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == server)
+		serve(gateway, connection);
+	_exit(EXIT_SUCCESS);
+}
+
+/* Returns false for a signal to stop. */
+static bool
+take_signals(int signals, struct servers *servers)
+{
+	struct signalfd_siginfo received;
+	bool going = true;
+
+	while (read(signals, &received, sizeof(received)) > 0)
+		going &= received.ssi_signo == SIGCHLD;
+	for (pid_t pid, *place; (pid = waitpid(-1, NULL, WNOHANG)) > 0;)
+		if ((place = find_server(servers, pid)))
+			*place = 0;
+	return going;
+}
+
+/* Their workers then come to us. In a container, our end would kill them before they log. */
+static void
+stop_servers(int signals, struct servers *servers)
+{
+	uint64_t deadline = clock_deadline(STOP_PATIENCE_MS);
+
+	FOR_EACH_IN(pid, *servers)
+		if (*pid > 0)
+			kill(*pid, SIGKILL);
+	while (take_signals(signals, servers) &&
+	       waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+	       poll(&(struct pollfd){ signals, POLLIN, 0 }, 1, clock_timeout(deadline)) > 0)
+		;
+}
+
+int
+gateway_listen(const struct gateway *gateway)
+{
+	static const int handled[] = { SIGCHLD, SIGHUP, SIGINT, SIGTERM };
+	AUTO_CLOSE int signals = -1;
+	AUTO_CLOSE int listener = -1;
+	struct servers servers = { 0 };
+	sigset_t set;
+
+	sigemptyset(&set);
+	signal(SIGCHLD, SIG_DFL);
+	FOR_EACH(number, handled) {
+		struct sigaction action;
+
+		/* One that our caller ignores, as nohup does, stays ignored. */
+		if (sigaction(*number, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+			sigaddset(&set, *number);
+	}
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	if (signals < 0)
+		return error_set(-errno, "cannot wait for signals: %m.");
+	/* What a killed worker leaves comes to us, and a container's init may reap nothing. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	listener = open_listener(gateway->socket);
+	TRY(listener);
+	while (take_signals(signals, &servers)) {
+		struct pollfd waits[] = { { signals, POLLIN, 0 }, { listener, POLLIN, 0 } };
+
+		if (poll(waits, COUNT_OF(waits), -1) > 0 && waits[1].revents)
+			accept_one(gateway, listener, &servers);
+	}
+	unlink(gateway->socket);
+	fd_close(&listener);
+	stop_servers(signals, &servers);
+	arena_free(&servers.arena);
+	return 0;
+}

@@ -1,0 +1,116 @@
+#include "gateway/rpc/output.h"
+
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "gateway/rpc/worker.h"
+
+#define READ_BYTES 65536
+#define DRAIN_READS 32 /* twice the largest pipe; at rung 0 a writer may have outlived the run */
+#define LONGEST_CHARACTER 4
+
+struct output
+output_from(int pipe, const char *name, const struct call *call, struct rpc_peer *connection)
+{
+	return (struct output){
+		.name = name,
+		.call = call,
+		.connection = connection,
+		.fd = pipe,
+		.kept = { .limit = SIZE_MAX / 4, .bulk = true },
+		.room = call->max_output,
+	};
+}
+
+/* Text that ends in the middle of a character is still text, up to that character. */
+static size_t
+whole_length(const struct buffer *kept)
+{
+	const char *bytes = buffer_bytes(kept);
+	size_t length = buffer_length(kept);
+
+	for (size_t back = 1; back < LONGEST_CHARACTER && back <= length; back++) {
+		uint8_t byte = bytes[length - back];
+		size_t needed = __builtin_clz(~((uint32_t)byte << 24));
+
+		if (needed == 1)
+			continue;
+		if (needed > back && needed <= LONGEST_CHARACTER &&
+		    text_is_utf8(bytes, length - back))
+			return length - back;
+		break;
+	}
+	return length;
+}
+
+static void
+pass_on(struct output *output, size_t length)
+{
+	json_t *parameters;
+
+	if (!output->call->stream || length == 0)
+		return;
+	parameters = must(json_pack("{sO ss}", "id", output->call->id, "stream", output->name));
+	json_put_bytes(parameters, "data", buffer_bytes(&output->kept), length);
+	rpc_queue(output->connection, WORKER_OTHER, rpc_request(NULL, "output", parameters));
+	buffer_drop(&output->kept, length);
+}
+
+/* A cap that falls within a character must not turn all of the text into base64. */
+static void
+cut(struct output *output)
+{
+	struct buffer whole = { .limit = output->kept.limit, .bulk = true };
+
+	buffer_move(&whole, &output->kept, whole_length(&output->kept));
+	buffer_free(&output->kept);
+	output->kept = whole;
+	output->truncated = true;
+}
+
+bool
+output_read(struct output *output)
+{
+	AUTO_FREE char *bytes = must(malloc(READ_BYTES)); /* on the stack, each page is touched */
+	ssize_t got = read(output->fd, bytes, READ_BYTES);
+	size_t taken;
+
+	if (got == 0 || (got < 0 && errno != EAGAIN))
+		fd_close(&output->fd);
+	if (got <= 0)
+		return false;
+	taken = MIN((size_t)got, output->room);
+	output->room -= taken;
+	buffer_add(&output->kept, bytes, taken);
+	if (taken < (size_t)got && !output->truncated)
+		cut(output);
+	if (output->call->stream)
+		pass_on(output, whole_length(&output->kept));
+	return true;
+}
+
+void
+output_say(struct output *output, const char *message)
+{
+	AUTO_FREE char *escaped = text_escape(message);
+
+	buffer_printf(&output->kept, "osabox: %s\n", escaped);
+	pass_on(output, buffer_length(&output->kept));
+}
+
+void
+output_drain(struct output *output)
+{
+	for (int i = 0; i < DRAIN_READS && output_read(output); i++)
+		;
+	fd_close(&output->fd);
+	pass_on(output, buffer_length(&output->kept));
+}
+
+void
+output_free(struct output *output)
+{
+	fd_close(&output->fd);
+	buffer_free(&output->kept);
+}

@@ -1,0 +1,293 @@
+/* One call: a run whose streams and questions are the connection's, and its reply. */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "audit/audit.h"
+#include "gateway/rpc/output.h"
+#include "gateway/rpc/questions.h"
+#include "gateway/rpc/worker.h"
+#include "run/explain.h"
+
+/* With this much unsent, the command's pipes and the proxy are left to fill, and so they wait. */
+#define BACKLOG_MAX (256 << 10)
+
+struct task {
+	struct worker *worker;
+	struct call *call;
+	struct rpc_peer *connection;
+	struct run run;
+	struct output out, err;
+	json_t *unanswered; /* the proxy's open questions, by id */
+	bool client_mute;
+};
+
+static void
+answer(struct task *task, json_t *response)
+{
+	AUTO_JSON json_t *translated = question_answer(response);
+	const char *id = json_string_value(json_object_get(response, "id")) ?: "";
+
+	if (json_object_del(task->unanswered, id) == 0)
+		run_answer(&task->run, translated);
+}
+
+static void
+refuse_unanswered(struct task *task)
+{
+	while (json_object_size(task->unanswered) > 0) {
+		AUTO_JSON json_t *id =
+			json_string(json_object_iter_key(json_object_iter(task->unanswered)));
+		AUTO_JSON json_t *response =
+			rpc_error(id, RPC_NO_ANSWER, "the gateway has gone", NULL);
+
+		answer(task, response);
+	}
+}
+
+static void
+ask(struct task *task, json_t *details)
+{
+	json_t *question = question_ask(task->call, details);
+
+	json_object_set_new(task->unanswered, json_string_value(json_object_get(question, "id")),
+			    json_null());
+	rpc_queue(task->connection, WORKER_OTHER, question);
+	if (task->client_mute)
+		refuse_unanswered(task);
+}
+
+static void
+hear(void *context, const struct event *event)
+{
+	struct task *task = context;
+
+	if (event->kind == EVENT_REQUEST && task->call->stream)
+		rpc_queue(task->connection, WORKER_OTHER,
+			  question_report(task->call, event->details));
+	if (event->kind == EVENT_DENIAL)
+		output_say(&task->err, event->request.denial.reason);
+	if (event->kind == EVENT_APPROVAL || event->kind == EVENT_CALL)
+		ask(task, event->details);
+}
+
+/* It is sealed, so that the command cannot store anything in it. */
+static int
+open_input(struct buffer *input, int *theirs)
+{
+	int fd = *theirs = memfd_create("stdin", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	if (fd < 0 || fd_write_all(fd, buffer_bytes(input), buffer_length(input)) < 0 ||
+	    lseek(fd, 0, SEEK_SET) < 0 ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_WRITE | F_SEAL_SEAL) < 0)
+		return error_set(-errno, "cannot hand the command its input: %m.");
+	buffer_free(input);
+	return 0;
+}
+
+static int
+open_output(struct task *task, struct output *output, const char *name, int *theirs)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return error_set(-errno, "cannot make the command's streams: %m.");
+	fcntl(ends[0], F_SETFL, O_NONBLOCK);
+	*output = output_from(ends[0], name, task->call, task->connection);
+	*theirs = ends[1];
+	return 0;
+}
+
+static int
+start(struct task *task, struct inherited *inherited)
+{
+	TRY(open_input(&task->call->input, &inherited->streams[STDIN_FILENO]));
+	TRY(open_output(task, &task->out, "stdout", &inherited->streams[STDOUT_FILENO]));
+	TRY(open_output(task, &task->err, "stderr", &inherited->streams[STDERR_FILENO]));
+	TRY(run_create(&task->run, SANDBOX_DEFAULTS, TAKE(task->worker->spare.sandbox)));
+	return run_exec(&task->run, inherited);
+}
+
+/* Returns false if the run is to be cancelled. */
+static bool
+hear_connection(struct task *task)
+{
+	struct rpc_peer *connection = task->connection;
+	ssize_t got = buffer_read(&connection->in, connection->fd);
+	bool wanted = got > 0 || got == -EAGAIN;
+
+	if (!wanted)
+		rpc_close(connection);
+	for (size_t length; connection->fd >= 0 && (length = rpc_line(connection)) > 0;
+	     rpc_drop(connection, length)) {
+		AUTO_JSON json_t *message = json_loadb(buffer_bytes(&connection->in), length,
+						       JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+
+		wanted &= !json_is_true(message);
+		task->client_mute |= json_is_false(message);
+		if (json_is_object(message))
+			answer(task, message);
+	}
+	if (task->client_mute)
+		refuse_unanswered(task);
+	return wanted;
+}
+
+/* Returns false once the command has ended. */
+static bool
+turn(struct task *task)
+{
+	bool full = buffer_length(&task->connection->out) >= BACKLOG_MAX;
+	struct pollfd waits[] = {
+		rpc_wait(task->connection, true),
+		{ full ? -1 : task->out.fd, POLLIN, 0 },
+		{ full ? -1 : task->err.fd, POLLIN, 0 },
+	};
+
+	task->run.holds_events = full;
+	if (!run_poll(&task->run, waits, COUNT_OF(waits), CLOCK_NEVER))
+		return false;
+	if (waits[STDOUT_FILENO].revents)
+		output_read(&task->out);
+	if (waits[STDERR_FILENO].revents)
+		output_read(&task->err);
+	if ((waits[0].revents & ~POLLOUT) && !hear_connection(task))
+		run_control(&task->run, REQUEST_CANCEL, 0);
+	rpc_flush(task->connection);
+	return true;
+}
+
+static int
+execute(struct task *task)
+{
+	struct inherited inherited;
+	int status;
+
+	inherited_init(&inherited);
+	inherited.quiet = true;
+	status = start(task, &inherited);
+	FOR_EACH(stream, inherited.streams)
+		fd_close(stream);
+	TRY(status);
+	if (buffer_length(&task->connection->in) > 0 && !hear_connection(task))
+		run_control(&task->run, REQUEST_CANCEL, 0);
+	while (turn(task))
+		;
+	output_drain(&task->out);
+	output_drain(&task->err);
+	return 0;
+}
+
+static void
+queue_result(struct task *task)
+{
+	json_t *result = json_from_result(&task->run.plan, &task->run.job.result);
+
+	if (task->run.job.result.message[0])
+		output_say(&task->err, task->run.job.result.message);
+	json_object_set_new(result, "truncated",
+			    json_boolean(task->out.truncated || task->err.truncated));
+	rpc_begin_result(task->connection, WORKER_REPLY, task->call->id, result);
+	rpc_add_bytes(task->connection, task->out.name, &task->out.kept);
+	rpc_add_bytes(task->connection, task->err.name, &task->err.kept);
+	rpc_end_result(task->connection);
+}
+
+static size_t
+body_length(const json_t *response)
+{
+	const char *digits = json_string_value(json_object_get(response, "body_base64"));
+
+	return digits ? strcspn(digits, "=") * 3 / 4
+		      : json_string_length(json_object_get(response, "body"));
+}
+
+static json_t *
+fetch_reply(struct task *task)
+{
+	const struct buffer *printed = &task->out.kept;
+	AUTO_JSON json_t *response =
+		json_loadb(buffer_bytes(printed), buffer_length(printed), JSON_ALLOW_NUL, NULL);
+	const char *why = task->run.job.result.message[0] ? task->run.job.result.message
+							  : buffer_bytes(&task->err.kept);
+
+	buffer_free(&task->out.kept);
+	if (response && body_length(response) <= CALL_FETCHED_MAX)
+		return rpc_result(task->call->id, json_incref(response));
+	if (response || task->out.truncated)
+		why = "the answer is too long for one message. Fetch it in a run.";
+	return rpc_error(task->call->id, RPC_NO_ANSWER, why,
+			 json_from_result(&task->run.plan, &task->run.job.result));
+}
+
+/* Returns 0, or the code of the error. The policy is read now, so an edit reaches this call. */
+static enum rpc_code
+decide(struct task *task)
+{
+	const struct gateway *gateway = task->worker->gateway;
+	struct policy *policy = &task->worker->policy;
+
+	if (policy_refresh(gateway->policy, gateway->system, policy) < 0)
+		return RPC_BROKEN_POLICY;
+	task->call->request.socket = gateway->socket;
+	return run_decide(&task->run, &task->call->request, policy) < 0 ? RPC_REFUSED : 0;
+}
+
+static json_t *
+explain(struct task *task)
+{
+	enum rpc_code code = decide(task);
+	struct enforcement enforcement;
+
+	if (code || run_probe(&task->run, LAUNCHER_VIA_AUTO, &enforcement) < 0)
+		return rpc_error(task->call->id, code ?: RPC_REFUSED, error_text(), NULL);
+	return rpc_result(task->call->id, explain_json(&task->run.job, &enforcement));
+}
+
+/* The log has its line before the client has its reply. A refusal is logged too. */
+static void
+run(struct task *task)
+{
+	const struct result *result = &task->run.job.result;
+	enum rpc_code code = decide(task);
+
+	if (code)
+		job_refuse(&task->run.job);
+	if (run_open_log(&task->run) < 0 || code || execute(task) < 0) {
+		code = code ?: RPC_REFUSED;
+		job_refuse(&task->run.job);
+	}
+	run_finish(&task->run);
+	if (code)
+		rpc_queue(task->connection, WORKER_REPLY,
+			  rpc_error(task->call->id, code, result->message,
+				    json_from_result(&task->run.plan, result)));
+	else if (task->call->method == METHOD_FETCH)
+		rpc_queue(task->connection, WORKER_REPLY, fetch_reply(task));
+	else
+		queue_result(task);
+}
+
+void
+task_serve(struct worker *worker, struct call *call)
+{
+	struct rpc_peer *connection = &worker->connection;
+	struct task task = { worker,       call,         connection,
+			     .out.fd = -1, .err.fd = -1, .unanswered = must(json_object()) };
+
+	call->serial = worker->calls++;
+	run_init(&task.run, (struct event_listener){ hear, &task });
+	task.run.answers = true;
+	if (call->method == METHOD_EXPLAIN)
+		rpc_queue(connection, WORKER_REPLY, explain(&task));
+	else
+		run(&task);
+	rpc_flush(connection);
+	run_destroy(&task.run);
+	output_free(&task.out);
+	output_free(&task.err);
+	json_decref(task.unanswered);
+	while (rpc_flush(connection) && buffer_length(&connection->out) > 0)
+		poll(&(struct pollfd){ connection->fd, POLLOUT, 0 }, 1, -1);
+	spare_remember(&worker->spare, &task.run);
+	run_free(&task.run);
+}

@@ -1,0 +1,35 @@
+/* What the parts of the gVisor engine share. gvisor.c has the picture. */
+#pragma once
+
+#include "launcher/init/setup.h"
+
+/* In the outer init's mount namespace. */
+#define BUNDLE "/tmp"
+#define BUNDLE_LOG BUNDLE "/log"
+
+/* Host sockets that show inside. */
+#define GVISOR_INIT_SOCKET "/run/osabox/init.sock"
+#define GVISOR_PORT_SOCKET "/run/osabox/port.sock"
+#define GVISOR_HTTPS_SOCKET "/run/osabox/https.sock"
+
+/*
+ * bundle.c: makes the OCI bundle, and the proxy's sockets in setup->fds. Returns the socket on
+ * which osabox-init will call.
+ */
+int bundle_make(struct setup *setup);
+
+/*
+ * outer_init.c: runs the bundle, and stands between the supervisor and osabox-init until the
+ * command ends.
+ */
+int gvisor_relay_run(struct setup *setup, int runsc, int listener, struct ending *ending);
+
+/* inner_init.c */
+extern const struct stage gvisor_stages[];
+
+/* pipes.c: puts in place of each stream one that gVisor may have; and passes on what is left. */
+int pipes_interpose(struct setup *setup);
+int pipes_drain(void);
+
+/* relay.c: inside, a thread that carries the proxy's two ports to its sockets. */
+int relay_start(struct setup *setup);

@@ -1,0 +1,151 @@
+/*
+ * A mount point cannot be renamed, replaced or removed. So a path is protected by mounting it
+ * read-only on itself, and kept in its place by mounting each parent on itself as it is.
+ */
+#include "launcher/mounts/cover.h"
+
+#include <limits.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+
+#define BLANK_FILE "/.blank-file"
+#define BLANK_DIRECTORY "/.blank-directory"
+#define MOST_LINKS 40
+
+static int
+mount_over(struct tree *tree, int source, int target, uint64_t attributes)
+{
+	AUTO_CLOSE int mount = mount_copy(source, attributes);
+
+	TRY(mount);
+	return tree_attach(tree, mount, target);
+}
+
+static int
+hide(struct tree *tree, int target, mode_t type)
+{
+	AUTO_CLOSE int blank = S_ISDIR(type) ? tree_ensure(tree, BLANK_DIRECTORY, S_IFDIR | 0555, 0)
+					     : tree_ensure(tree, BLANK_FILE, S_IFREG | 0444, 0);
+
+	TRY(blank);
+	return mount_over(tree, blank, target, MOUNT_ATTR_RDONLY);
+}
+
+/*
+ * Only the host's directories need it; a pin on the root's tmpfs would outlast its turning
+ * read-only.
+ */
+static int
+pin(struct tree *tree, int fd, const struct statx *status)
+{
+	struct statvfs mount;
+
+	if ((status->stx_attributes & STATX_ATTR_MOUNT_ROOT) || tree_is_own(tree, fd))
+		return 0;
+	if (fstatvfs(fd, &mount) < 0)
+		return -errno;
+	return mount.f_flag & ST_RDONLY ? 0 : mount_over(tree, fd, fd, 0);
+}
+
+/* A walk down the target, one name at a time. `here` never holds a symlink. */
+struct walk {
+	const char *here, *rest;
+	unsigned links;
+};
+
+/* The link itself is pinned already; what it leads to must be covered as well. */
+static int
+follow(struct tree *tree, struct walk *walk, int link)
+{
+	char target[PATH_MAX] = "";
+
+	if (++walk->links > MOST_LINKS)
+		return -ELOOP;
+	if (readlinkat(link, "", target, sizeof(target) - 1) < 0)
+		return -errno;
+	if (target[0] == '/')
+		walk->here = "";
+	walk->rest = arena_printf(&tree->arena, "%s/%s", target, walk->rest);
+	return 1;
+}
+
+/* Returns 1 if there is further to go. */
+static int
+advance(struct tree *tree, struct walk *walk, enum plan_mount_kind kind)
+{
+	const char *name = walk->rest + strspn(walk->rest, "/"), *end = strchrnul(name, '/');
+	const char *path =
+		arena_printf(&tree->arena, "%s/%.*s", walk->here, (int)(end - name), name);
+	AUTO_CLOSE int fd = tree_lookup(tree, path, O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
+	struct statx status;
+
+	if (fd < 0)
+		return fd == -ENOENT ? 0 : fd;
+	if (statx(fd, "", AT_EMPTY_PATH, STATX_TYPE, &status) < 0)
+		return -errno;
+	walk->rest = end + strspn(end, "/");
+	if (S_ISLNK(status.stx_mode)) {
+		TRY(pin(tree, fd, &status));
+		return follow(tree, walk, fd);
+	}
+	if (*walk->rest && S_ISDIR(status.stx_mode)) {
+		TRY(pin(tree, fd, &status));
+		walk->here = path;
+		return 1;
+	}
+	if (kind == PLAN_PIN)
+		return pin(tree, fd, &status);
+	/* A file where a directory was expected, such as a work tree's .git, is protected whole. */
+	if (kind == PLAN_HIDE && !*walk->rest)
+		return hide(tree, fd, status.stx_mode);
+	/* A link may lead off the host's files, where there is nothing to protect. */
+	return tree_is_own(tree, fd) ? 0 : mount_over(tree, fd, fd, MOUNT_ATTR_RDONLY);
+}
+
+static int
+cover(struct tree *tree, const struct plan_mount *step)
+{
+	AUTO_CLOSE int fd = tree_lookup(tree, step->target, 0, RESOLVE_NO_SYMLINKS);
+	struct walk walk = { .here = "", .rest = step->target };
+	struct stat found;
+	int status;
+
+	if (fd == -ENOENT)
+		return 0;
+	/* Nothing in /proc can be moved. */
+	if (fd >= 0 && step->kind == PLAN_HIDE && starts_with(step->target, "/proc/"))
+		return fstat(fd, &found) < 0 ? -errno : hide(tree, fd, found.st_mode);
+	while ((status = advance(tree, &walk, step->kind)) > 0)
+		;
+	return status;
+}
+
+/* In a fresh /proc, one call binds the first hidden file on each of the next. */
+int
+cover_apply(struct tree *tree, const struct plan_mount *step)
+{
+	bool in_proc = step->kind == PLAN_HIDE && starts_with(step->target, "/proc/") &&
+		       !strchr(step->target + strlen("/proc/"), '/');
+	struct stat status;
+
+	if (in_proc && tree->hidden && fchdir(tree->root) == 0 &&
+	    mount(tree->hidden + 1, step->target + 1, NULL, MS_BIND, NULL) == 0)
+		return 0;
+	TRY(cover(tree, step));
+	if (in_proc && fstatat(tree->root, step->target + 1, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    S_ISREG(status.st_mode))
+		tree->hidden = step->target;
+	return 0;
+}
+
+void
+cover_finish(const struct tree *tree)
+{
+	unlinkat(tree->root, &BLANK_FILE[1], 0);
+	unlinkat(tree->root, &BLANK_DIRECTORY[1], AT_REMOVEDIR);
+}

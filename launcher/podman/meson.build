@@ -1,1 +1,0 @@
-podman_sources = files('command.c', 'furnish.c', 'inside.c', 'keeper.c', 'podman.c')

@@ -1,0 +1,10 @@
+run = declare_dependency(
+  dependencies: [audit, launcher, policy, proxy_client],
+  link_with: static_library('run',
+    files(
+      'explain.c', 'foreground.c', 'job.c', 'missing.c', 'registry.c', 'result_file.c', 'run.c',
+      'terminal.c',
+    ),
+    dependencies: [audit, launcher, policy, proxy_client],
+  ),
+)

@@ -1,0 +1,129 @@
+#include "run/registry.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "audit/audit.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/socket.h"
+
+#define SOCKET_KIND (SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK)
+
+/* So that a stream of callers cannot keep the supervisor from its watch. */
+#define CALLERS_PER_STEP 16
+
+struct registry {
+	const struct job *job;
+	uint64_t began_at;
+	pid_t init;
+	int listener;
+};
+
+/* An abstract name starts with a NUL, and ends where the address does. Returns that length. */
+static socklen_t
+make_address(const char *prefix, const char *id, struct sockaddr_un *address)
+{
+	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	return offsetof(struct sockaddr_un, sun_path) + 1 +
+	       snprintf(address->sun_path + 1, sizeof(address->sun_path) - 1, "%s%s", prefix, id);
+}
+
+static int
+bind_to(int fd, const char *prefix, const char *id)
+{
+	struct sockaddr_un address;
+	socklen_t length = make_address(prefix, id, &address);
+
+	return bind(fd, (struct sockaddr *)&address, length) < 0 ? -errno : 0;
+}
+
+struct registry *
+registry_open(const struct job *job, const struct sandbox *sandbox)
+{
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCKET_KIND, 0);
+	struct registry *registry;
+
+	if (fd < 0 || bind_to(fd, REGISTRY_RUN, job->id) < 0 || listen(fd, SOMAXCONN) < 0)
+		return NULL;
+	registry = must(malloc(sizeof(*registry)));
+	*registry =
+		(struct registry){ job, clock_now_ms(), sandbox->enforcement.init, fd_take(&fd) };
+	return registry;
+}
+
+int
+registry_fd(const struct registry *registry)
+{
+	return registry ? registry->listener : -1;
+}
+
+static void
+describe(const struct registry *registry, int caller)
+{
+	AUTO_JSON json_t *answer = audit_describe(registry->job->plan, &registry->job->command);
+	AUTO_FREE char *text = NULL;
+
+	json_object_update_new(
+		answer, json_pack("{si so sI si}", "version", REGISTRY_VERSION, "level",
+				  json_from_text(registry->job->plan->origin.level), "age_ms",
+				  (json_int_t)(clock_now_ms() - registry->began_at), "init",
+				  registry->init));
+	text = must(json_dumps(answer, JSON_COMPACT));
+	send(caller, text, strlen(text), MSG_NOSIGNAL);
+}
+
+static bool
+is_entitled(int caller)
+{
+	struct ucred peer;
+
+	return socket_peer(caller, &peer) == 0 && (peer.uid == 0 || peer.uid == geteuid());
+}
+
+bool
+registry_step(struct registry *registry)
+{
+	bool kill = false;
+
+	for (int served = 0; registry && served < CALLERS_PER_STEP; served++) {
+		struct sockaddr_un from = { 0 };
+		socklen_t length = sizeof(from);
+		AUTO_CLOSE int caller = accept4(registry->listener, (struct sockaddr *)&from,
+						&length, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+		if (caller < 0)
+			break;
+		if (!is_entitled(caller))
+			continue;
+		if (from.sun_path[0] == '\0' && starts_with(from.sun_path + 1, REGISTRY_KILLER))
+			kill = true;
+		else
+			describe(registry, caller);
+	}
+	return kill;
+}
+
+void
+registry_close(struct registry *registry)
+{
+	if (registry)
+		fd_close(&registry->listener);
+	free(registry);
+}
+
+int
+registry_call(const struct registry_id *id, enum registry_request request)
+{
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCKET_KIND, 0);
+	struct sockaddr_un address;
+	socklen_t length = make_address(REGISTRY_RUN, id->text, &address);
+	char unique[17];
+
+	if (fd < 0)
+		return -errno;
+	snprintf(unique, sizeof(unique), "%08x%08x", arc4random(), arc4random());
+	if (request == REGISTRY_KILL)
+		TRY(bind_to(fd, REGISTRY_KILLER, unique));
+	return connect(fd, (struct sockaddr *)&address, length) < 0 ? -errno : fd_take(&fd);
+}

@@ -1,0 +1,49 @@
+/*
+ * How `osaboxctl ps` and `kill` find live runs. Each supervisor listens on an abstract socket
+ * named after its run, so nothing outlives the run, and no sandbox, having a network namespace
+ * of its own, can call it. It serves only its own uid and root.
+ *
+ * A supervisor never waits for a caller, so it reads nothing: the caller's own address is the
+ * request. One that begins with REGISTRY_KILLER asks to end the run. Any other is sent one packet
+ * of JSON: the fields of audit_describe(), and `version`, `level`, `age_ms` and `init`.
+ */
+#pragma once
+
+#include "launcher/sandbox.h"
+#include "run/job.h"
+
+#define REGISTRY_VERSION 1
+#define REGISTRY_RUN "osabox/run/"
+#define REGISTRY_KILLER "osabox/kill/"
+#define REGISTRY_ID_LENGTH JOB_ID_LENGTH
+#define REGISTRY_ANSWER_MAX (128 << 10)
+
+struct registry_id {
+	char text[REGISTRY_ID_LENGTH + 1];
+};
+
+/*
+ * The job must last until the final registry_step(). A failure gives
+ * NULL, which the other three accept, and only hides the run.
+ */
+struct registry *registry_open(const struct job *job, const struct sandbox *sandbox);
+
+/* What to poll, or -1. */
+int registry_fd(const struct registry *registry);
+
+/* Serves whoever has called. True if one asked to kill the run: send REQUEST_CANCEL. */
+bool registry_step(struct registry *registry);
+
+/* `osaboxctl kill` returns upon this, so write the run's audit line first. */
+void registry_close(struct registry *registry);
+
+enum registry_request {
+	REGISTRY_DESCRIBE,
+	REGISTRY_KILL,
+};
+
+/*
+ * The caller's end: a non-blocking connection, or a negative errno and no message. -ECONNREFUSED
+ * means that there is no such run. Anybody can listen under any name: ask socket_peer() who does.
+ */
+int registry_call(const struct registry_id *id, enum registry_request request);

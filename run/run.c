@@ -1,0 +1,198 @@
+#include "run/run.h"
+
+#include "base/places.h"
+#include "launcher/create.h"
+#include "netproxy/client/client.h"
+#include "run/registry.h"
+
+enum {
+	WAIT_SANDBOX,
+	WAIT_PROXY,
+	WAIT_REGISTRY,
+	WAIT_FRONT,
+};
+
+static int
+refuse_if_failed(struct run *run, int status)
+{
+	if (status < 0)
+		job_refuse(&run->job);
+	return status;
+}
+
+void
+run_init(struct run *run, struct event_listener listener)
+{
+	*run = (struct run){ .audit = { -1, -1 } };
+	plan_init(&run->plan);
+	job_init(&run->job, &run->plan, listener);
+}
+
+int
+run_decide(struct run *run, const struct request *request, const struct policy *policy)
+{
+	/* Only a directory that exists can be hidden. If it cannot be made, the log says so. */
+	AUTO_CLOSE int state = place_open(PLACE_STATE);
+
+	return refuse_if_failed(run, request_plan(request, policy, &run->plan, &run->job.command));
+}
+
+int
+run_open_log(struct run *run)
+{
+	TRY(refuse_if_failed(run, request_check_state(&run->plan)));
+	return refuse_if_failed(run, audit_open(&run->audit));
+}
+
+static void
+hear_proxy(void *context, const struct event *event)
+{
+	struct run *run = context;
+	AUTO_JSON json_t *no = NULL;
+
+	if (event->kind == EVENT_REQUEST || run->answers) {
+		job_hear(&run->job, *event);
+		return;
+	}
+	no = json_pack("{sO sb ss}", "id", json_object_get(event->details, "id"), "allow", false,
+		       "reason", "no gateway is there to ask");
+	run_answer(run, no);
+}
+
+static int
+create(struct run *run, struct sandbox_options *options)
+{
+	struct sandbox *spare = run->sandbox;
+	int status;
+
+	if (run->plan.listen)
+		TRY(proxy_client_create(&run->plan, (struct event_listener){ hear_proxy, run },
+					&run->proxy, &options->roots));
+	status = spare ? spare->methods->complete(spare, &run->plan, options->roots) : -ESTALE;
+	if (status == -ESTALE) {
+		sandbox_destroy(TAKE(run->sandbox));
+		status = sandbox_create(&run->plan, options, &run->sandbox);
+	}
+	if (status == 0 && run->proxy)
+		proxy_client_begin(run->proxy, &run->sandbox->fds[SANDBOX_FD_PROXY_PORT]);
+	return status;
+}
+
+int
+run_create(struct run *run, struct sandbox_options options, struct sandbox *spare)
+{
+	run->sandbox = spare;
+	return refuse_if_failed(run, create(run, &options));
+}
+
+int
+run_exec(struct run *run, const struct inherited *inherited)
+{
+	struct sandbox *sandbox = run->sandbox;
+
+	TRY(refuse_if_failed(run, sandbox->methods->exec(sandbox, &run->job.command, inherited)));
+	run->job.result.enforced_by = sandbox->enforcement.enforced_by;
+	if (run->audit.file >= 0) /* a run that is logged is listed too */
+		run->registry = registry_open(&run->job, sandbox);
+	return 0;
+}
+
+bool
+run_poll(struct run *run, struct pollfd *waits, size_t count, uint64_t wake_at)
+{
+	struct sandbox *sandbox = run->sandbox;
+	struct pollfd all[WAIT_FRONT + RUN_FRONT_WAITS_MAX] = {
+		[WAIT_SANDBOX] = { sandbox->fd, POLLIN, 0 },
+		[WAIT_PROXY] = { run->holds_events ? -1 : proxy_client_fd(run->proxy), POLLIN, 0 },
+		[WAIT_REGISTRY] = { registry_fd(run->registry), POLLIN, 0 },
+	};
+	enum sandbox_state state;
+
+	for (size_t i = 0; i < count; i++)
+		all[WAIT_FRONT + i] = (struct pollfd){ waits[i].fd, waits[i].events, 0 };
+	poll(all, WAIT_FRONT + count, clock_timeout(MIN(wake_at, sandbox->wake_at)));
+	for (size_t i = 0; i < count; i++)
+		waits[i].revents = all[WAIT_FRONT + i].revents;
+
+	if (all[WAIT_PROXY].revents)
+		proxy_client_step(run->proxy);
+	if (all[WAIT_REGISTRY].revents && registry_step(run->registry))
+		run_control(run, REQUEST_CANCEL, 0);
+	state = sandbox->methods->step(sandbox);
+	if (state == SANDBOX_STOPPED)
+		job_hear(&run->job, (struct event){ .kind = EVENT_STOPPED });
+	if (state == SANDBOX_ENDED)
+		job_end(&run->job, &sandbox->ending);
+	return state != SANDBOX_ENDED;
+}
+
+void
+run_control(struct run *run, enum request_type type, int signal)
+{
+	run->sandbox->methods->control(run->sandbox, type, signal);
+}
+
+void
+run_answer(struct run *run, json_t *answer)
+{
+	proxy_client_answer(run->proxy, answer);
+}
+
+void
+run_finish(struct run *run)
+{
+	struct job *job = &run->job;
+
+	if (run->proxy && proxy_client_finish(run->proxy) < 0)
+		result_say(&job->result, "the proxy failed: %s", error_text());
+	job_add_advice(job);
+	if (run->audit.file >= 0 &&
+	    audit_run(&run->audit, &run->plan, &job->command, &job->result) < 0)
+		result_say(&job->result, "%s", error_text());
+	audit_close(&run->audit);
+}
+
+/* `osaboxctl kill` returns when the registry closes, so that comes last. */
+void
+run_destroy(struct run *run)
+{
+	sandbox_destroy(TAKE(run->sandbox));
+	proxy_client_free(TAKE(run->proxy));
+	registry_close(TAKE(run->registry));
+}
+
+void
+run_free(struct run *run)
+{
+	run_destroy(run);
+	job_free(&run->job);
+	request_release(&run->plan);
+	plan_free(&run->plan);
+}
+
+int
+run_probe(struct run *run, enum launcher_via via, struct enforcement *enforcement)
+{
+	const struct command_plan nothing = { .chdir = run->job.command.chdir,
+					      .timeout_ms = LIMIT_NONE };
+	struct sandbox_options options = SANDBOX_DEFAULTS;
+	struct sandbox_plan walls = run->plan;
+	struct inherited inherited;
+	int status;
+
+	options.via = via;
+	walls.limits[LIMIT_TIMEOUT] = LIMIT_NONE;
+	inherited_init(&inherited);
+	TRY(sandbox_create(&walls, &options, &run->sandbox));
+	status = run->sandbox->methods->exec(run->sandbox, &nothing, &inherited);
+	while (status == 0 && run_poll(run, NULL, 0, CLOCK_NEVER))
+		;
+	if (status == 0 && run->job.result.outcome != OUTCOME_EXITED)
+		status = error_set(-EPERM, "%s", run->job.result.message);
+	if (status == 0) {
+		*enforcement = run->sandbox->enforcement;
+		enforcement->limits[LIMIT_TIMEOUT] = run->plan.limits[LIMIT_TIMEOUT];
+	}
+	run_destroy(run);
+	return status;
+}

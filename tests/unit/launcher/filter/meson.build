@@ -1,5 +1,0 @@
-unit_tests += {
-  'name': 'filter',
-  'sources': [files('test_filter.c', '../../../../launcher/filter/calls.c'), filter_programs],
-  'dependencies': [base, dependency('libseccomp')],
-}

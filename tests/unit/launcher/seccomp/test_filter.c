@@ -1,0 +1,318 @@
+/* The compiled filters, run by a small interpreter, against launcher/seccomp/calls.c. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "launcher/seccomp/calls.h"
+#include "launcher/seccomp/filter.h"
+
+#define LAST_CALL 1100
+
+static bool
+holds(const struct sock_filter *jump, uint32_t value)
+{
+	switch (jump->code) {
+	case BPF_JMP | BPF_JEQ | BPF_K:
+		return value == jump->k;
+	case BPF_JMP | BPF_JGT | BPF_K:
+		return value > jump->k;
+	case BPF_JMP | BPF_JGE | BPF_K:
+		return value >= jump->k;
+	default:
+		assert_int_equal(jump->code, BPF_JMP | BPF_JSET | BPF_K);
+		return value & jump->k;
+	}
+}
+
+static uint32_t
+interpret(const struct sock_fprog *program, const struct seccomp_data *call)
+{
+	uint32_t value = 0;
+
+	for (size_t next = 0; next < program->len; next++) {
+		const struct sock_filter *step = &program->filter[next];
+
+		if (step->code == (BPF_RET | BPF_K))
+			return step->k;
+		if (step->code == (BPF_LD | BPF_W | BPF_ABS)) {
+			assert_in_range(step->k, 0, sizeof(*call) - sizeof(value));
+			memcpy(&value, (const char *)call + step->k, sizeof(value));
+		} else if (step->code == (BPF_ALU | BPF_AND | BPF_K)) {
+			value &= step->k;
+		} else {
+			next += holds(step, value) ? step->jt : step->jf;
+		}
+	}
+	fail_msg("call %d runs off the end of the program", call->nr);
+	return 0;
+}
+
+/* With arguments that no refusal minds. */
+static struct seccomp_data
+plain_call(int number)
+{
+	return (struct seccomp_data){
+		number, seccomp_arch_native(),
+		.args = { number == SCMP_SYS(socket) || number == SCMP_SYS(socketpair) ? AF_UNIX
+										       : 0 }
+	};
+}
+
+static bool
+lists(const char *names, const char *name)
+{
+	size_t length = strlen(name);
+
+	for (const char *at = names; (at = strstr(at, name)); at++)
+		if ((at == names || at[-1] == ' ') && (at[length] == ' ' || at[length] == '\0'))
+			return true;
+	return false;
+}
+
+/* From number to name, where the compiler goes from name to number. */
+static uint32_t
+answer_in_table(int number, unsigned traits)
+{
+	AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
+
+	for (const struct call_group *group = call_groups; name && group->names; group++) {
+		if (!lists(group->names, name))
+			continue;
+		if (group->refused_by != CALL_NEVER && !(group->refused_by & traits))
+			return SECCOMP_RET_ALLOW;
+		return SECCOMP_RET_ERRNO | (group->error ?: ENOSYS);
+	}
+	return SECCOMP_RET_ERRNO | ENOSYS;
+}
+
+static void
+every_call_gets_the_tables_answer(UNUSED void **state)
+{
+	for (unsigned traits = 0; traits < FILTER_VARIANTS; traits++) {
+		size_t allowed = 0;
+
+		for (int number = 0; number <= LAST_CALL; number++) {
+			struct seccomp_data call = plain_call(number);
+			uint32_t answer = interpret(&filter_programs[traits], &call);
+
+			if (number == SCMP_SYS(sched_setaffinity) && (traits & FILTER_WATCHED))
+				assert_int_equal(answer, SECCOMP_RET_ERRNO | CALL_IGNORED);
+			else if (answer != answer_in_table(number, traits))
+				fail_msg("variant %u gives call %d %#x, not %#x", traits, number,
+					 answer, answer_in_table(number, traits));
+			allowed += answer == SECCOMP_RET_ALLOW;
+		}
+		assert_in_range(allowed, 150, 350);
+	}
+}
+
+static void
+another_architecture_is_killed(UNUSED void **state)
+{
+	FOR_EACH(program, filter_programs) {
+		struct seccomp_data call = plain_call(SCMP_SYS(read));
+
+		call.arch++;
+		assert_int_equal(interpret(program, &call), SECCOMP_RET_KILL_PROCESS);
+		call = plain_call(-1);
+		assert_int_equal(interpret(program, &call), SECCOMP_RET_ERRNO | ENOSYS);
+#ifdef __x86_64__
+		call = plain_call(__X32_SYSCALL_BIT | SCMP_SYS(read));
+		assert_int_equal(interpret(program, &call), SECCOMP_RET_KILL_PROCESS);
+#endif
+	}
+}
+
+static bool
+passes(const struct call_test *test, const struct seccomp_data *call)
+{
+	uint32_t value = (uint32_t)call->args[test->argument];
+
+	return (const bool[]){
+		[TEST_NONE] = true,
+		[TEST_EQUALS] = value == test->value,
+		[TEST_DIFFERS] = value != test->value,
+		[TEST_ABOVE] = (value > test->value),
+		[TEST_BELOW] = (value < test->value),
+		[TEST_ANY_BIT] = value & test->value,
+		[TEST_TYPE] = (value & 0xf) == test->value,
+		[TEST_NOT_NULL] = call->args[test->argument] != 0,
+	}[test->kind];
+}
+
+static uint32_t
+answer_in_refusals(const char *name, unsigned traits, const struct seccomp_data *call)
+{
+	for (const struct call_refusal *row = call_refusals; row->names; row++)
+		if (lists(row->names, name) && (row->with & traits) == row->with &&
+		    !(row->without & traits) && passes(&row->tests[0], call) &&
+		    passes(&row->tests[1], call) && passes(&row->tests[2], call))
+			return SECCOMP_RET_ERRNO | row->error;
+	return SECCOMP_RET_ALLOW;
+}
+
+/* A small number, a single bit or a value of the table's; often with something in the upper half.
+ */
+static uint64_t
+some_argument(unsigned *seed)
+{
+	size_t rows = 1;
+	uint64_t upper = (uint64_t)(rand_r(seed) % 2 * rand_r(seed)) << 32;
+
+	while (call_refusals[rows].names)
+		rows++;
+	switch (rand_r(seed) % 4) {
+	case 0:
+		return upper | UINT32_C(1) << rand_r(seed) % 32;
+	case 1:
+		return upper | call_refusals[rand_r(seed) % rows].tests[0].value;
+	default:
+		return upper | rand_r(seed) % 20;
+	}
+}
+
+static void
+any_arguments_get_the_tables_answer(UNUSED void **state)
+{
+	unsigned seed = 1, refused = 0;
+
+	for (int number = 0; number <= LAST_CALL; number++) {
+		AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
+		bool allowed = answer_in_table(number, FILTER_VARIANTS - 1) == SECCOMP_RET_ALLOW;
+
+		for (int round = 0; allowed && round < 2000; round++) {
+			struct seccomp_data call = plain_call(number);
+			uint32_t wanted;
+
+			FOR_EACH(argument, call.args)
+				*argument = some_argument(&seed);
+			wanted = answer_in_refusals(name, round % FILTER_VARIANTS, &call);
+			assert_int_equal(
+				interpret(&filter_programs[round % FILTER_VARIANTS], &call),
+				wanted);
+			refused += wanted != SECCOMP_RET_ALLOW;
+		}
+	}
+	assert_true(refused > 2000);
+}
+
+/* Written out, so that a slip in the table shows too. */
+static void
+known_arguments_get_known_answers(UNUSED void **state)
+{
+	static const struct {
+		int number, error;
+		uint64_t args[4];
+	} known[] = {
+		{ SCMP_SYS(unshare), 0, { CLONE_FILES } },
+		{ SCMP_SYS(unshare), EPERM, { CLONE_FILES | CLONE_NEWUSER } },
+		{ SCMP_SYS(ioctl), 0, { 0, TCGETS } },
+		{ SCMP_SYS(ioctl), EPERM, { 0, UINT64_C(1) << 32 | TIOCSTI } },
+		{ SCMP_SYS(openat), 0, { 0, 0, O_CREAT, 0755 } },
+		{ SCMP_SYS(openat), 0, { 0, 0, O_DIRECTORY, 04755 } },
+		{ SCMP_SYS(openat), EPERM, { 0, 0, O_TMPFILE, 02755 } },
+		{ SCMP_SYS(prlimit64), 0, { 1, RLIMIT_NOFILE, 0, 8 } },
+		{ SCMP_SYS(prlimit64), 0, { 0, RLIMIT_NOFILE, 8, 8 } },
+		{ SCMP_SYS(prlimit64), EPERM, { 1, RLIMIT_NOFILE, UINT64_C(1) << 32 } },
+		{ SCMP_SYS(prlimit64), EPERM, { UINT64_C(1) << 32 | 1, RLIMIT_NOFILE, 8 } },
+		{ SCMP_SYS(prlimit64), EPERM, { 0, RLIMIT_CORE, UINT64_C(1) << 32, 8 } },
+		{ SCMP_SYS(socket), ESOCKTNOSUPPORT, { AF_INET, SOCK_PACKET | SOCK_NONBLOCK } },
+		{ SCMP_SYS(socket), 0, { AF_UNIX, SOCK_SEQPACKET } },
+		{ SCMP_SYS(socket), ESOCKTNOSUPPORT, { AF_INET, SOCK_SEQPACKET | SOCK_CLOEXEC } },
+		{ SCMP_SYS(socket), EPROTONOSUPPORT, { AF_INET, SOCK_STREAM, IPPROTO_SCTP } },
+		{ SCMP_SYS(socket), EAFNOSUPPORT, { AF_NETLINK, SOCK_RAW, NETLINK_NETFILTER } },
+	};
+
+	FOR_EACH(program, filter_programs) {
+		FOR_EACH(row, known) {
+			struct seccomp_data call = plain_call(row->number);
+
+			memcpy(call.args, row->args, sizeof(row->args));
+			assert_int_equal(interpret(program, &call),
+					 row->error ? SECCOMP_RET_ERRNO | row->error
+						    : SECCOMP_RET_ALLOW);
+		}
+		for (int family = AF_UNIX; family <= AF_MAX; family++) {
+			struct seccomp_data call = plain_call(SCMP_SYS(socket));
+
+			call.args[0] = family;
+			assert_int_equal(interpret(program, &call) == SECCOMP_RET_ALLOW,
+					 family == AF_UNIX || family == AF_INET ||
+						 family == AF_INET6 || family == AF_NETLINK);
+		}
+	}
+}
+
+static void
+the_commands_filters_differ_only_in_what_is_brokered(UNUSED void **state)
+{
+	static const struct {
+		int number;
+		uint32_t brokering, refusing;
+		uint64_t args[3];
+	} known[] = {
+		{ SCMP_SYS(openat2), SECCOMP_RET_USER_NOTIF, SECCOMP_RET_ERRNO | ENOSYS, { 0 } },
+		{ SCMP_SYS(fchmod),
+		  SECCOMP_RET_USER_NOTIF,
+		  SECCOMP_RET_ERRNO | EPERM,
+		  { 0, 02755 } },
+		{ SCMP_SYS(fchmodat),
+		  SECCOMP_RET_USER_NOTIF,
+		  SECCOMP_RET_ERRNO | EPERM,
+		  { 0, 0, 02000 } },
+		{ SCMP_SYS(fchmodat), SECCOMP_RET_ALLOW, SECCOMP_RET_ALLOW, { 0, 02755, 01777 } },
+		{ SCMP_SYS(seccomp),
+		  SECCOMP_RET_ALLOW,
+		  SECCOMP_RET_ALLOW,
+		  { SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC } },
+		{ SCMP_SYS(seccomp),
+		  SECCOMP_RET_ERRNO | EBUSY,
+		  SECCOMP_RET_ERRNO | EBUSY,
+		  { SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER } },
+	};
+
+	FOR_EACH(row, known) {
+		struct seccomp_data call = plain_call(row->number);
+
+		memcpy(call.args, row->args, sizeof(row->args));
+		assert_int_equal(interpret(&filter_brokering, &call), row->brokering);
+		assert_int_equal(interpret(&filter_refusing, &call), row->refusing);
+	}
+	for (int number = 0; number <= LAST_CALL; number++) {
+		struct seccomp_data call = plain_call(number);
+
+		if (number == SCMP_SYS(openat2))
+			continue;
+		assert_int_equal(interpret(&filter_brokering, &call), SECCOMP_RET_ALLOW);
+		assert_int_equal(interpret(&filter_refusing, &call), SECCOMP_RET_ALLOW);
+	}
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_call_gets_the_tables_answer),
+		cmocka_unit_test(another_architecture_is_killed),
+		cmocka_unit_test(any_arguments_get_the_tables_answer),
+		cmocka_unit_test(known_arguments_get_known_answers),
+		cmocka_unit_test(the_commands_filters_differ_only_in_what_is_brokered),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

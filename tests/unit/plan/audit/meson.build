@@ -1,1 +1,0 @@
-unit_tests += {'name': 'audit', 'sources': files('test_audit.c'), 'dependencies': plan}
