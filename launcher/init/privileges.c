@@ -73,8 +73,10 @@ privileges_load_filter(struct setup *setup)
 	/* gVisor's memory is watched as a whole, so nothing inside can slip past. */
 	if (setup->plan->engine != PLAN_ENGINE_GVISOR)
 		traits |= FILTER_HOST | (setup->has_cgroup ? 0 : FILTER_WATCHED);
-	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter_programs[traits]) < 0)
-		return error_set(-errno, "cannot load the system call filter: %m. The kernel needs "
+	FOR_EACH(program, filter_programs[traits])
+		if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, program) < 0)
+			return error_set(-errno,
+					 "cannot load the system call filter: %m. The kernel needs "
 					 "CONFIG_SECCOMP_FILTER.");
 	setup->has_filter = true;
 	return 0;

@@ -124,11 +124,11 @@ const struct call_refusal call_refusals[] = {
 		     { TEST_NOT_NULL, 2, 0 },
 		     { TEST_NOT_NULL, 3, 0 } } },
 	{ "prlimit64", CALL_IGNORED,
-	  .tests = { { TEST_EQUALS, 1, RLIMIT_CORE }, { TEST_NOT_NULL, 2, 0 } } },
+	  .tests = { { TEST_EQUALS, 1, RLIMIT_CORE }, { TEST_NOT_NULL, 2, 0 } }, .rank = 1 },
 	{ "setrlimit", CALL_IGNORED, .tests = { { TEST_EQUALS, 0, RLIMIT_CORE } } },
 
 	/* With no cgroup, the affinity is the limit on CPUs. .NET does not start if this fails. */
-	{ "sched_setaffinity", CALL_IGNORED, .with = FILTER_WATCHED },
+	{ "sched_setaffinity", CALL_IGNORED, .with = FILTER_WATCHED, .rank = 1 },
 
 	/* What is left is unix, inet, inet6 and route netlink. vsock ignores network namespaces. */
 	{ "socketpair", EAFNOSUPPORT, .tests = { { TEST_DIFFERS, 0, AF_UNIX } } },
@@ -140,12 +140,16 @@ const struct call_refusal call_refusals[] = {
 	{ "socket", EAFNOSUPPORT,
 	  .tests = { { TEST_ABOVE, 0, AF_INET6 }, { TEST_BELOW, 0, AF_NETLINK } } },
 	/* The kernel turns AF_INET with this type into AF_PACKET. */
-	{ "socket", ESOCKTNOSUPPORT, .tests = { { TEST_TYPE, 1, SOCK_PACKET } } },
+	{ "socket", ESOCKTNOSUPPORT, .tests = { { TEST_TYPE, 1, SOCK_PACKET } }, .rank = 1 },
 	/* Asking for SCTP, L2TP, MPTCP or the like would have the kernel load that module. */
-	{ "socket", EPROTONOSUPPORT, .tests = { { TEST_ABOVE, 2, IPPROTO_ICMPV6 } } },
-	{ "socket", ESOCKTNOSUPPORT, .tests = { { TEST_TYPE, 1, SOCK_DCCP } } },
+	{ "socket", EPROTONOSUPPORT, .tests = { { TEST_ABOVE, 2, IPPROTO_ICMPV6 } }, .rank = 2 },
+	{ "socket", ESOCKTNOSUPPORT, .tests = { { TEST_TYPE, 1, SOCK_DCCP } }, .rank = 3 },
+	/* Higher families are refused above. Leaving them out here shortens the filter. */
 	{ "socket", ESOCKTNOSUPPORT,
-	  .tests = { { TEST_TYPE, 1, SOCK_SEQPACKET }, { TEST_DIFFERS, 0, AF_UNIX } } },
+	  .tests = { { TEST_TYPE, 1, SOCK_SEQPACKET },
+		     { TEST_DIFFERS, 0, AF_UNIX },
+		     { TEST_BELOW, 0, AF_NETLINK + 1 } },
+	  .rank = 3 },
 	{ 0 },
 };
 

@@ -32,7 +32,8 @@ struct call_refusal {
 	int error;
 	struct call_test tests[3];
 	unsigned with, without; /* the row counts only in filters with and without these traits */
-	bool brokered;          /* init gets the call, where it can listen: see native/broker.h */
+	unsigned rank; /* higher than any earlier row's that gives the same call another error */
+	bool brokered; /* init gets the call, where it can listen: see init/broker.h */
 };
 
 /* In place of an error: the call is not made, and seems to succeed. */

@@ -1,28 +1,57 @@
 /*
- * Runs at build time: compiles calls.c, and prints the programs as C. The kernel translates a
- * filter at each start, in a time that grows with its length. So each is one search tree over
- * ranges of call numbers, whose leaves are answers, or a call's refusals.
+ * Runs at build time: gives the tables of calls.c to libseccomp, and prints its programs as C.
+ * The argument is the architecture that they are for.
  */
-#include <endian.h>
 #include <err.h>
 #include <errno.h>
-#include <linux/seccomp.h>
 #include <seccomp.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "launcher/seccomp/calls.h"
 #include "launcher/seccomp/filter.h"
-#include "launcher/seccomp/program.h"
 
-#define CALLS 1024 /* the last one's answer is that of all above it */
 #define SOCKET_TYPE_MASK 0xf
-#define X32_CALL 0x40000000
 
-/* Of the refusals, those that each call has; and of the calls, where each goes. */
-static uint64_t refusals_of[CALLS];
-static program_label leaves[CALLS];
+static uint32_t architecture;
+static scmp_filter_ctx filter;
 
-/* Takes the next name off a list. Returns -1 at its end. */
+static void
+check(int status, const char *step)
+{
+	if (status < 0)
+		errx(1, "libseccomp cannot %s: %s", step, strerror(-status));
+}
+
+static void
+begin_filter(uint32_t otherwise)
+{
+	filter = seccomp_init(otherwise);
+	check(seccomp_arch_remove(filter, SCMP_ARCH_NATIVE), "begin a filter");
+	check(seccomp_arch_add(filter, architecture), "compile for this architecture");
+	check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS),
+	      "kill calls of other architectures");
+	check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "make a binary tree");
+}
+
+static void
+print_filter(void)
+{
+	int file = memfd_create("filter", 0);
+	struct sock_filter step;
+	size_t count = 0;
+
+	check(seccomp_export_bpf(filter, file), "export a filter");
+	puts("{ .filter = (struct sock_filter *)(const struct sock_filter[]){");
+	for (; pread(file, &step, sizeof(step), (off_t)(count * sizeof(step))) > 0; count++)
+		printf("\t{ %#x, %u, %u, %#x },\n", step.code, step.jt, step.jf, step.k);
+	printf("}, .len = %zu }", count);
+	close(file);
+	seccomp_release(filter);
+}
+
+/* Takes the next name off a list. Returns __NR_SCMP_ERROR at its end. */
 static int
 next_call(const char **names)
 {
@@ -32,172 +61,128 @@ next_call(const char **names)
 
 		if (number == __NR_SCMP_ERROR)
 			errx(1, "libseccomp does not know \"%s\"", name);
-		if (number >= CALLS - 1)
-			errx(1, "the number of %s is too high", name);
 		*names += strlen(name);
 		*names += strspn(*names, " ");
-		if (number >= 0) /* or else this architecture lacks it */
+		/* A rule takes this machine's number, and libseccomp translates it. */
+		if (seccomp_syscall_resolve_name_arch(architecture, name) >= 0)
 			return number;
 	}
-	return -1;
+	return __NR_SCMP_ERROR;
 }
 
 static void
-index_refusals(const struct call_refusal *table, unsigned traits)
+print_allowlist(unsigned traits)
 {
-	memset(refusals_of, 0, sizeof(refusals_of));
-	for (unsigned row = 0; table[row].names; row++) {
-		const char *names = table[row].names;
-
-		if (row == 64)
-			errx(1, "there are too many refusals");
-		if ((table[row].with & ~traits) || (table[row].without & traits))
-			continue;
-		for (int number; (number = next_call(&names)) >= 0;)
-			refusals_of[number] |= UINT64_C(1) << row;
-	}
-}
-
-static program_label
-put_load(unsigned argument, bool upper_half)
-{
-	return program_load(offsetof(struct seccomp_data, args) + argument * sizeof(uint64_t) +
-			    (upper_half == (BYTE_ORDER == LITTLE_ENDIAN) ? sizeof(uint32_t) : 0));
-}
-
-/* The kernel reads these numbers as 32 bits, so the upper half must not count here either. */
-static program_label
-put_test(const struct call_test *test, program_label yes, program_label no)
-{
-	switch (test->kind) {
-	case TEST_NONE:
-		return yes;
-	case TEST_EQUALS:
-		program_jump(BPF_JEQ, test->value, yes, no);
-		break;
-	case TEST_DIFFERS:
-		program_jump(BPF_JEQ, test->value, no, yes);
-		break;
-	case TEST_ABOVE:
-		program_jump(BPF_JGT, test->value, yes, no);
-		break;
-	case TEST_BELOW:
-		program_jump(BPF_JGE, test->value, no, yes);
-		break;
-	case TEST_ANY_BIT:
-		program_jump(BPF_JSET, test->value, yes, no);
-		break;
-	case TEST_TYPE:
-		program_jump(BPF_JEQ, test->value, yes, no);
-		program_mask(SOCKET_TYPE_MASK);
-		break;
-	case TEST_NOT_NULL:
-		program_jump(BPF_JEQ, 0, no, yes);
-		program_jump(BPF_JEQ, 0, put_load(test->argument, true), yes);
-		break;
-	}
-	return put_load(test->argument, false);
-}
-
-static program_label
-put_refusals(const struct call_refusal *table, uint64_t rows, bool has_broker)
-{
-	program_label next = program_return(SECCOMP_RET_ALLOW);
-
-	for (int row = 63; row >= 0; row--) {
-		if (rows >> row & 1) {
-			const struct call_refusal *refusal = &table[row];
-			program_label refuse =
-				program_return(has_broker && refusal->brokered
-						       ? SECCOMP_RET_USER_NOTIF
-						       : SECCOMP_RET_ERRNO | refusal->error);
-
-			for (int i = COUNT_OF(refusal->tests) - 1; i >= 0; i--)
-				refuse = put_test(&refusal->tests[i], refuse, next);
-			next = refuse;
-		}
-	}
-	return next;
-}
-
-static void
-put_inits_leaves(unsigned traits)
-{
-	index_refusals(call_refusals, traits);
-	FOR_EACH(leaf, leaves)
-		*leaf = program_return(SECCOMP_RET_ERRNO | ENOSYS);
+	begin_filter(SCMP_ACT_ERRNO(ENOSYS));
 	for (const struct call_group *group = call_groups; group->names; group++) {
 		bool allowed = group->refused_by != CALL_NEVER && !(group->refused_by & traits);
+		uint32_t action = allowed ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(group->error);
 		const char *names = group->names;
 
-		for (int number; (number = next_call(&names)) >= 0;)
-			leaves[number] =
-				allowed ? put_refusals(call_refusals, refusals_of[number], false)
-					: program_return(SECCOMP_RET_ERRNO |
-							 (group->error ?: ENOSYS));
+		for (int call; (call = next_call(&names)) != __NR_SCMP_ERROR;)
+			if (allowed || group->error)
+				check(seccomp_rule_add(filter, action, call, 0), "add a call");
 	}
+	print_filter();
+}
+
+static bool
+holds(const struct call_test *test, uint32_t argument, uint32_t value)
+{
+	if (test->kind == TEST_ABOVE || test->kind == TEST_BELOW)
+		return test->kind == TEST_ABOVE ? argument > value : argument < value;
+	return (argument == value) == (test->kind == TEST_EQUALS || test->kind == TEST_TYPE);
+}
+
+/* The calls whose arguments have these bits under these masks. */
+struct rule {
+	uint32_t mask[6], bits[6];
+};
+
+/*
+ * The kernel reads 32 bits of a number, and libseccomp compares all 64 unless it tests for equality
+ * under a mask. So a refusal becomes several rules. `rule` at first matches any arguments, and is
+ * split by one more bit until each test holds for all that it matches, or for none.
+ */
+static void /* NOLINTNEXTLINE(misc-no-recursion) */
+add_rules(int call, uint32_t action, const struct call_refusal *row, struct rule rule)
+{
+	struct scmp_arg_cmp comparisons[COUNT_OF(rule.mask)];
+	unsigned count = 0;
+
+	FOR_EACH(test, row->tests) {
+		unsigned i = test->argument;
+		uint32_t mask = test->kind == TEST_ANY_BIT ? test->value
+				: test->kind == TEST_TYPE  ? SOCKET_TYPE_MASK
+							   : UINT32_MAX;
+		uint32_t value = test->kind == TEST_ANY_BIT ? 0 : test->value;
+		uint32_t least = mask & rule.bits[i], open = mask & ~rule.mask[i];
+
+		if (test->kind == TEST_NOT_NULL)
+			comparisons[count++] = SCMP_CMP(i, SCMP_CMP_NE, 0);
+		if (test->kind == TEST_NOT_NULL || test->kind == TEST_NONE)
+			continue;
+		if (open && least <= value && value <= (least | open)) {
+			uint32_t highest = 1U << (31 - __builtin_clz(open));
+
+			rule.mask[i] |= highest;
+			add_rules(call, action, row, rule);
+			rule.bits[i] |= highest;
+			add_rules(call, action, row, rule);
+			return;
+		}
+		if (!holds(test, least, value))
+			return;
+	}
+	for (unsigned i = 0; i < COUNT_OF(rule.mask); i++)
+		if (rule.mask[i])
+			comparisons[count++] =
+				SCMP_CMP(i, SCMP_CMP_MASKED_EQ, rule.mask[i], rule.bits[i]);
+	check(seccomp_rule_add_array(filter, action, call, count, comparisons), "add a refusal");
 }
 
 static void
-put_commands_leaves(bool has_broker)
+print_refusals(const struct call_refusal *table, unsigned traits, unsigned rank, bool has_broker)
 {
-	index_refusals(command_refusals, 0);
-	for (int number = 0; number < CALLS; number++)
-		leaves[number] = put_refusals(command_refusals, refusals_of[number], has_broker);
-}
+	begin_filter(SCMP_ACT_ALLOW);
+	for (const struct call_refusal *row = table; row->names; row++) {
+		uint32_t action =
+			has_broker && row->brokered ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(row->error);
+		const char *names = row->names;
 
-/* Tells apart the `count` ranges that begin at these numbers. */
-static program_label
-put_tree(const uint32_t *firsts, size_t count) /* NOLINT(misc-no-recursion) */
-{
-	size_t lower = count / 2;
-	program_label above, below;
-
-	if (count == 1)
-		return leaves[*firsts];
-	above = put_tree(firsts + lower, count - lower);
-	below = put_tree(firsts, lower);
-	return program_jump(BPF_JGE, firsts[lower], above, below);
-}
-
-/* Of the leaves that have been put. */
-static void
-print_filter(void)
-{
-	program_label foreign = program_return(SECCOMP_RET_KILL_PROCESS), tree;
-	uint32_t firsts[CALLS];
-	size_t count = 0;
-
-	for (uint32_t number = 0; number < CALLS; number++)
-		if (number == 0 || leaves[number] != leaves[number - 1])
-			firsts[count++] = number;
-	tree = put_tree(firsts, count);
-	/* x32 goes under the same name. A tracer skips a call by giving it the number -1. */
-	if (seccomp_arch_native() == SCMP_ARCH_X86_64)
-		program_jump(BPF_JGE, X32_CALL, program_jump(BPF_JEQ, UINT32_MAX, tree, foreign),
-			     tree);
-	program_jump(BPF_JEQ, seccomp_arch_native(),
-		     program_load(offsetof(struct seccomp_data, nr)), foreign);
-	program_load(offsetof(struct seccomp_data, arch));
-	program_print();
+		if (row->rank >= (table == call_refusals ? FILTER_STACK - 1 : 1))
+			errx(1, "no filter takes the rank of \"%s\"", names);
+		if (row->rank != rank || (row->with & ~traits) || (row->without & traits))
+			continue;
+		for (int call; (call = next_call(&names)) != __NR_SCMP_ERROR;)
+			add_rules(call, action, row, (struct rule){ 0 });
+	}
+	print_filter();
 }
 
 int
-main(void)
+main(int argc, char **argv)
 {
+	if (argc != 2 || !(architecture = seccomp_arch_resolve_name(argv[1])))
+		errx(1, "name an architecture that libseccomp knows");
+	/* Otherwise libseccomp offers only the actions that this machine's kernel has. */
+	check(seccomp_api_set(5), "offer notifications");
 	puts("#include \"launcher/seccomp/filter.h\"\n");
-	puts("const struct sock_fprog filter_programs[] = {");
+	puts("const struct sock_fprog filter_programs[][FILTER_STACK] = {");
 	for (unsigned traits = 0; traits < FILTER_VARIANTS; traits++) {
-		put_inits_leaves(traits);
-		print_filter();
-		puts(",");
+		puts("{");
+		print_allowlist(traits);
+		/* Of two errors, the kernel gives that of the filter which was loaded last. */
+		for (int rank = FILTER_STACK - 2; rank >= 0; rank--) {
+			puts(",");
+			print_refusals(call_refusals, traits, rank, false);
+		}
+		puts("},");
 	}
-	puts("}, filter_brokering =");
-	put_commands_leaves(true);
-	print_filter();
+	puts("};\nconst struct sock_fprog filter_brokering =");
+	print_refusals(command_refusals, 0, 0, true);
 	puts(", filter_refusing =");
-	put_commands_leaves(false);
-	print_filter();
+	print_refusals(command_refusals, 0, 0, false);
 	puts(";");
 	return fflush(stdout) != 0;
 }

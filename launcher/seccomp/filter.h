@@ -10,8 +10,13 @@ enum filter_trait {
 	FILTER_VARIANTS = 1 << 3,
 };
 
-/* Init's, which the command inherits. Indexed by a set of traits. */
-extern const struct sock_fprog filter_programs[FILTER_VARIANTS];
+/*
+ * Init's, which the command inherits: for each set of traits, a stack to load in order. In one
+ * filter libseccomp can neither allow a call except for some arguments, nor order its refusals. So
+ * the first is the allowlist, and each of the others has the refusals of one rank.
+ */
+#define FILTER_STACK 5
+extern const struct sock_fprog filter_programs[FILTER_VARIANTS][FILTER_STACK];
 
 /* The command gets one of these on top. The first sends init some calls that the second refuses. */
 extern const struct sock_fprog filter_brokering, filter_refusing;

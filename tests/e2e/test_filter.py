@@ -164,3 +164,16 @@ def test_a_packet_socket_is_refused_by_the_filter(caller, level):
 print(json.dumps([attempt(socket.socket, socket.AF_INET, kind) for kind in (socket.SOCK_DGRAM, 10)]))
 """
     assert answer(caller, level, script) == [0, errno.ESOCKTNOSUPPORT]
+
+
+def test_of_two_refusals_the_earlier_in_the_table_decides(caller, level):
+    """They are in different filters of the stack, so it is the kernel that picks the error."""
+    script = """
+print(json.dumps([
+    attempt(socket.socket, socket.AF_IPX, 10),
+    attempt(socket.socket, socket.AF_INET, 10, socket.IPPROTO_SCTP),
+    attempt(socket.socket, socket.AF_INET, socket.SOCK_SEQPACKET, socket.IPPROTO_SCTP),
+]))
+"""
+    wanted = [errno.EAFNOSUPPORT, errno.ESOCKTNOSUPPORT, errno.EPROTONOSUPPORT]
+    assert answer(caller, level, script) == wanted

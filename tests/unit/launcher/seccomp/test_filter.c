@@ -22,6 +22,9 @@
 #include "launcher/seccomp/filter.h"
 
 #define LAST_CALL 1100
+#define ARCHITECTURE seccomp_arch_resolve_name(CPU_FAMILY)
+#define NUMBER(name) seccomp_syscall_resolve_name_arch(ARCHITECTURE, #name)
+#define X32_CALL 0x40000000
 
 static bool
 holds(const struct sock_filter *jump, uint32_t value)
@@ -54,6 +57,8 @@ interpret(const struct sock_fprog *program, const struct seccomp_data *call)
 			memcpy(&value, (const char *)call + step->k, sizeof(value));
 		} else if (step->code == (BPF_ALU | BPF_AND | BPF_K)) {
 			value &= step->k;
+		} else if (step->code == (BPF_JMP | BPF_JA)) {
+			next += step->k;
 		} else {
 			next += holds(step, value) ? step->jt : step->jf;
 		}
@@ -62,14 +67,30 @@ interpret(const struct sock_fprog *program, const struct seccomp_data *call)
 	return 0;
 }
 
+/* The strictest action decides. Of two errors, the kernel gives the newer filter's. */
+static uint32_t
+interpret_stack(unsigned traits, const struct seccomp_data *call)
+{
+	uint32_t verdict = SECCOMP_RET_ALLOW;
+
+	FOR_EACH(program, filter_programs[traits]) {
+		uint32_t answer = interpret(program, call);
+		int32_t action = (int32_t)(answer & SECCOMP_RET_ACTION_FULL);
+		int32_t strictest = (int32_t)(verdict & SECCOMP_RET_ACTION_FULL);
+
+		if (action <= strictest)
+			verdict = answer;
+	}
+	return verdict;
+}
+
 /* With arguments that no refusal minds. */
 static struct seccomp_data
 plain_call(int number)
 {
 	return (struct seccomp_data){
-		number, seccomp_arch_native(),
-		.args = { number == SCMP_SYS(socket) || number == SCMP_SYS(socketpair) ? AF_UNIX
-										       : 0 }
+		number, ARCHITECTURE,
+		.args = { number == NUMBER(socket) || number == NUMBER(socketpair) ? AF_UNIX : 0 }
 	};
 }
 
@@ -88,7 +109,7 @@ lists(const char *names, const char *name)
 static uint32_t
 answer_in_table(int number, unsigned traits)
 {
-	AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
+	AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(ARCHITECTURE, number);
 
 	for (const struct call_group *group = call_groups; name && group->names; group++) {
 		if (!lists(group->names, name))
@@ -108,9 +129,9 @@ every_call_gets_the_tables_answer(UNUSED void **state)
 
 		for (int number = 0; number <= LAST_CALL; number++) {
 			struct seccomp_data call = plain_call(number);
-			uint32_t answer = interpret(&filter_programs[traits], &call);
+			uint32_t answer = interpret_stack(traits, &call);
 
-			if (number == SCMP_SYS(sched_setaffinity) && (traits & FILTER_WATCHED))
+			if (number == NUMBER(sched_setaffinity) && (traits & FILTER_WATCHED))
 				assert_int_equal(answer, SECCOMP_RET_ERRNO | CALL_IGNORED);
 			else if (answer != answer_in_table(number, traits))
 				fail_msg("variant %u gives call %d %#x, not %#x", traits, number,
@@ -124,17 +145,17 @@ every_call_gets_the_tables_answer(UNUSED void **state)
 static void
 another_architecture_is_killed(UNUSED void **state)
 {
-	FOR_EACH(program, filter_programs) {
-		struct seccomp_data call = plain_call(SCMP_SYS(read));
+	for (unsigned traits = 0; traits < FILTER_VARIANTS; traits++) {
+		struct seccomp_data call = plain_call(NUMBER(read));
 
 		call.arch++;
-		assert_int_equal(interpret(program, &call), SECCOMP_RET_KILL_PROCESS);
+		assert_int_equal(interpret_stack(traits, &call), SECCOMP_RET_KILL_PROCESS);
 		call = plain_call(-1);
-		assert_int_equal(interpret(program, &call), SECCOMP_RET_ERRNO | ENOSYS);
-#ifdef __x86_64__
-		call = plain_call(__X32_SYSCALL_BIT | SCMP_SYS(read));
-		assert_int_equal(interpret(program, &call), SECCOMP_RET_KILL_PROCESS);
-#endif
+		assert_int_equal(interpret_stack(traits, &call), SECCOMP_RET_ERRNO | ENOSYS);
+		if (ARCHITECTURE != SCMP_ARCH_X86_64)
+			continue;
+		call = plain_call(X32_CALL | NUMBER(read));
+		assert_int_equal(interpret_stack(traits, &call), SECCOMP_RET_KILL_PROCESS);
 	}
 }
 
@@ -192,7 +213,7 @@ any_arguments_get_the_tables_answer(UNUSED void **state)
 	unsigned seed = 1, refused = 0;
 
 	for (int number = 0; number <= LAST_CALL; number++) {
-		AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
+		AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(ARCHITECTURE, number);
 		bool allowed = answer_in_table(number, FILTER_VARIANTS - 1) == SECCOMP_RET_ALLOW;
 
 		for (int round = 0; allowed && round < 2000; round++) {
@@ -202,9 +223,7 @@ any_arguments_get_the_tables_answer(UNUSED void **state)
 			FOR_EACH(argument, call.args)
 				*argument = some_argument(&seed);
 			wanted = answer_in_refusals(name, round % FILTER_VARIANTS, &call);
-			assert_int_equal(
-				interpret(&filter_programs[round % FILTER_VARIANTS], &call),
-				wanted);
+			assert_int_equal(interpret_stack(round % FILTER_VARIANTS, &call), wanted);
 			refused += wanted != SECCOMP_RET_ALLOW;
 		}
 	}
@@ -215,43 +234,43 @@ any_arguments_get_the_tables_answer(UNUSED void **state)
 static void
 known_arguments_get_known_answers(UNUSED void **state)
 {
-	static const struct {
+	const struct {
 		int number, error;
 		uint64_t args[4];
 	} known[] = {
-		{ SCMP_SYS(unshare), 0, { CLONE_FILES } },
-		{ SCMP_SYS(unshare), EPERM, { CLONE_FILES | CLONE_NEWUSER } },
-		{ SCMP_SYS(ioctl), 0, { 0, TCGETS } },
-		{ SCMP_SYS(ioctl), EPERM, { 0, UINT64_C(1) << 32 | TIOCSTI } },
-		{ SCMP_SYS(openat), 0, { 0, 0, O_CREAT, 0755 } },
-		{ SCMP_SYS(openat), 0, { 0, 0, O_DIRECTORY, 04755 } },
-		{ SCMP_SYS(openat), EPERM, { 0, 0, O_TMPFILE, 02755 } },
-		{ SCMP_SYS(prlimit64), 0, { 1, RLIMIT_NOFILE, 0, 8 } },
-		{ SCMP_SYS(prlimit64), 0, { 0, RLIMIT_NOFILE, 8, 8 } },
-		{ SCMP_SYS(prlimit64), EPERM, { 1, RLIMIT_NOFILE, UINT64_C(1) << 32 } },
-		{ SCMP_SYS(prlimit64), EPERM, { UINT64_C(1) << 32 | 1, RLIMIT_NOFILE, 8 } },
-		{ SCMP_SYS(prlimit64), EPERM, { 0, RLIMIT_CORE, UINT64_C(1) << 32, 8 } },
-		{ SCMP_SYS(socket), ESOCKTNOSUPPORT, { AF_INET, SOCK_PACKET | SOCK_NONBLOCK } },
-		{ SCMP_SYS(socket), 0, { AF_UNIX, SOCK_SEQPACKET } },
-		{ SCMP_SYS(socket), ESOCKTNOSUPPORT, { AF_INET, SOCK_SEQPACKET | SOCK_CLOEXEC } },
-		{ SCMP_SYS(socket), EPROTONOSUPPORT, { AF_INET, SOCK_STREAM, IPPROTO_SCTP } },
-		{ SCMP_SYS(socket), EAFNOSUPPORT, { AF_NETLINK, SOCK_RAW, NETLINK_NETFILTER } },
+		{ NUMBER(unshare), 0, { CLONE_FILES } },
+		{ NUMBER(unshare), EPERM, { CLONE_FILES | CLONE_NEWUSER } },
+		{ NUMBER(ioctl), 0, { 0, TCGETS } },
+		{ NUMBER(ioctl), EPERM, { 0, UINT64_C(1) << 32 | TIOCSTI } },
+		{ NUMBER(openat), 0, { 0, 0, O_CREAT, 0755 } },
+		{ NUMBER(openat), 0, { 0, 0, O_DIRECTORY, 04755 } },
+		{ NUMBER(openat), EPERM, { 0, 0, O_TMPFILE, 02755 } },
+		{ NUMBER(prlimit64), 0, { 1, RLIMIT_NOFILE, 0, 8 } },
+		{ NUMBER(prlimit64), 0, { 0, RLIMIT_NOFILE, 8, 8 } },
+		{ NUMBER(prlimit64), EPERM, { 1, RLIMIT_NOFILE, UINT64_C(1) << 32 } },
+		{ NUMBER(prlimit64), EPERM, { UINT64_C(1) << 32 | 1, RLIMIT_NOFILE, 8 } },
+		{ NUMBER(prlimit64), EPERM, { 0, RLIMIT_CORE, UINT64_C(1) << 32, 8 } },
+		{ NUMBER(socket), ESOCKTNOSUPPORT, { AF_INET, SOCK_PACKET | SOCK_NONBLOCK } },
+		{ NUMBER(socket), 0, { AF_UNIX, SOCK_SEQPACKET } },
+		{ NUMBER(socket), ESOCKTNOSUPPORT, { AF_INET, SOCK_SEQPACKET | SOCK_CLOEXEC } },
+		{ NUMBER(socket), EPROTONOSUPPORT, { AF_INET, SOCK_STREAM, IPPROTO_SCTP } },
+		{ NUMBER(socket), EAFNOSUPPORT, { AF_NETLINK, SOCK_RAW, NETLINK_NETFILTER } },
 	};
 
-	FOR_EACH(program, filter_programs) {
+	for (unsigned traits = 0; traits < FILTER_VARIANTS; traits++) {
 		FOR_EACH(row, known) {
 			struct seccomp_data call = plain_call(row->number);
 
 			memcpy(call.args, row->args, sizeof(row->args));
-			assert_int_equal(interpret(program, &call),
+			assert_int_equal(interpret_stack(traits, &call),
 					 row->error ? SECCOMP_RET_ERRNO | row->error
 						    : SECCOMP_RET_ALLOW);
 		}
 		for (int family = AF_UNIX; family <= AF_MAX; family++) {
-			struct seccomp_data call = plain_call(SCMP_SYS(socket));
+			struct seccomp_data call = plain_call(NUMBER(socket));
 
 			call.args[0] = family;
-			assert_int_equal(interpret(program, &call) == SECCOMP_RET_ALLOW,
+			assert_int_equal(interpret_stack(traits, &call) == SECCOMP_RET_ALLOW,
 					 family == AF_UNIX || family == AF_INET ||
 						 family == AF_INET6 || family == AF_NETLINK);
 		}
@@ -261,26 +280,23 @@ known_arguments_get_known_answers(UNUSED void **state)
 static void
 the_commands_filters_differ_only_in_what_is_brokered(UNUSED void **state)
 {
-	static const struct {
+	const struct {
 		int number;
 		uint32_t brokering, refusing;
 		uint64_t args[3];
 	} known[] = {
-		{ SCMP_SYS(openat2), SECCOMP_RET_USER_NOTIF, SECCOMP_RET_ERRNO | ENOSYS, { 0 } },
-		{ SCMP_SYS(fchmod),
-		  SECCOMP_RET_USER_NOTIF,
-		  SECCOMP_RET_ERRNO | EPERM,
-		  { 0, 02755 } },
-		{ SCMP_SYS(fchmodat),
+		{ NUMBER(openat2), SECCOMP_RET_USER_NOTIF, SECCOMP_RET_ERRNO | ENOSYS, { 0 } },
+		{ NUMBER(fchmod), SECCOMP_RET_USER_NOTIF, SECCOMP_RET_ERRNO | EPERM, { 0, 02755 } },
+		{ NUMBER(fchmodat),
 		  SECCOMP_RET_USER_NOTIF,
 		  SECCOMP_RET_ERRNO | EPERM,
 		  { 0, 0, 02000 } },
-		{ SCMP_SYS(fchmodat), SECCOMP_RET_ALLOW, SECCOMP_RET_ALLOW, { 0, 02755, 01777 } },
-		{ SCMP_SYS(seccomp),
+		{ NUMBER(fchmodat), SECCOMP_RET_ALLOW, SECCOMP_RET_ALLOW, { 0, 02755, 01777 } },
+		{ NUMBER(seccomp),
 		  SECCOMP_RET_ALLOW,
 		  SECCOMP_RET_ALLOW,
 		  { SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC } },
-		{ SCMP_SYS(seccomp),
+		{ NUMBER(seccomp),
 		  SECCOMP_RET_ERRNO | EBUSY,
 		  SECCOMP_RET_ERRNO | EBUSY,
 		  { SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER } },
@@ -296,7 +312,7 @@ the_commands_filters_differ_only_in_what_is_brokered(UNUSED void **state)
 	for (int number = 0; number <= LAST_CALL; number++) {
 		struct seccomp_data call = plain_call(number);
 
-		if (number == SCMP_SYS(openat2))
+		if (number == NUMBER(openat2))
 			continue;
 		assert_int_equal(interpret(&filter_brokering, &call), SECCOMP_RET_ALLOW);
 		assert_int_equal(interpret(&filter_refusing, &call), SECCOMP_RET_ALLOW);
