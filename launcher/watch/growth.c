@@ -1,11 +1,11 @@
 /*
- * The file system's free space is cheap to read, but others move it too. So it only says when to
- * walk, and the walk is the judge: growth is what the directory holds, less what each inode that
- * is older than the run held when it was first met.
+ * Measures how much the work directory has grown. The file system's free space is cheap to read,
+ * but other programs change it too, so it only decides when to walk the tree. Growth is the size
+ * that a walk finds, less the size that each file older than the run had when it was first visited.
  *
- * Only a small tree is walked whole before the command starts. In a larger one, it may change an
- * old file before it is met. Only for that, and for directories that cannot be read, does the file
- * system's figure count: see judge().
+ * Only a small tree is walked whole before the command starts. In a larger one, the command may
+ * change an old file before a walk visits it. Only for such files, and for unreadable directories,
+ * is growth estimated from the free space: see judge().
  */
 #include "launcher/watch/growth.h"
 
@@ -19,27 +19,27 @@
 #include "launcher/watch/inodes.h"
 #include "launcher/watch/walk.h"
 
-#define EMPTY_FILE_BYTES 4096  /* inodes run out as blocks do */
-#define BUSY_BYTES (256 << 10) /* a rise between two looks that brings the next one forward */
+#define EMPTY_FILE_BYTES 4096  /* a new empty file counts too, since inodes can run out */
+#define BUSY_BYTES (256 << 10) /* after such a rise, free space is read again sooner */
 
 #define LOOK_MIN_MS 10
 #define LOOK_MAX_MS 200
 #define SLICE_MS 2
 #define QUIET_SLICE_MS 1
-#define QUIET_PAUSE_MS 50 /* between the slices of a walk that nothing calls for */
-#define ROUTINE_MS 1000   /* between such walks: others' deletions can hide the run's writes */
+#define QUIET_PAUSE_MS 50 /* between the slices of a routine walk */
+#define ROUTINE_MS 1000   /* between routine walks: others' deletions can hide writes */
 #define ROUTINE_REST 500  /* or this many times as long as the last one took */
 #define FALSE_ALARM_REST 30
 #define FINISH_MS 10000
-#define SMALL_TREE                                                                                 \
-	UINT64_C(100) /* steps of a walk that fit in the time that init needs for its mounts */
+/* Steps of a walk that fit in the time that init needs for its mounts. */
+#define SMALL_TREE UINT64_C(100)
 
 /* What one walk has found. Sizes are in bytes, and signed: a directory may shrink. */
 struct tally {
 	int64_t bytes, empty_files;
 	int64_t used_before; /* the file system's growth as the walk began */
 	uint64_t cost_ms;
-	bool met_changed; /* an old inode had changed before it was met */
+	bool met_changed; /* an old inode had changed before its first visit */
 	bool obscured;    /* the run may have written where we cannot look */
 };
 
@@ -47,7 +47,7 @@ struct growth {
 	const char *path;
 	int root;
 	int64_t limit;
-	struct timespec start;       /* by the clock that stamps files, which lags */
+	struct timespec start;       /* by the coarse clock of file times, which lags */
 	struct timespec exact_start; /* a file born between the two may be older than the run */
 	bool exceeded;
 
@@ -58,12 +58,12 @@ struct growth {
 	uint64_t interval;
 
 	struct inodes inodes;
-	int64_t baseline;    /* what old inodes held when they were met */
-	int64_t doubtful;    /* the part of that in files that had already changed */
-	int64_t unexplained; /* the file system's growth beyond the walk's, when they were met */
-	int64_t freed;       /* by deletions before the first walk came by */
-	int64_t unexplained_in_view; /* the same as `unexplained`, when nothing was last obscured */
-	int64_t grown;               /* the last verdict */
+	int64_t baseline;            /* what old inodes held at their first visit */
+	int64_t doubtful;            /* the part of that in files that had already changed */
+	int64_t unexplained;         /* the file system's growth beyond the walk's, at that visit */
+	int64_t freed;               /* by deleting files that no walk had visited yet */
+	int64_t unexplained_in_view; /* `unexplained` as of the last walk that could read all */
+	int64_t grown;               /* the result of the last walk */
 
 	struct walk *tree; /* NULL between walks */
 	struct tally tally;
@@ -104,7 +104,7 @@ since(struct timespec start, struct statx_timestamp time)
 	return time.tv_nsec >= start.tv_nsec;
 }
 
-/* Without birth times, a changed inode is old only if the first walk meets it. */
+/* Old means older than the run. With no birth times, so is all that the first walk finds. */
 static bool
 is_old(const struct growth *growth, const struct statx *file, const struct inode *inode)
 {
@@ -150,7 +150,7 @@ count(struct growth *growth, enum walk_step step, const struct statx *file)
 	count_file(growth, file);
 }
 
-/* What the run may have written unseen: never more than the file system has grown unexplained. */
+/* Estimates the writes that a walk missed: at most the file system's growth beyond `seen`. */
 static int64_t
 unseen(const struct growth *growth, int64_t seen)
 {
@@ -181,7 +181,7 @@ judge(struct growth *growth)
 		seen + unseen(growth, seen) - growth->freed + tally->empty_files * EMPTY_FILE_BYTES;
 	growth->exceeded = growth->grown > growth->limit;
 
-	/* What the walk could not yet lay to the run's charge still calls for the next one. */
+	/* The walk may have missed what was written while it ran. That counts toward the next. */
 	growth->rise = growth->rise_in_walk;
 	growth->judged = true;
 	growth->rest_until = now + tally->cost_ms * (growth->grown > before ? 1 : FALSE_ALARM_REST);
@@ -195,7 +195,7 @@ begin_walk(struct growth *growth, int proc)
 {
 	walk_close(&growth->tree);
 	growth->tree = walk_open(growth->root, growth->path, proc);
-	/* A walk that was given up has met its changed inodes for the next one too. */
+	/* If the first walk is begun again, remember that it had found changed files. */
 	growth->tally = (struct tally){
 		.used_before = growth->used,
 		.met_changed = !growth->judged && growth->tally.met_changed,
@@ -247,10 +247,7 @@ growth_create(const char *path, uint64_t limit, struct growth **growth)
 	begin_walk(made, -1);
 	walk_for(made, FINISH_MS, SMALL_TREE);
 	made->small = made->judged;
-	/*
-	 * Then the starting point is known exactly, and nothing need be guessed from the file
-	 * system.
-	 */
+	/* A finished walk gives the exact starting size, so nothing needs an estimate. */
 	if (made->small) {
 		made->baseline = made->tally.bytes;
 		made->doubtful = made->unexplained = made->freed = made->grown = 0;

@@ -78,7 +78,7 @@ read_task(int parent, const char *name, struct process *process)
 	return true;
 }
 
-/* A leader that has exited shows no memory, though its other threads go on using it. */
+/* Once its main thread has exited, a process shows no memory. Read a live thread instead. */
 static void
 follow_living_thread(struct process *process)
 {
@@ -156,7 +156,7 @@ maps_nameless_memory(const char *heading)
 	return false;
 }
 
-/* The other shared memory belongs to a tmpfs or a segment, and is counted there. */
+/* Its share of anonymous shared memory. A tmpfs or a System V segment is counted by itself. */
 static uint64_t
 nameless_share(const struct process *process)
 {

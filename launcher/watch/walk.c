@@ -11,7 +11,7 @@
 
 #define LEVELS_HELD 24 /* deeper directories are closed, and found again through ".." */
 
-/* A directory that waits for its turn, or one on the way down to the current one. */
+/* A directory that is yet to be walked, or one on the path to the current directory. */
 struct branch {
 	struct branch *next;
 	size_t depth;
@@ -22,7 +22,7 @@ struct branch {
 
 struct walk {
 	struct branch *waiting, *trail; /* stacks, deepest first */
-	DIR *listing;                   /* of the trail's top */
+	DIR *listing;                   /* of the current directory */
 	DIR *processes, *descriptors;
 	const char *path;
 };
@@ -84,7 +84,7 @@ ascend(struct walk *tree)
 	branch_drop(&tree->trail);
 }
 
-/* A directory is examined as it is entered, so that its times tell of the listing that follows. */
+/* A directory is examined as it is entered, so that its times match the listing that follows. */
 static enum walk_step
 descend(struct walk *tree, struct statx *file)
 {
@@ -136,7 +136,7 @@ next_entry(struct walk *tree, struct statx *file)
 
 #define GOFER_ROOT "/root" /* below which gVisor's file server has the sandbox's tree */
 
-/* The path tells our files from those of /tmp, and from the caller's own deleted output file. */
+/* Finds deleted files that are still open. Those outside the work directory do not count. */
 static enum walk_step
 next_descriptor(struct walk *tree, struct statx *file)
 {
