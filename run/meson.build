@@ -8,3 +8,9 @@ run = declare_dependency(
     dependencies: [audit, launcher, policy, proxy_client],
   ),
 )
+
+libmnl = dependency('libmnl')
+live = declare_dependency(
+  dependencies: [run, libmnl],
+  link_with: static_library('live', 'live.c', dependencies: [run, libmnl]),
+)

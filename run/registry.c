@@ -4,21 +4,32 @@
 #include <unistd.h>
 
 #include "audit/audit.h"
-#include "base/clock.h"
-#include "base/fd.h"
 #include "base/socket.h"
 
-#define SOCKET_KIND (SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK)
+#define SOCKET_KIND (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
+#define ANSWER_BYTES_MAX (128 << 10)
 
 /* So that a stream of callers cannot keep the supervisor from its watch. */
 #define CALLERS_PER_STEP 16
 
 struct registry {
 	const struct job *job;
+	const struct sandbox *sandbox;
 	uint64_t began_at;
-	pid_t init;
 	int listener;
 };
+
+static void
+carry_description(struct wire *wire, void *text)
+{
+	wire_text(wire, text);
+}
+
+static const struct message_type answers[] = {
+	[ANSWER_DIAG] = { NULL, 1 },
+	[ANSWER_DESCRIPTION] = { carry_description, 0 },
+};
+const struct protocol registry_answers = PROTOCOL(answers, ANSWER_BYTES_MAX);
 
 /* An abstract name starts with a NUL, and ends where the address does. Returns that length. */
 static socklen_t
@@ -47,8 +58,7 @@ registry_open(const struct job *job, const struct sandbox *sandbox)
 	if (fd < 0 || bind_to(fd, REGISTRY_RUN, job->id) < 0 || listen(fd, SOMAXCONN) < 0)
 		return NULL;
 	registry = must(malloc(sizeof(*registry)));
-	*registry =
-		(struct registry){ job, clock_now_ms(), sandbox->enforcement.init, fd_take(&fd) };
+	*registry = (struct registry){ job, sandbox, clock_now_ms(), fd_take(&fd) };
 	return registry;
 }
 
@@ -58,19 +68,25 @@ registry_fd(const struct registry *registry)
 	return registry ? registry->listener : -1;
 }
 
+/* channel_send() would wait for room. A new connection has room for a header, but maybe no more. */
 static void
 describe(const struct registry *registry, int caller)
 {
-	AUTO_JSON json_t *answer = audit_describe(registry->job->plan, &registry->job->command);
+	const struct sandbox_plan *plan = registry->job->plan;
+	AUTO_JSON json_t *answer = audit_describe(plan, &registry->job->command);
+	AUTO_BUFFER struct buffer bytes = { .limit = ANSWER_BYTES_MAX };
 	AUTO_FREE char *text = NULL;
 
-	json_object_update_new(
-		answer, json_pack("{si so sI si}", "version", REGISTRY_VERSION, "level",
-				  json_from_text(registry->job->plan->origin.level), "age_ms",
-				  (json_int_t)(clock_now_ms() - registry->began_at), "init",
-				  registry->init));
+	json_object_update_new(answer, json_pack("{so sI si sb}", "level",
+						 json_from_text(plan->origin.level), "age_ms",
+						 (json_int_t)(clock_now_ms() - registry->began_at),
+						 "init", registry->sandbox->enforcement.init,
+						 "proxy", plan->listen));
 	text = must(json_dumps(answer, JSON_COMPACT));
-	send(caller, text, strlen(text), MSG_NOSIGNAL);
+	channel_send(caller, &registry_answers, ANSWER_DIAG, NULL,
+		     &registry->sandbox->fds[SANDBOX_FD_DIAG]);
+	if (channel_encode(&registry_answers, ANSWER_DESCRIPTION, &text, &bytes) == 0)
+		send(caller, buffer_bytes(&bytes), buffer_length(&bytes), MSG_NOSIGNAL);
 }
 
 static bool
@@ -113,11 +129,11 @@ registry_close(struct registry *registry)
 }
 
 int
-registry_call(const struct registry_id *id, enum registry_request request)
+registry_call(const char *id, enum registry_request request)
 {
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCKET_KIND, 0);
 	struct sockaddr_un address;
-	socklen_t length = make_address(REGISTRY_RUN, id->text, &address);
+	socklen_t length = make_address(REGISTRY_RUN, id, &address);
 	char unique[17];
 
 	if (fd < 0)

@@ -4,27 +4,28 @@
  * of its own, can call it. It serves only its own uid and root.
  *
  * A supervisor never waits for a caller, so it reads nothing: the caller's own address is the
- * request. One that begins with REGISTRY_KILLER asks to end the run. Any other is sent one packet
- * of JSON: the fields of audit_describe(), and `version`, `level`, `age_ms` and `init`.
+ * request. One that begins with REGISTRY_KILLER asks to end the run. Any other is sent the answers
+ * below, as far as the socket has room for them.
  */
 #pragma once
 
 #include "launcher/sandbox.h"
 #include "run/job.h"
 
-#define REGISTRY_VERSION 1
 #define REGISTRY_RUN "osabox/run/"
 #define REGISTRY_KILLER "osabox/kill/"
-#define REGISTRY_ID_LENGTH JOB_ID_LENGTH
-#define REGISTRY_ANSWER_MAX (128 << 10)
 
-struct registry_id {
-	char text[REGISTRY_ID_LENGTH + 1];
+enum registry_answer {
+	ANSWER_DIAG, /* with a slot for the sandbox's SANDBOX_FD_DIAG */
+	/* A text of JSON: the fields of audit_describe(), `level`, `age_ms`, `init` and `proxy`. */
+	ANSWER_DESCRIPTION,
 };
 
+extern const struct protocol registry_answers;
+
 /*
- * The job must last until the final registry_step(). A failure gives
- * NULL, which the other three accept, and only hides the run.
+ * The job and the sandbox must last until the final registry_step(). A failure gives NULL,
+ * which the other three accept, and only hides the run.
  */
 struct registry *registry_open(const struct job *job, const struct sandbox *sandbox);
 
@@ -46,4 +47,4 @@ enum registry_request {
  * The caller's end: a non-blocking connection, or a negative errno and no message. -ECONNREFUSED
  * means that there is no such run. Anybody can listen under any name: ask socket_peer() who does.
  */
-int registry_call(const struct registry_id *id, enum registry_request request);
+int registry_call(const char *id, enum registry_request request);

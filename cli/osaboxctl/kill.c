@@ -1,18 +1,9 @@
 /* osaboxctl kill: cancels a live run, and waits until it has gone. */
-#include <signal.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/fd.h"
 #include "cli/osaboxctl/commands.h"
-#include "cli/osaboxctl/live.h"
 #include "cli/osaboxctl/print.h"
-#include "cli/osaboxctl/usage.h"
-
-#define PATIENCE_MS 10000
-#define WAKE_AFTER_MS 300
-#define INTERVAL_MS 10
+#include "run/live.h"
 
 struct kill_options {
 	const char *id;
@@ -24,42 +15,6 @@ static const struct option_row rows[] = {
 	  "print the run's whole id and its owner's uid" },
 };
 static const struct option_table table = OPTION_TABLE("osaboxctl kill", "ID", rows);
-
-/* A suspended supervisor hears nothing. Its pid may have passed on, but not to another user. */
-static void
-wake(const struct ucred *supervisor)
-{
-	AUTO_CLOSE int process = usage_open_process(supervisor->pid, supervisor->uid);
-
-	if (process >= 0)
-		syscall(SYS_pidfd_send_signal, process, SIGCONT, NULL, 0);
-}
-
-/* A request waits in the listener's queue even when we have hung up. */
-static int
-end_run(const struct live_run *run)
-{
-	uint64_t began_at = clock_now_ms();
-	bool woken = false;
-
-	while (clock_now_ms() < began_at + PATIENCE_MS) {
-		AUTO_CLOSE int fd = live_call(run, REGISTRY_KILL);
-
-		if (fd == -ECONNREFUSED)
-			return 0;
-		if (fd < 0 && fd != -EAGAIN)
-			return error_set(fd, "cannot call run %s: %m.", run->id.text);
-		if (!woken && clock_now_ms() >= began_at + WAKE_AFTER_MS) {
-			wake(&run->supervisor);
-			woken = true;
-		}
-		usleep(INTERVAL_MS * 1000);
-	}
-	return error_set(-ETIMEDOUT,
-			 "run %s has not ended after %d seconds. Its supervisor is process %d: "
-			 "SIGKILL to that ends the run, and leaves no line in the log.",
-			 run->id.text, PATIENCE_MS / 1000, run->supervisor.pid);
-}
 
 static int
 kill_run(const struct kill_options *options)
@@ -77,8 +32,8 @@ kill_run(const struct kill_options *options)
 		return error_set(-EINVAL,
 				 "%zu runs have an id that starts with \"%s\". Give more of it.",
 				 runs.count, options->id);
-	TRY(end_run(runs.items));
-	report = must(json_pack("{ss sI}", "id", runs.items->id.text, "uid",
+	TRY(live_kill(runs.items));
+	report = must(json_pack("{ss sI}", "id", runs.items->id, "uid",
 				(json_int_t)runs.items->supervisor.uid));
 	if (options->json)
 		print_json(report);

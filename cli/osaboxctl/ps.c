@@ -4,9 +4,8 @@
 #include <stdio.h>
 
 #include "cli/osaboxctl/commands.h"
-#include "cli/osaboxctl/live.h"
 #include "cli/osaboxctl/print.h"
-#include "cli/osaboxctl/usage.h"
+#include "run/live.h"
 
 /* A longer cell pushes the rest of its own row aside, and no other row. */
 #define COLUMN_WIDTH_MAX 36
@@ -60,6 +59,15 @@ show_size(struct arena *arena, const json_t *value)
 				: arena_printf(arena, "%.1fG", mebibytes / 1024);
 }
 
+static const char *
+show_ports(struct arena *arena, const json_t *ports)
+{
+	AUTO_FREE char *list = must(json_dumps(ports, JSON_COMPACT));
+
+	return json_array_size(ports) ? arena_printf(arena, "%.*s", (int)strlen(list) - 2, list + 1)
+				      : "none";
+}
+
 static const struct column {
 	const char *title, *key;
 	const char *(*show)(struct arena *arena, const json_t *value);
@@ -69,6 +77,7 @@ static const struct column {
 	{ "SESSION", "session", show_word }, { "LEVEL", "level", show_word },
 	{ "AGE", "age_ms", show_duration },  { "TASKS", "tasks", show_word },
 	{ "MEMORY", "memory", show_size },   { "CPU", "cpu_ms", show_duration },
+	{ "PORTS", "ports", show_ports },
 };
 
 static const char *
@@ -101,10 +110,13 @@ print_table(struct arena *arena, const json_t *list)
 	json_array_foreach(list, index, run) {
 		for (size_t i = 0; i < COUNT_OF(columns); i++)
 			printf("%-*s  ", widths[i], cell(arena, &columns[i], run));
-		if (json_is_true(json_object_get(run, "answered")))
-			print_command(run);
-		else
+		if (!json_is_true(json_object_get(run, "answered")))
 			printf("[no answer: suspended or busy]");
+		else if (json_array_size(json_object_get(run, "argv")) == 0 &&
+			 !json_is_true(json_object_get(run, "argv_truncated")))
+			printf("[no command]");
+		else
+			print_command(run);
 		putchar('\n');
 	}
 }
@@ -116,19 +128,16 @@ count_or_null(bool known, uint64_t count)
 }
 
 static json_t *
-describe(struct arena *arena, const struct live_run *run, const struct usage_table *processes)
+describe(struct arena *arena, const struct live_run *run)
 {
 	uid_t uid = run->supervisor.uid;
 	const struct passwd *account = getpwuid(uid);
-	pid_t init = (pid_t)json_integer_value(json_object_get(run->answer, "init"));
-	struct usage usage = { 0 };
-	bool measured = usage_sum(processes, init, uid, &usage);
 	json_t *object = must(json_pack(
-		"{ss sI so sb so so so sb}", "id", run->id.text, "uid", (json_int_t)uid, "user",
+		"{ss sI so sb so so so sO? sb}", "id", run->id, "uid", (json_int_t)uid, "user",
 		json_from_text(account ? account->pw_name : arena_printf(arena, "%u", uid)),
-		"answered", run->answer != NULL, "tasks", count_or_null(measured, usage.tasks),
-		"memory", count_or_null(measured, usage.memory), "cpu_ms",
-		count_or_null(measured, usage.cpu_ms), "argv_truncated",
+		"answered", run->answer != NULL, "tasks", count_or_null(run->measured, run->tasks),
+		"memory", count_or_null(run->measured, run->memory), "cpu_ms",
+		count_or_null(run->measured, run->cpu_ms), "ports", run->ports, "argv_truncated",
 		json_is_true(json_object_get(run->answer, "argv_truncated"))));
 
 	FOR_EACH(claim, claims) {
@@ -155,16 +164,13 @@ print_runs(const struct ps_options *options)
 {
 	AUTO_LIVE struct live_runs runs = { 0 };
 	AUTO_JSON json_t *list = must(json_array());
-	struct usage_table processes = { 0 };
 
 	TRY(live_find("", &runs));
 	live_ask(&runs);
-	if (runs.count > 0) {
+	if (runs.count > 0)
 		qsort(runs.items, runs.count, sizeof(*runs.items), oldest_first);
-		usage_read_table(&runs.arena, &processes);
-	}
 	FOR_EACH_IN(run, runs)
-		json_array_append_new(list, describe(&runs.arena, run, &processes));
+		json_array_append_new(list, describe(&runs.arena, run));
 	if (options->json)
 		print_json(list);
 	else

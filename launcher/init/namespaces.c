@@ -1,5 +1,6 @@
 /* Making the namespaces, and what each needs before it can be used. */
 #include <arpa/inet.h>
+#include <linux/netlink.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -63,10 +64,13 @@ namespaces_raise_loopback(void)
 }
 
 int
-namespaces_enter_network(UNUSED struct setup *setup)
+namespaces_enter_network(struct setup *setup)
 {
 	if (unshare(CLONE_NEWNET) < 0)
 		return restriction_explain(-errno, "create the network namespace");
+	/* Without it `osaboxctl ps` shows no ports, which is no reason to refuse a run. */
+	setup->fds[SANDBOX_FD_DIAG] =
+		socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 	return namespaces_raise_loopback();
 }
 

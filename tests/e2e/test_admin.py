@@ -1,11 +1,15 @@
 """`osaboxctl ps` and `kill`. Other tests' runs are live too, so each test picks out its own."""
 
+import contextlib
 import json
 import os
+import re
 import secrets
 import signal
 import socket
+import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -14,28 +18,30 @@ from support.places import program
 from support.processes import state_of
 
 WAIT = ["-c", "echo ready; exec sleep 60"]
+CHANNEL_H = (Path(__file__).parents[2] / "base/channel.h").read_text()
+MAGIC = int(re.search(r"CHANNEL_MAGIC UINT32_C\((\w+)", CHANNEL_H)[1], 16)
 
 # Calls the run argv[1] as `ps` does or, with a second argument, as `kill` does.
 CALLER = """
 import socket, sys
-end = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+end = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
 if sys.argv[2:]:
     end.bind("\\0osabox/kill/" + sys.argv[1])
 end.connect("\\0osabox/run/" + sys.argv[1])
-print(end.recv(1 << 17).decode(), end="")
+print(end.makefile("rb").read()[32:-1].decode(), end="")  # without the two headers
 """
 
 # Listens as the run argv[1], and answers with its standard input.
 STAND_IN = """
 import contextlib, socket, sys
 answer = sys.stdin.buffer.read()
-end = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+end = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
 end.bind("\\0osabox/run/" + sys.argv[1])
 end.listen()
 print("ready", flush=True)
 while True:
     with end.accept()[0] as caller, contextlib.suppress(OSError):
-        caller.send(answer)
+        caller.sendall(answer)
 """
 
 
@@ -58,9 +64,14 @@ def start(caller, *arguments, **options):
     return process, run
 
 
+def description(text, newer=0):
+    """The message ANSWER_DESCRIPTION of run/registry.h."""
+    return struct.pack("4I", MAGIC + (newer << 24), 1, len(text) + 1, 0) + text.encode() + b"\0"
+
+
 def stand_in(caller, id, answer):
     process = caller.spawn("python3", "-c", STAND_IN, id, stdin=subprocess.PIPE)
-    process.stdin.write(answer.encode())
+    process.stdin.write(answer)
     process.stdin.close()
     assert process.stdout.readline() == b"ready\n"
 
@@ -82,7 +93,7 @@ def test_ps_shows_who_runs_what_and_its_use(caller):
     assert 40 << 20 < run["memory"] < 120 << 20 and run["cpu_ms"] >= 100 and run["age_ms"] >= 100
     cells = row(caller, run["id"]).split()
     assert cells[1:6] == [run["user"], "researcher", "web", run["session"], "strict"]
-    assert (cells[7], cells[10]) == ("3", "python3")
+    assert (cells[7], cells[11]) == ("3", "python3")
 
 
 @pytest.mark.also_via_helper
@@ -150,8 +161,12 @@ def test_a_command_can_neither_forge_a_row_nor_steer_the_terminal(user):
 
 def test_only_the_kernel_says_whose_run_it_is(root, user):
     id = secrets.token_hex(6)
-    claims = {"version": 1, "id": "0", "uid": 0, "user": "root", "init": os.getpid()}
-    stand_in(user, id, json.dumps(claims | {"agent": "\x1b[2J\n", "age_ms": "", "argv": [{}]}))
+    claims = {"id": "0", "uid": 0, "user": "root", "init": os.getpid()}
+    stand_in(
+        user,
+        id,
+        description(json.dumps(claims | {"agent": "\x1b[2J\n", "age_ms": "", "argv": [{}]})),
+    )
     [run] = listed(root, id=id, uid=user.uid, answered=True, tasks=None, age_ms=None)
     assert run["user"] != "root"
     assert row(root, id).isprintable() and row(root, id).endswith("'{}'")
@@ -159,7 +174,12 @@ def test_only_the_kernel_says_whose_run_it_is(root, user):
 
 @pytest.mark.parametrize(
     "answer",
-    ["", "\x1b{", '{"version":2}', json.dumps({"version": 1, "agent": "x" * 140_000})],
+    [
+        b"",
+        description("\x1b{"),
+        description("{}", newer=1),
+        description(json.dumps({"agent": "x" * 140_000})),
+    ],
     ids=["empty", "malformed", "newer", "oversized"],
 )
 def test_a_senseless_answer_is_no_answer(user, answer):
@@ -171,7 +191,7 @@ def test_a_senseless_answer_is_no_answer(user, answer):
 def test_kill_needs_exactly_one_run(user):
     prefix = secrets.token_hex(5)
     for ending in "00", "01":
-        stand_in(user, prefix + ending, "")
+        stand_in(user, prefix + ending, b"")
     ambiguous = user.ctl("kill", prefix)
     assert ambiguous.status == 1 and "2 runs" in ambiguous.stderr
     assert [user.ctl("kill", *words).status for words in ([], [""], ["x", "y"])] == [2, 2, 2]
@@ -191,3 +211,91 @@ def test_a_gateways_run_is_listed_and_can_be_killed(user):
         user.ctl("kill", run["id"]).check()
         with connection.makefile() as replies:
             assert json.loads(replies.readline())["result"]["outcome"] == "cancelled"
+
+
+# Listens on more ports than one part of the kernel's list holds.
+SERVER = """
+import socket, time
+held = [socket.create_server(("127.0.0.1", port)) for port in range(8400, 8000, -1)]
+held += [socket.create_server(("127.0.0.2", port)) for port in (8001, 9000)]
+held += [socket.create_connection(("127.0.0.1", 8001)), socket.socket(type=socket.SOCK_DGRAM)]
+held[-1].bind(("127.0.0.1", 7000))
+held += [socket.create_server(("::", 9001), family=socket.AF_INET6)]
+print("ready", flush=True)
+time.sleep(60)
+"""
+PORTS = [*range(8001, 8401), 9000, 9001]
+
+# Takes the sock_diag socket of the run argv[1] and its lock, asks for a list, and reads none of it.
+STALLED_PS = """
+import fcntl, socket, struct, sys, time
+end = socket.socket(socket.AF_UNIX)
+end.connect("\\0osabox/run/" + sys.argv[1])
+diag = socket.socket(fileno=socket.recv_fds(end, 16, 1)[1][0])
+fcntl.lockf(diag, fcntl.LOCK_EX)
+diag.send(struct.pack("IHHII BBxxI48x", 72, 20, 0x301, 0, 0, socket.AF_INET, 6, 0xFFF))
+print("ready", flush=True)
+time.sleep(60)
+"""
+
+
+@pytest.mark.also_via_helper
+def test_ps_shows_the_tcp_ports_that_listen(caller):
+    _, run = start(caller, "--", "python3", "-c", SERVER)
+    assert run["ports"] == PORTS
+    assert row(caller, run["id"]).split()[10] == ",".join(map(str, PORTS))
+
+
+def test_ports_are_null_where_they_cannot_be_known(user, level):
+    _, run = start(user, "--level", level, *WAIT)
+    assert run["ports"] == (None if level == "gvisor" else [])
+    _, run = start(user, "--level", "host", *WAIT)
+    assert run["ports"] is None and row(user, run["id"]).split()[10] == "-"
+
+
+def test_many_ps_at_once_see_the_same_ports(user):
+    _, run = start(user, "--", "python3", "-c", SERVER)
+    for viewer in [user.spawn(program("osaboxctl"), "ps", "--json") for _ in range(8)]:
+        assert [it["ports"] for it in json.load(viewer.stdout) if it["id"] == run["id"]] == [PORTS]
+
+
+def test_a_stalled_ps_holds_up_no_other_and_spoils_no_later_list(user):
+    _, run = start(user, "--", "python3", "-c", SERVER)
+    stalled = user.spawn("python3", "-c", STALLED_PS, run["id"])
+    assert stalled.stdout.readline() == b"ready\n"
+    assert listed(user, id=run["id"], answered=True, ports=None)
+    stalled.kill()
+    stalled.wait()
+    assert listed(user, id=run["id"], ports=PORTS)
+
+
+def test_an_entry_without_a_command_is_listed(user):
+    id = secrets.token_hex(6)
+    stand_in(user, id, description('{"argv": []}'))
+    assert listed(user, id=id, argv=[]) and row(user, id).endswith("[no command]")
+
+
+@pytest.mark.also_via_helper
+def test_the_proxys_ports_are_left_out(caller):
+    script = "grep -c ' 0A ' /proc/net/tcp >listeners; " + WAIT[1]
+    _, run = start(caller, "--allow", "a.test", "-c", script)
+    assert run["ports"] == [] and (caller.work / "listeners").read_text() == "2\n"
+    assert row(caller, run["id"]).split()[10] == "none"
+
+
+def test_ps_writes_to_no_descriptor_but_a_sock_diag_socket(tmp_path):
+    id, path = secrets.token_hex(6), tmp_path / "list"
+    ours, handed = socket.socketpair()
+    with ours, handed, socket.socket(socket.AF_UNIX) as listener, path.open("w") as output:
+        listener.bind("\0osabox/run/" + id)
+        listener.listen()
+        listener.settimeout(0.1)
+        viewer = subprocess.Popen([program("osaboxctl"), "ps", "--json"], stdout=output)
+        while viewer.poll() is None:
+            with contextlib.suppress(OSError), listener.accept()[0] as caller:
+                socket.send_fds(caller, [struct.pack("4I", MAGIC, 0, 0, 1)], [handed.fileno()])
+                caller.sendall(description("{}"))
+        [run] = [run for run in json.loads(path.read_text()) if run["id"] == id]
+        assert run["answered"] and run["ports"] is None
+        with pytest.raises(BlockingIOError):
+            ours.recv(1, socket.MSG_DONTWAIT)

@@ -4,7 +4,9 @@
  * in its place before the command starts. The caller owns the container's user namespace, and so
  * may do this from outside while nothing inside ever has a capability.
  */
+#include <linux/netlink.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -50,6 +52,8 @@ install(struct setup *setup, int init)
 	TRY(root_enter(&tree));
 	TRY(mount_detach_old_root());
 	TRY(move_root(init));
+	setup->fds[SANDBOX_FD_DIAG] =
+		socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 	TRY(namespaces_listen_for_proxy(setup));
 	return init_report_ready(setup);
 }

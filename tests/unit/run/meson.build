@@ -1,0 +1,2 @@
+unit_tests += {'name': 'job', 'sources': files('test_job.c'), 'dependencies': run}
+unit_tests += {'name': 'run', 'sources': files('test_run.c'), 'dependencies': run}
