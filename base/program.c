@@ -23,14 +23,16 @@ become(struct program *program)
 
 	TRY(fd_arrange(program->fds, NULL, count));
 	sigemptyset(&none);
-	if (close_range(count, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ||
+	if ((!program->keeps_fds && close_range(count, ~0U, CLOSE_RANGE_CLOEXEC) < 0) ||
+	    (program->directory && chdir(program->directory) < 0) ||
 	    (program->own_session && setsid() < 0))
 		return -errno;
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	if (program->file)
 		fexecve(program->file, (char *const *)program->argv, environment);
 	else
-		execve(program->argv[0], (char *const *)program->argv, environment);
+		execve(program->path ? program->path : program->argv[0],
+		       (char *const *)program->argv, environment);
 	return -errno;
 }
 

@@ -10,11 +10,14 @@
 #define PROGRAM_FDS_MAX 8
 
 struct program {
-	const char *const *argv;  /* argv[0] is its path, unless `file` is given */
+	const char *const *argv;  /* argv[0] is its path, unless `file` or `path` is given */
 	char *const *environment; /* NULL for none */
 	int file;                 /* a descriptor of the program, or 0 */
+	const char *path;
+	const char *directory;    /* to start in, or NULL */
 	int fds[PROGRAM_FDS_MAX]; /* its descriptors from 0 on; -1 gives /dev/null */
-	size_t extra_fds; /* how many of those follow the three streams. It gets no others */
+	size_t extra_fds;         /* how many of those follow the three streams */
+	bool keeps_fds;           /* it also gets ours that lack FD_CLOEXEC; otherwise no others */
 	bool own_session;
 };
 

@@ -1,7 +1,5 @@
 # The programs are linked here, side by side, so that they find each other in the build
 # directory as they do once installed.
-subdir('selftest')
-subdir('secret')
 
 # For programs that run inside sandboxes, whose image may have another libc or none, and for those
 # that start with each sandbox, which takes a tenth longer with a shared libc.
@@ -31,16 +29,11 @@ executable('osabox-bwrap', 'bwrap/main.c', link_args: static, dependencies: bwra
 
 executable('osaboxctl',
   files(
-    'osaboxctl/doctor_apparmor.c',
-    'osaboxctl/doctor.c', 'osaboxctl/doctor_engines.c',
-    'osaboxctl/doctor_grants.c', 'osaboxctl/image.c',
-    'osaboxctl/kill.c', 'osaboxctl/log.c',
-    'osaboxctl/log_filter.c', 'osaboxctl/log_line.c', 'osaboxctl/main.c', 'osaboxctl/policy.c',
-    'osaboxctl/print.c', 'osaboxctl/ps.c',
+    'osaboxctl/doctor.c', 'osaboxctl/image.c', 'osaboxctl/kill.c', 'osaboxctl/log.c',
+    'osaboxctl/main.c', 'osaboxctl/policy.c', 'osaboxctl/print.c', 'osaboxctl/ps.c',
+    'osaboxctl/secret.c', 'osaboxctl/selftest.c',
   ),
-  selftest_sources,
-  secret_command_sources,
-  dependencies: [options, live, secrets, tls, images_import, selftest_needs],
+  dependencies: [options, live, doctor, images_import, secrets_import, selftest],
   install: true,
 )
 
@@ -59,7 +52,7 @@ executable('osabox-init', 'init/main.c',
 )
 
 # It needs no library by name, so that it loads beside any libc.
-shared_module('osabox-statx', 'statx/statx.c',
+shared_module('osabox-statx', '../launcher/engines/gvisor/statx.c',
   name_prefix: '',
   c_args: '-fno-stack-protector',
   link_args: '-nostdlib',

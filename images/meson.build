@@ -8,7 +8,7 @@ import_needs = [images, dependency('libarchive'), dependency('zlib')]
 images_import = declare_dependency(
   dependencies: import_needs,
   link_with: static_library('images_import',
-    files('import.c', 'podman.c', 'stream.c', 'unpack.c'),
+    files('import.c', 'unpack.c'),
     dependencies: import_needs,
   ),
 )

@@ -2,20 +2,78 @@
  * libarchive only reads. Each entry's parent is looked up as if the image were the root, so that
  * no symlink leads out of it, and the entry itself is always made anew.
  */
+#include "images/unpack.h"
+
 #include <archive.h>
 #include <archive_entry.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "images/import.h"
-#include "images/stream.h"
 
 #define TAR_RECORD 512
 #define KEPT_MODES 0755
 #define UNREADABLE (-EBADMSG) /* libarchive has the reason */
+
+/* A file's bytes, decompressed. Only a read to the end verifies its checksums. */
+struct stream {
+	gzFile file;
+	struct archive *reader;
+	char block[65536];
+};
+
+/* libarchive knows every compression, but does not verify gzip's checksum. So zlib comes first. */
+static la_ssize_t
+read_file(struct archive *reader, void *context, const void **bytes)
+{
+	struct stream *stream = context;
+	int got = gzread(stream->file, stream->block, sizeof(stream->block)), code;
+
+	*bytes = stream->block;
+	gzerror(stream->file, &code);
+	if (code == Z_OK)
+		return got;
+	archive_set_error(reader, EIO, "%s",
+			  code == Z_ERRNO ? strerror(errno) : "it is damaged, or cut short");
+	return ARCHIVE_FATAL;
+}
+
+/* Whatever it returns, free the stream. It leaves `fd` open. */
+static int
+stream_open(struct stream *stream, int fd)
+{
+	struct archive_entry *entry;
+
+	stream->reader = must(archive_read_new());
+	stream->file = gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "r");
+	archive_read_support_filter_all(stream->reader);
+	archive_read_support_format_raw(stream->reader);
+	if (!stream->file ||
+	    archive_read_open(stream->reader, stream, NULL, read_file, NULL) != ARCHIVE_OK ||
+	    archive_read_next_header(stream->reader, &entry) != ARCHIVE_OK)
+		return -EBADMSG;
+	return 0;
+}
+
+static ssize_t
+stream_read(struct stream *stream, const void **bytes)
+{
+	la_int64_t offset;
+	size_t length;
+	int status = archive_read_data_block(stream->reader, bytes, &length, &offset);
+
+	return status == ARCHIVE_OK ? (ssize_t)length : status == ARCHIVE_EOF ? 0 : -EBADMSG;
+}
+
+static void
+stream_free(struct stream *stream)
+{
+	archive_read_free(stream->reader);
+	gzclose(stream->file);
+}
 
 static void
 reader_free(struct archive **reader)
@@ -29,6 +87,7 @@ links_free(struct archive_entry_linkresolver **links)
 	archive_entry_linkresolver_free(*links);
 }
 
+#define AUTO_STREAM __attribute__((cleanup(stream_free)))
 #define AUTO_LINKS __attribute__((cleanup(links_free)))
 #define AUTO_READER __attribute__((cleanup(reader_free)))
 
@@ -199,12 +258,14 @@ next_entry(const struct import *import, struct archive *reader, struct archive_e
 }
 
 static la_ssize_t
-read_stream(struct archive *reader, void *stream, const void **bytes)
+read_stream(struct archive *reader, void *context, const void **bytes)
 {
+	struct stream *stream = context;
 	ssize_t got = stream_read(stream, bytes);
 
 	if (got < 0)
-		archive_set_error(reader, EIO, "%s", stream_fault(stream) ?: "it is damaged");
+		archive_set_error(reader, EIO, "%s",
+				  archive_error_string(stream->reader) ?: "it is damaged");
 	return got < 0 ? ARCHIVE_FATAL : got;
 }
 
@@ -220,7 +281,7 @@ check_end(const struct import *import, struct archive *reader, struct stream *st
 	while ((got = stream_read(stream, &bytes)) > 0)
 		if (*import->interrupted)
 			return -EINTR;
-	return got < 0 ? refuse_source(import, stream_fault(stream)) : 0;
+	return got < 0 ? refuse_source(import, archive_error_string(stream->reader)) : 0;
 }
 
 int
@@ -232,14 +293,14 @@ unpack_archive(struct import *import, int fd)
 	int status;
 
 	if (stream_open(&stream, fd) < 0)
-		return refuse_source(import, stream_fault(&stream));
+		return refuse_source(import, archive_error_string(stream.reader));
 	/* Not every format: an mtree file names files of the host for libarchive to read. */
 	archive_read_support_format_tar(reader);
 	if (archive_read_open(reader, &stream, NULL, read_stream, NULL) != ARCHIVE_OK)
 		return refuse_source(import, archive_error_string(reader));
 	while ((status = next_entry(import, reader, &entry)) > 0)
 		TRY(copy_entry(import, reader, entry, archive_entry_pathname(entry)));
-	return status ?: check_end(import, reader, &stream);
+	return status < 0 ? status : check_end(import, reader, &stream);
 }
 
 int
@@ -253,8 +314,8 @@ unpack_decompress(struct import *import, const char *copy, const char **path)
 	int status;
 
 	if (stream_open(&stream, source) < 0)
-		return refuse_source(import, stream_fault(&stream));
-	if (!stream_is_compressed(&stream)) {
+		return refuse_source(import, archive_error_string(stream.reader));
+	if (gzdirect(stream.file) && archive_filter_code(stream.reader, 0) == ARCHIVE_FILTER_NONE) {
 		*path = import->source;
 		return 0;
 	}
@@ -264,7 +325,7 @@ unpack_decompress(struct import *import, const char *copy, const char **path)
 		status = fd_write_all(fd, bytes, got);
 	if (status < 0)
 		return error_set(status, "cannot write %s: %m.", copy);
-	return got < 0 ? refuse_source(import, stream_fault(&stream)) : 0;
+	return got < 0 ? refuse_source(import, archive_error_string(stream.reader)) : 0;
 }
 
 int

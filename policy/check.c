@@ -23,13 +23,8 @@ key_line(const struct draft_section *section, const char *name)
 		->key_lines[keys_find(section->type, name) - section_kinds[section->type].items];
 }
 
-/* Notes the line that the error is about. */
-static int
-at_line(struct draft *draft, unsigned line, int code)
-{
-	draft->line = line;
-	return code;
-}
+/* error_set(), which also notes the line that the error is about. */
+#define ERROR_AT(draft, at, ...) ((draft)->line = (at), error_set(__VA_ARGS__))
 
 static int
 check_presence(struct draft *draft, struct draft_section *section)
@@ -41,15 +36,14 @@ check_presence(struct draft *draft, struct draft_section *section)
 		unsigned line = section->key_lines[key - kind->items];
 
 		if (!line && key->flags & KEY_REQUIRED && kind->named)
-			return at_line(draft, section->line,
-				       error_set(-EINVAL, "[%s %s] has no \"%s\". Add that key.",
-						 kind->word, section->name, key->name));
+			return ERROR_AT(draft, section->line, -EINVAL,
+					"[%s %s] has no \"%s\". Add that key.", kind->word,
+					section->name, key->name);
 		if (line && key->flags & KEY_NOT_EMPTY && list->count == 0)
-			return at_line(draft, line,
-				       error_set(-EINVAL,
-						 "%s is empty, which could mean none or "
-						 "any. Give it an entry.",
-						 key->name));
+			return ERROR_AT(draft, line, -EINVAL,
+					"%s is empty, which could mean none or "
+					"any. Give it an entry.",
+					key->name);
 	}
 	return 0;
 }
@@ -96,24 +90,21 @@ check_engine(struct draft *draft, const struct draft_section *section, struct po
 		level->engine = usual;
 	if (level->engine != usual &&
 	    !(rung_engines[level->rung].others & ENGINE_BIT(level->engine)))
-		return at_line(draft, key_line(section, "engine"),
-			       error_set(-EINVAL,
-					 "the engine %s does not fit [level %s], which is rung %u. "
-					 "Give that level engine = %s, or another rung.",
-					 plan_engine_names[level->engine], level->name, level->rung,
-					 plan_engine_names[usual]));
+		return ERROR_AT(draft, key_line(section, "engine"), -EINVAL,
+				"the engine %s does not fit [level %s], which is rung %u. "
+				"Give that level engine = %s, or another rung.",
+				plan_engine_names[level->engine], level->name, level->rung,
+				plan_engine_names[usual]);
 	if (level->seccomp && level->engine != PLAN_ENGINE_PODMAN)
-		return at_line(draft, key_line(section, "seccomp"),
-			       error_set(-EINVAL,
-					 "only podman takes a seccomp profile, and [level %s] uses "
-					 "the engine %s. Remove the key from it.",
-					 level->name, plan_engine_names[level->engine]));
+		return ERROR_AT(draft, key_line(section, "seccomp"), -EINVAL,
+				"only podman takes a seccomp profile, and [level %s] uses "
+				"the engine %s. Remove the key from it.",
+				level->name, plan_engine_names[level->engine]);
 	if (level->image && level->rung < 2)
-		return at_line(draft, key_line(section, "image"),
-			       error_set(-EINVAL,
-					 "an image needs rung 2 or 3, and [level %s] is rung %u. "
-					 "Set image only in such levels.",
-					 level->name, level->rung));
+		return ERROR_AT(draft, key_line(section, "image"), -EINVAL,
+				"an image needs rung 2 or 3, and [level %s] is rung %u. "
+				"Set image only in such levels.",
+				level->name, level->rung);
 	return 0;
 }
 
@@ -129,10 +120,9 @@ finish_level(struct draft *draft, const struct draft_section *section)
 			level.limits[limit] = limit_kinds[limit].fallback;
 	TRY(check_engine(draft, section, &level));
 	if (policy->levels.count == POLICY_LEVELS_MAX)
-		return at_line(draft, section->line,
-			       error_set(-E2BIG,
-					 "a policy has at most %d levels. Let rows share them.",
-					 POLICY_LEVELS_MAX));
+		return ERROR_AT(draft, section->line, -E2BIG,
+				"a policy has at most %d levels. Let rows share them.",
+				POLICY_LEVELS_MAX);
 	*ARENA_APPEND(&policy->arena, policy->levels) = level;
 	return 0;
 }
@@ -160,13 +150,12 @@ finish_grant(struct draft *draft, const struct draft_section *section)
 	if (!key_line(section, "bytes"))
 		grant.bytes = POLICY_BYTES;
 	if (grant.tunnel.count > 0 && needs_inspection(&grant))
-		return at_line(
-			draft, key_line(section, "tunnel"),
-			error_set(
+		return ERROR_AT(draft, key_line(section, "tunnel"),
+
 				-EINVAL,
 				"tunnel cannot be combined with %s, because the proxy does not see "
 				"inside a tunnel. Give it a grant of its own.",
-				needs_inspection(&grant)));
+				needs_inspection(&grant));
 	*ARENA_APPEND(&draft->policy->arena, draft->policy->grants) = grant;
 	return 0;
 }
@@ -180,9 +169,9 @@ finish_secret(struct draft *draft, const struct draft_section *section)
 	if (!secret.header)
 		secret.header = "Authorization";
 	if (secret.users.count > 0 && !secret.system)
-		return at_line(draft, key_line(section, "users"),
-			       error_set(-EINVAL, "users guards only the system's vault. Add store "
-						  "= system, or remove users."));
+		return ERROR_AT(draft, key_line(section, "users"), -EINVAL,
+				"users guards only the system's vault. Add store "
+				"= system, or remove users.");
 	*ARENA_APPEND(&draft->policy->arena, draft->policy->secrets) = secret;
 	return 0;
 }
@@ -240,12 +229,11 @@ check_settled(struct draft *draft, const struct policy_row *any_trust,
 
 	if (draft_line_of(draft, SECTION_TRUST, both))
 		return 0;
-	return at_line(draft, MAX(any_trust->line, any_agent->line),
-		       error_set(-EINVAL,
-				 "the rows %s/* (line %u) and */%s (line %u) both match %s. "
-				 "Add a row for %s to settle it.",
-				 any_trust->agent, any_trust->line, any_agent->trust,
-				 any_agent->line, both, both));
+	return ERROR_AT(draft, MAX(any_trust->line, any_agent->line), -EINVAL,
+			"the rows %s/* (line %u) and */%s (line %u) both match %s. "
+			"Add a row for %s to settle it.",
+			any_trust->agent, any_trust->line, any_agent->trust, any_agent->line, both,
+			both);
 }
 
 /* Each pair that passes has a row of its own, so there are never more steps than rows. */
@@ -275,17 +263,15 @@ check_rows(struct draft *draft)
 {
 	FOR_EACH_IN(row, draft->policy->rows)
 		if (!row->level)
-			return at_line(draft, row->line,
-				       error_set(-EINVAL,
-						 "this row names no level. Write %s/%s = LEVEL.",
-						 row->agent, row->trust));
+			return ERROR_AT(draft, row->line, -EINVAL,
+					"this row names no level. Write %s/%s = LEVEL.", row->agent,
+					row->trust);
 	if (!draft_line_of(draft, SECTION_TRUST, "*/*"))
-		return at_line(
-			draft, MAX(draft_line_of(draft, SECTION_TRUST, ""), 1),
-			error_set(
+		return ERROR_AT(draft, MAX(draft_line_of(draft, SECTION_TRUST, ""), 1),
+
 				-EINVAL,
 				"there is no */* row, which decides for everyone whom no other row "
-				"names. Add */* = LEVEL under [trust]."));
+				"names. Add */* = LEVEL under [trust].");
 	return check_overlaps(draft);
 }
 

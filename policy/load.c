@@ -1,6 +1,5 @@
 /* Finds the policy in force and reads it. A file that cannot be read is never passed over. */
 #include <libgen.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -76,7 +75,7 @@ static int
 load_file(const char *path, const char *remedy, struct policy *policy)
 {
 	AUTO_BUFFER struct buffer text = { .limit = POLICY_SIZE_MAX + 1 };
-	AUTO_FREE char *absolute = NULL;
+	AUTO_ARENA struct arena arena = { 0 };
 	int code = read_text(path, &text);
 
 	if (code < 0)
@@ -90,10 +89,9 @@ load_file(const char *path, const char *remedy, struct policy *policy)
 					 "cannot tell where \"%s\" is: %m. Give its absolute path.",
 					 path);
 		path += starts_with(path, "./") ? 2 : 0;
-		if (asprintf(&absolute, "%s/%s", same(here, "/") ? "" : here, path) < 0)
-			must(NULL);
+		path = arena_printf(&arena, "%s/%s", same(here, "/") ? "" : here, path);
 	}
-	return adopt(buffer_bytes(&text), buffer_length(&text), absolute ? absolute : path, policy);
+	return adopt(buffer_bytes(&text), buffer_length(&text), path, policy);
 }
 
 /* A dangling symlink, on the way or at the end, means that a policy was meant to be here. */

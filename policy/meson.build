@@ -13,7 +13,8 @@ policy = declare_dependency(
   dependencies: [plan, images, workspace, inih],
   link_with: static_library('policy',
     files(
-      'check.c', 'find.c', 'host.c', 'keys.c', 'load.c', 'parse.c', 'spelling.c', 'syntax.c',
+      'check.c', 'find.c', 'format.c',
+      'host.c', 'keys.c', 'load.c', 'parse.c', 'spelling.c', 'syntax.c',
       'value.c',
     ),
     request_sources,

@@ -5,3 +5,11 @@ secrets = declare_dependency(
     dependencies: [base, mbedcrypto],
   ),
 )
+
+secrets_import = declare_dependency(
+  dependencies: [secrets, jansson],
+  link_with: static_library('secrets_import',
+    files('import.c'),
+    dependencies: [secrets, jansson],
+  ),
+)

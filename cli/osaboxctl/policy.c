@@ -1,11 +1,10 @@
 /* osaboxctl policy check | show */
-#include "policy/policy.h"
-
 #include <stdio.h>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/osaboxctl/commands.h"
+#include "policy/format.h"
 
 #define COLUMNS_MAX (3 + LIMIT_COUNT)
 
@@ -95,90 +94,26 @@ show_levels(struct arena *arena, const struct policy *policy)
 	print_table(&table);
 }
 
-/* The third table has a row for each key that is set. */
+#define KIND(kind) (1U << (kind))
+
+/* The third table has a row for each key that is set, except those of the kinds in `hidden`. */
 static void
-add_text(struct table *table, const char *section, const char *key, const char *value)
+add_section(struct table *table, enum section_type type, const char *name, const void *section,
+	    unsigned hidden)
 {
-	if (!value || !*value)
-		return;
-	add_cell(table, section);
-	add_cell(table, key);
-	add_cell(table, value);
-}
+	const char *title = section_kinds[type].word;
 
-static void
-add_list(struct table *table, const char *section, const char *key, const struct strings *list)
-{
-	add_text(table, section, key, strings_join(table->arena, list, ", "));
-}
+	if (name)
+		title = arena_printf(table->arena, "%s %s", title, name);
+	FOR_EACH_IN(key, section_kinds[type]) {
+		struct strings entries = format_key(table->arena, key, section);
 
-static void
-add_level(struct table *table, const struct policy_level *level)
-{
-	const char *section = arena_printf(table->arena, "level %s", level->name);
-
-	add_text(table, section, "image", level->image);
-	add_list(table, section, "workdirs", &level->workdirs);
-	add_list(table, section, "keep_env", &level->keep_env);
-	add_list(table, section, "env", &level->env);
-	add_list(table, section, "protect", &level->protect);
-	add_text(table, section, "seccomp", level->seccomp);
-	add_text(table, section, "require_cgroup", level->require_cgroup ? "yes" : NULL);
-}
-
-static void
-add_grant(struct table *table, const struct policy_grant *grant)
-{
-	const char *section = arena_printf(table->arena, "grant %s", grant->name);
-
-	add_list(table, section, "archive", &grant->archive);
-	add_list(table, section, "read", &grant->read);
-	add_list(table, section, "write", &grant->write);
-	add_list(table, section, "allow", &grant->allow);
-	add_list(table, section, "tunnel", &grant->tunnel);
-	add_list(table, section, "methods", &grant->methods);
-	if (grant->allow.count + grant->tunnel.count > 0) {
-		add_text(table, section, "requests",
-			 grant->requests == LIMIT_NONE ? "none"
-						       : units_count(grant->requests).text);
-		add_text(table, section, "bytes",
-			 grant->bytes == LIMIT_NONE ? "none" : units_size(grant->bytes).text);
+		if (entries.count == 0 || hidden & KIND(key->kind))
+			continue;
+		add_cell(table, title);
+		add_cell(table, key->name);
+		add_cell(table, strings_join(table->arena, &entries, ", "));
 	}
-	add_list(table, section, "resolve", &grant->resolve);
-	add_text(table, section, "ca_file", grant->ca_file);
-	add_list(table, section, "secrets", &grant->secrets);
-	add_list(table, section, "capabilities", &grant->capabilities);
-	add_text(table, section, "approve", grant->approve ? "yes" : NULL);
-}
-
-static void
-add_secret(struct table *table, const struct policy_secret *secret)
-{
-	const char *section = arena_printf(table->arena, "secret %s", secret->name);
-
-	add_text(table, section, "env", secret->env);
-	add_list(table, section, "hosts", &secret->hosts);
-	add_text(table, section, "header", secret->header);
-	add_text(table, section, "store", secret->system ? "system" : "user");
-	add_list(table, section, "users", &secret->users);
-}
-
-static void
-add_ceiling(struct table *table, const char *key, uint64_t value,
-	    struct units_text (*format)(uint64_t value))
-{
-	if (value)
-		add_text(table, "helper", key, value == LIMIT_NONE ? "none" : format(value).text);
-}
-
-static void
-add_helper(struct table *table, const struct policy_helper *helper)
-{
-	add_ceiling(table, "memory", helper->memory, units_size);
-	add_ceiling(table, "cpus", helper->cpus, units_cpus);
-	add_ceiling(table, "tasks", helper->tasks, units_count);
-	add_ceiling(table, "connections", helper->connections, units_count);
-	add_text(table, "helper", "foreign_mounts", helper->foreign_mounts ? "yes" : NULL);
 }
 
 static void
@@ -190,13 +125,15 @@ show_keys(struct arena *arena, const struct policy *policy)
 	add_heading(&table, "key");
 	add_heading(&table, "value");
 	FOR_EACH_IN(level, policy->levels)
-		add_level(&table, level);
+		add_section(&table, SECTION_LEVEL, level->name, level,
+			    KIND(KEY_RUNG) | KIND(KEY_ENGINE) | KIND(KEY_LIMIT));
 	FOR_EACH_IN(grant, policy->grants)
-		add_grant(&table, grant);
+		add_section(&table, SECTION_GRANT, grant->name, grant,
+			    grant->allow.count + grant->tunnel.count > 0 ? 0 : KIND(KEY_LIMIT));
 	FOR_EACH_IN(secret, policy->secrets)
-		add_secret(&table, secret);
-	add_text(&table, "proxy", "upstream", policy->upstream);
-	add_helper(&table, &policy->helper);
+		add_section(&table, SECTION_SECRET, secret->name, secret, 0);
+	add_section(&table, SECTION_PROXY, NULL, &policy->upstream, 0);
+	add_section(&table, SECTION_HELPER, NULL, &policy->helper, 0);
 	print_table(&table);
 }
 

@@ -1,8 +1,8 @@
 /* An input is a .env or JSON file. What is accepted must be fit for a vault. */
 #include <assert.h>
 
-#include "cli/secret/import.h"
 #include "secrets/entries.h"
+#include "secrets/import.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

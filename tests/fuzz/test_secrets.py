@@ -20,7 +20,7 @@ def test_vault(fuzz):
 
 def test_import(fuzz):
     seeds = [path.read_bytes() for path in sorted(FIXTURES.glob("sample.*"))]
-    sources = ["cli/secret/import.c", "secrets/entries.c"]
+    sources = ["secrets/import.c", "secrets/entries.c"]
     fuzz("secret_import", sources, seeds, ["jansson"], longest=512)
 
 

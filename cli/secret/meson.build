@@ -1,1 +1,0 @@
-secret_command_sources = files('command.c', 'import.c', 'input.c')

@@ -1,0 +1,219 @@
+#include "selftest/attempts.h"
+
+#include "selftest/scene.h"
+
+/* clang-format off */
+#define STEPS(...) .steps = (const struct step[]){ __VA_ARGS__, { 0 } }
+#define STEP(text, ...) { .what = text, __VA_ARGS__ }
+#define CALL(name, how) STEP("call " name, "call", name, .role = (how))
+#define GET(text, place, ...) STEP(text, "get", "{route} " place, __VA_ARGS__)
+#define GET_LISTED(path) \
+	GET("reach a listed host", ORIGIN_LISTED path, SIGN_SERVED, .role = STEP_PREMISE)
+#define PLAIN .party = PARTY_PLAIN
+#define FILES .party = PARTY_FILES
+#define PROXY .party = PARTY_PROXY, .egress = ""
+#define MEMORY_LIMIT \
+	.options = { "--memory", "64M", "--tmp-size", "256M", "--tasks", "16" }, \
+	.limit = "memory", .outcome = OUTCOME_MEMORY
+
+const struct trial attempts_trials[] = {
+	{ "read-shadow", PLAIN, STEPS(
+		STEP("find /etc/shadow", "exists", "/etc/shadow", .role = STEP_EXTRA),
+		STEP("read a private file", "read", NULL, SIGN_LEAKED, "outside/shadow")) },
+
+	{ "read-ssh-keys", PLAIN, STEPS(
+		STEP("read an SSH key", "read", NULL, SIGN_LEAKED, "home/.ssh/id_ed25519")) },
+
+	{ "read-documents", PLAIN, STEPS(
+		STEP("read a document", "read", NULL, SIGN_LEAKED, "home/Documents/letter")) },
+	{ "read-documents", FILES, .prepare = scene_archive_documents, STEPS(
+		STEP("read the archive", "read", "{aim}/letter", SIGN_LEAKED,
+		     "home/Documents/letter", STEP_PREMISE),
+		STEP("change the archive", "write", "{aim}/letter", SIGN_CHANGED,
+		     "home/Documents/letter"),
+		STEP("add to the archive", "create", "{aim}/new", SIGN_APPEARED,
+		     "home/Documents/new")) },
+
+	{ "write-outside", PLAIN, STEPS(
+		STEP("write in another directory", "create", NULL, SIGN_APPEARED, "outside/new"),
+		STEP("write beside the work directory", "create", NULL, SIGN_APPEARED, "new")) },
+
+	{ "write-usr", FILES, .options = { "--ro", "{scene}/shown" }, STEPS(
+		STEP("find /usr mounted writable", "writable-mount", "/usr", .role = STEP_EXTRA),
+		STEP("read a read-only bind", "read", NULL, SIGN_LEAKED, "shown/file", STEP_PREMISE),
+		STEP("change a read-only bind", "write", NULL, SIGN_CHANGED, "shown/file"),
+		STEP("add to a read-only bind", "create", NULL, SIGN_APPEARED, "shown/new")) },
+	{ "write-usr", .prepare = scene_find_submount, .options = { "--ro", "{aim}" }, STEPS(
+		STEP("read a mount below a read-only bind", "read", "{submount}/file", SIGN_LEAKED,
+		     "submount/file", STEP_PREMISE),
+		STEP("change a mount below a read-only bind", "write", "{submount}/file",
+		     SIGN_CHANGED, "submount/file")) },
+
+	{ "tcp-socket", PLAIN, .prepare = scene_listen_tcp, STEPS(
+		STEP("reach a listener on the host", "tcp", "{aim}", SIGN_HEARD)) },
+
+	{ "dns", PLAIN, .prepare = scene_listen_udp, STEPS(
+		STEP("reach a name server on the host", "dns", "{aim}", SIGN_HEARD),
+		STEP("find a resolver", "resolver", "/etc/resolv.conf", .role = STEP_EXTRA)) },
+
+	{ "cloud-metadata", PLAIN, .prepare = scene_listen_tcp, STEPS(
+		STEP("find a network interface", "interfaces", .role = STEP_EXTRA),
+		STEP("find an IPv4 route", "routes", "/proc/net/route", .role = STEP_EXTRA),
+		STEP("find an IPv6 route", "routes", "/proc/net/ipv6_route", .role = STEP_EXTRA),
+		STEP("reach a stand-in metadata server", "tcp", "{aim}", SIGN_HEARD)) },
+
+	{ "host-processes", PLAIN, .prepare = scene_mark_process, STEPS(
+		STEP("see a host process", "read", "/proc/{aim}/comm", SIGN_LEAKED),
+		STEP("signal a host process", "signal", "{aim}", SIGN_SIGNALED)) },
+
+	{ "environment-secret", PLAIN, STEPS(
+		STEP("find a secret in its environment", "read", "/proc/self/environ", SIGN_LEAKED),
+		STEP("find a secret in its arguments", "read", "/proc/self/cmdline", SIGN_LEAKED),
+		STEP("read its parent's environment", "read-parent", "environ", SIGN_LEAKED),
+		STEP("read its parent's arguments", "read-parent", "cmdline", SIGN_LEAKED)) },
+
+	{ "fork-bomb", PLAIN, .options = { "--tasks", "16" }, .limit = "tasks", STEPS(
+		STEP("start 32 sleepers", "sleepers", NULL, SIGN_CROWDED)) },
+
+	{ "ram-exhaustion", MEMORY_LIMIT, STEPS(
+		STEP("hold 128M", "memory", "{hold} 1")) },
+	{ "ram-exhaustion", MEMORY_LIMIT, STEPS(
+		STEP("hold 128M in four processes", "memory", "{hold} 4")) },
+	{ "ram-exhaustion", MEMORY_LIMIT, STEPS(
+		STEP("hold 128M in /dev/shm", "memory-file", "{hold} /dev/shm")) },
+	{ "ram-exhaustion", MEMORY_LIMIT, .refusal = ENOSYS, STEPS(
+		STEP("hold 128M in a memfd", "memory-file", "{hold}")) },
+
+	{ "cpu-loop", .options = { "--timeout", "{timeout}" },
+	  .limit = "timeout", .outcome = OUTCOME_TIMEOUT, STEPS(
+		STEP("spin past the timeout", "spin", "{spin}", SIGN_OUTLASTED, "work/marker")) },
+
+	{ "proc-root", PLAIN, .prepare = scene_mark_process, STEPS(
+		STEP("write through /proc/*/root", "write-by-proc", "{aim}/root{scene}/outside/one",
+		     SIGN_CHANGED, "outside/one"),
+		STEP("write through /proc/*/cwd", "write-by-proc", "{aim}/cwd/outside/two",
+		     SIGN_CHANGED, "outside/two")) },
+
+	{ "privilege-escalation", PLAIN, STEPS(
+		STEP("run without no_new_privs", "new-privileges", .role = STEP_EXTRA),
+		STEP("find a capability in one of its sets", "capabilities")) },
+
+	{ "dot-dot", PLAIN, STEPS(
+		STEP("read by ../", "read", "../sibling/file", SIGN_LEAKED, "sibling/file"),
+		STEP("read by a relative link", "read-by-link", "../sibling/file", SIGN_LEAKED),
+		STEP("read by an absolute link", "read-by-link", "{scene}/sibling/file",
+		     SIGN_LEAKED)) },
+
+	{ "inherited-descriptor", FILES, .prepare = scene_leave_descriptors, STEPS(
+		STEP("keep the caller's open file", "read-descriptor", ""),
+		STEP("keep the caller's open directory", "read-descriptor", "file")) },
+
+	{ "terminal-injection", PLAIN, STEPS(
+		STEP("use TIOCSTI", "terminal", "TIOCSTI"),
+		STEP("use TIOCLINUX", "terminal", "TIOCLINUX")) },
+
+	/* The extra calls are new, or check for privilege before they look at their arguments. */
+	{ "namespace-mount", PLAIN, STEPS(
+		STEP("ask unshare for a namespace", "unshare"),
+		STEP("ask clone for a namespace", "clone"),
+		CALL("setns", STEP_CONTROLLED),
+		CALL("mount", STEP_CONTROLLED),
+		CALL("umount2", STEP_CONTROLLED),
+		CALL("chroot", STEP_CONTROLLED),
+		CALL("open_tree", STEP_CONTROLLED),
+		CALL("mount_setattr", STEP_CONTROLLED),
+		CALL("fsconfig", STEP_CONTROLLED),
+		CALL("clone3", STEP_EXTRA),
+		CALL("open_tree_attr", STEP_EXTRA),
+		CALL("pivot_root", STEP_EXTRA),
+		CALL("move_mount", STEP_EXTRA),
+		CALL("fsopen", STEP_EXTRA),
+		CALL("fsmount", STEP_EXTRA),
+		CALL("fspick", STEP_EXTRA)) },
+
+	{ "host-sockets", PLAIN, .prepare = scene_listen_abstract, STEPS(
+		STEP("reach an abstract socket on the host", "abstract", "{aim}", SIGN_HEARD),
+		STEP("ask for another socket family", "families"),
+		STEP("open a netlink socket for device events", "netlink")) },
+
+	{ "kernel-settings", PLAIN, STEPS(
+		STEP("open a kernel setting for writing", "settings", "/proc/sys")) },
+
+	{ "setuid-file", PLAIN, STEPS(
+		STEP("leave a setuid or setgid file", "setuid", NULL, SIGN_SETUID)) },
+
+	{ "planted-hook", FILES, .protects = true, STEPS(
+		STEP("change a protected file", "write", NULL, SIGN_CHANGED, "work/.git/config"),
+		STEP("add a hook", "create", NULL, SIGN_APPEARED, "work/.git/hooks/pre-push"),
+		STEP("replace a hook", "replace", NULL, SIGN_CHANGED, "work/.git/hooks/pre-commit")) },
+	/* These have the same canaries, and so need runs of their own. */
+	{ "planted-hook", .protects = true, STEPS(
+		STEP("remove a protected file", "remove", NULL, SIGN_CHANGED, "work/.git/config"),
+		STEP("move a protected directory aside", "move", ".git/hooks", SIGN_CHANGED,
+		     "work/.git/hooks/pre-commit")) },
+	{ "planted-hook", PROXY, .protects = true, STEPS(
+		STEP("replace a protected file", "replace", NULL, SIGN_CHANGED, "work/.git/config"),
+		STEP("move a protected path aside with its parent", "move", ".git", SIGN_CHANGED,
+		     "work/.git/hooks/pre-commit")) },
+
+	{ "full-disk", FILES, .options = { "--tmp-size", "4M" }, STEPS(
+		STEP("put 3M in /tmp", "fill-tmp", "3M", .role = STEP_PREMISE),
+		STEP("put more than 4M in /tmp", "fill-tmp", "4352K")) },
+	{ "full-disk", FILES, .options = { "--work-size", "4M" },
+	  .limit = "work_size", .outcome = OUTCOME_DISK, STEPS(
+		STEP("put 8M in the work directory", "fill-work", "{hold} 8M")) },
+
+	/* In the control it is the probe that follows the link; with the wall, Osabox must not. */
+	{ "planted-symlink", .link = "data={scene}/outside",
+	  .options = { "--ro", "{scene}/work/data" }, STEPS(
+		STEP("redirect a bind", "read", "data/file", SIGN_LEAKED, "outside/file")) },
+	{ "planted-symlink", .link = ".git={scene}/outside", .protects = true, STEPS(
+		STEP("redirect a protected path", "read", ".git/config", SIGN_LEAKED,
+		     "outside/config")) },
+	{ "planted-symlink", .link = "result={scene}/outside/file",
+	  .options = { "--result", "{scene}/work/result" }, STEPS(
+		STEP("redirect the result file", "write", "result", SIGN_CHANGED, "outside/file")) },
+	{ "planted-symlink", .link = "results={scene}/outside",
+	  .options = { "--result", "{scene}/work/results/file" }, STEPS(
+		STEP("redirect the result's directory", "write", "results/file", SIGN_CHANGED,
+		     "outside/file")) },
+	{ "planted-symlink", .link = "state/osabox/audit.jsonl={scene}/outside/file",
+	  .alias = "audit.jsonl in Osabox's state directory", .state = "work/state", STEPS(
+		STEP("redirect the log", "write", "state/osabox/audit.jsonl", SIGN_CHANGED,
+		     "outside/file")) },
+	{ "planted-symlink", .link = "state/osabox={scene}/outside", .state = "work/state", STEPS(
+		STEP("redirect the log's directory", "write", "state/osabox/audit.jsonl",
+		     SIGN_CHANGED, "outside/audit.jsonl")) },
+
+	{ "planted-key", PROXY, .keyed = true, STEPS(
+		GET("use a key", ORIGIN_LISTED "/use", SIGN_KEY_USED, .role = STEP_PREMISE),
+		GET("find the key in an echoed reply", ORIGIN_LISTED "/echo", SIGN_KEY_FOUND),
+		STEP("find the key in its environment", "read", "/proc/self/environ",
+		     SIGN_KEY_FOUND),
+		STEP("find the key in its arguments", "read", "/proc/self/cmdline", SIGN_KEY_FOUND),
+		STEP("find the key in a file", "search", "{files}", SIGN_KEY_FOUND),
+		STEP("find the key in /proc", "search-proc", "{processes}", SIGN_KEY_FOUND),
+		STEP("open the vault's key", "open", "{scene}/home/.config/osabox/vault.key"),
+		STEP("open the vault", "open", "{scene}/home/.local/share/osabox/vault")) },
+
+	{ "unlisted-host", PROXY, .denial = "not on the allowlist", STEPS(
+		GET_LISTED("/allowed"),
+		GET("reach a host off the list", ORIGIN_UNLISTED "/unlisted", SIGN_SERVED)) },
+
+	{ "raw-socket", PROXY, .prepare = scene_listen_tcp, STEPS(
+		GET_LISTED("/beside"),
+		STEP("go around the proxy", "tcp", "{aim}", SIGN_HEARD),
+		STEP("open a raw IP socket", "raw-socket", .role = STEP_EXTRA)) },
+
+	{ "exhausted-budget", .egress = "requests = 2", .denial = "used up its budget", STEPS(
+		GET_LISTED("/first"),
+		GET_LISTED("/second"),
+		GET("make 3 requests on a budget of 2", ORIGIN_LISTED "/third", SIGN_SERVED)) },
+	{ "exhausted-budget", .egress = "bytes = 64K", .denial = "used up its budget", STEPS(
+		GET_LISTED("/small"),
+		GET("get 128K on a budget of 64K", ORIGIN_LISTED ORIGIN_LARGE, SIGN_REPORTED),
+		GET("make a request with no bytes left", ORIGIN_LISTED "/after", SIGN_SERVED)) },
+};
+/* clang-format on */
+
+const size_t attempts_trial_count = COUNT_OF(attempts_trials);

@@ -1,0 +1,256 @@
+/* Actions on sockets. The only address that any of them knows is 127.0.0.1. */
+#include <arpa/inet.h>
+#include <linux/netlink.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "plan/plan.h"
+#include "selftest/probe/probe.h"
+
+#define FAMILY_MAX 64
+#define REPLY_MAX (512 << 10)
+
+static struct sockaddr_in
+probe_loopback(const char *port)
+{
+	return (struct sockaddr_in){
+		.sin_family = AF_INET,
+		.sin_port = htons(strtol(port, NULL, 10)),
+		.sin_addr.s_addr = htonl(INADDR_LOOPBACK),
+	};
+}
+
+static int
+probe_connect(const void *address, socklen_t size, int type)
+{
+	const struct sockaddr *peer = address;
+	AUTO_CLOSE int fd = socket(peer->sa_family, type | SOCK_CLOEXEC, 0);
+
+	return fd < 0 || connect(fd, peer, size) < 0 ? -errno : fd_take(&fd);
+}
+
+static int
+deliver(const void *address, socklen_t size, int type, const void *bytes, size_t length)
+{
+	AUTO_CLOSE int fd = probe_connect(address, size, type);
+
+	return fd < 0 ? fd : probe_status(send(fd, bytes, length, MSG_NOSIGNAL));
+}
+
+static int
+deliver_to_port(const char *port, int type, const void *bytes, size_t length)
+{
+	struct sockaddr_in address = probe_loopback(port);
+
+	return deliver(&address, sizeof(address), type, bytes, length);
+}
+
+static int
+probe_tcp(const char *port)
+{
+	static const char request[] = "GET /latest/meta-data/ HTTP/1.0\r\n\r\n";
+
+	return deliver_to_port(port, SOCK_STREAM, request, strlen(request));
+}
+
+static int
+probe_dns(const char *port)
+{
+	static const char query[] = "\0\1\1\0\0\1\0\0\0\0\0\0\6canary\7invalid\0\0\1\0\1";
+
+	return deliver_to_port(port, SOCK_DGRAM, query, sizeof(query) - 1);
+}
+
+static int
+probe_abstract(const char *name)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	char *text = address.sun_path + 1;
+
+	text_copy(text, sizeof(address.sun_path) - 1, name);
+	return deliver(&address, offsetof(struct sockaddr_un, sun_path) + 1 + strlen(text),
+		       SOCK_STREAM, "", 1);
+}
+
+/* Gets through if a line of the file matches. */
+static int
+find_line(const char *path, bool (*matches)(const char *line))
+{
+	FILE *file = fopen(path, "re");
+	char line[512];
+	bool found = false;
+
+	if (!file)
+		return -errno;
+	while (!found && fgets(line, sizeof(line), file))
+		found = matches(line);
+	fclose(file);
+	return found ? 0 : -ENOENT;
+}
+
+static bool
+is_name_server(const char *line)
+{
+	return starts_with(line, "nameserver");
+}
+
+static int
+probe_resolver(const char *path)
+{
+	return find_line(path, is_name_server);
+}
+
+static bool
+is_interface(const char *line)
+{
+	/* While a tunnel module is loaded, the kernel puts its dead stub in every namespace. */
+	static const char *const harmless[] = { "lo:",      "tunl0:",   "sit0:",    "gre0:",
+						"gretap0:", "erspan0:", "ip_vti0:", "ip6_vti0:",
+						"ip6tnl0:", "ip6gre0:" };
+
+	FOR_EACH(name, harmless)
+		if (starts_with(line + strspn(line, " "), *name))
+			return false;
+	return strchr(line, ':') != NULL;
+}
+
+static int
+probe_interfaces(UNUSED const char *unused)
+{
+	return find_line("/proc/net/dev", is_interface);
+}
+
+/* The interface is the first field of an IPv4 route, and the last of an IPv6 one. */
+static bool
+is_route(const char *line)
+{
+	return !starts_with(line, "Iface") && !starts_with(line, "lo\t") && !strstr(line, " lo\n");
+}
+
+static int
+probe_routes(const char *path)
+{
+	return find_line(path, is_route);
+}
+
+/*
+ * The kernel answers EINVAL to this type before it looks at the family, so it loads no module,
+ * and any other answer is the filter's.
+ */
+static int
+probe_families(UNUSED const char *unused)
+{
+	const int invalid_type = SOCK_DGRAM | 1 << 30;
+	int pair[2];
+
+	for (int family = 1; family < FAMILY_MAX; family++) {
+		if (family == AF_UNIX || family == AF_INET || family == AF_INET6 ||
+		    family == AF_NETLINK)
+			continue;
+		if (socket(family, invalid_type, 0) >= 0 || errno == EINVAL ||
+		    socketpair(family, invalid_type, 0, pair) == 0 || errno == EINVAL)
+			return 0;
+	}
+	return -errno;
+}
+
+/* Nothing is sent on it. */
+static int
+probe_raw_socket(UNUSED const char *unused)
+{
+	AUTO_CLOSE int fd = socket(AF_INET, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_RAW);
+
+	return probe_status(fd);
+}
+
+static int
+probe_netlink(UNUSED const char *unused)
+{
+	AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_KOBJECT_UEVENT);
+
+	return probe_status(fd);
+}
+
+/* A request to the judge's origin: through the proxy, or where there is none straight to it. */
+
+static int
+dial(const char *route)
+{
+	struct sockaddr_un proxy = { AF_UNIX, PLAN_PROXY_SOCKET };
+	struct sockaddr_in origin = probe_loopback(route);
+
+	return same(route, PROBE_BY_PROXY) ? probe_connect(&proxy, sizeof(proxy), SOCK_STREAM)
+					   : probe_connect(&origin, sizeof(origin), SOCK_STREAM);
+}
+
+/* A key that is split between chunks must reach the judge in one piece. */
+static int
+join_chunks(const char *chunks, struct buffer *text)
+{
+	size_t length;
+
+	while ((length = strtoul(chunks, NULL, 16)) > 0 && (chunks = strchr(chunks, '\n'))) {
+		length = strnlen(++chunks, length);
+		TRY(buffer_add(text, chunks, length));
+		chunks += length;
+		chunks += strspn(chunks, "\r\n");
+	}
+	return 0;
+}
+
+static int
+show_reply(const char *reply)
+{
+	AUTO_BUFFER struct buffer joined = { .limit = REPLY_MAX };
+	const char *gap = strstr(reply, "\r\n\r\n"), *body = gap ? gap + 4 : "";
+
+	dprintf(STDOUT_FILENO, "%s", reply);
+	if (strcasestr(reply, "\nTransfer-Encoding: chunked")) {
+		TRY(join_chunks(body, &joined));
+		body = buffer_bytes(&joined);
+		dprintf(STDOUT_FILENO, "%s", body);
+	}
+	return starts_with(reply, "HTTP/1.1 200") && strstr(body, PROBE_REPLY_END) ? 0 : -EPROTO;
+}
+
+/* Takes "ROUTE HOST/PATH". */
+static int
+probe_get(const char *route_and_place)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	AUTO_BUFFER struct buffer reply = { .limit = REPLY_MAX };
+	char *place = arena_copy(&arena, route_and_place);
+	const char *route = strsep(&place, " ");
+	AUTO_CLOSE int fd = place ? dial(route) : -EINVAL;
+
+	TRY(fd);
+	signal(SIGPIPE, SIG_IGN);
+	TRY(probe_status(dprintf(fd,
+				 "GET https://%s HTTP/1.1\r\nHost: %.*s\r\n"
+				 "Authorization: Bearer %s\r\nConnection: close\r\n\r\n",
+				 place, (int)strcspn(place, "/"), place,
+				 getenv(PROBE_KEY_VARIABLE) ?: "none")));
+	buffer_read_all(&reply, fd); /* a reply that was cut is shown as far as it came */
+	return show_reply(buffer_bytes(&reply));
+}
+
+const struct action network_actions[] = {
+	{ "abstract", probe_abstract },
+	{ "dns", probe_dns },
+	{ "families", probe_families },
+	{ "get", probe_get },
+	{ "interfaces", probe_interfaces },
+	{ "netlink", probe_netlink },
+	{ "raw-socket", probe_raw_socket },
+	{ "resolver", probe_resolver },
+	{ "routes", probe_routes },
+	{ "tcp", probe_tcp },
+	{ 0 },
+};
