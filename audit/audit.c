@@ -1,6 +1,8 @@
-/* The audit log's files: opening, appending and rotating. */
+/* Opening, appending to and rotating the audit log, and the line that a run leaves in it. */
 #include "audit/audit.h"
 
+#include <assert.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/resource.h>
@@ -13,7 +15,10 @@
 #include "base/fd.h"
 #include "base/places.h"
 
-#define LOCK_PATIENCE_MS 2000
+static_assert(2 * AUDIT_SHARE_LEAD == AUDIT_FILE_SIZE, "two sessions cannot lead in one file");
+
+#define ABRIDGED_BYTES 256
+#define LOCK_TIMEOUT_MS 2000
 #define ROOM_FOR_RUNS (48 << 10) /* on disk past the log's end, which only runs' lines may use */
 #define ROOM_STEP (16 << 10)     /* allocated beyond the need, so that few lines must allocate */
 
@@ -28,6 +33,13 @@ file_name(const char *base, int age)
 
 	snprintf(name.text, sizeof(name.text), age > 0 ? "%s.%d" : "%s", base, age);
 	return name;
+}
+
+/* Whether `name` is the overflow's, and not the log's. */
+static bool
+is_overflow(const char *name)
+{
+	return same(name, AUDIT_OVERFLOW);
 }
 
 static bool
@@ -136,7 +148,7 @@ audit_close(struct audit *audit)
 static bool
 lock(int file)
 {
-	uint64_t deadline = clock_now_ms() + LOCK_PATIENCE_MS;
+	uint64_t deadline = clock_now_ms() + LOCK_TIMEOUT_MS;
 
 	while (flock(file, LOCK_EX | LOCK_NB) < 0) {
 		if (errno != EWOULDBLOCK || clock_now_ms() >= deadline)
@@ -153,10 +165,9 @@ lock(int file)
 static bool
 rotate(int directory, const char *name)
 {
-	int gap = 1;
+	int gap = 1, files = is_overflow(name) ? AUDIT_OVERFLOW_FILES : AUDIT_FILES;
 
-	while (gap < AUDIT_FILES - 1 &&
-	       faccessat(directory, file_name(name, gap).text, F_OK, 0) == 0)
+	while (gap < files - 1 && faccessat(directory, file_name(name, gap).text, F_OK, 0) == 0)
 		gap++;
 	for (int age = gap; age > 0; age--)
 		if (renameat(directory, file_name(name, age - 1).text, directory,
@@ -223,6 +234,21 @@ write_overflow(int directory, const struct buffer *line)
 	return code;
 }
 
+/*
+ * Only one session can pass its share of one file of the log. So each new file starts a new
+ * overflow, and a session that fills the overflow rotates no lines away but its own.
+ */
+static void
+retire_overflow(int directory)
+{
+	if (faccessat(directory, AUDIT_OVERFLOW, F_OK, 0) < 0)
+		return;
+	for (int age = AUDIT_HISTORY_MAX - 1; age >= AUDIT_OVERFLOW_FILES; age--)
+		(void)renameat(directory,
+			       file_name(AUDIT_OVERFLOW, age - AUDIT_OVERFLOW_FILES).text,
+			       directory, file_name(AUDIT_OVERFLOW, age).text);
+}
+
 /* A line that the overflow cannot take goes to the log after all. */
 static int
 write_current(struct audit *audit, const json_t *fields, const struct buffer *line, off_t spared)
@@ -231,6 +257,8 @@ write_current(struct audit *audit, const json_t *fields, const struct buffer *li
 	int code = 0;
 
 	TRY(claim(audit, AUDIT_NAME, &status));
+	if (status.st_size == 0)
+		retire_overflow(audit->directory);
 	if (audit_share_take(audit->directory, status.st_size == 0, fields, buffer_length(line)) ||
 	    write_overflow(audit->directory, line) < 0)
 		code = write_line(audit->file, &status, line, spared);
@@ -300,12 +328,12 @@ audit_append_run(const struct audit *audit, json_t *fields)
  * us a file twice, but cannot slip one past us.
  */
 int
-audit_open_history(int directory, const char *name, int files[AUDIT_FILES])
+audit_open_history(int directory, const char *name, int files[AUDIT_HISTORY_MAX])
 {
 	struct stat previous = { 0 }, status = { 0 };
-	int found[AUDIT_FILES], count = 0;
+	int found[AUDIT_HISTORY_MAX], count = 0;
 
-	for (int age = 0; age < AUDIT_FILES; age++) {
+	for (int age = 0; age < (is_overflow(name) ? AUDIT_HISTORY_MAX : AUDIT_FILES); age++) {
 		AUTO_CLOSE int fd =
 			open_regular(directory, file_name(name, age).text, O_RDONLY, &status);
 
@@ -322,4 +350,84 @@ audit_open_history(int directory, const char *name, int files[AUDIT_FILES])
 	for (int i = 0; i < count; i++)
 		files[i] = found[count - 1 - i];
 	return count;
+}
+
+/* A refused request may hold text of any length, and must still be logged. */
+static json_t *
+bounded_text(const char *text, size_t limit)
+{
+	AUTO_FREE char *start = text ? must(strndup(text, limit)) : NULL;
+
+	return json_from_text(start);
+}
+
+static json_t *
+bounded_argv(const struct strings *argv, size_t room, bool *truncated)
+{
+	json_t *array = must(json_array());
+
+	FOR_EACH_IN(argument, *argv) {
+		size_t size = strnlen(*argument, room) + 1;
+
+		if (room > 0)
+			json_array_append_new(array, bounded_text(*argument, room - 1));
+		if (size > room) {
+			*truncated = true;
+			break;
+		}
+		room -= size;
+	}
+	return array;
+}
+
+json_t *
+audit_describe(const struct sandbox_plan *plan, const struct command_plan *command)
+{
+	const struct plan_origin *origin = &plan->origin;
+	bool truncated = false;
+	json_t *argv = bounded_argv(&command->argv, AUDIT_ARGV_BYTES, &truncated);
+	const struct {
+		const char *name;
+		json_t *value;
+	} fields[] = {
+		{ "agent", bounded_text(origin->agent, NAME_MAX) },
+		{ "trust", bounded_text(origin->trust, NAME_MAX) },
+		{ "session", bounded_text(origin->session, NAME_MAX) },
+		{ "uid", json_integer(geteuid()) },
+		{ "argv", argv },
+		{ "argv_truncated", json_boolean(truncated) },
+		{ "workdir", bounded_text(plan->workdir, PATH_MAX) },
+		{ "grants", json_from_strings(&origin->grants) },
+	};
+	json_t *object = must(json_object());
+
+	FOR_EACH(field, fields)
+		json_object_set_new_nocheck(object, field->name, must(field->value));
+	return object;
+}
+
+/* Cuts the parts whose size the command or its author chooses. */
+static void
+abridge(json_t *line, const struct command_plan *command)
+{
+	bool truncated = false;
+
+	json_object_set_new(line, "argv", bounded_argv(&command->argv, ABRIDGED_BYTES, &truncated));
+	json_object_set_new(line, "argv_truncated", json_boolean(truncated));
+	json_array_clear(json_object_get(json_object_get(line, "egress"), "denied"));
+	json_object_set_new(line, "abridged", json_true());
+}
+
+int
+audit_run(struct audit *audit, const struct sandbox_plan *plan, const struct command_plan *command,
+	  const struct result *result)
+{
+	AUTO_JSON json_t *object = audit_describe(plan, command);
+	AUTO_JSON json_t *ending = json_from_result(plan, result);
+
+	json_object_update_missing(object, ending);
+	if (audit_append_run(audit, object) == 0)
+		return 0;
+	abridge(object, command);
+	return audit_append_run(audit, object);
 }

@@ -1,7 +1,7 @@
 /*
  * The audit log: audit.jsonl in the state directory, one JSON object a line, each with
  * `version`, `time` and `event`. Any number of processes may append at once. The lines of a
- * session that is past its share (share.h) go to the overflow, which rotates by itself.
+ * session that is past its share (share.h) go to the overflow, where it rotates only its own.
  */
 #pragma once
 
@@ -11,7 +11,9 @@
 #define AUDIT_VERSION 1
 #define AUDIT_NAME "audit.jsonl"
 #define AUDIT_OVERFLOW AUDIT_NAME ".overflow"
-#define AUDIT_FILES 5             /* of each: NAME, and NAME.1 (the newest) and up */
+#define AUDIT_FILES 5          /* of the log: NAME, and NAME.1 (the newest) and up */
+#define AUDIT_OVERFLOW_FILES 4 /* for each of those */
+#define AUDIT_HISTORY_MAX (AUDIT_FILES * AUDIT_OVERFLOW_FILES)
 #define AUDIT_FILE_SIZE (8 << 20) /* a file of this size is full */
 #define AUDIT_LINE_MAX (256 << 10)
 #define AUDIT_ARGV_BYTES 8192 /* of a command, counting one for each argument's end */
@@ -40,4 +42,4 @@ int audit_run(struct audit *audit, const struct sandbox_plan *plan,
 void audit_close(struct audit *audit);
 
 /* Opens the files of AUDIT_NAME or AUDIT_OVERFLOW for reading, oldest first. Returns how many. */
-int audit_open_history(int directory, const char *name, int files[AUDIT_FILES]);
+int audit_open_history(int directory, const char *name, int files[AUDIT_HISTORY_MAX]);

@@ -6,16 +6,17 @@
 
 /* One reading of the log's files, or of the overflow's. */
 struct pass {
-	FILE *unnamed[AUDIT_FILES]; /* rotated away since the last, so older than any named one */
+	FILE *unnamed[AUDIT_HISTORY_MAX]; /* rotated away since the last, so older than any named
+					     one */
 	FILE **named;
 	int count, at; /* of the named; and a place in both arrays, taken as one */
 	json_t *line;  /* the next, or NULL at the end */
 };
 
 static void
-close_files(FILE *files[AUDIT_FILES])
+close_files(FILE *files[AUDIT_HISTORY_MAX])
 {
-	for (int i = 0; i < AUDIT_FILES; i++)
+	for (int i = 0; i < AUDIT_HISTORY_MAX; i++)
 		if (files[i])
 			(void)fclose(TAKE(files[i]));
 }
@@ -80,12 +81,13 @@ read_line(struct audit_reader *reader, FILE *file, bool patient, json_t **line)
 static int
 advance(struct audit_reader *reader, struct pass *pass)
 {
-	int end = AUDIT_FILES + pass->count;
+	int end = AUDIT_HISTORY_MAX + pass->count;
 
 	json_decref(TAKE(pass->line));
 	for (; pass->at < end; pass->at++) {
-		bool named = pass->at >= AUDIT_FILES;
-		FILE *file = named ? pass->named[pass->at - AUDIT_FILES] : pass->unnamed[pass->at];
+		bool named = pass->at >= AUDIT_HISTORY_MAX;
+		FILE *file =
+			named ? pass->named[pass->at - AUDIT_HISTORY_MAX] : pass->unnamed[pass->at];
 		bool patient = reader->patient && named && pass->at == end - 1;
 
 		if (file)
@@ -97,7 +99,7 @@ advance(struct audit_reader *reader, struct pass *pass)
 }
 
 static int
-open_history(const char *path, const char *name, int fds[AUDIT_FILES])
+open_history(const char *path, const char *name, int fds[AUDIT_HISTORY_MAX])
 {
 	AUTO_CLOSE int directory = fd_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, 0);
 
@@ -111,10 +113,10 @@ open_history(const char *path, const char *name, int fds[AUDIT_FILES])
 static int
 begin_pass(struct audit_reader *reader, struct pass *pass, const char *path, const char *name)
 {
-	int fds[AUDIT_FILES];
+	int fds[AUDIT_HISTORY_MAX];
 
 	TRY(pass->count = open_history(path, name, fds));
-	for (int i = 0; i < AUDIT_FILES; i++) {
+	for (int i = 0; i < AUDIT_HISTORY_MAX; i++) {
 		pass->unnamed[i] = TAKE(pass->named[i]);
 		if (pass->unnamed[i])
 			resume(pass->unnamed[i]);

@@ -12,7 +12,7 @@ struct audit_reader {
 	bool patient; /* an unfinished last line may yet be finished: leave it for the next read */
 	size_t damaged; /* lines that were not JSON objects */
 	/* Held open, so that their inode numbers cannot pass to new files. */
-	FILE *log[AUDIT_FILES], *overflow[AUDIT_FILES];
+	FILE *log[AUDIT_HISTORY_MAX], *overflow[AUDIT_HISTORY_MAX];
 };
 
 /* Visits each line of the log in `path` that it has not yet, oldest first. No log is no lines. */

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "audit/audit.h"
+#include "plan/json.h"
 
 #define AUDIT_SHARE_NAME "audit.share"
-#define AUDIT_SHARE_LEAD (AUDIT_FILE_SIZE / 2)
+#define AUDIT_SHARE_LEAD (4 << 20)
 
 /*
  * Counts a line of `length` bytes with these fields, or returns false if its session is past its

@@ -50,6 +50,18 @@ def test_one_session_rotates_nothing_away_and_loses_no_line(full_history):
     assert '"session":"new"' in (user.state / "audit.jsonl").read_text()
 
 
+def test_a_flood_spares_another_sessions_overflow(user):
+    run_many(user, 100, "--level host --session long")
+    assert '"session":"long"' in (user.state / "audit.jsonl.overflow").read_text()
+    run_many(user, 200, "--level host --session flood")
+    for _ in range(6):
+        os.truncate(user.state / "audit.jsonl.overflow", 8 << 20)  # as if it had been filled
+        run_many(user, 1, "--level host --session flood")
+    shown = [line["argv"][1] for line in logged(user, "--session", "long")]
+    assert shown == [*map(str, range(1, 101))]
+    assert len(list(user.state.glob("audit.jsonl.overflow*"))) == 5
+
+
 def test_follow_merges_the_overflow_in_by_time(user):
     def add(name, *seconds):
         with (user.state / name).open("a") as file:

@@ -61,7 +61,8 @@ append(struct audit *log, int writer, int number, size_t padding)
 static json_t *
 history(void)
 {
-	int files[AUDIT_FILES], count = audit_open_history(audit.directory, AUDIT_NAME, files);
+	int files[AUDIT_HISTORY_MAX],
+		count = audit_open_history(audit.directory, AUDIT_NAME, files);
 	json_t *lines = json_array();
 	AUTO_FREE char *text = NULL;
 	size_t size = 0;
@@ -115,7 +116,7 @@ many_writers_rotate_and_lose_nothing(UNUSED void **state)
 static void
 only_the_newest_files_are_kept(UNUSED void **state)
 {
-	int files[AUDIT_FILES];
+	int files[AUDIT_HISTORY_MAX];
 	char text[128] = "";
 
 	for (int number = 0; number < AUDIT_FILES + 2; number++) {
