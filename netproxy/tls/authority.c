@@ -9,7 +9,6 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/fd.h"
-#include "netproxy/client/protocol.h"
 #include "netproxy/tls/certificate.h"
 #include "netproxy/tls/files.h"
 #include "netproxy/tls/tls.h"
@@ -100,15 +99,15 @@ check_certificate(int state, mbedtls_pk_context *key, time_t margin)
 	time_t now = time(NULL);
 
 	mbedtls_x509_crt_init(&parsed);
-	TRY(read_file(state, DOOR_AUTHORITY, 0, &file));
+	TRY(read_file(state, AUTHORITY_CERTIFICATE, 0, &file));
 	if (mbedtls_x509_crt_parse(&parsed, (const unsigned char *)buffer_bytes(&file),
 				   buffer_length(&file) + 1) != 0 ||
 	    !same_public_key(&parsed.pk, key))
-		return damaged(DOOR_AUTHORITY);
+		return damaged(AUTHORITY_CERTIFICATE);
 	if (to_seconds(&parsed.valid_from) > now || to_seconds(&parsed.valid_to) < now + margin)
-		return error_set(-EKEYEXPIRED,
-				 DOOR_AUTHORITY " in the state directory is out of date. Check the "
-						"clock, and remove the file to get a new one.");
+		return error_set(-EKEYEXPIRED, AUTHORITY_CERTIFICATE
+				 " in the state directory is out of date. Check the "
+				 "clock, and remove the file to get a new one.");
 	return 0;
 }
 
@@ -186,7 +185,7 @@ make_certificate(int state, mbedtls_pk_context *key)
 						   "-----END CERTIFICATE-----\n", certificate.der,
 						   certificate.length, text, sizeof(text), &length),
 			  "cannot encode a certificate"));
-	return replace_file(state, DOOR_AUTHORITY, 0644, (const char *)text);
+	return replace_file(state, AUTHORITY_CERTIFICATE, 0644, (const char *)text);
 }
 
 /* The lock lasts as long as the descriptor. */

@@ -9,7 +9,6 @@
 #define TLS_HEADER_SIZE 5
 #define TLS_LEAVES_MAX 64
 #define TLS_VISITS_MAX 16
-#define TLS_WARM_MAX 32
 
 /* For messages: what most often keeps mbedTLS from reading a sound certificate. */
 #define TLS_UNREADABLE "critical name constraints or an Ed25519 key"
@@ -46,8 +45,7 @@ struct tls_context {
 	struct tls_trust *trusts;
 	struct tls_leaf leaves[TLS_LEAVES_MAX];
 	struct tls_visit visits[TLS_VISITS_MAX];
-	struct tls *warm[TLS_WARM_MAX]; /* the sessions that keep their buffers' pages */
-	size_t leaf_count, visit_count, warm_count, closed_count;
+	size_t leaf_count, visit_count;
 	struct tls *shaking; /* the session inside tls_handshake(), for mbedTLS's callbacks */
 };
 
@@ -61,8 +59,7 @@ struct tls {
 	int socket_error;
 	bool established, saw_certificate;
 	struct verify_notes chain;
-	struct tls **warm; /* its place in the context, or NULL */
-	size_t unsent;     /* the bytes of a write that gave TLS_WANT_WRITE */
+	size_t unsent; /* the bytes of a write that gave TLS_WANT_WRITE */
 	unsigned char ahead[TLS_HEADER_SIZE];
 	size_t ahead_length;
 };
@@ -78,7 +75,3 @@ int context_find_trust(struct tls_context *context, const char *ca_file, struct 
 void context_recall_visit(struct tls *tls);
 void context_remember_visit(struct tls *tls);
 void context_forget_visit(struct tls *tls);
-
-/* Record why a handshake, or a read or write, gave mbedTLS's `code`. They return an errno. */
-int failure_of_handshake(struct tls *tls, int code);
-int failure_of_transfer(const struct tls *tls, int code);

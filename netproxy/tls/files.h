@@ -1,6 +1,7 @@
-/* The authority's files below the state directory, beside its certificate at DOOR_AUTHORITY. */
+/* The authority's files below the state directory. */
 #pragma once
 
+#define AUTHORITY_CERTIFICATE "authority/certificate.pem"
 #define AUTHORITY_KEY "authority/key.pem"
 
 /*

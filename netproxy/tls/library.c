@@ -4,9 +4,7 @@
 #include <mbedtls/error.h>
 #include <mbedtls/version.h>
 #include <psa/crypto.h>
-#include <sys/mman.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 #include "base/error.h"
 
@@ -227,30 +225,4 @@ bool
 library_is_sending(const mbedtls_ssl_context *ssl)
 {
 	return ssl->out_left > 0;
-}
-
-/* A buffer starts with its record counter, which must stay. */
-static void
-release(unsigned char *buffer, size_t size)
-{
-	const size_t counter = 8, page = getpagesize();
-	size_t skipped = roundup((uintptr_t)buffer + counter, page) - (uintptr_t)buffer;
-
-	if (skipped + page <= size)
-		madvise(buffer + skipped, (size - skipped) / page * page, MADV_DONTNEED);
-}
-
-void
-library_release_buffers(mbedtls_ssl_context *ssl)
-{
-	size_t in_size = MBEDTLS_SSL_IN_CONTENT_LEN, out_size = MBEDTLS_SSL_OUT_CONTENT_LEN;
-
-#ifdef MBEDTLS_SSL_VARIABLE_BUFFER_LENGTH
-	in_size = ssl->in_buf_len;
-	out_size = ssl->out_buf_len;
-#endif
-	if (ssl->in_left == 0 && ssl->in_hslen == 0 && !mbedtls_ssl_check_pending(ssl))
-		release(ssl->in_buf, in_size);
-	if (!library_is_sending(ssl))
-		release(ssl->out_buf, out_size);
 }

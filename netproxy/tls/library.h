@@ -44,6 +44,3 @@ bool library_is_at_certificate(const mbedtls_ssl_context *ssl);
 
 /* Whether part of a record still waits for the socket. */
 bool library_is_sending(const mbedtls_ssl_context *ssl);
-
-/* Gives the kernel back the pages of each record buffer that is empty. */
-void library_release_buffers(mbedtls_ssl_context *ssl);

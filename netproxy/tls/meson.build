@@ -1,6 +1,6 @@
 tls = declare_dependency(
   link_with: static_library('tls',
-    'authority.c', 'certificate.c', 'context.c', 'failure.c', 'hello.c', 'library.c', 'session.c',
+    'authority.c', 'certificate.c', 'context.c', 'hello.c', 'library.c', 'session.c',
     'verify.c',
     dependencies: [base, mbedtls],
   ),

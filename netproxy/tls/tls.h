@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "base/macros.h"
+#include "netproxy/tls/files.h"
 
 /* What a call on a non-blocking socket gives when it must be made again once that is ready. */
 #define TLS_WANT_READ (-ENODATA)
@@ -11,7 +12,7 @@
 
 /*
  * Makes the authority that sandboxes trust, below the state directory `state`, unless a good one
- * is there. Its certificate is then at DOOR_AUTHORITY (netproxy/client/protocol.h).
+ * is there. Its certificate is then at AUTHORITY_CERTIFICATE.
  */
 int tls_make_authority(int state);
 

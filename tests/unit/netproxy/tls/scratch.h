@@ -13,7 +13,6 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "netproxy/client/protocol.h"
 
 #define KEY "authority/key.pem"
 

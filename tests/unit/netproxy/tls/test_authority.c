@@ -110,12 +110,12 @@ it_is_made_once_with_a_private_key(UNUSED void **unused)
 	assert_int_equal(tls_make_authority(state), 0);
 	umask(mask);
 	assert_int_equal(mode_of(KEY), 0600);
-	assert_int_equal(mode_of(DOOR_AUTHORITY), 0644);
+	assert_int_equal(mode_of(AUTHORITY_CERTIFICATE), 0644);
 	key = load(KEY);
-	certificate = load(DOOR_AUTHORITY);
+	certificate = load(AUTHORITY_CERTIFICATE);
 	assert_null(strstr(certificate.text, "PRIVATE"));
 	assert_int_equal(tls_make_authority(state), 0);
-	assert_true(holds(KEY, key) && holds(DOOR_AUTHORITY, certificate));
+	assert_true(holds(KEY, key) && holds(AUTHORITY_CERTIFICATE, certificate));
 	assert_int_equal(try_context(), 0);
 }
 
@@ -127,11 +127,12 @@ makers_at_once_agree(UNUSED void **unused)
 
 	FOR_EACH(copy, copies)
 		if (fork() == 0)
-			_exit(tls_make_authority(state) < 0 || link(DOOR_AUTHORITY, *copy) < 0);
+			_exit(tls_make_authority(state) < 0 ||
+			      link(AUTHORITY_CERTIFICATE, *copy) < 0);
 	while (wait(&status) > 0)
 		assert_int_equal(status, 0);
 	FOR_EACH(copy, copies)
-		assert_true(holds(*copy, load(DOOR_AUTHORITY)));
+		assert_true(holds(*copy, load(AUTHORITY_CERTIFICATE)));
 	assert_int_equal(try_context(), 0);
 }
 
@@ -146,37 +147,37 @@ strict_clients_accept_its_leaves(UNUSED void **unused)
 	leaf = issue("leaf.pem", "a.test", 1);
 	assert_non_null(memmem(leaf.der, leaf.length, with_null, 8));
 	assert_null(memmem(leaf.der, leaf.length, with_null, 10));
-	assert_true(openssl_accepts(DOOR_AUTHORITY, "-verify_hostname", "a.test"));
-	assert_false(openssl_accepts(DOOR_AUTHORITY, "-verify_hostname", "b.test"));
+	assert_true(openssl_accepts(AUTHORITY_CERTIFICATE, "-verify_hostname", "a.test"));
+	assert_false(openssl_accepts(AUTHORITY_CERTIFICATE, "-verify_hostname", "b.test"));
 
 	for (size_t i = 0; i < sizeof(longest) - 1; i++)
 		longest[i] = i % 64 == 63 ? '.' : 'a';
 	issue("leaf.pem", longest, 40 * 365); /* from 2050 on, a date has another form */
-	assert_true(openssl_accepts(DOOR_AUTHORITY, "-verify_hostname", longest));
+	assert_true(openssl_accepts(AUTHORITY_CERTIFICATE, "-verify_hostname", longest));
 	issue("leaf.pem", "::1", 1);
-	assert_true(openssl_accepts(DOOR_AUTHORITY, "-verify_ip", "::1"));
+	assert_true(openssl_accepts(AUTHORITY_CERTIFICATE, "-verify_ip", "::1"));
 }
 
 static void
 renewal_keeps_running_sandboxes_trusting(UNUSED void **unused)
 {
 	assert_int_equal(tls_make_authority(state), 0);
-	issue(DOOR_AUTHORITY, NULL, -1);
+	issue(AUTHORITY_CERTIFICATE, NULL, -1);
 	assert_int_equal(try_context(), -EKEYEXPIRED);
-	issue(DOOR_AUTHORITY, NULL, 300);
+	issue(AUTHORITY_CERTIFICATE, NULL, 300);
 	assert_int_equal(try_context(), 0);
-	assert_int_equal(link(DOOR_AUTHORITY, "old.pem"), 0);
+	assert_int_equal(link(AUTHORITY_CERTIFICATE, "old.pem"), 0);
 	assert_int_equal(tls_make_authority(state), 0);
-	assert_false(holds(DOOR_AUTHORITY, load("old.pem")));
+	assert_false(holds(AUTHORITY_CERTIFICATE, load("old.pem")));
 	issue("leaf.pem", "a.test", 1);
 	assert_true(openssl_accepts("old.pem", "-verify_hostname", "a.test"));
-	assert_true(openssl_accepts(DOOR_AUTHORITY, "-verify_hostname", "a.test"));
+	assert_true(openssl_accepts(AUTHORITY_CERTIFICATE, "-verify_hostname", "a.test"));
 }
 
 static void
 damage_is_named_and_mended(UNUSED void **unused)
 {
-	const char *paths[] = { KEY, DOOR_AUTHORITY };
+	const char *paths[] = { KEY, AUTHORITY_CERTIFICATE };
 
 	assert_int_equal(tls_make_authority(state), 0);
 	FOR_EACH(path, paths) {
@@ -221,7 +222,7 @@ version_1_still_opens(UNUSED void **unused)
 
 	assert_int_equal(mkdir("authority", 0700), 0);
 	store(KEY, key.text);
-	store(DOOR_AUTHORITY, certificate.text);
+	store(AUTHORITY_CERTIFICATE, certificate.text);
 	assert_int_equal(tls_make_authority(state), 0);
 	assert_true(holds(KEY, key));
 	assert_int_equal(try_context(), 0);

@@ -6,7 +6,7 @@
 
 #include "netproxy/tls/context.h"
 
-#define OTHER_AUTHORITY "other/" DOOR_AUTHORITY
+#define OTHER_AUTHORITY "other/" AUTHORITY_CERTIFICATE
 
 struct pair {
 	int fds[2];
@@ -74,7 +74,7 @@ shake(struct pair pair)
 static struct pair
 connected(const char *host)
 {
-	struct pair pair = open_pair(host, DOOR_AUTHORITY);
+	struct pair pair = open_pair(host, AUTHORITY_CERTIFICATE);
 
 	assert_int_equal(shake(pair), 0);
 	return pair;
@@ -147,8 +147,8 @@ a_bad_certificate_is_named(UNUSED void **unused)
 {
 	plant_leaf("old.test", "old.test", &context->authority, -1);
 	plant_leaf("wrong.test", "b.test", &context->authority, 1);
-	assert_refused("old.test", DOOR_AUTHORITY, "expired");
-	assert_refused("wrong.test", DOOR_AUTHORITY, "wrongly named");
+	assert_refused("old.test", AUTHORITY_CERTIFICATE, "expired");
+	assert_refused("wrong.test", AUTHORITY_CERTIFICATE, "wrongly named");
 	assert_refused("a.test", OTHER_AUTHORITY, "unknown authority");
 	assert_refused("a.test", NULL, "unknown authority");
 }
@@ -157,7 +157,7 @@ a_bad_certificate_is_named(UNUSED void **unused)
 static int
 shake_by_address(const char *address, const char *shown)
 {
-	struct pair pair = open_pair(address, DOOR_AUTHORITY);
+	struct pair pair = open_pair(address, AUTHORITY_CERTIFICATE);
 	struct tls_hello hello;
 	char bytes[2048];
 	ssize_t length;
@@ -218,7 +218,7 @@ a_session_is_resumed_only_for_its_name_and_roots(UNUSED void **unused)
 	assert_true(first.client->saw_certificate);
 	assert_int_equal(again.client->saw_certificate, library_has_tls13());
 	plant_leaf("b.test", "a.test", &context->authority, 1);
-	assert_refused("b.test", DOOR_AUTHORITY, "wrongly named");
+	assert_refused("b.test", AUTHORITY_CERTIFICATE, "wrongly named");
 	assert_refused("a.test", OTHER_AUTHORITY, "unknown authority");
 	close_pair(first);
 	close_pair(again);
@@ -233,13 +233,13 @@ unreadable_roots_are_named(UNUSED void **unused)
 	assert_int_equal(tls_connect(context, -1, "a.test", "missing.pem", &tls), -ENOENT);
 	assert_said("missing.pem");
 	assert_int_equal(tls_connect(context, -1, "a.test", KEY, &tls), -EBADMSG);
-	assert_int_equal(tls_connect(context, -1, "a b", DOOR_AUTHORITY, &tls), -EINVAL);
+	assert_int_equal(tls_connect(context, -1, "a b", AUTHORITY_CERTIFICATE, &tls), -EINVAL);
 }
 
 static void
 assert_reply_fails(const char *reply, size_t length, const char *words)
 {
-	struct pair pair = open_pair("a.test", DOOR_AUTHORITY);
+	struct pair pair = open_pair("a.test", AUTHORITY_CERTIFICATE);
 
 	assert_int_equal(tls_handshake(pair.client), TLS_WANT_READ);
 	assert_int_equal(write(pair.fds[1], reply, length), length);
@@ -260,7 +260,7 @@ other_failures_say_which(UNUSED void **unused)
 static void
 the_cache_of_leaves_has_a_bound(UNUSED void **unused)
 {
-	struct pair waiting = open_pair("a.test", DOOR_AUTHORITY);
+	struct pair waiting = open_pair("a.test", AUTHORITY_CERTIFICATE);
 	struct tls *tls;
 	char host[32];
 
@@ -274,7 +274,7 @@ the_cache_of_leaves_has_a_bound(UNUSED void **unused)
 	close_pair(waiting);
 }
 
-/* Small sockets leave records half sent and half read, while other sessions take their pages. */
+/* Small sockets leave records half sent and half read. */
 static void
 crowded_sessions_lose_nothing(UNUSED void **unused)
 {
@@ -282,7 +282,7 @@ crowded_sessions_lose_nothing(UNUSED void **unused)
 	struct {
 		struct pair pair;
 		size_t sent, received;
-	} flows[TLS_WARM_MAX + 4] = { 0 };
+	} flows[8] = { 0 };
 	size_t done = 0, waits = 0;
 	int small = 4096;
 
@@ -317,7 +317,7 @@ crowded_sessions_lose_nothing(UNUSED void **unused)
 static void
 a_hello_is_read_once_it_is_whole(UNUSED void **unused)
 {
-	struct pair pair = open_pair("a.test", DOOR_AUTHORITY);
+	struct pair pair = open_pair("a.test", AUTHORITY_CERTIFICATE);
 	struct tls_hello hello;
 	char bytes[2048], *place;
 	ssize_t length;
