@@ -19,17 +19,11 @@ socket_address(const char *path, struct sockaddr_un *address)
 int
 socket_connect(const char *path)
 {
-	return socket_connect_as(path, SOCK_STREAM);
-}
-
-int
-socket_connect_as(const char *path, int type)
-{
 	AUTO_CLOSE int fd = -1;
 	struct sockaddr_un address;
 
 	TRY(socket_address(path, &address));
-	fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
+	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
 		return -errno;
 	return fd_take(&fd);
@@ -38,17 +32,11 @@ socket_connect_as(const char *path, int type)
 int
 socket_listen(const char *path)
 {
-	return socket_listen_as(path, SOCK_STREAM);
-}
-
-int
-socket_listen_as(const char *path, int type)
-{
 	AUTO_CLOSE int fd = -1;
 	struct sockaddr_un address;
 
 	TRY(socket_address(path, &address));
-	fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
 	    listen(fd, SOMAXCONN) < 0)
 		return -errno;
@@ -73,4 +61,13 @@ socket_peer(int fd, struct ucred *peer)
 	socklen_t size = sizeof(*peer);
 
 	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &size) < 0 ? -errno : 0;
+}
+
+int
+socket_option(int fd, int name)
+{
+	int value;
+
+	return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){ sizeof(value) }) ? -errno
+										       : value;
 }

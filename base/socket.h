@@ -9,9 +9,7 @@ int socket_address(const char *path, struct sockaddr_un *address);
 int socket_connect(const char *path);
 int socket_listen(const char *path); /* non-blocking, with the mode that the umask leaves */
 
-/* The same two, for another `type` than SOCK_STREAM. */
-int socket_connect_as(const char *path, int type);
-int socket_listen_as(const char *path, int type);
+int socket_option(int fd, int name); /* the value of one of SOL_SOCKET that is an int */
 
 /* What a crash leaves behind: a socket on which nobody listens. */
 bool socket_is_stale(const char *path);

@@ -2,7 +2,7 @@ osabox-proxy(8)
 
 # NAME
 
-osabox-proxy - a sandbox's only way out, and the keeper of its secrets
+osabox-proxy - a sandbox's only way out, which holds its secrets
 
 # SYNOPSIS
 
@@ -60,7 +60,7 @@ GET is refused if the origin answers 2xx, and other methods but HEAD at once.
 
 A run with a *store = system* secret is served by *osabox-proxy --system*.
 _osabox-proxy.socket_ starts one for each connection, as the user *osabox*, with
-the connection (*SOCK_SEQPACKET*) as descriptor 3. *osabox*(1) calls it before
+the connection (*SOCK_STREAM*) as descriptor 3. *osabox*(1) calls it before
 the sandbox is built, and believes only a socket on which root or *osabox*
 listens.
 

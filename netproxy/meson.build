@@ -1,5 +1,5 @@
 subdir('rules')
 subdir('tls')
-subdir('server')
 subdir('client')
+subdir('server')
 subdir('fetch')

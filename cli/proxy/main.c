@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/places.h"
-#include "netproxy/server/server.h"
+#include "netproxy/server/start.h"
 #include "netproxy/tls/tls.h"
 
 #define EXIT_REFUSED 125
@@ -26,7 +26,7 @@ main(int argc, char **argv)
 	fd_reserve_standard();
 	/* exit() would wait for libuv's threads, and one may be in a lookup that takes long. */
 	if (argc == 1 || system)
-		_exit(server_run(system) < 0 ? EXIT_REFUSED : 0);
+		_exit(start_proxy(system) < 0 ? EXIT_REFUSED : 0);
 	if (argc != 2 || !same(argv[1], "--make-authority")) {
 		say("osabox-proxy is started by `osabox run`. See osabox-proxy(8).");
 		return EXIT_REFUSED;

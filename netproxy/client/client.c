@@ -1,6 +1,5 @@
 #include "netproxy/client/client.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -10,16 +9,15 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/message.h"
-#include "netproxy/client/process.h"
+#include "base/program.h"
 #include "netproxy/client/protocol.h"
 #include "netproxy/client/roots.h"
 #include "netproxy/client/system.h"
 
-#define PATIENCE_MS 10000 /* for the proxy to get ready, and to end */
-#define EVENTS_A_STEP 16  /* so that a flood of them does not keep the supervisor from its watch */
+#define TIMEOUT_MS 10000 /* for the proxy to get ready, and to end */
+#define EVENTS_A_STEP 16 /* so that a flood of them does not keep the supervisor from its watch */
 
-#define ANSWERS_MAX (32 << 20) /* a whole packet for each connection that the proxy admits */
+#define ANSWERS_MAX (32 << 20) /* the longest answer for each connection that the proxy admits */
 
 struct proxy_client {
 	struct arena arena;
@@ -30,7 +28,8 @@ struct proxy_client {
 	bool system; /* the proxy is the system's, and no child of ours */
 	bool ready, begun;
 	const char *failure;   /* or NULL */
-	struct buffer answers; /* that the channel had no room for, each with its NUL */
+	struct buffer answers; /* that the channel had no room for */
+	struct message report; /* as much of the next as has come */
 };
 
 static const char *
@@ -40,11 +39,15 @@ text_of(json_t *event, const char *name)
 }
 
 static void
-pass_on(struct proxy_client *client, enum event_kind kind, json_t *details)
+pass_on(struct proxy_client *client, enum event_kind kind, const char *name, const char *text)
 {
+	AUTO_JSON json_t *details = json_loads(text, 0, NULL);
 	struct event event = { kind, .details = details };
 	json_int_t bytes = json_integer_value(json_object_get(details, "bytes"));
 
+	if (json_object_set_new(details, "event", json_string(name)) < 0 ||
+	    (kind != EVENT_REQUEST && !json_object_get(details, "id")))
+		return;
 	event.request.bytes = MAX(bytes, 0);
 	event.request.denied = same(text_of(details, "verdict"), "denied");
 	event.request.denial =
@@ -63,28 +66,45 @@ close_listeners(struct proxy_client *client)
 	}
 }
 
-/* Hears one event. Returns false if there is none for now, or ever. */
-static bool
-hear(struct proxy_client *client)
+/* A proxy that breaks the protocol, or is too slow to end, is not waited for. */
+static void
+hang_up(struct proxy_client *client, int status)
 {
-	static char packet[DOOR_PACKET_MAX];
-	ssize_t length = recv(client->channel, packet, sizeof(packet), MSG_DONTWAIT);
-	AUTO_JSON json_t *event = length > 0 ? json_loadb(packet, length, 0, NULL) : NULL;
-	const char *kind = text_of(event, "event");
+	bool orderly = status == -EPIPE && buffer_length(&client->report.bytes) == 0;
 
-	if (length == 0 || (length < 0 && errno != EAGAIN && errno != ECONNRESET)) {
-		epoll_ctl(client->poller, EPOLL_CTL_DEL, client->channel, NULL);
-		fd_close(&client->channel);
-	}
-	if (same(kind, "ready"))
+	if (!orderly && client->proxy > 0)
+		kill(client->proxy, SIGKILL);
+	if (status != -EPIPE && status != -EAGAIN && !client->failure)
+		client->failure = "it sent a message that cannot be read.";
+	epoll_ctl(client->poller, EPOLL_CTL_DEL, client->channel, NULL);
+	fd_close(&client->channel);
+}
+
+/* Handles one report. Returns false if none was whole by `deadline`, or the channel has ended. */
+static bool
+hear(struct proxy_client *client, uint64_t deadline)
+{
+	struct proxy_fields fields = { 0 };
+	int status =
+		channel_receive(client->channel, &from_proxy, &client->report, &fields, deadline);
+	unsigned type = client->report.type;
+
+	if (status == -EAGAIN)
+		return false;
+	if (status < 0)
+		hang_up(client, status);
+	else if (type == PROXY_READY)
 		client->ready = true;
-	else if (same(kind, "failed"))
-		client->failure = arena_copy(&client->arena, text_of(event, "message"));
-	else if (same(kind, "request"))
-		pass_on(client, EVENT_REQUEST, event);
-	else if (json_object_get(event, "id"))
-		pass_on(client, same(kind, "call") ? EVENT_CALL : EVENT_APPROVAL, event);
-	return length > 0;
+	else if (type == PROXY_FAILED)
+		client->failure = arena_copy(&client->arena, fields.text);
+	else if (type == PROXY_REQUEST)
+		pass_on(client, EVENT_REQUEST, "request", fields.text);
+	else if (type == PROXY_APPROVAL)
+		pass_on(client, EVENT_APPROVAL, "approve", fields.text);
+	else if (type == PROXY_CALL)
+		pass_on(client, EVENT_CALL, "call", fields.text);
+	message_free(&client->report);
+	return status == 0;
 }
 
 static const char *
@@ -100,39 +120,46 @@ describe_end(struct arena *arena, int status)
 static void
 end_proxy(struct proxy_client *client)
 {
-	uint64_t deadline = clock_now_ms() + PATIENCE_MS;
-	int status = 0;
+	uint64_t deadline = clock_deadline(TIMEOUT_MS);
+	int status;
 
 	shutdown(client->channel, SHUT_WR);
-	while (client->channel >= 0 && clock_now_ms() < deadline) {
-		poll(&(struct pollfd){ .fd = client->channel, .events = POLLIN }, 1,
-		     clock_timeout(deadline));
-		hear(client);
-	}
-	if (client->proxy > 0 && client->channel >= 0)
-		kill(client->proxy, SIGKILL);
-	if (client->proxy > 0 && waitpid(client->proxy, &status, 0) > 0 && status != 0 &&
-	    !client->failure)
+	while (client->channel >= 0 && clock_now_ms() < deadline)
+		hear(client, deadline);
+	if (client->channel >= 0)
+		hang_up(client, -EAGAIN);
+	status = program_wait(client->proxy);
+	if (status > 0 && !client->failure)
 		client->failure = describe_end(&client->arena, status);
-	fd_close(&client->channel);
 	client->proxy = 0;
 }
 
-/* A missing key should refuse the run. So a proxy is started with sockets that lead nowhere. */
+/* If the plan cannot be sent the proxy has gone, and the channel's end tells of that. */
+static int
+start_user_proxy(struct proxy_client *client)
+{
+	struct proxy_fields fields = { .plan = (struct sandbox_plan *)client->plan };
+	int theirs, status = channel_pair(&client->channel, &theirs);
+
+	if (status < 0)
+		return error_set(status, "cannot make a channel to the proxy: %m.");
+	client->proxy = proxy_spawn(NULL, theirs);
+	close(theirs);
+	TRY(client->proxy);
+	if (channel_send(client->channel, &to_user_proxy, PROXY_PLAN, &fields, NULL) != -EMSGSIZE)
+		return 0;
+	hang_up(client, -EAGAIN);
+	return error_set(-EMSGSIZE, "the grants are too long for the proxy. Shorten their lists.");
+}
+
+/* A missing key should refuse the run, so a proxy is started and ended before there is a sandbox.
+ */
 static int
 rehearse(struct proxy_client *client)
 {
-	int ends[2];
-
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return error_set(-errno, "cannot make a socket: %m.");
-	client->channel = process_start_proxy(client->plan, (int[]){ ends[0], ends[0], ends[0] },
-					      &client->proxy);
-	close(ends[0]);
-	if (client->channel < 0)
+	if (start_user_proxy(client) < 0)
 		client->failure = arena_copy(&client->arena, error_text());
 	end_proxy(client);
-	close(ends[1]);
 	if (client->failure || !client->ready)
 		return error_set(-EPERM, "%s", client->failure ?: "the proxy did not get ready.");
 	return 0;
@@ -180,14 +207,11 @@ wake_on(struct proxy_client *client, int fd)
 	epoll_ctl(client->poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN });
 }
 
-/* If this fails the proxy has gone, or soon gives up, and the channel's end tells of that. */
+/* The proxy alone holds them from then on: if it ends, connections fail at once. */
 static void
-hand_to_system(struct proxy_client *client)
+hand_over_listeners(struct proxy_client *client)
 {
-	struct message_fds fds = { 0 };
-
-	message_fds_pack(&fds, client->listeners, PROXY_LISTENERS);
-	(void)message_send(client->channel, "", 1, &fds);
+	(void)channel_send(client->channel, &to_user_proxy, PROXY_SOCKETS, NULL, client->listeners);
 	wake_on(client, client->channel);
 	close_listeners(client);
 }
@@ -201,7 +225,7 @@ proxy_client_begin(struct proxy_client *client, int listeners[PROXY_LISTENERS])
 	}
 	client->begun = true;
 	if (client->system)
-		hand_to_system(client);
+		hand_over_listeners(client);
 }
 
 int
@@ -214,35 +238,31 @@ proxy_client_fd(const struct proxy_client *client)
 static void
 send_answers(struct proxy_client *client)
 {
+	struct buffer *answers = &client->answers;
 	struct epoll_event wanted = { .events = EPOLLIN };
 
-	while (buffer_length(&client->answers) > 0) {
-		const char *text = buffer_bytes(&client->answers);
+	if (buffer_length(answers) > 0) {
+		ssize_t sent = send(client->channel, buffer_bytes(answers), buffer_length(answers),
+				    MSG_NOSIGNAL | MSG_DONTWAIT);
 
-		if (send(client->channel, text, strlen(text), MSG_NOSIGNAL | MSG_DONTWAIT) < 0 &&
-		    errno == EAGAIN) {
-			wanted.events |= EPOLLOUT;
-			break;
-		}
-		buffer_drop(&client->answers, strlen(text) + 1);
+		if (sent >= 0 || errno != EAGAIN)
+			buffer_drop(answers, sent < 0 ? buffer_length(answers) : (size_t)sent);
 	}
+	if (buffer_length(answers) > 0)
+		wanted.events |= EPOLLOUT;
 	epoll_ctl(client->poller, EPOLL_CTL_MOD, client->channel, &wanted);
 }
 
-/* The proxy alone holds the listeners from then on: if it ends, connections fail at once. */
 void
 proxy_client_step(struct proxy_client *client)
 {
 	if (client->listeners[0] >= 0) {
-		client->channel =
-			process_start_proxy(client->plan, client->listeners, &client->proxy);
-		if (client->channel < 0)
+		if (start_user_proxy(client) < 0)
 			client->failure = arena_copy(&client->arena, error_text());
-		wake_on(client, client->channel);
-		close_listeners(client);
+		hand_over_listeners(client);
 	}
 	send_answers(client);
-	for (int i = 0; i < EVENTS_A_STEP && client->channel >= 0 && hear(client); i++)
+	for (int i = 0; i < EVENTS_A_STEP && client->channel >= 0 && hear(client, 0); i++)
 		;
 }
 
@@ -251,8 +271,10 @@ proxy_client_answer(struct proxy_client *client, json_t *answer)
 {
 	AUTO_FREE char *text = json_dumps(answer, JSON_COMPACT);
 
+	/* One that is too long for the system's proxy is dropped for either kind. */
 	if (text)
-		buffer_add(&client->answers, text, strlen(text) + 1);
+		channel_encode(&to_system_proxy, PROXY_ANSWER,
+			       &(struct proxy_fields){ .text = text }, &client->answers);
 	send_answers(client);
 }
 
@@ -277,6 +299,7 @@ proxy_client_free(struct proxy_client *client)
 	fd_close(&client->channel);
 	fd_close(&client->poller);
 	buffer_free(&client->answers);
+	message_free(&client->report);
 	arena_free(&client->arena);
 	free(client);
 }

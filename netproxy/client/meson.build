@@ -1,7 +1,7 @@
 proxy_client = declare_dependency(
   dependencies: plan,
   link_with: static_library('proxy_client',
-    files('client.c', 'process.c', 'roots.c', 'system.c'),
+    files('client.c', 'protocol.c', 'roots.c', 'system.c'),
     dependencies: plan,
   ),
 )

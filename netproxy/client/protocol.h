@@ -1,62 +1,65 @@
 /*
- * Between a run's owner (`osabox`) and its osabox-proxy. The owner starts it with no arguments, its
- * own XDG and HOME variables, /dev/null as 0 and 1, and these descriptors. It serves until the
- * channel ends, then logs the requests that were still open, sends their events, and exits.
+ * The channel between a run's supervisor (`osabox`) and its osabox-proxy, in the framing of
+ * base/channel.h. The proxy has it as descriptor 3. The user's proxy is the supervisor's child. A
+ * run with system secrets connects to `osabox-proxy --system`, at place_socket() with a suffix.
  *
- * `osabox-proxy --make-authority` only calls tls_make_authority().
+ *                  the user's proxy    the system's proxy
+ *   supervisor     PLAN                GREETING
+ *   proxy                              OFFER
+ *   supervisor     SOCKETS             SOCKETS
+ *   proxy          READY               READY
+ *
+ * The proxy then serves until the channel ends. It logs the requests that were still open, reports
+ * them, and exits. It writes the audit lines itself: the supervisor only counts, and tells its
+ * caller of denials.
  */
 #pragma once
 
-enum door_fd {
-	DOOR_FD_CHANNEL = 3, /* SOCK_SEQPACKET: one JSON object a packet */
-	DOOR_FD_PLAN,        /* a file that holds wire_egress() of the plan */
-	/* Listening sockets. Two speak proxy HTTP; the last gets a ClientHello at once. */
-	DOOR_FD_PROXY_PORT,
-	DOOR_FD_PROXY_SOCKET,
-	DOOR_FD_HTTPS_PORT,
-	DOOR_FD_END,
+#include "base/channel.h"
+#include "netproxy/tls/files.h"
+#include "plan/plan.h"
+
+#define PROXY_CHANNEL_FD 3
+#define PROXY_SYSTEM_SUFFIX ".proxy"
+#define PROXY_ANSWER_MS 30000   /* a question with no answer by then is refused */
+#define PROXY_MESSAGE_MAX 65536 /* of any message but PROXY_PLAN */
+
+enum proxy_request {
+	PROXY_GREETING, /* `plan`, of which only the agent, the trust and the session travel */
+	/* Three that listen. Two speak proxy HTTP, and the last gets a ClientHello at once. */
+	PROXY_SOCKETS,
+	/*
+	 * `text`, in JSON. To an approval: {"id", "allow", "reason"}. To a call: "id" and one of
+	 * "result", "error" (the function's message) and "reason" (why it was not called).
+	 */
+	PROXY_ANSWER,
+	PROXY_PLAN, /* `plan`. The system's proxy does not take it */
 };
 
-#define DOOR_PACKET_MAX 65536
-#define DOOR_ANSWER_MS 30000
-#define DOOR_PLAN_MAX (4 << 20)
+/* The last three have a JSON object as their `text`. */
+enum proxy_report {
+	PROXY_OFFER,  /* `text`: its authority in PEM. `plan`: what the system's policy gives */
+	PROXY_READY,  /* it has its secrets and budgets, and is confined */
+	PROXY_FAILED, /* `text`: why it cannot serve. It then exits */
+	/*
+	 * A request has ended or was refused: the fields of its audit line, the `message` that a
+	 * denial or failure sent, and `advice` if the origin answered a placeholder and not a key.
+	 */
+	PROXY_REQUEST,
+	PROXY_APPROVAL, /* {"id", "method", "host", "port", "path", "grant"}: may it be forwarded?
+			 */
+	PROXY_CALL,     /* {"id", "name", "arguments", "grant"}: the command invoked a capability */
+};
 
-/* The authority's certificate in PEM, below the state directory. */
-#define DOOR_AUTHORITY "authority/certificate.pem"
+struct proxy_fields {
+	const char *text;
+	struct sandbox_plan *plan; /* a receiver that expects no plan leaves it NULL */
+};
 
-/*
- * The proxy sends:
- *
- *   {"event": "ready"}                   it has its secrets and budgets, and is confined
- *   {"event": "failed", "message": M}    it cannot serve, and exits
- *   {"event": "request", ...}            a request has ended or was refused: the fields of its
- *                                        audit line (session, agent, method, host, port, path,
- *                                        grant, address, status, bytes, verdict "allowed" or
- *                                        "denied", reason, secrets, and misused if any were), and
- *                                        for a denial or a failure the `message` that it sent; and
- *                                        `advice` if the origin answered a placeholder, not a key
- *   {"event": "approve", "id": N, "method", "host", "port", "path", "grant"}
- *                                        before a request under `approve = yes` is forwarded.
- *                                        The owner answers {"id": N, "allow": B, "reason": R};
- *                                        no answer in DOOR_ANSWER_MS is a refusal
- *   {"event": "call", "id": N, "name", "arguments", "grant"}
- *                                        the command invoked a capability. The owner answers in the
- *                                        same time, with "id" and one of "result", "error" (the
- *                                        function's message) and "reason" (why it was not called)
- *
- * It writes the audit line itself. The owner only counts, and tells its caller of denials.
- */
+extern const struct protocol to_user_proxy, to_system_proxy, from_proxy;
 
-/*
- * A run with system secrets calls `osabox-proxy --system` instead, at place_socket() with this
- * suffix. The connection is the channel, and the only descriptor that this proxy starts with.
- *
- *   owner   {"version": V, "agent": A, "trust": T, "session": S}, without the names that it lacks
- *   proxy   {"event": "offer", "authority": PEM}, and then wire_egress() of the plan that it has
- *           derived from the system's policy; or "failed"
- *   owner   one byte, with the three listening sockets
- *
- * From "ready" on, all is as above.
- */
-#define DOOR_SYSTEM_SUFFIX ".proxy"
-#define DOOR_SYSTEM_VERSION 1
+/* Starts osabox-proxy with one argument or none (NULL), and a channel or none (-1). */
+pid_t proxy_spawn(const char *argument, int channel);
+
+#define DOOR_ANSWER_MS PROXY_ANSWER_MS
+#define DOOR_AUTHORITY AUTHORITY_CERTIFICATE

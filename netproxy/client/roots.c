@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/places.h"
-#include "netproxy/client/process.h"
+#include "base/program.h"
 #include "netproxy/client/protocol.h"
 #include "netproxy/tls/files.h"
 
@@ -45,7 +45,20 @@ is_checked(int state)
 	age = time(NULL) - checked.st_mtime;
 	return age >= 0 && age <= AUTHORITY_CHECK_HOLDS_S &&
 	       is_unchanged_since(state, AUTHORITY_KEY, checked.st_mtim) &&
-	       is_unchanged_since(state, DOOR_AUTHORITY, checked.st_mtim);
+	       is_unchanged_since(state, AUTHORITY_CERTIFICATE, checked.st_mtim);
+}
+
+/* With SIGCHLD ignored there is no status to have, and reading the certificate tells instead. */
+static int
+make_authority(void)
+{
+	pid_t pid = proxy_spawn("--make-authority", -1);
+
+	TRY(pid);
+	if (program_wait(pid) > 0)
+		return error_set(
+			-EIO, "the proxy could not make its certificate authority; it said why.");
+	return 0;
 }
 
 static int
@@ -56,11 +69,11 @@ append_authority(struct buffer *roots)
 
 	TRY(state);
 	if (!is_checked(state))
-		TRY(process_make_authority());
-	status = append_file(roots, state, DOOR_AUTHORITY);
+		TRY(make_authority());
+	status = append_file(roots, state, AUTHORITY_CERTIFICATE);
 	if (status < 0)
-		return error_set(status,
-				 "cannot read " DOOR_AUTHORITY " in Osabox's state directory: %m.");
+		return error_set(status, "cannot read " AUTHORITY_CERTIFICATE
+					 " in Osabox's state directory: %m.");
 	return 0;
 }
 

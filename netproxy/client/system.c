@@ -3,16 +3,14 @@
 #include <sys/time.h>
 
 #include "base/account.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
-#include "base/message.h"
 #include "base/places.h"
 #include "base/socket.h"
 #include "netproxy/client/protocol.h"
-#include "plan/json.h"
-#include "plan/wire.h"
 
-#define PATIENCE_S 30
+#define TIMEOUT_S 30
 
 int
 system_is_needed(const struct sandbox_plan *plan)
@@ -48,12 +46,11 @@ check_listener(int fd, const char *path)
 static int
 dial(const char *path)
 {
-	const struct timeval patience = { PATIENCE_S, 0 };
-	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	const struct timeval timeout = { TIMEOUT_S, 0 };
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	struct sockaddr_un address;
 
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
-	    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0)
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0)
 		return -errno;
 	TRY(socket_address(path, &address));
 	if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
@@ -61,55 +58,27 @@ dial(const char *path)
 	return fd_take(&fd);
 }
 
-/* A proxy that refuses may have gone before this is sent. Its answer is there all the same. */
-static void
-greet(int fd, const struct plan_origin *origin)
-{
-	AUTO_JSON json_t *greeting =
-		must(json_pack("{si ss* ss* ss*}", "version", DOOR_SYSTEM_VERSION, "agent",
-			       origin->agent, "trust", origin->trust, "session", origin->session));
-	AUTO_FREE char *text = must(json_dumps(greeting, JSON_COMPACT));
-
-	(void)message_send(fd, text, strlen(text), NULL);
-}
-
-/* The kernel reports a reset ahead of the packets that came before it. */
+/* A proxy that refuses may have gone before the greeting is sent, but its answer is there. */
 static int
-receive(int fd, struct buffer *packet)
+ask_for_offer(int fd, const struct sandbox_plan *plan, struct proxy_fields *offer)
 {
-	static char bytes[DOOR_PACKET_MAX];
-	ssize_t length = message_receive(fd, bytes, sizeof(bytes), NULL, 0);
+	AUTO_MESSAGE struct message message = { 0 };
+	int status;
 
-	if (length == -ECONNRESET)
-		length = message_receive(fd, bytes, sizeof(bytes), NULL, 0);
-	if (length <= 0)
+	(void)channel_send(fd, &to_system_proxy, PROXY_GREETING,
+			   &(struct proxy_fields){ .plan = (struct sandbox_plan *)plan }, NULL);
+	status =
+		channel_receive(fd, &from_proxy, &message, offer, clock_deadline(TIMEOUT_S * 1000));
+	if (status == -EAGAIN || status == -EPIPE)
 		return error_set(-EIO, "the system's proxy did not answer. Ask an admin to read: "
 				       "journalctl -u 'osabox-proxy*'");
-	return buffer_add(packet, bytes, length);
-}
-
-static int
-misunderstood(void)
-{
-	return error_set(-EPROTO,
-			 "the system's proxy is of another version of Osabox. Ask an admin "
-			 "to run osabox-setup-helper of this one.");
-}
-
-static int
-hear_offer(int fd, struct arena *arena, const char **authority)
-{
-	AUTO_BUFFER struct buffer packet = { .limit = DOOR_PACKET_MAX };
-	AUTO_JSON json_t *event = NULL;
-	const char *text;
-
-	TRY(receive(fd, &packet));
-	event = json_loadb(buffer_bytes(&packet), buffer_length(&packet), 0, NULL);
-	if (json_unpack(event, "{ss}", "message", &text) == 0)
-		return error_set(-EPERM, "%s", text);
-	if (json_unpack(event, "{ss}", "authority", &text) < 0)
-		return misunderstood();
-	*authority = arena_copy(arena, text);
+	if (status == 0 && message.type == PROXY_FAILED)
+		return error_set(-EPERM, "%s", offer->text);
+	if (status < 0 || message.type != PROXY_OFFER)
+		return error_set(-EPROTO,
+				 "the system's proxy is of another version of Osabox. Ask an admin "
+				 "to run osabox-setup-helper of this one.");
+	offer->text = arena_copy(&offer->plan->arena, offer->text);
 	return 0;
 }
 
@@ -155,15 +124,8 @@ wider_key(const struct plan_egress *theirs, const struct sandbox_plan *plan)
 
 /* The proxy goes by the system's policy, so a narrower plan would be a wall that is not there. */
 static int
-check_terms(int fd, const struct sandbox_plan *plan, struct sandbox_plan *theirs)
+check_terms(const struct sandbox_plan *plan, const struct sandbox_plan *theirs)
 {
-	AUTO_BUFFER struct buffer packet = { .limit = DOOR_PACKET_MAX };
-	struct wire wire = { &packet, &theirs->arena, 0 };
-
-	TRY(receive(fd, &packet));
-	wire_egress(&wire, theirs);
-	if (wire_finish(&wire) < 0)
-		return misunderstood();
 	FOR_EACH_IN(grant, theirs->egress) {
 		const char *key = wider_key(grant, plan);
 
@@ -182,9 +144,10 @@ check_terms(int fd, const struct sandbox_plan *plan, struct sandbox_plan *theirs
 int
 system_connect(const struct sandbox_plan *plan, struct arena *arena, const char **authority)
 {
-	const char *path = arena_printf(arena, "%s" DOOR_SYSTEM_SUFFIX, place_socket());
+	const char *path = arena_printf(arena, "%s" PROXY_SYSTEM_SUFFIX, place_socket());
 	AUTO_CLOSE int fd = dial(path);
 	struct sandbox_plan theirs;
+	struct proxy_fields offer = { .plan = &theirs };
 	int status;
 
 	if (fd < 0)
@@ -194,10 +157,12 @@ system_connect(const struct sandbox_plan *plan, struct arena *arena, const char 
 				 plan->secrets.items[0].name, path,
 				 place_program(arena, "osabox-setup-helper"));
 	TRY(check_listener(fd, path));
-	greet(fd, &plan->origin);
-	TRY(hear_offer(fd, arena, authority));
 	plan_init(&theirs);
-	status = check_terms(fd, plan, &theirs);
+	status = ask_for_offer(fd, plan, &offer);
+	if (status == 0) {
+		*authority = arena_copy(arena, offer.text);
+		status = check_terms(plan, &theirs);
+	}
 	plan_free(&theirs);
 	return status < 0 ? status : fd_take(&fd);
 }

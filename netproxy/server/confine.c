@@ -1,4 +1,6 @@
 /* The proxy parses hostile bytes. This is all that it can still do if they take it over. */
+#include "netproxy/server/confine.h"
+
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/netlink.h>
@@ -9,9 +11,9 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/capability.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/landlock.h"
@@ -79,12 +81,6 @@ confine_memory(void)
 	if (prctl(PR_SET_DUMPABLE, 0) < 0 || setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 }) < 0)
 		return error_set(-errno, "the proxy cannot keep its memory private: %m.");
 	return 0;
-}
-
-static int
-forbid_new_privileges(void)
-{
-	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? -errno : 0;
 }
 
 /* If something that is needed is missing, whoever needs it says so. */
@@ -162,23 +158,6 @@ refuse_io_uring(void)
 	return status;
 }
 
-/* A proxy that root started needs none of root's powers from here on. */
-static int
-drop_capabilities(void)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = { 0 };
-	uint32_t kept;
-
-	if (syscall(SYS_capget, &header, held) < 0)
-		return -errno;
-	/* But for this one, since its state and ca_files may lie in another user's directory. */
-	kept = held[0].effective & (1U << CAP_DAC_OVERRIDE);
-	memset(held, 0, sizeof(held));
-	held[0].effective = held[0].permitted = kept;
-	return syscall(SYS_capset, &header, held) < 0 ? -errno : 0;
-}
-
 /* Landlock cannot keep back a part of a directory. */
 static int
 check_key_is_apart(const struct sandbox_plan *plan)
@@ -209,7 +188,7 @@ stage(const char *name, int status)
 int
 confine_event_loop(void)
 {
-	TRY(stage("no_new_privs", forbid_new_privileges()));
+	TRY(stage("no_new_privs", capability_gain_none()));
 	return stage("seccomp", refuse_io_uring());
 }
 
@@ -218,7 +197,8 @@ confine_process(const struct sandbox_plan *plan, int writable)
 {
 	if (!server.system)
 		TRY(check_key_is_apart(plan));
-	TRY(stage("capabilities", drop_capabilities()));
+	/* Root's proxy keeps this one, since its state and ca_files may be another user's. */
+	TRY(stage("capabilities", capability_keep(CAPABILITY_BIT(CAP_DAC_OVERRIDE), false)));
 	TRY(stage("Landlock", restrict_files(plan, writable)));
 	return stage("seccomp", restrict_calls());
 }

@@ -124,6 +124,9 @@ void connection_advance(void *opaque); /* takes a connection, and may free it */
 bool connection_enter(struct connection *connection, enum stage stage);
 bool connection_retry_soon(struct connection *connection); /* returns false */
 
+/* listen.c */
+int listen_start(const int fds[PROXY_LISTENERS]);
+
 /* greeting.c: from a CONNECT or a ClientHello to TLS or a tunnel. */
 bool greeting_connect(struct connection *connection);
 bool greeting_read_hello(struct connection *connection);

@@ -1,6 +1,6 @@
 http_parser = cc.find_library('http_parser', has_headers: 'http_parser.h')
 proxy_needs = [
-  audit, rules, tls, secrets, jansson, http_parser,
+  audit, proxy_client, rules, tls, secrets, jansson, http_parser,
   dependency('libuv'), dependency('libseccomp', version: '>= 2.5'),
 ]
 
@@ -8,7 +8,8 @@ proxy_server = declare_dependency(
   dependencies: proxy_needs,
   link_with: static_library('proxy_server',
     'call.c', 'confine.c', 'connection.c', 'exchange.c', 'greeting.c', 'http.c', 'link.c',
-    'listen.c', 'origin.c', 'owner.c', 'relay.c', 'request.c', 'rewrite.c', 'server.c', 'system.c',
+    'listen.c', 'origin.c', 'owner.c', 'relay.c', 'request.c', 'rewrite.c', 'server.c',
+    'start.c', 'supervisor.c', 'system.c',
     'tunnel.c',
     dependencies: proxy_needs,
   ),

@@ -1,47 +1,30 @@
-/*
- * What differs in the system's proxy. Its caller may be any user of the host, and is believed in
- * nothing but the names that it gives. See netproxy/client/protocol.h.
- */
-#include <poll.h>
+#include "netproxy/server/system.h"
+
 #include <pwd.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "base/message.h"
 #include "base/path.h"
 #include "base/places.h"
 #include "base/socket.h"
-#include "netproxy/client/protocol.h"
-#include "netproxy/server/connection.h"
+#include "netproxy/server/server.h"
+#include "netproxy/server/supervisor.h"
 #include "netproxy/tls/tls.h"
-#include "plan/wire.h"
 #include "policy/request/request.h"
 
 #define GREETING_MS 5000
-#define GREETING_MAX 1024
-#define LISTENERS_MS 120000 /* the caller builds its sandbox meanwhile */
 #define RUNS_A_USER 128
 #define SEATS "seats"
-
-#define AUTO_FDS __attribute__((cleanup(message_fds_close)))
-
-static int
-socket_option(int fd, int name)
-{
-	int value;
-
-	return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){ sizeof(value) }) ? -1 : value;
-}
 
 static int
 identify_caller(void)
 {
 	struct ucred peer;
 
-	if (socket_option(DOOR_FD_CHANNEL, SO_TYPE) != SOCK_SEQPACKET ||
-	    socket_option(DOOR_FD_CHANNEL, SO_ACCEPTCONN) != 0 ||
-	    socket_peer(DOOR_FD_CHANNEL, &peer) < 0 || peer.uid == (uid_t)-1)
+	if (socket_option(PROXY_CHANNEL_FD, SO_TYPE) != SOCK_STREAM ||
+	    socket_option(PROXY_CHANNEL_FD, SO_ACCEPTCONN) != 0 ||
+	    socket_peer(PROXY_CHANNEL_FD, &peer) < 0 || peer.uid == (uid_t)-1)
 		return error_set(-ENOTSOCK,
 				 "`osabox-proxy --system` was given no connection. It is "
 				 "started by osabox-proxy.socket: see osabox-proxy(8).");
@@ -88,34 +71,16 @@ take_seat(void)
 			 RUNS_A_USER);
 }
 
-static ssize_t
-receive(void *packet, size_t size, struct message_fds *fds, int patience_ms)
-{
-	if (poll(&(struct pollfd){ .fd = DOOR_FD_CHANNEL, .events = POLLIN }, 1, patience_ms) <= 0)
-		return -ETIMEDOUT;
-	return message_receive(DOOR_FD_CHANNEL, packet, size, fds, MSG_DONTWAIT);
-}
-
 static int
-read_greeting(struct arena *arena, struct request *request)
+read_greeting(struct sandbox_plan *greeting)
 {
-	char packet[GREETING_MAX];
-	ssize_t length = receive(packet, sizeof(packet), NULL, GREETING_MS);
-	AUTO_JSON json_t *greeting =
-		length > 0 ? json_loadb(packet, length, JSON_REJECT_DUPLICATES, NULL) : NULL;
-	const char **names[] = { &request->agent, &request->trust, &request->session };
-	int version;
+	AUTO_MESSAGE struct message message = { 0 };
+	int status = supervisor_receive(PROXY_GREETING, &message, greeting, GREETING_MS);
 
-	if (length < 0)
-		return error_set((int)length, "the system's proxy got no greeting: %m.");
-	if (json_unpack(greeting, "{si s?s s?s s?s !}", "version", &version, "agent", names[0],
-			"trust", names[1], "session", names[2]) < 0 ||
-	    version != DOOR_SYSTEM_VERSION)
-		return error_set(-EPROTO, "the system's proxy does not understand this caller. Use "
-					  "the same version of Osabox for both.");
-	FOR_EACH(name, names)
-		**name = **name ? arena_copy(arena, **name) : NULL;
-	return 0;
+	if (status == -EPROTO || status == -EBADMSG)
+		return error_set(status, "the system's proxy does not understand this caller. Use "
+					 "the same version of Osabox for both.");
+	return status < 0 ? error_set(status, "the system's proxy got no greeting: %m.") : 0;
 }
 
 static bool
@@ -162,13 +127,16 @@ authorise(const struct policy *policy, const struct sandbox_plan *plan)
 }
 
 static int
-derive_plan(const struct request *request)
+derive_plan(const struct plan_origin *names)
 {
+	struct request request = { .agent = names->agent,
+				   .trust = names->trust,
+				   .session = names->session };
 	struct policy policy = { 0 };
 	int status;
 
 	TRY(policy_refresh(NULL, true, &policy));
-	status = request_egress(request, &policy, &server.plan);
+	status = request_egress(&request, &policy, &server.plan);
 	if (status == 0)
 		status = authorise(&policy, &server.plan);
 	policy_free(&policy);
@@ -178,14 +146,13 @@ derive_plan(const struct request *request)
 int
 system_admit(void)
 {
-	AUTO_ARENA struct arena arena = { 0 };
-	struct request request = { 0 };
+	static struct sandbox_plan greeting;
 
 	TRY(identify_caller());
 	TRY(server.state = open_directory(PLACE_SYSTEM_PROXY));
 	TRY(take_seat());
-	TRY(read_greeting(&arena, &request));
-	TRY(derive_plan(&request));
+	TRY(read_greeting(&greeting));
+	TRY(derive_plan(&greeting.origin));
 	server.audit = (struct audit){ open_directory(PLACE_SYSTEM_LOG), -1 };
 	TRY(server.audit.directory);
 	return tls_make_authority(server.state);
@@ -210,7 +177,8 @@ log_release(void)
 static int
 read_authority(struct buffer *text)
 {
-	AUTO_CLOSE int fd = fd_open(server.state, DOOR_AUTHORITY, O_RDONLY, 0, RESOLVE_NO_SYMLINKS);
+	AUTO_CLOSE int fd =
+		fd_open(server.state, AUTHORITY_CERTIFICATE, O_RDONLY, 0, RESOLVE_NO_SYMLINKS);
 
 	TRY(fd);
 	return buffer_read_all(text, fd);
@@ -219,57 +187,16 @@ read_authority(struct buffer *text)
 int
 system_offer(void)
 {
-	AUTO_BUFFER struct buffer authority = { .limit = DOOR_PACKET_MAX };
-	AUTO_BUFFER struct buffer packet = { .limit = DOOR_PACKET_MAX };
-	struct wire wire = { .buffer = &packet };
-	AUTO_JSON json_t *event = NULL;
+	AUTO_BUFFER struct buffer authority = { .limit = PROXY_MESSAGE_MAX };
 	int status = read_authority(&authority);
 
 	if (status < 0)
-		return error_set(status,
-				 "cannot read " PLACE_SYSTEM_PROXY "/" DOOR_AUTHORITY ": %m.");
-	wire_egress(&wire, &server.plan);
-	if (wire_finish(&wire) < 0)
-		return error_set(-EMSGSIZE,
-				 "the grants are too long for the system's proxy. Ask an "
-				 "admin to shorten their lists.");
+		return error_set(status, "cannot read " PLACE_SYSTEM_PROXY "/" AUTHORITY_CERTIFICATE
+					 ": %m.");
 	TRY(log_release());
-	event = must(json_pack("{so}", "authority", json_from_text(buffer_bytes(&authority))));
-	status = owner_tell("offer", event);
-	if (status == 0)
-		status = owner_send(buffer_bytes(&packet), buffer_length(&packet));
+	status = supervisor_send(PROXY_OFFER, buffer_bytes(&authority));
+	if (status == -EMSGSIZE)
+		return error_set(status, "the grants are too long for the system's proxy. Ask an "
+					 "admin to shorten their lists.");
 	return status < 0 ? error_set(status, "the caller does not listen: %m.") : 0;
-}
-
-static bool
-is_listener(int fd)
-{
-	int domain = socket_option(fd, SO_DOMAIN);
-
-	return socket_option(fd, SO_ACCEPTCONN) == 1 && socket_option(fd, SO_TYPE) == SOCK_STREAM &&
-	       (domain == AF_UNIX || domain == AF_INET || domain == AF_INET6);
-}
-
-int
-system_take_listeners(int listeners[PROXY_LISTENERS])
-{
-	AUTO_FDS struct message_fds fds = { 0 };
-	char byte;
-	ssize_t length = receive(&byte, sizeof(byte), &fds, LISTENERS_MS);
-	size_t good = 0;
-
-	if (length == 0)
-		return 0;
-	if (length < 0)
-		return error_set((int)length, "the system's proxy got no listening sockets: %m.");
-	while (good < fds.count && is_listener(fds.items[good]))
-		good++;
-	if (good != PROXY_LISTENERS || fds.count != PROXY_LISTENERS)
-		return error_set(-ENOTSOCK,
-				 "the system's proxy takes %d listening sockets, and "
-				 "nothing else.",
-				 PROXY_LISTENERS);
-	for (size_t i = 0; i < PROXY_LISTENERS; i++)
-		listeners[i] = fd_take(&fds.items[i]);
-	return PROXY_LISTENERS;
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import TOP, Caller, program
+from support import TOP, Caller, program, wire
 from support.caller import PATIENCE, ordinary_ids, wait_until
 from support.places import public_directory, remove_tree
 
@@ -19,7 +19,10 @@ pytest_plugins = ["support.origin_fixtures"]
 
 KEY = "sk-system-7f3a9c1e5b"
 AGENT = ("--agent", "coder", "--trust", "own")
-GREETING = {"version": 1, "agent": "coder", "trust": "own"}
+GREETING, SOCKETS, ANSWER, PLAN = range(4)  # netproxy/client/protocol.h
+OFFER, READY, FAILED = range(3)
+NAMES = wire.u32(True) + wire.text("coder") + wire.u32(True) + wire.text("own")
+NO_SESSION = wire.u32(False)
 CURL = 'curl -sS -w " %{http_code}" -H "Authorization: Bearer $TOKEN" https://a.test/'
 POLICY = """\
 [trust]
@@ -119,32 +122,38 @@ class System:
         return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
 
     def connect(self, greeting=None):
-        channel = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        channel = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
         channel.settimeout(PATIENCE)
         channel.connect(f"{self.socket}.proxy")
         if greeting:
-            channel.send(greeting if isinstance(greeting, bytes) else json.dumps(greeting).encode())
+            wire.send(channel, greeting)
         return channel
 
     def accept_offer(self):
-        channel = self.connect(GREETING)
-        assert hear(channel)["event"] == "offer"
-        assert KEY.encode() not in channel.recv(65536)
+        channel = self.connect(wire.frame(NAMES + NO_SESSION, GREETING))
+        kind, offer = wire.receive(channel)
+        assert kind == OFFER and KEY.encode() not in offer
         return channel
 
 
 def listen(path):
-    listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
     listener.bind(path)
     os.chmod(path, 0o666)
     listener.listen()
     return listener
 
 
-def hear(channel):
-    with contextlib.suppress(ConnectionResetError):
-        return json.loads(channel.recv(65536))
-    return json.loads(channel.recv(65536))
+def refusal(channel):
+    kind, text = wire.receive(channel)
+    assert kind == FAILED
+    return text.decode()
+
+
+def send_sockets(channel, passed):
+    frame = wire.frame(b"", SOCKETS, slots=(1 << len(passed)) - 1)
+    wire.send(channel, frame, [each.fileno() for each in passed])
+    return wire.receive(channel)[0]
 
 
 def keys_seen(origin):
@@ -269,14 +278,16 @@ def test_a_proxy_that_ends_early_is_reported(system, user):
 
 def test_bad_greetings_are_refused(system):
     for greeting, words in [
-        (b"\xff{", "does not understand"),
-        (GREETING | {"version": 2}, "does not understand"),
-        (GREETING | {"uid": 1}, "does not understand"),
-        (GREETING | {"session": "a\nb"}, "is not a name"),
-        (b" " * 2048, "no greeting"),
+        (b"\xff{" * 8, "does not understand"),
+        (wire.frame(NAMES + NO_SESSION, GREETING, magic=wire.MAGIC + 1), "does not understand"),
+        (wire.frame(NAMES + NO_SESSION + wire.u32(1), GREETING), "does not understand"),
+        (wire.frame(NAMES + NO_SESSION + wire.u32(0, 0, 0, 0), PLAN), "does not understand"),
+        (wire.frame(wire.text("{}"), ANSWER), "does not understand"),
+        (wire.frame(NAMES + wire.u32(True) + wire.text("a\nb"), GREETING), "is not a name"),
+        (wire.frame(b"", GREETING, length=65537), "no greeting"),
     ]:
         with system.connect(greeting) as channel:
-            assert words in hear(channel)["message"]
+            assert words in refusal(channel)
     assert system.log() == []
 
 
@@ -288,8 +299,7 @@ def test_only_three_listening_sockets_are_taken(system):
     ):
         for passed in ([], [good] * 2, [good] * 4, [good, good, idle], [file] * 3, [good] * 3):
             with system.accept_offer() as channel:
-                socket.send_fds(channel, [b"\0"], [each.fileno() for each in passed])
-                assert hear(channel)["event"] == ("ready" if passed == [good] * 3 else "failed")
+                assert send_sockets(channel, passed) == (READY if passed == [good] * 3 else FAILED)
 
 
 def test_silent_callers_are_bounded_and_dropped(system, user):
@@ -297,24 +307,25 @@ def test_silent_callers_are_bounded_and_dropped(system, user):
         for _ in range(127):
             stack.enter_context(system.accept_offer())
         silent = stack.enter_context(system.connect())
-        assert "no greeting" in hear(silent)["message"]
+        assert "no greeting" in refusal(silent)
         system.proxies[-1].wait(PATIENCE)
         stack.enter_context(system.accept_offer())
-        assert "128 runs" in hear(stack.enter_context(system.connect()))["message"]
+        assert "128 runs" in refusal(stack.enter_context(system.connect()))
         assert system.run(user).check() == "hello 200"
     wait_until(lambda: None not in [proxy.poll() for proxy in system.proxies], "the proxies' end")
 
 
 def test_a_flood_of_answers_harms_nobody(system, user):
     with socket.create_server(("127.0.0.1", 0)) as listener, system.accept_offer() as channel:
-        socket.send_fds(channel, [b"\0"], [listener.fileno()] * 3)
-        assert hear(channel)["event"] == "ready"
+        assert send_sockets(channel, [listener] * 3) == READY
         held = os.listdir(f"/proc/{system.proxies[0].pid}/fd")
         for _ in range(200):
-            for packet in (b'{"id": 1, "allow": true}', b"[" * 70000):
-                socket.send_fds(channel, [packet], [listener.fileno()])
+            for text in ('{"id": 1, "allow": true}', "[" * 60000):
+                channel.sendall(wire.frame(wire.text(text), ANSWER))
         assert system.run(user).check() == "hello 200"
         assert os.listdir(f"/proc/{system.proxies[0].pid}/fd") == held
+        wire.send(channel, wire.frame(wire.text("{}"), ANSWER), [listener.fileno()])
+        assert system.proxies[0].wait(PATIENCE) == 0  # an answer comes with no descriptor
 
 
 def find_tool(name):

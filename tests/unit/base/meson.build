@@ -1,4 +1,4 @@
-foreach name : ['descriptors', 'memory', 'program', 'text', 'units']
+foreach name : ['channel', 'descriptors', 'memory', 'program', 'text', 'units']
   unit_tests += {
     'name': 'base_' + name,
     'sources': files('test_' + name + '.c'),

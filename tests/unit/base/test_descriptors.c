@@ -1,4 +1,4 @@
-/* base/fd.h, base/message.h and path_make_directory() */
+/* base/fd.h and path_make_directory() */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -7,14 +7,12 @@
 #include <cmocka.h>
 
 #include <errno.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/arena.h"
 #include "base/fd.h"
-#include "base/message.h"
 #include "base/path.h"
 
 static bool
@@ -95,38 +93,31 @@ the_table_of_descriptors(void **state UNUSED)
 	assert_true_in_child(parks_the_closed);
 }
 
-static void
-messages_carry_descriptors(void **state UNUSED)
+static bool
+holds(int fd, char wanted)
 {
-	struct message_fds received = { 0 }, sent = { .count = 1 };
-	int pair[2], ends[2];
-	char text[8] = "";
+	char got;
 
-	assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair), 0);
-	assert_int_equal(pipe2(ends, O_CLOEXEC | O_NONBLOCK), 0);
-	sent.items[0] = ends[1];
-	assert_int_equal(message_send(pair[0], "one", 3, &sent), 0);
-	assert_int_equal(message_send(pair[0], "two", 3, &sent), 0);
-	assert_int_equal(message_send(pair[0], "far too long", 12, NULL), 0);
-	message_fds_close(&sent);
+	return fcntl(fd, F_GETFD) == 0 && read(fd, &got, 1) == 1 && got == wanted;
+}
 
-	assert_int_equal(message_receive(pair[1], text, sizeof(text), &received, 0), 3);
-	assert_string_equal(text, "one");
-	assert_int_equal(received.count, 1);
-	assert_int_equal(fcntl(received.items[0], F_GETFD), FD_CLOEXEC);
-	assert_int_equal(message_receive(pair[1], text, sizeof(text), NULL, 0), -EMSGSIZE);
-	assert_int_equal(message_receive(pair[1], text, sizeof(text), NULL, 0), -EMSGSIZE);
+static bool
+swaps_two_and_fills_a_gap(void)
+{
+	int a[2], b[2];
 
-	/* The pipe ends only if the descriptor that nobody wanted was closed too. */
-	assert_int_equal(read(ends[0], text, 1), -1);
-	message_fds_close(&received);
-	assert_int_equal(read(ends[0], text, 1), 0);
+	if (pipe2(a, O_CLOEXEC) < 0 || pipe2(b, O_CLOEXEC) < 0 || write(a[1], "a", 1) != 1 ||
+	    write(b[1], "b", 1) != 1)
+		return false;
+	return fd_arrange((int[]){ a[0], b[0], -1 }, (int[]){ b[0], a[0], 40 }, 3) == 0 &&
+	       holds(b[0], 'a') && holds(a[0], 'b') && read(40, &(char){ 0 }, 1) == 0 &&
+	       !is_open(41) && fd_arrange((int[]){ 41 }, NULL, 1) == -EBADF;
+}
 
-	fd_close(&pair[0]);
-	assert_int_equal(message_receive(pair[1], text, sizeof(text), NULL, 0), 0);
-	assert_int_equal(message_send(pair[1], "x", 1, NULL), -EPIPE);
-	fd_close(&pair[1]);
-	fd_close(&ends[0]);
+static void
+descriptors_are_arranged(void **state UNUSED)
+{
+	assert_true_in_child(swaps_two_and_fills_a_gap);
 }
 
 int
@@ -135,7 +126,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(files_and_directories),
 		cmocka_unit_test(the_table_of_descriptors),
-		cmocka_unit_test(messages_carry_descriptors),
+		cmocka_unit_test(descriptors_are_arranged),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
