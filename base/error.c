@@ -42,13 +42,3 @@ say(const char *format, ...)
 	escaped = text_escape(text);
 	dprintf(STDERR_FILENO, "%s: %s\n", say_prefix, escaped);
 }
-
-void *
-must(void *allocated)
-{
-	if (!allocated) {
-		fputs("osabox: out of memory\n", stderr);
-		_exit(125);
-	}
-	return allocated;
-}

@@ -37,6 +37,3 @@ extern const char *say_prefix; /* "osabox" */
 
 /* Prints "osabox: TEXT" as one line on stderr, with control characters escaped. */
 void say(const char *format, ...) PRINTF_LIKE(1);
-
-/* Passes a pointer through, or ends the program with status 125 if an allocation failed. */
-void *must(void *allocated) __attribute__((returns_nonnull));

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h> /* MIN, MAX */
+#include <unistd.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
@@ -20,6 +21,19 @@
 #define FOR_EACH_IN(item, list)                                                                    \
 	for (__typeof__(*(list).items) *item = (list).items;                                       \
 	     (item) && (item) < (list).items + (list).count; (item)++)
+
+/* Passes a pointer through, or ends the program with status 125 if an allocation failed. */
+static inline __attribute__((returns_nonnull)) void *
+must(void *allocated)
+{
+	static const char message[] = "osabox: out of memory.\n";
+
+	if (!allocated) {
+		(void)!write(STDERR_FILENO, message, sizeof(message) - 1);
+		_exit(125);
+	}
+	return allocated;
+}
 
 static inline void
 free_pointer(void *pointer)

@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 
-#include "base/error.h"
-
 #define SHORT_TEXT_MAX (1 << 20)
 
 /* The length of the character at `text`, or 0 if it is not well-formed UTF-8. */

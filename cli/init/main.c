@@ -1,7 +1,7 @@
 /* osabox-init: pid 1 of a sandbox that podman or gVisor made. */
 #include "base/socket.h"
-#include "launcher/engines/gvisor/gvisor.h"
-#include "launcher/engines/podman/podman.h"
+#include "launcher/engines/gvisor/parts.h"
+#include "launcher/engines/podman/parts.h"
 #include "launcher/init/init.h"
 
 int

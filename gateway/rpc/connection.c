@@ -1,19 +1,180 @@
 /* One client: reads its lines, gives each call to a worker, and passes lines between them. */
-#include "gateway/rpc/connection.h"
-
 #include <malloc.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/channel.h"
 #include "base/clock.h"
+#include "base/fd.h"
+#include "gateway/rpc/rpc.h"
+#include "gateway/rpc/worker.h"
 
 #define LINE_BYTES_MAX (16 << 20)
 #define LONG_LINE (64 << 10) /* parsed, a line can take 70 times its length */
 #define LARGE_BLOCK (1 << 20)
-#define PATIENCE_MS 10000 /* for more of a line that has begun */
+#define LINE_TIMEOUT_MS 10000 /* for more of a line that has begun */
 
 /* With this much unsent, workers are not read; with this much of our own, nor is the client. */
 #define BACKLOG_MAX (256 << 10)
+
+#define IDLE_MS 60000 /* for which a worker is kept */
+#define REUSES_MAX 1000
+#define CALLS_MAX 256
+
+/* A worker, and the call that it is serving. */
+struct slot {
+	json_t *id;      /* NULL once it has replied */
+	bool idle;       /* it waits for another run */
+	unsigned reuses; /* left */
+	pid_t pid;
+	struct rpc_peer worker;
+};
+
+struct connection {
+	const struct gateway *gateway;
+	struct rpc_peer client;
+	bool reading;  /* the client may send more */
+	bool skipping; /* the rest of a line that was too long */
+	uint64_t line_deadline;
+	uint64_t idle_until;
+	size_t own_backlog;
+	struct slot slots[2 * CALLS_MAX]; /* a worker outlives its reply for a moment */
+	size_t count;
+};
+
+static struct slot *
+slots_find(struct connection *connection, json_t *id)
+{
+	for (size_t i = 0; i < connection->count; i++)
+		if (json_equal(connection->slots[i].id, id))
+			return &connection->slots[i];
+	return NULL;
+}
+
+static bool
+slots_are_full(const struct connection *connection)
+{
+	size_t in_flight = 0;
+
+	for (size_t i = 0; i < connection->count; i++)
+		in_flight += connection->slots[i].id != NULL;
+	return in_flight >= CALLS_MAX || connection->count == COUNT_OF(connection->slots);
+}
+
+/* A run must not be charged for what the other calls have in store. */
+static void
+forget_others(struct connection *connection)
+{
+	buffer_abandon(&connection->client.in);
+	buffer_abandon(&connection->client.out);
+	for (size_t i = 0; i < connection->count; i++) {
+		buffer_abandon(&connection->slots[i].worker.in);
+		buffer_abandon(&connection->slots[i].worker.out);
+	}
+	malloc_trim(0);
+}
+
+/* A worker ends with its connection: what stops the server leaves it time to log its run. */
+static void
+shield_from_signals(void)
+{
+	sigset_t set;
+
+	setsid();
+	sigemptyset(&set);
+	sigaddset(&set, SIGHUP);
+	sigaddset(&set, SIGINT);
+	sigaddset(&set, SIGTERM);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+}
+
+static int
+start_worker(struct connection *connection, struct call *call)
+{
+	AUTO_CLOSE int ours = -1, theirs = -1;
+	pid_t pid;
+
+	if (channel_pair(&ours, &theirs) < 0)
+		return error_set(-errno,
+				 "cannot make a socket for the call: %m. Make fewer at once.");
+	pid = fork();
+	if (pid < 0)
+		return error_set(-errno,
+				 "cannot start a process for the call: %m. Make fewer at once.");
+	if (pid == 0) {
+		shield_from_signals();
+		fd_close_others(&theirs, 1);
+		forget_others(connection);
+		worker_main(connection->gateway, call, theirs);
+		_exit(EXIT_SUCCESS);
+	}
+	connection->slots[connection->count++] = (struct slot){
+		.id = json_incref(call->id),
+		.reuses = call->method == METHOD_RUN ? REUSES_MAX : 0,
+		.pid = pid,
+		.worker = rpc_peer(fd_take(&ours), SIZE_MAX / 4),
+	};
+	return 0;
+}
+
+static struct slot *
+find_idle(struct connection *connection)
+{
+	for (size_t i = 0; i < connection->count; i++)
+		if (connection->slots[i].idle)
+			return &connection->slots[i];
+	return NULL;
+}
+
+static void
+dismiss(struct slot *slot)
+{
+	slot->idle = false;
+	shutdown(slot->worker.fd, SHUT_WR);
+}
+
+/* A worker has replied. */
+static void
+slots_retire(struct connection *connection, struct slot *slot)
+{
+	json_decref(TAKE(slot->id));
+	if (slot->reuses == 0 || find_idle(connection)) {
+		dismiss(slot);
+		return;
+	}
+	slot->idle = true;
+	connection->idle_until = clock_now_ms() + IDLE_MS;
+}
+
+/* Dismisses the idle worker once its time is up, or the client can send no more. */
+static void
+slots_tend_idle(struct connection *connection)
+{
+	struct slot *slot = find_idle(connection);
+
+	if (slot && (!connection->reading || clock_now_ms() >= connection->idle_until))
+		dismiss(slot);
+	if (!slot || !slot->idle)
+		connection->idle_until = CLOCK_NEVER;
+}
+
+/* Gives the call to the idle worker, or to a new one. */
+static int
+slots_assign(struct connection *connection, struct call *call)
+{
+	struct slot *slot = call->method == METHOD_RUN ? find_idle(connection) : NULL;
+
+	if (!slot)
+		return start_worker(connection, call);
+	slot->id = json_incref(call->id);
+	slot->idle = false;
+	slot->reuses--;
+	rpc_queue(&slot->worker, "",
+		  json_pack("{sO sO}", "call", call->id, "params", call->parameters));
+	rpc_flush(&slot->worker);
+	return 0;
+}
 
 static void
 reply(struct connection *connection, json_t *message)
@@ -176,7 +337,7 @@ read_client(struct connection *connection)
 	for (size_t i = 0; !connection->reading && i < connection->count; i++)
 		rpc_queue(&connection->slots[i].worker, "", json_false());
 	connection->line_deadline =
-		buffer_length(&client->in) ? clock_now_ms() + PATIENCE_MS : CLOCK_NEVER;
+		buffer_length(&client->in) ? clock_now_ms() + LINE_TIMEOUT_MS : CLOCK_NEVER;
 	if (connection->skipping || buffer_room(&client->in) == 0) {
 		drop_line(connection, RPC_TOO_LONG,
 			  "the line is longer than 16 MiB. Put large input in the work directory.");
@@ -206,7 +367,7 @@ read_worker(struct connection *connection, struct slot *slot)
 }
 
 static void
-end_job(struct connection *connection, struct slot *slot)
+end_worker(struct connection *connection, struct slot *slot)
 {
 	if (slot->id)
 		refuse(connection, slot->id, RPC_INTERNAL,
@@ -245,7 +406,7 @@ turn(struct connection *connection)
 		if (!rpc_flush(&slot->worker))
 			buffer_free(&slot->worker.out);
 		if ((waits[i].revents & ~POLLOUT) && !read_worker(connection, slot))
-			end_job(connection, slot);
+			end_worker(connection, slot);
 	}
 	if (waits[count].revents & POLLIN)
 		read_client(connection);
@@ -279,6 +440,6 @@ gateway_serve(const struct gateway *gateway, int socket)
 	for (size_t i = 0; i < connection->count; i++)
 		rpc_close(&connection->slots[i].worker);
 	while (connection->count > 0)
-		end_job(connection, connection->slots);
+		end_worker(connection, connection->slots);
 	rpc_close(&connection->client);
 }

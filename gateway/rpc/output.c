@@ -4,7 +4,6 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "gateway/rpc/worker.h"
 
 #define READ_BYTES 65536
 #define DRAIN_READS 32 /* twice the largest pipe; at rung 0 a writer may have outlived the run */

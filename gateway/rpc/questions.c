@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "gateway/rpc/rpc.h"
-#include "gateway/rpc/worker.h"
 
 #define HTTPS_PORT 443
 #define ANSWER_MAX 60000 /* it must fit a packet of the proxy's channel */

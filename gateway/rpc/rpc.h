@@ -6,6 +6,16 @@
 #include "base/buffer.h"
 #include "plan/json.h"
 
+/* A worker puts one of these marks before each line for its client. */
+#define WORKER_REPLY "R" /* the call's last line */
+#define WORKER_OTHER "-"
+
+/*
+ * The id of a question: this, and then with "-" between them the worker's pid, the call's serial
+ * and the proxy's own number. So a late answer to one run is never taken for an answer to the next.
+ */
+#define WORKER_QUESTION "osabox-"
+
 enum rpc_code {
 	RPC_NOT_JSON = -32700,
 	RPC_NOT_A_REQUEST = -32600,

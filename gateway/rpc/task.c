@@ -1,11 +1,11 @@
-/* One call: a run whose streams and questions are the connection's, and its reply. */
+#include "gateway/rpc/task.h"
+
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "audit/audit.h"
 #include "gateway/rpc/output.h"
 #include "gateway/rpc/questions.h"
-#include "gateway/rpc/worker.h"
 #include "run/explain.h"
 
 /* With this much unsent, the command's pipes and the proxy are left to fill, and so they wait. */

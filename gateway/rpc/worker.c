@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 
+#include "gateway/rpc/task.h"
+
 #define LINE_BYTES_MAX (64 << 20)
 
 /* A client that calls back to back gets no spare, which would only cost it time. */

@@ -165,16 +165,21 @@ const char *
 covers_check(struct covers *covers)
 {
 	struct signalfd_siginfo signal;
+	bool notified = false;
 
 	if (!covers)
 		return NULL;
 	while (read(covers->signals, &signal, sizeof(signal)) > 0)
-		;
+		notified = true;
 	FOR_EACH_IN(cover, covers->files) {
 		struct identity now = { 0 };
+		int status = identify(cover->path, &now);
 
-		/* While nothing has that name, there is nothing to reach. */
-		if (identify(cover->path, &now) != -ENOENT &&
+		/*
+		 * While nothing has that name, there is nothing to reach. A directory that the
+		 * command has closed may hide a change, but only one of which we were told.
+		 */
+		if (status != -ENOENT && (status != -EACCES || notified) &&
 		    memcmp(&now, &cover->identity, sizeof(now)) != 0)
 			return cover->path;
 	}

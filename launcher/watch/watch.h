@@ -5,21 +5,7 @@
  */
 #pragma once
 
-#include "plan/plan.h"
-
-/* Opened by init inside the sandbox, before the command starts. -1 where there is none. */
-struct watch_view {
-	int proc;     /* the sandbox's /proc, in which pid 1 is init and is not counted */
-	int tmp, shm; /* the tmpfs at /tmp, and the one at /dev/shm */
-	int segments; /* /proc/sysvipc/shm, open for reading */
-	int memory;   /* under gVisor: the file that holds every page of the command's */
-};
-
-struct watch_report {
-	uint32_t reached;  /* LIMIT_BIT()s that the run has come up against so far */
-	uint32_t exceeded; /* those that it has gone past: it must be stopped */
-	uint64_t peak_memory;
-};
+#include "launcher/watch/sample.h"
 
 struct watch;
 

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "images/store.h"
+#include "plan/command.h"
+#include "policy/policy.h"
+#include "policy/request/asked.h"
 #include "policy/request/location.h"
-#include "policy/request/request.h"
 
 #define ARCHIVE_TARGET "/archive"
 

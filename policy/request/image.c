@@ -34,13 +34,6 @@ image_choose(struct decision *decision)
 	return 0;
 }
 
-void
-request_release(struct sandbox_plan *plan)
-{
-	if (plan->image && plan->image_lock >= 0)
-		image_release(plan->image, fd_take(&plan->image_lock));
-}
-
 enum claim {
 	CLAIM_NONE,
 	CLAIM_BELOW,

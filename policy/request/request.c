@@ -310,3 +310,10 @@ request_open_parent(const struct sandbox_plan *plan, const char *path, const cha
 	*name = last;
 	return fd;
 }
+
+void
+request_release(struct sandbox_plan *plan)
+{
+	if (plan->image && plan->image_lock >= 0)
+		image_release(plan->image, fd_take(&plan->image_lock));
+}

@@ -3,21 +3,7 @@
 
 #include "plan/command.h"
 #include "policy/policy.h"
-
-/* As the caller wrote it: nothing is checked yet. NULL, or an empty list, means "not given". */
-struct request {
-	const char *agent, *trust, *session;
-	const char *workdir, *chdir, *archive;
-	const char *limits[LIMIT_COUNT], *requests, *bytes;
-	const char *level;
-	struct strings grants, allow, read_only, writable;
-	struct strings env; /* NAME=VALUE */
-	struct strings argv;
-	const char *result; /* a file for the result: its directory is kept in its place */
-	const char *socket; /* of the server that asks: no sandbox may reach it */
-	bool bare;          /* no work directory, and none of the caller's files */
-	bool fetch;         /* bare, and with the proxy even if nothing is allowed */
-};
+#include "policy/request/asked.h"
 
 /*
  * Fills two empty plans, which keep no pointer into the policy or the request. After a refusal,

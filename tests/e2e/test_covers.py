@@ -120,4 +120,4 @@ def test_a_command_cannot_keep_a_replacement_from_being_seen(user):
     assert user.run("-c", "chmod 300 .git").status == 0
     assert "chmod u+rx" in user.run("--", "true").messages
     (user.work / ".git").chmod(0o755)
-    assert "can no longer be seen" in user.run("-c", "chmod 0 .git").messages
+    assert "can no longer be seen" in user.run("-c", "chmod 0 .git; touch changed").messages

@@ -11,7 +11,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/places.h"
-#include "launcher/engines/gvisor/gvisor.h"
+#include "launcher/engines/gvisor/parts.h"
 #include "launcher/init/init.h"
 #include "launcher/mounts/root.h"
 #include "plan/json.h"

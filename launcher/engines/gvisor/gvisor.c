@@ -14,7 +14,7 @@
  * The outer init is pid 1, and the bundle and runsc's state are in a tmpfs of its own. So however a
  * run ends, nothing of it is left.
  */
-#include "launcher/engines/gvisor/gvisor.h"
+#include "launcher/engines/gvisor/parts.h"
 
 #include <unistd.h>
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "launcher/engines/gvisor/gvisor.h"
+#include "launcher/engines/gvisor/parts.h"
 #include "launcher/init/init.h"
 #include "launcher/init/stages.h"
 

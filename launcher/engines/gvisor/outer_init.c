@@ -10,7 +10,7 @@
 
 #include "base/fd.h"
 #include "base/program.h"
-#include "launcher/engines/gvisor/gvisor.h"
+#include "launcher/engines/gvisor/parts.h"
 #include "launcher/init/init.h"
 #include "launcher/init/reaper.h"
 #include "launcher/init/stages.h"

@@ -2,13 +2,18 @@
  * gVisor reads and writes a file from offset 0, and makes a pipe or a socket non-blocking for all
  * who share it. So it gets the caller's pipe opened anew, or else one of ours and a pump.
  */
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "launcher/engines/gvisor/gvisor.h"
+#include "launcher/engines/gvisor/parts.h"
 #include "launcher/engines/gvisor/pump.h"
+
+/* In gVisor a pipe is another user's, and /dev/stdout opens it anew. */
+#define OPEN_TO_ALL 0666
 
 static struct pump pumps[3];
 static off_t input_start;
@@ -24,7 +29,12 @@ reopen(int fd)
 {
 	char path[32];
 	AUTO_CLOSE int copy = -1;
+	struct statfs system;
 
+	/* A pipe with no name can be opened only by whoever may trace one of its holders. */
+	if (fstatfs(fd, &system) < 0 || system.f_type != PIPEFS_MAGIC ||
+	    fchmod(fd, OPEN_TO_ALL) < 0)
+		return -ENOTSUP;
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 	copy = open(path, (fcntl(fd, F_GETFL) & O_ACCMODE) | O_NONBLOCK | O_CLOEXEC);
 	return copy < 0 || fcntl(copy, F_SETFL, 0) < 0 || dup2(copy, fd) < 0 ? -errno : 0;
@@ -36,8 +46,7 @@ interpose(int fd)
 	bool input = fd == STDIN_FILENO;
 	int ends[2], callers = fcntl(fd, F_DUPFD_CLOEXEC, 3);
 
-	/* In gVisor it is another user's, and /dev/stdout opens it anew. */
-	if (callers < 0 || pipe2(ends, O_CLOEXEC) < 0 || fchmod(ends[0], 0666) < 0 ||
+	if (callers < 0 || pipe2(ends, O_CLOEXEC) < 0 || fchmod(ends[0], OPEN_TO_ALL) < 0 ||
 	    dup2(ends[!input], fd) < 0)
 		return -errno;
 	close(ends[!input]);
@@ -54,7 +63,7 @@ replace(int fd, const struct stat files[3])
 {
 	const struct stat *file = &files[fd], *output = &files[STDOUT_FILENO];
 
-	if (S_ISCHR(file->st_mode) || (S_ISFIFO(file->st_mode) && reopen(fd) == 0))
+	if (S_ISCHR(file->st_mode) || reopen(fd) == 0)
 		return 0;
 	/* After 2>&1, one pipe keeps the lines in order. */
 	if (fd == STDERR_FILENO && file->st_dev == output->st_dev && file->st_ino == output->st_ino)

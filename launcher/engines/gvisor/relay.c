@@ -6,7 +6,7 @@
 
 #include "base/fd.h"
 #include "base/socket.h"
-#include "launcher/engines/gvisor/gvisor.h"
+#include "launcher/engines/gvisor/parts.h"
 #include "launcher/engines/gvisor/pump.h"
 
 /* More than the proxy takes, so that it is the one to refuse, and says why. */

@@ -1,7 +1,7 @@
 /* podman's command line, environment and configuration. None holds a word of the caller's. */
 
 #include "base/places.h"
-#include "launcher/engines/podman/podman.h"
+#include "launcher/engines/podman/parts.h"
 
 #define TEXT_OF(number) #number
 #define NUMBER(name) TEXT_OF(name)

@@ -3,7 +3,7 @@
 #include <sys/prctl.h>
 
 #include "base/fd.h"
-#include "launcher/engines/podman/podman.h"
+#include "launcher/engines/podman/parts.h"
 #include "launcher/init/init.h"
 #include "launcher/init/stages.h"
 

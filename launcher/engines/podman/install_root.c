@@ -12,7 +12,7 @@
 
 #include "base/fd.h"
 #include "base/program.h"
-#include "launcher/engines/podman/podman.h"
+#include "launcher/engines/podman/parts.h"
 #include "launcher/init/init.h"
 #include "launcher/init/stages.h"
 #include "launcher/mounts/root.h"

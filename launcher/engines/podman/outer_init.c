@@ -13,7 +13,7 @@
 
 #include "base/fd.h"
 #include "base/program.h"
-#include "launcher/engines/podman/podman.h"
+#include "launcher/engines/podman/parts.h"
 #include "launcher/init/init.h"
 #include "launcher/init/stages.h"
 #include "launcher/mounts/mount.h"

@@ -29,7 +29,7 @@
 #include "base/places.h"
 #include "base/program.h"
 #include "base/text.h"
-#include "launcher/engines/podman/podman.h"
+#include "launcher/engines/podman/parts.h"
 #include "launcher/init/init.h"
 
 #define PROFILE_BYTES_MAX (1 << 20)
