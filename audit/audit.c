@@ -129,7 +129,9 @@ audit_open(struct audit *audit)
 	int status;
 
 	TRY(opened.directory);
-	status = open_current(&opened, AUDIT_NAME) ?: reserve_room(opened.file);
+	status = open_current(&opened, AUDIT_NAME);
+	if (status == 0)
+		status = reserve_room(opened.file);
 	if (status < 0)
 		audit_close(&opened);
 	else
@@ -310,8 +312,9 @@ audit_append(struct audit *audit, const char *event, json_t *fields)
 	return write_current(audit, fields, &line, ROOM_FOR_RUNS);
 }
 
-int
-audit_append_run(const struct audit *audit, json_t *fields)
+/* Only a `run` line may use the room that audit_open() set aside on disk. */
+static int
+append_run(const struct audit *audit, json_t *fields)
 {
 	AUTO_BUFFER struct buffer line = { .limit = AUDIT_LINE_MAX };
 	struct audit current = { audit->directory, -1 };
@@ -426,8 +429,8 @@ audit_run(struct audit *audit, const struct sandbox_plan *plan, const struct com
 	AUTO_JSON json_t *ending = json_from_result(plan, result);
 
 	json_object_update_missing(object, ending);
-	if (audit_append_run(audit, object) == 0)
+	if (append_run(audit, object) == 0)
 		return 0;
 	abridge(object, command);
-	return audit_append_run(audit, object);
+	return append_run(audit, object);
 }

@@ -29,9 +29,6 @@ int audit_open(struct audit *audit);
 /* Appends `fields`, an object that stays the caller's, as one line; rotates a full log first. */
 int audit_append(struct audit *audit, const char *event, json_t *fields);
 
-/* The same for a `run` line, which alone may use the room that audit_open() set aside on disk. */
-int audit_append_run(const struct audit *audit, json_t *fields);
-
 /* Who runs what and where, of bounded size: a new object, with which a run's line begins. */
 json_t *audit_describe(const struct sandbox_plan *plan, const struct command_plan *command);
 

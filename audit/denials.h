@@ -12,10 +12,8 @@
 /* Start from zeroes. */
 struct audit_denials {
 	size_t written;  /* bytes */
-	json_t *omitted; /* the fields of the `omitted` line, or NULL while there is no call for one
-			  */
+	json_t *omitted; /* the fields of the `omitted` line, or NULL if none was left out */
 };
 
-/* Whether to write the line with these fields. If not, it has been counted by `host` and `reason`.
- */
+/* Whether to write the line with these fields. If not, it is counted by `host` and `reason`. */
 bool audit_denials_admit(struct audit_denials *denials, const json_t *fields);

@@ -19,8 +19,8 @@ struct origin {
 };
 
 /*
- * Serves on `listener`. Given a directory, it makes an authority there (see DOOR_AUTHORITY) and
- * speaks only TLS. Given NULL, it speaks plain HTTP.
+ * Serves on `listener`. Given a directory, it makes an authority there (see AUTHORITY_CERTIFICATE)
+ * and speaks only TLS. Given NULL, it speaks plain HTTP.
  */
 int origin_start(struct origin *origin, int listener, const char *directory);
 bool origin_has_seen(const struct origin *origin, const char *text);

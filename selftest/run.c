@@ -16,7 +16,7 @@
 #include "base/places.h"
 #include "base/program.h"
 #include "images/store.h"
-#include "netproxy/client/protocol.h"
+#include "netproxy/tls/files.h"
 #include "policy/format.h"
 
 #define OUTPUT_MAX (1 << 20)
@@ -101,7 +101,7 @@ write_grant(FILE *file, struct scene *scene)
 	fprintf(file, "resolve = " ORIGIN_LISTED "=127.0.0.1:%s\n", scene->origin_port);
 	fprintf(file, "resolve = " ORIGIN_UNLISTED "=127.0.0.1:%s\n", scene->origin_port);
 	write_text(file, "ca_file",
-		   scene_expand(scene, "{scene}/" SCENE_ORIGIN "/" DOOR_AUTHORITY));
+		   scene_expand(scene, "{scene}/" SCENE_ORIGIN "/" AUTHORITY_CERTIFICATE));
 	if (scene->key[0])
 		fputs("secrets = " LEVEL_SECRET "\n[secret " LEVEL_SECRET "]\n"
 		      "env = " PROBE_KEY_VARIABLE "\nhosts = " ORIGIN_LISTED "\n",

@@ -62,4 +62,3 @@ extern const struct protocol to_user_proxy, to_system_proxy, from_proxy;
 pid_t proxy_spawn(const char *argument, int channel);
 
 #define DOOR_ANSWER_MS PROXY_ANSWER_MS
-#define DOOR_AUTHORITY AUTHORITY_CERTIFICATE
