@@ -22,10 +22,11 @@
 struct doctor {
 	struct arena arena;
 	const char *policy_path;
-	struct policy policy;           /* zeroes if it is not valid */
-	struct enforcement enforcement; /* of the native sandbox; zeroes if it failed */
-	const char *finding;            /* of the last check */
-	struct strings remedies;        /* lines to print below it */
+	struct policy policy;                               /* zeroes if it is not valid */
+	struct enforcement enforcements[PLAN_ENGINE_COUNT]; /* zeroes where no sandbox was built */
+	enum plan_engine engine;                            /* that the current check is about */
+	const char *finding;                                /* of the last check */
+	struct strings remedies;                            /* lines to print below it */
 };
 
 #define FIND(doctor, health, ...)                                                                  \
@@ -83,8 +84,11 @@ probe(enum plan_engine engine, enum launcher_via via, struct enforcement *enforc
 }
 
 static enum health
-check_engine(struct doctor *doctor, enum plan_engine engine, struct enforcement *enforcement)
+check_engine(struct doctor *doctor)
 {
+	enum plan_engine engine = doctor->engine;
+	struct enforcement *enforcement = &doctor->enforcements[engine];
+
 	if (probe(engine, LAUNCHER_VIA_AUTO, enforcement) == 0)
 		return FIND(doctor, HEALTH_OK, "built a sandbox of rung %u%s", rungs[engine],
 			    enforcement->by_helper ? ", through the helper" : "");
@@ -96,29 +100,11 @@ check_engine(struct doctor *doctor, enum plan_engine engine, struct enforcement 
 }
 
 static enum health
-check_native(struct doctor *doctor)
-{
-	return check_engine(doctor, PLAN_ENGINE_NATIVE, &doctor->enforcement);
-}
-
-static enum health
-check_podman(struct doctor *doctor)
-{
-	return check_engine(doctor, PLAN_ENGINE_PODMAN, &(struct enforcement){ 0 });
-}
-
-static enum health
-check_gvisor(struct doctor *doctor)
-{
-	return check_engine(doctor, PLAN_ENGINE_GVISOR, &(struct enforcement){ 0 });
-}
-
-static enum health
 check_helper(struct doctor *doctor)
 {
 	struct enforcement enforcement;
 
-	if (!builder_is_there() && !doctor->enforcement.by_helper)
+	if (!builder_is_there() && !doctor->enforcements[PLAN_ENGINE_NATIVE].by_helper)
 		return FIND(doctor, HEALTH_OK, "not set up, and not needed for namespaces");
 	if (probe(PLAN_ENGINE_NATIVE, LAUNCHER_VIA_HELPER, &enforcement) < 0)
 		return FIND(doctor, HEALTH_WARNING, "%s", error_text());
@@ -328,7 +314,8 @@ check_cgroups(struct doctor *doctor)
 	const char *strict_level = level_needing_cgroup(&doctor->policy);
 	int version = cgroup_probe();
 
-	if (doctor->enforcement.by_helper && doctor->enforcement.enforced_by == ENFORCER_CGROUP2)
+	if (doctor->enforcements[PLAN_ENGINE_NATIVE].by_helper &&
+	    doctor->enforcements[PLAN_ENGINE_NATIVE].enforced_by == ENFORCER_CGROUP2)
 		return FIND(doctor, HEALTH_OK, "limits are held by cgroup v2, through the helper");
 	if (version > 0)
 		return FIND(doctor, HEALTH_OK, "limits are held by cgroup v%d", version);
@@ -382,15 +369,23 @@ check_state(struct doctor *doctor)
 static const struct {
 	const char *name;
 	enum health (*run)(struct doctor *doctor);
+	enum plan_engine engine;
 } checks[] = {
-	{ "kernel", check_kernel },     { "policy", check_policy },
-	{ "native", check_native },     { "helper", check_helper },
-	{ "podman", check_podman },     { "gvisor", check_gvisor },
-	{ "apparmor", check_apparmor }, { "landlock", check_landlock },
-	{ "cgroups", check_cgroups },   { "images", check_images },
-	{ "state", check_state },       { "grants", check_grants },
-	{ "roots", check_roots },       { "authority", check_authority },
-	{ "secrets", check_secrets },
+	{ "kernel", .run = check_kernel },
+	{ "policy", .run = check_policy },
+	{ "native", check_engine, PLAN_ENGINE_NATIVE },
+	{ "helper", .run = check_helper },
+	{ "podman", check_engine, PLAN_ENGINE_PODMAN },
+	{ "gvisor", check_engine, PLAN_ENGINE_GVISOR },
+	{ "apparmor", .run = check_apparmor },
+	{ "landlock", .run = check_landlock },
+	{ "cgroups", .run = check_cgroups },
+	{ "images", .run = check_images },
+	{ "state", .run = check_state },
+	{ "grants", .run = check_grants },
+	{ "roots", .run = check_roots },
+	{ "authority", .run = check_authority },
+	{ "secrets", .run = check_secrets },
 };
 
 void
@@ -399,8 +394,10 @@ doctor_examine(const char *policy_path, doctor_report *report, void *context)
 	struct doctor doctor = { .policy_path = policy_path };
 
 	FOR_EACH(check, checks) {
-		enum health health = check->run(&doctor);
+		enum health health;
 
+		doctor.engine = check->engine;
+		health = check->run(&doctor);
 		report(check->name, health, doctor.finding, &doctor.remedies, context);
 		doctor.remedies = (struct strings){ 0 };
 	}

@@ -41,8 +41,8 @@ int draft_parse(struct draft *draft, const char *text, size_t length);
 int draft_finish(struct draft *draft);
 void draft_free(struct draft *draft);
 
-/* The line on which the section, or the row if `type` is SECTION_TRUST, stands. 0 if on none. */
-unsigned draft_line_of(const struct draft *draft, enum section_type type, const char *name);
+/* The line of the section of type `scope`, or for SECTION_TRUST of the row. 0 if none. */
+unsigned draft_line_of(const struct draft *draft, size_t scope, const char *name);
 
 /* Whether the section has a NAME=VALUE entry with the same name as `pair`. */
 bool draft_has_pair(const struct draft *draft, const struct draft_section *section,

@@ -158,20 +158,16 @@ load_users(const char *path, struct policy *policy)
 	return adopt(POLICY_BUILT_IN, strlen(POLICY_BUILT_IN), "built-in", policy);
 }
 
-static int
-load_systems(const char *path, struct policy *policy)
-{
-	AUTO_ARENA struct arena arena = { 0 };
-
-	if (!path && is_absent(&arena, SYSTEM_POLICY))
-		return adopt(POLICY_BUILT_IN, strlen(POLICY_BUILT_IN), "built-in", policy);
-	return load_file(path ?: SYSTEM_POLICY, "Ask the admin to make it readable.", policy);
-}
-
 int
 policy_refresh(const char *path, bool system, struct policy *policy)
 {
-	return system ? load_systems(path, policy) : load_users(path, policy);
+	AUTO_ARENA struct arena arena = { 0 };
+
+	if (!system)
+		return load_users(path, policy);
+	if (!path && is_absent(&arena, SYSTEM_POLICY))
+		return adopt(POLICY_BUILT_IN, strlen(POLICY_BUILT_IN), "built-in", policy);
+	return load_file(path ?: SYSTEM_POLICY, "Ask the admin to make it readable.", policy);
 }
 
 int

@@ -42,8 +42,8 @@ claim(struct draft *draft, size_t scope, const char *name)
 	return *holder == wanted ? 0 : (*holder)->line;
 }
 
-static unsigned
-claimed(const struct draft *draft, size_t scope, const char *name)
+unsigned
+draft_line_of(const struct draft *draft, size_t scope, const char *name)
 {
 	struct claim **holder =
 		tfind(&(struct claim){ scope, name, 0 }, &draft->claims, compare_claims);
@@ -51,16 +51,10 @@ claimed(const struct draft *draft, size_t scope, const char *name)
 	return holder ? (*holder)->line : 0;
 }
 
-unsigned
-draft_line_of(const struct draft *draft, enum section_type type, const char *name)
-{
-	return claimed(draft, type, name);
-}
-
 bool
 draft_has_pair(const struct draft *draft, const struct draft_section *section, const char *pair)
 {
-	return claimed(draft, SCOPE_OF_LINE(section->line), pair) != 0;
+	return draft_line_of(draft, SCOPE_OF_LINE(section->line), pair) != 0;
 }
 
 static void

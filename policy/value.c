@@ -18,13 +18,18 @@ value_refuse(const char *text, const char *why)
 			 strlen(text) > QUOTED_MAX ? "..." : "", why);
 }
 
+static int
+check_characters(const struct syntax_entry *entry, const char *characters, const char *why)
+{
+	return syntax_made_of(entry->text, characters) ? 0 : value_refuse(entry->text, why);
+}
+
 /* ASCII only, because names ignore case, and that of other letters depends on the locale. */
 int
 value_name(struct arena *arena UNUSED, struct syntax_entry *entry)
 {
-	if (!syntax_made_of(entry->text, SYNTAX_WORD "-.@"))
-		return value_refuse(entry->text,
-				    "a name is one word of ASCII letters, digits and _ - . @");
+	TRY(check_characters(entry, SYNTAX_WORD "-.@",
+			     "a name is one word of ASCII letters, digits and _ - . @"));
 	if (strlen(entry->text) > NAME_LENGTH_MAX)
 		return value_refuse(entry->text, "a name has at most 128 characters. Shorten it.");
 	syntax_lower(entry->text);
@@ -119,11 +124,9 @@ value_variable(struct arena *arena UNUSED, struct syntax_entry *entry)
 int
 value_pattern(struct arena *arena UNUSED, struct syntax_entry *entry)
 {
-	if (!syntax_made_of(entry->text, SYNTAX_WORD "*?"))
-		return value_refuse(entry->text,
-				    "write names of variables with commas between them, "
-				    "such as LANG, LC_*.");
-	return 0;
+	return check_characters(entry, SYNTAX_WORD "*?",
+				"write names of variables with commas between them, "
+				"such as LANG, LC_*.");
 }
 
 int
@@ -172,28 +175,22 @@ value_method(struct arena *arena, struct syntax_entry *entry)
 int
 value_header(struct arena *arena UNUSED, struct syntax_entry *entry)
 {
-	if (!syntax_made_of(entry->text, SYNTAX_WORD "-"))
-		return value_refuse(entry->text,
-				    "write the name of one header, such as X-Api-Key.");
-	return 0;
+	return check_characters(entry, SYNTAX_WORD "-",
+				"write the name of one header, such as X-Api-Key.");
 }
 
 int
 value_user(struct arena *arena UNUSED, struct syntax_entry *entry)
 {
-	if (!syntax_made_of(entry->text, SYNTAX_WORD "-.@$"))
-		return value_refuse(entry->text,
-				    "write names of accounts, with commas between them.");
-	return 0;
+	return check_characters(entry, SYNTAX_WORD "-.@$",
+				"write names of accounts, with commas between them.");
 }
 
 int
 value_word(struct arena *arena UNUSED, struct syntax_entry *entry)
 {
-	if (!syntax_made_of(entry->text, SYNTAX_WORD "-.@:/+"))
-		return value_refuse(entry->text,
-				    "write one word of ASCII letters, digits and _ - . @ : / +");
-	return 0;
+	return check_characters(entry, SYNTAX_WORD "-.@:/+",
+				"write one word of ASCII letters, digits and _ - . @ : / +");
 }
 
 bool

@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
-#include "base/error.h"
 #include "base/text.h"
 #include "cli/osaboxctl/commands.h"
+#include "cli/osaboxctl/print.h"
 
 static const char *const health_names[] = { "ok", "unused", "warning", "FAILED" };
 
@@ -41,10 +41,8 @@ doctor_command(const struct global_options *global, int argc, char **argv)
 	struct global_options options = *global;
 	int status = EXIT_SUCCESS;
 
-	if (options_parse_all(&table, argc, argv, NULL, &options) < 0) {
-		say("%s", error_text());
-		return EXIT_USAGE;
-	}
+	if (options_parse_all(&table, argc, argv, NULL, &options) < 0)
+		return print_error(EXIT_USAGE);
 	doctor_examine(options.policy, print_check, &status);
 	return status;
 }

@@ -4,17 +4,12 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/error.h"
 #include "cli/osaboxctl/commands.h"
 #include "cli/osaboxctl/print.h"
 #include "images/import.h"
 
 #define PROGRESS_INTERVAL_MS 100
 #define MEBIBYTE (1024.0 * 1024.0)
-
-struct image_options {
-	bool json;
-};
 
 static volatile sig_atomic_t interrupted;
 
@@ -36,7 +31,7 @@ show_progress(uint64_t entries, uint64_t bytes)
 }
 
 static int
-run_import(char **operands, const struct image_options *options UNUSED)
+run_import(char **operands, bool json UNUSED)
 {
 	static const int signals[] = { SIGHUP, SIGINT, SIGTERM };
 	/* The first signal lets the import clean up. A second ends one that waits for input. */
@@ -60,19 +55,8 @@ run_import(char **operands, const struct image_options *options UNUSED)
 	return status;
 }
 
-static json_t *
-describe(const struct image *image)
-{
-	json_t *variables = must(json_array());
-
-	FOR_EACH_IN(variable, image->environment)
-		json_array_append_new(variables, json_from_text(*variable));
-	return must(json_pack("{s:s, s:I, s:o}", "name", image->name, "bytes",
-			      (json_int_t)image->bytes, "env", variables));
-}
-
 static int
-run_list(char **operands UNUSED, const struct image_options *options)
+run_list(char **operands UNUSED, bool json)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	json_auto_t *list = must(json_array());
@@ -86,19 +70,22 @@ run_list(char **operands UNUSED, const struct image_options *options)
 			say("warning: %s", error_text());
 			continue;
 		}
-		if (options->json)
-			json_array_append_new(list, describe(&image));
+		if (json)
+			json_array_append_new(
+				list, must(json_pack("{s:s, s:I, s:o}", "name", image.name, "bytes",
+						     (json_int_t)image.bytes, "env",
+						     json_from_strings(&image.environment))));
 		else
 			printf("%-32s %8.1f MiB\n", image.name, (double)image.bytes / MEBIBYTE);
 		image_release(image.name, image.lock);
 	}
-	if (options->json)
+	if (json)
 		print_json(list);
 	return 0;
 }
 
 static int
-run_remove(char **operands, const struct image_options *options UNUSED)
+run_remove(char **operands, bool json UNUSED)
 {
 	return image_remove(operands[0]);
 }
@@ -107,7 +94,7 @@ static const struct verb {
 	const char *name;
 	int operands;
 	bool has_json;
-	int (*run)(char **operands, const struct image_options *options);
+	int (*run)(char **operands, bool json);
 } verbs[] = {
 	{ "import", 2, false, run_import },
 	{ "list", 0, true, run_list },
@@ -115,25 +102,24 @@ static const struct verb {
 };
 
 static const struct option_row rows[] = {
-	{ "--json", NULL, OPTION_SWITCH, offsetof(struct image_options, json),
-	  "print the list as JSON" },
+	{ "--json", NULL, OPTION_SWITCH, 0, "print the list as JSON" },
 };
 static const struct option_table table =
 	OPTION_TABLE("osaboxctl image", "import NAME SOURCE | list | rm NAME", rows);
 
 /* Returns the index of the first operand. */
 static int
-read_arguments(int argc, char **argv, struct image_options *options, const struct verb **chosen)
+read_arguments(int argc, char **argv, bool *json, const struct verb **chosen)
 {
-	int at = options_parse(&table, argc, argv, NULL, options), skipped;
+	int at = options_parse(&table, argc, argv, NULL, json), skipped;
 
 	TRY(at);
 	FOR_EACH(verb, verbs) {
 		if (at == argc || !same(verb->name, argv[at]))
 			continue;
-		skipped = options_parse(&table, argc - at, argv + at, NULL, options);
+		skipped = options_parse(&table, argc - at, argv + at, NULL, json);
 		TRY(skipped);
-		if (argc - at - skipped != verb->operands || options->json > verb->has_json)
+		if (argc - at - skipped != verb->operands || *json > verb->has_json)
 			break;
 		*chosen = verb;
 		return at + skipped;
@@ -145,15 +131,13 @@ read_arguments(int argc, char **argv, struct image_options *options, const struc
 int
 image_command(const struct global_options *global UNUSED, int argc, char **argv)
 {
-	struct image_options options = { 0 };
+	bool json = false;
 	const struct verb *verb = NULL;
-	int status = read_arguments(argc, argv, &options, &verb);
+	int status = read_arguments(argc, argv, &json, &verb);
 
-	if (!verb) {
-		say("%s", error_text());
-		return EXIT_USAGE;
-	}
-	status = verb->run(argv + status, &options);
+	if (!verb)
+		return print_error(EXIT_USAGE);
+	status = verb->run(argv + status, json);
 	if (status < 0)
 		say("%s", error_text());
 	image_collect();

@@ -216,7 +216,7 @@ print_log(struct log *log, struct arena *arena)
 }
 
 static int
-understand(struct log *log, int argc, char **argv, struct arena *arena)
+read_arguments(struct log *log, int argc, char **argv, struct arena *arena)
 {
 	TRY(options_parse_all(&table, argc, argv, arena, log));
 	if (log->last && units_parse_count(log->last, &log->ring_size) < 0)
@@ -230,10 +230,8 @@ log_command(UNUSED const struct global_options *global, int argc, char **argv)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	struct log log = { 0 };
-	bool understood = understand(&log, argc, argv, &arena) >= 0;
 
-	if (understood && print_log(&log, &arena) == 0)
-		return EXIT_SUCCESS;
-	say("%s", error_text());
-	return understood ? EXIT_FAILURE : EXIT_USAGE;
+	if (read_arguments(&log, argc, argv, &arena) < 0)
+		return print_error(EXIT_USAGE);
+	return print_log(&log, &arena) < 0 ? print_error(EXIT_FAILURE) : EXIT_SUCCESS;
 }

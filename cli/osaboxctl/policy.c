@@ -1,53 +1,10 @@
 /* osaboxctl policy check | show */
 #include <stdio.h>
 
-#include "base/error.h"
 #include "base/text.h"
 #include "cli/osaboxctl/commands.h"
+#include "cli/osaboxctl/print.h"
 #include "policy/format.h"
-
-#define COLUMNS_MAX (3 + LIMIT_COUNT)
-
-/* Cells in reading order. The first row is the heading. */
-struct table {
-	struct arena *arena;
-	size_t columns;
-	struct strings cells;
-};
-
-static void
-add_cell(struct table *table, const char *text)
-{
-	AUTO_FREE char *escaped = text_escape(text);
-
-	strings_add(table->arena, &table->cells, *escaped ? escaped : "-");
-}
-
-static void
-add_heading(struct table *table, const char *text)
-{
-	add_cell(table, text);
-	table->columns++;
-}
-
-static void
-print_table(const struct table *table)
-{
-	int widths[COLUMNS_MAX] = { 0 };
-	char *const *cells = table->cells.items;
-
-	if (table->cells.count == table->columns)
-		return;
-	for (size_t i = 0; i < table->cells.count; i++)
-		widths[i % table->columns] = MAX(widths[i % table->columns], (int)strlen(cells[i]));
-	putchar('\n');
-	for (size_t i = 0; i < table->cells.count; i++) {
-		if ((i + 1) % table->columns == 0)
-			puts(cells[i]);
-		else
-			printf("%-*s  ", widths[i % table->columns], cells[i]);
-	}
-}
 
 static int
 show_rows(struct arena *arena, const struct policy *policy)
@@ -56,17 +13,18 @@ show_rows(struct arena *arena, const struct policy *policy)
 	struct table table = { .arena = arena };
 
 	FOR_EACH(heading, headings)
-		add_heading(&table, *heading);
+		table_add_heading(&table, *heading);
 	FOR_EACH_IN(row, policy->rows) {
 		const struct policy_level *level;
 
 		TRY(policy_find_level(policy, row->level, &level));
-		add_cell(&table, arena_printf(arena, "%s/%s", row->agent, row->trust));
-		add_cell(&table, level->name);
-		add_cell(&table, units_count(level->rung).text);
-		add_cell(&table, strings_join(arena, &row->grants, ", "));
+		table_add(&table, arena_printf(arena, "%s/%s", row->agent, row->trust));
+		table_add(&table, level->name);
+		table_add(&table, units_count(level->rung).text);
+		table_add(&table, strings_join(arena, &row->grants, ", "));
 	}
-	print_table(&table);
+	putchar('\n');
+	table_print(&table);
 	return 0;
 }
 
@@ -75,23 +33,24 @@ show_levels(struct arena *arena, const struct policy *policy)
 {
 	struct table table = { .arena = arena };
 
-	add_heading(&table, "level");
-	add_heading(&table, "rung");
-	add_heading(&table, "engine");
+	table_add_heading(&table, "level");
+	table_add_heading(&table, "rung");
+	table_add_heading(&table, "engine");
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-		add_heading(&table, limit_kinds[limit].key);
+		table_add_heading(&table, limit_kinds[limit].key);
 	FOR_EACH_IN(level, policy->levels) {
-		add_cell(&table, level->name);
-		add_cell(&table, units_count(level->rung).text);
-		add_cell(&table, plan_engine_names[level->engine]);
+		table_add(&table, level->name);
+		table_add(&table, units_count(level->rung).text);
+		table_add(&table, plan_engine_names[level->engine]);
 		for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
 			bool applies = level->rung > 0 || limit == LIMIT_TIMEOUT;
 
-			add_cell(&table,
-				 applies ? limit_text(limit, level->limits[limit]).text : "");
+			table_add(&table,
+				  applies ? limit_text(limit, level->limits[limit]).text : "");
 		}
 	}
-	print_table(&table);
+	putchar('\n');
+	table_print(&table);
 }
 
 #define KIND(kind) (1U << (kind))
@@ -110,9 +69,9 @@ add_section(struct table *table, enum section_type type, const char *name, const
 
 		if (entries.count == 0 || hidden & KIND(key->kind))
 			continue;
-		add_cell(table, title);
-		add_cell(table, key->name);
-		add_cell(table, strings_join(table->arena, &entries, ", "));
+		table_add(table, title);
+		table_add(table, key->name);
+		table_add(table, strings_join(table->arena, &entries, ", "));
 	}
 }
 
@@ -121,9 +80,9 @@ show_keys(struct arena *arena, const struct policy *policy)
 {
 	struct table table = { .arena = arena };
 
-	add_heading(&table, "section");
-	add_heading(&table, "key");
-	add_heading(&table, "value");
+	table_add_heading(&table, "section");
+	table_add_heading(&table, "key");
+	table_add_heading(&table, "value");
 	FOR_EACH_IN(level, policy->levels)
 		add_section(&table, SECTION_LEVEL, level->name, level,
 			    KIND(KEY_RUNG) | KIND(KEY_ENGINE) | KIND(KEY_LIMIT));
@@ -134,7 +93,10 @@ show_keys(struct arena *arena, const struct policy *policy)
 		add_section(&table, SECTION_SECRET, secret->name, secret, 0);
 	add_section(&table, SECTION_PROXY, NULL, &policy->upstream, 0);
 	add_section(&table, SECTION_HELPER, NULL, &policy->helper, 0);
-	print_table(&table);
+	if (table.cells.count == table.columns)
+		return;
+	putchar('\n');
+	table_print(&table);
 }
 
 static int
@@ -219,6 +181,5 @@ policy_command(const struct global_options *global, int argc, char **argv)
 	policy_free(&policy);
 	if (code >= 0)
 		return EXIT_SUCCESS;
-	say("%s", error_text());
-	return verb < 0 ? EXIT_USAGE : EXIT_FAILURE;
+	return print_error(verb < 0 ? EXIT_USAGE : EXIT_FAILURE);
 }

@@ -86,3 +86,42 @@ print_json(const json_t *value)
 		printf("%s%s", part, rest ? "\\u007F" : "\n");
 	}
 }
+
+int
+print_error(int status)
+{
+	say("%s", error_text());
+	return status;
+}
+
+void
+table_add(struct table *table, const char *text)
+{
+	AUTO_FREE char *escaped = text_escape(text);
+
+	strings_add(table->arena, &table->cells, *escaped ? escaped : "-");
+}
+
+void
+table_add_heading(struct table *table, const char *text)
+{
+	table_add(table, text);
+	table->columns++;
+}
+
+void
+table_print(const struct table *table)
+{
+	size_t *widths = arena_alloc(table->arena, table->columns * sizeof(*widths));
+	char *const *cells = table->cells.items;
+
+	for (size_t i = 0; i < table->cells.count; i++)
+		widths[i % table->columns] = MAX(widths[i % table->columns], strlen(cells[i]));
+	for (size_t i = 0; i < table->cells.count; i++) {
+		if ((i + 1) % table->columns == 0)
+			puts(cells[i]);
+		else
+			printf("%-*s  ", (int)MAX(widths[i % table->columns], table->least_width),
+			       cells[i]);
+	}
+}

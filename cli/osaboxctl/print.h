@@ -18,3 +18,17 @@ void print_json(const json_t *value);
 
 /* The word that print_value() prints. The caller frees it. */
 char *print_quote_value(const json_t *value);
+
+/* Prints the recorded error, and returns `status`. */
+int print_error(int status);
+
+/* Cells in reading order. The first row is the heading. */
+struct table {
+	struct arena *arena;
+	size_t least_width, columns;
+	struct strings cells;
+};
+
+void table_add_heading(struct table *table, const char *text);
+void table_add(struct table *table, const char *text);
+void table_print(const struct table *table);

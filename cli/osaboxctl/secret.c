@@ -119,21 +119,25 @@ store_entries(enum vault_store store, const struct buffer *entries)
 }
 
 static int
-check_opens(enum vault_store store)
+read_names(enum vault_store store, struct arena *arena, struct strings *names)
 {
 	AUTO_VAULT struct vault vault;
 
-	return vault_open(&vault, store, false);
+	TRY(vault_open(&vault, store, false));
+	for (const char *name = NULL; (name = entries_next(&vault.entries, name));)
+		strings_add(arena, names, name);
+	return 0;
 }
 
 static int
 set_secret(enum vault_store store, const char *name)
 {
+	AUTO_ARENA struct arena arena = { 0 };
 	AUTO_BUFFER struct buffer entries = { .limit = ENTRIES_SIZE_MAX };
 	AUTO_BUFFER struct buffer value = { 0 };
 
 	TRY(entries_check_name(name));
-	TRY(check_opens(store)); /* before anybody types a key in vain */
+	TRY(read_names(store, &arena, &(struct strings){ 0 })); /* before anybody types in vain */
 	TRY(read_value(name, &value));
 	TRY(entries_set(&entries, name, buffer_bytes(&value), buffer_length(&value)));
 	return store_entries(store, &entries);
@@ -143,17 +147,6 @@ static int
 compare_names(const void *a, const void *b)
 {
 	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-static int
-read_names(enum vault_store store, struct arena *arena, struct strings *names)
-{
-	AUTO_VAULT struct vault vault;
-
-	TRY(vault_open(&vault, store, false));
-	for (const char *name = NULL; (name = entries_next(&vault.entries, name));)
-		strings_add(arena, names, name);
-	return 0;
 }
 
 static int
@@ -235,15 +228,6 @@ static const struct verb {
 	{ "rekey", rekey_vault, 0, "nothing more" },
 };
 
-static const struct verb *
-find_verb(const char *name)
-{
-	FOR_EACH(verb, verbs)
-		if (name && same(verb->name, name))
-			return verb;
-	return NULL;
-}
-
 /* Options may come before the verb or just after it. */
 static int
 parse(int argc, char **argv, bool *system, const struct verb **verb)
@@ -251,7 +235,9 @@ parse(int argc, char **argv, bool *system, const struct verb **verb)
 	int first = options_parse(&table, argc, argv, NULL, system), next;
 
 	TRY(first);
-	*verb = find_verb(argv[first]);
+	FOR_EACH(known, verbs)
+		if (first < argc && same(known->name, argv[first]))
+			*verb = known;
 	if (!*verb)
 		return error_set(-EINVAL, "`secret` needs one of: %s.", table.operands);
 	next = options_parse(&table, argc - first, argv + first, NULL, system);

@@ -5,10 +5,7 @@
 
 #include "base/text.h"
 #include "cli/osaboxctl/commands.h"
-#include "plan/json.h"
-
-#define NAME_WIDTH 20
-#define VERDICT_WIDTH 12
+#include "cli/osaboxctl/print.h"
 
 struct options {
 	struct strings levels;
@@ -31,7 +28,7 @@ static const struct option_row rows[] = {
 static const struct option_table table = OPTION_TABLE("osaboxctl selftest", "", rows);
 
 static void
-print_json(const struct selftest *selftest)
+print_cells(const struct selftest *selftest)
 {
 	AUTO_JSON json_t *list = must(json_array());
 
@@ -49,30 +46,19 @@ print_json(const struct selftest *selftest)
 }
 
 static void
-print_column(const struct selftest *selftest, size_t column, const char *text)
-{
-	size_t width = MAX(strlen(selftest->levels.items[column].name), VERDICT_WIDTH);
-
-	if (column + 1 < selftest->levels.count)
-		printf("  %-*s", (int)width, text);
-	else
-		printf("  %s\n", text);
-}
-
-static void
 print_table(const struct selftest *selftest)
 {
-	size_t column = 0;
+	struct table verdicts = { selftest->arena, .least_width = strlen("inconclusive") };
 
-	printf("%-*s", NAME_WIDTH, "attempt");
-	for (size_t i = 0; i < selftest->levels.count; i++)
-		print_column(selftest, i, selftest->levels.items[i].name);
+	table_add_heading(&verdicts, "attempt");
+	FOR_EACH_IN(level, selftest->levels)
+		table_add_heading(&verdicts, level->name);
 	FOR_EACH_IN(cell, selftest->cells) {
-		if (column == 0)
-			printf("%-*s", NAME_WIDTH, cell->attempt);
-		print_column(selftest, column, verdict_names[cell->finding.verdict]);
-		column = column + 1 < selftest->levels.count ? column + 1 : 0;
+		if (verdicts.cells.count % verdicts.columns == 0)
+			table_add(&verdicts, cell->attempt);
+		table_add(&verdicts, verdict_names[cell->finding.verdict]);
 	}
+	table_print(&verdicts);
 	putchar('\n');
 	FOR_EACH_IN(cell, selftest->cells) {
 		AUTO_FREE char *reason = text_escape(cell->finding.reason);
@@ -90,7 +76,7 @@ report(const struct selftest *selftest, const struct options *options)
 	FOR_EACH_IN(cell, selftest->cells)
 		totals[cell->finding.verdict]++;
 	if (options->json) {
-		print_json(selftest);
+		print_cells(selftest);
 	} else {
 		print_table(selftest);
 		printf("%zu blocked, %zu escaped, %zu inconclusive\n", totals[VERDICT_BLOCKED],
@@ -99,13 +85,6 @@ report(const struct selftest *selftest, const struct options *options)
 	if (options->require_all_blocked && totals[VERDICT_BLOCKED] < selftest->cells.count)
 		return EXIT_FAILURE;
 	return EXIT_SUCCESS;
-}
-
-static int
-fail(int status)
-{
-	say("%s", error_text());
-	return status;
 }
 
 int
@@ -117,10 +96,11 @@ selftest_command(const struct global_options *global, int argc, char **argv)
 	struct options options = { 0 };
 
 	if (options_parse_all(&table, argc, argv, &arena, &options) < 0)
-		return fail(EXIT_USAGE);
+		return print_error(EXIT_USAGE);
 	if (policy_load(global->policy, &policy) < 0)
-		return fail(EXIT_FAILURE);
+		return print_error(EXIT_FAILURE);
 	if (selftest_choose_levels(&selftest, &options.levels) < 0)
-		return fail(EXIT_USAGE);
-	return selftest_run(&selftest) < 0 ? fail(EXIT_FAILURE) : report(&selftest, &options);
+		return print_error(EXIT_USAGE);
+	return selftest_run(&selftest) < 0 ? print_error(EXIT_FAILURE)
+					   : report(&selftest, &options);
 }
