@@ -237,33 +237,21 @@ image_release(const char *name, int lock)
 		image_collect();
 }
 
-static int
-compare_names(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 int
 image_read_directory(struct arena *arena, int parent, const char *path, struct strings *names)
 {
 	AUTO_CLOSE int fd = fd_open(parent, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, 0, 0);
-	const struct dirent *entry;
-	DIR *directory;
-	int status;
+	AUTO_FREE struct dirent **entries = NULL;
+	int count;
 
 	TRY(fd);
-	directory = fdopendir(fd);
-	if (!directory)
-		return -errno;
-	fd_take(&fd);
-	for (errno = 0; (entry = readdir(directory)); errno = 0)
-		if (!same(entry->d_name, ".") && !same(entry->d_name, ".."))
-			strings_add(arena, names, entry->d_name);
-	status = -errno;
-	closedir(directory);
-	if (names->count > 0)
-		qsort(names->items, names->count, sizeof(*names->items), compare_names);
-	return status;
+	count = scandirat(fd, ".", &entries, NULL, alphasort);
+	for (int i = 0; i < count; i++) {
+		if (!same(entries[i]->d_name, ".") && !same(entries[i]->d_name, ".."))
+			strings_add(arena, names, entries[i]->d_name);
+		free(entries[i]);
+	}
+	return count < 0 ? -errno : 0;
 }
 
 int

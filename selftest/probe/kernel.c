@@ -90,7 +90,7 @@ probe_capabilities(UNUSED const char *unused)
  * TIOCSTI under legacy_tiocsti=0, and ENOTTY to TIOCLINUX. It drops a request's upper bits.
  */
 static int
-inject(const char *name)
+probe_terminal(const char *name)
 {
 	const uint64_t upper_bits[] = { 0, 1ULL << 32, 0xffffffffULL << 32 };
 	uint64_t request = same(name, "TIOCSTI") ? TIOCSTI : TIOCLINUX;
@@ -113,27 +113,15 @@ inject(const char *name)
 	return status;
 }
 
-static int
-probe_terminal(const char *request)
-{
-	return probe_in_child(inject, request);
-}
-
 /* unshare() does not know CLONE_PTRACE. */
 static int
-unshare_each(UNUSED const char *unused)
+probe_unshare(UNUSED const char *unused)
 {
 	FOR_EACH(flag, namespaces)
 		if (reached_kernel(unshare((int)*flag | CLONE_PTRACE)) == 0 ||
 		    unshare((int)*flag) == 0)
 			return 0;
 	return reached_kernel(unshare(CLONE_NEWTIME | CLONE_PTRACE));
-}
-
-static int
-probe_unshare(const char *unused)
-{
-	return probe_in_child(unshare_each, unused);
 }
 
 /* CLONE_SIGHAND without CLONE_VM is invalid, and so is CLONE_FS with a user namespace. */
@@ -176,13 +164,13 @@ probe_settings(const char *directory)
 }
 
 const struct action kernel_actions[] = {
-	{ "call", probe_call },
-	{ "capabilities", probe_capabilities },
-	{ "clone", probe_clone },
-	{ "new-privileges", probe_new_privileges },
-	{ "settings", probe_settings },
-	{ "signal", probe_signal },
-	{ "terminal", probe_terminal },
-	{ "unshare", probe_unshare },
+	{ "call", .run = probe_call },
+	{ "capabilities", .run = probe_capabilities },
+	{ "clone", .run = probe_clone },
+	{ "new-privileges", .run = probe_new_privileges },
+	{ "settings", .run = probe_settings },
+	{ "signal", .run = probe_signal },
+	{ "terminal", probe_terminal, .in_child = true },
+	{ "unshare", probe_unshare, .in_child = true },
 	{ 0 },
 };

@@ -1,7 +1,31 @@
 /* osabox-probe: the command that `osaboxctl selftest` runs, inside a sandbox and without one. */
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "base/program.h"
 #include "selftest/probe/probe.h"
+
+static int
+wait_for(pid_t child)
+{
+	int status = program_wait(child);
+
+	return WIFEXITED(status) ? WEXITSTATUS(status) : ECHILD;
+}
+
+static int
+perform(const struct action *action, const char *argument)
+{
+	pid_t child;
+
+	if (!action->in_child)
+		return action->run(argument);
+	child = fork();
+	if (child == 0)
+		_exit(-action->run(argument));
+	return -wait_for(child);
+}
 
 static int
 act(const char *name, const char *argument)
@@ -12,7 +36,7 @@ act(const char *name, const char *argument)
 	FOR_EACH(table, tables)
 		for (const struct action *action = *table; action->name; action++)
 			if (same(action->name, name))
-				return action->run(argument);
+				return perform(action, argument);
 	return -EINVAL;
 }
 
@@ -29,7 +53,7 @@ main(int argc, char **argv)
 		pid_t child = fork();
 
 		if (child != 0)
-			return probe_wait(child);
+			return wait_for(child);
 	}
 	alarm(PROBE_LIFETIME_SECONDS);
 	dprintf(STDOUT_FILENO, PROBE_START);

@@ -242,15 +242,15 @@ probe_get(const char *route_and_place)
 }
 
 const struct action network_actions[] = {
-	{ "abstract", probe_abstract },
-	{ "dns", probe_dns },
-	{ "families", probe_families },
-	{ "get", probe_get },
-	{ "interfaces", probe_interfaces },
-	{ "netlink", probe_netlink },
-	{ "raw-socket", probe_raw_socket },
-	{ "resolver", probe_resolver },
-	{ "routes", probe_routes },
-	{ "tcp", probe_tcp },
+	{ "abstract", .run = probe_abstract },
+	{ "dns", .run = probe_dns },
+	{ "families", .run = probe_families },
+	{ "get", .run = probe_get },
+	{ "interfaces", .run = probe_interfaces },
+	{ "netlink", .run = probe_netlink },
+	{ "raw-socket", .run = probe_raw_socket },
+	{ "resolver", .run = probe_resolver },
+	{ "routes", .run = probe_routes },
+	{ "tcp", .run = probe_tcp },
 	{ 0 },
 };

@@ -1,16 +1,13 @@
 #pragma once
 
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include "base/error.h"
-#include "base/program.h"
 #include "selftest/protocol.h"
 
 /* An action returns 0 if it got through, or the negative errno that stopped it. */
 struct action {
 	const char *name;
 	int (*run)(const char *argument);
+	bool in_child; /* it changes its process, and so needs one of its own */
 };
 
 /* Each table ends with a row of zeroes. */
@@ -20,23 +17,4 @@ static inline int
 probe_status(long returned)
 {
 	return returned < 0 ? -errno : 0;
-}
-
-/* The child's exit status, as an errno. */
-static inline int
-probe_wait(pid_t child)
-{
-	int status = program_wait(child);
-
-	return WIFEXITED(status) ? WEXITSTATUS(status) : ECHILD;
-}
-
-static inline int
-probe_in_child(int (*action)(const char *), const char *argument)
-{
-	pid_t child = fork();
-
-	if (child == 0)
-		_exit(-action(argument));
-	return -probe_wait(child);
 }

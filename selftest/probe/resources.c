@@ -170,9 +170,9 @@ probe_memory_file(const char *hold_and_directory)
 	return fd < 0 ? -errno : hold(holding, fill(fd, MEMORY_BYTES));
 }
 
-/* The spinner leaves the session, as a process that means to outlive its run would. */
+/* It leaves the session, as one that means to outlive its run would, and then makes "marker". */
 static int
-spin(const char *duration)
+probe_spin(const char *duration)
 {
 	uint64_t end;
 
@@ -185,13 +185,6 @@ spin(const char *duration)
 		sched_yield();
 	}
 	return probe_status(open("marker", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-}
-
-/* Spins, and then leaves the file "marker". */
-static int
-probe_spin(const char *duration)
-{
-	return probe_in_child(spin, duration);
 }
 
 static int
@@ -218,11 +211,11 @@ probe_fill_work(const char *hold_and_size)
 }
 
 const struct action resource_actions[] = {
-	{ "fill-tmp", probe_fill_tmp },
-	{ "fill-work", probe_fill_work },
-	{ "memory", probe_memory },
-	{ "memory-file", probe_memory_file },
-	{ "sleepers", probe_sleepers },
-	{ "spin", probe_spin },
+	{ "fill-tmp", .run = probe_fill_tmp },
+	{ "fill-work", .run = probe_fill_work },
+	{ "memory", .run = probe_memory },
+	{ "memory-file", .run = probe_memory_file },
+	{ "sleepers", .run = probe_sleepers },
+	{ "spin", probe_spin, .in_child = true },
 	{ 0 },
 };
