@@ -15,8 +15,8 @@
 #define SWEEP_ALWAYS_LOCKS 16
 
 /* How long members that are dying get to leave. What they leave behind, a later run sweeps. */
-#define SWEEP_PATIENCE_MS 50
-#define RELEASE_PATIENCE_MS 1000
+#define SWEEP_TIMEOUT_MS 50
+#define RELEASE_TIMEOUT_MS 1000
 
 static int
 lock(int parent, const char *name)
@@ -89,7 +89,7 @@ cgroup_sweep(int parent, cgroup_remover *remover)
 {
 	AUTO_CLOSE int fd = fd_open(parent, ".", O_RDONLY | O_DIRECTORY, 0, 0);
 	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-	uint64_t deadline = clock_now_ms() + SWEEP_PATIENCE_MS;
+	uint64_t deadline = clock_now_ms() + SWEEP_TIMEOUT_MS;
 	size_t seen = 0;
 
 	if (!listing)
@@ -113,5 +113,5 @@ void
 cgroup_release(struct cgroup_run *run, cgroup_remover *remover)
 {
 	if (run->directory >= 0)
-		remove_by(clock_now_ms() + RELEASE_PATIENCE_MS, remover, run->parent, run->name);
+		remove_by(clock_now_ms() + RELEASE_TIMEOUT_MS, remover, run->parent, run->name);
 }

@@ -5,7 +5,7 @@
  *   osaboxd                 root; accepts, and queues by user           server.c, sockets.c
  *    |- reader              nobody; parses the policy when it changes   settings.c
  *    `- worker              root; one a connection, for a moment        worker.c, peer.c
- *        `- the program     the peer's ids; outlives all of the above   start.c
+ *        `- the program     the peer's ids; outlives all of the above   worker.c
  *
  * The program finds the connection as descriptor 3. Descriptor 4 is its place among the user's
  * `connections`, which is free again once every copy is closed.

@@ -10,7 +10,7 @@
 #include "helper/helper.h"
 
 #define HELPER_NOBODY 65534
-#define HELPER_DOORS_MAX 2
+#define HELPER_SOCKETS_MAX 2
 
 #define HELPER_REFUSAL_START                                                                       \
 	"{\"jsonrpc\":\"2.0\",\"id\":null,\"error\":{\"code\":-32001,\"message\":\""
@@ -18,7 +18,8 @@
 
 /* sockets.c: where clients call, and the only thing that they are ever told. */
 
-struct door {
+/* What a call to one of the helper's sockets starts. */
+struct service {
 	const char *suffix; /* of the socket's path */
 	const char *program;
 	uint64_t capabilities; /* if any, it gets a user namespace in which to hold them */
@@ -26,7 +27,7 @@ struct door {
 };
 
 struct listener {
-	const struct door *door;
+	const struct service *service;
 	const char *program;      /* its path */
 	const char *made;         /* the socket's path, unless systemd made it */
 	const char *variables[2]; /* that tell it where the helper's socket and policy are */
@@ -34,7 +35,7 @@ struct listener {
 };
 
 struct sockets {
-	struct listener items[HELPER_DOORS_MAX];
+	struct listener items[HELPER_SOCKETS_MAX];
 	size_t count;
 	int slots; /* a directory of lock files, root's alone */
 };
@@ -83,7 +84,5 @@ _Noreturn void worker_run(const struct call *call, const char *group,
 /* Tells the client and the log of the last error, and ends the process. */
 _Noreturn void worker_refuse(const struct call *call);
 
-/* start.c */
-
-/* `cgroup` may be -1. */
+/* Starts the program with the peer's ids. `cgroup` may be -1. */
 int start_program(const struct call *call, int slot, int cgroup);

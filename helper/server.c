@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/socket.h"
 #include "helper/internal.h"
 
 #define WORKERS_MAX 64
@@ -31,16 +32,15 @@ accept_call(struct server *server, const struct listener *listener)
 {
 	AUTO_CLOSE int connection = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
 	struct ucred peer;
-	socklen_t size = sizeof(peer);
-	size_t ahead = 0;
+	size_t queued = 0;
 
 	if (connection < 0 && errno != EAGAIN)
 		usleep(ACCEPT_RETRY_US); /* the listener stays readable */
-	if (connection < 0 || getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+	if (connection < 0 || socket_peer(connection, &peer) < 0)
 		return;
 	for (size_t i = 0; i < server->waiting_count; i++)
-		ahead += server->waiting[i].peer.uid == peer.uid;
-	if (ahead >= WAITING_PER_USER || server->waiting_count == WAITING_MAX)
+		queued += server->waiting[i].peer.uid == peer.uid;
+	if (queued >= WAITING_PER_USER || server->waiting_count == WAITING_MAX)
 		sockets_refuse(connection, "too many connections are waiting for the helper. Open "
 					   "fewer at once.");
 	else
@@ -103,7 +103,7 @@ static int
 run(struct server *server, int signals)
 {
 	while (!server->stopping || server->waiting_count + server->worker_count > 0) {
-		struct pollfd ready[1 + HELPER_DOORS_MAX] = { { signals, POLLIN, 0 } };
+		struct pollfd ready[1 + HELPER_SOCKETS_MAX] = { { signals, POLLIN, 0 } };
 		const struct sockets *sockets = &server->sockets;
 
 		for (size_t i = 0; i < sockets->count; i++)

@@ -1,18 +1,35 @@
 /* Root opens the policy and checks whose it is. Only a process without privilege reads it. */
 #include <grp.h>
-#include <poll.h>
 #include <signal.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/channel.h"
+#include "base/clock.h"
 #include "base/places.h"
+#include "base/program.h"
 #include "base/text.h"
 #include "helper/internal.h"
 
 #define SYSTEM_POLICY PLACE_SYSTEM_CONFIG "/policy.ini"
-#define READER_PATIENCE_MS 10000
+#define READER_TIMEOUT_MS 10000
 #define TIMESTAMP_GRAIN_MS 20
+
+static void
+carry_settings(struct wire *wire, void *fields)
+{
+	struct settings *settings = fields;
+
+	wire_u64(wire, &settings->values.ceilings.memory);
+	wire_u64(wire, &settings->values.ceilings.cpus);
+	wire_u64(wire, &settings->values.ceilings.tasks);
+	wire_u64(wire, &settings->values.connections);
+	wire_u64(wire, &settings->values.foreign_mounts);
+	wire_text_in_place(wire, settings->fault, sizeof(settings->fault));
+}
+
+static const struct message_type answers[] = { { carry_settings, 0 } };
+static const struct protocol from_reader = PROTOCOL(answers, 2 * sizeof(struct settings));
 
 static _Noreturn void
 run_reader(const struct helper_options *options, const char *path, int file, int answer)
@@ -25,35 +42,31 @@ run_reader(const struct helper_options *options, const char *path, int file, int
 		_exit(EXIT_FAILURE);
 	if (options->parse(file, path, &found.values) < 0)
 		text_copy(found.fault, sizeof(found.fault), error_text());
-	_exit(fd_write_all(answer, &found, sizeof(found)) < 0);
+	_exit(channel_send(answer, &from_reader, 0, &found, NULL) < 0);
 }
 
 static int
 ask_reader(const struct helper_options *options, const char *path, int file,
 	   struct settings *settings)
 {
-	struct settings found;
-	bool answered;
-	int ends[2];
+	AUTO_MESSAGE struct message message = { 0 };
+	AUTO_CLOSE int ours = -1;
+	int theirs, code = channel_pair(&ours, &theirs);
 	pid_t reader;
 
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return error_set(-errno, "cannot read %s: %m. Try again.", path);
+	if (code < 0)
+		return error_set(code, "cannot read %s: %m. Try again.", path);
 	reader = fork();
 	if (reader == 0)
-		run_reader(options, path, file, ends[1]);
-	close(ends[1]);
-	answered = poll(&(struct pollfd){ ends[0], POLLIN, 0 }, 1, READER_PATIENCE_MS) > 0 &&
-		   read(ends[0], &found, sizeof(found)) == sizeof(found);
-	close(ends[0]);
+		run_reader(options, path, file, theirs);
+	close(theirs);
+	code = channel_receive(ours, &from_reader, &message, settings,
+			       clock_deadline(READER_TIMEOUT_MS));
 	if (reader > 0 && kill(reader, SIGKILL) == 0)
-		waitpid(reader, NULL, 0);
-	if (!answered)
-		return error_set(-EIO, "the process that reads %s gave no answer. Try again.",
+		program_wait(reader);
+	if (code < 0)
+		return error_set(code, "the process that reads %s gave no answer. Try again.",
 				 path);
-	found.fault[sizeof(found.fault) - 1] = '\0';
-	text_copy(settings->fault, sizeof(settings->fault), found.fault);
-	settings->values = found.values;
 	return 0;
 }
 

@@ -1,9 +1,9 @@
 #include <libgen.h>
 #include <linux/capability.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/capability.h"
 #include "base/path.h"
 #include "base/places.h"
 #include "base/socket.h"
@@ -12,57 +12,53 @@
 #include "helper/internal.h"
 
 #define FIRST_INHERITED 3 /* see sd_listen_fds(3) */
-#define CAPABILITY(name) (1ULL << CAP_##name)
 
 /* An inherited socket is that of the first row whose suffix it has. */
-static const struct door doors[] = {
+static const struct service services[] = {
 	{ ".launch",
 	  "osabox-builder",
-	  CAPABILITY(SYS_ADMIN) | CAPABILITY(NET_ADMIN) | CAPABILITY(NET_BIND_SERVICE) |
-		  CAPABILITY(SETPCAP),
+	  CAPABILITY_BIT(CAP_SYS_ADMIN) | CAPABILITY_BIT(CAP_NET_ADMIN) |
+		  CAPABILITY_BIT(CAP_NET_BIND_SERVICE) | CAPABILITY_BIT(CAP_SETPCAP),
 	  { 0 } },
 	{ "", "osabox", 0, { "serve", "--connection" } },
 };
-_Static_assert(COUNT_OF(doors) <= HELPER_DOORS_MAX, "raise HELPER_DOORS_MAX");
+_Static_assert(COUNT_OF(services) <= HELPER_SOCKETS_MAX, "raise HELPER_SOCKETS_MAX");
 
 /* Anyone may connect: a mode would go by the groups of the caller's login, which grow stale. */
 static int
 listen_at(struct arena *arena, const char *path)
 {
-	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	AUTO_CLOSE int directory = -1;
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	mode_t mask;
-	int code;
+	int fd;
 
-	if (strlen(path) >= sizeof(address.sun_path))
+	if (socket_address(path, &(struct sockaddr_un){ 0 }) < 0)
 		return error_set(-ENAMETOOLONG, "%s is too long for a socket. Shorten --socket.",
 				 path);
-	text_copy(address.sun_path, sizeof(address.sun_path), path);
 	directory = path_make_directory(dirname(arena_copy(arena, path)), 0755);
 	if (socket_is_stale(path))
 		unlink(path);
 	mask = umask(0111);
-	code = bind(fd, &address, sizeof(address));
+	fd = socket_listen(path);
 	umask(mask);
-	if (code < 0 || listen(fd, SOMAXCONN) < 0)
-		return error_set(-errno,
+	if (fd < 0)
+		return error_set(fd,
 				 "cannot listen on %s: %m. Stop the osaboxd that is there, or give "
 				 "another --socket.",
 				 path);
-	return fd_take(&fd);
+	return fd;
 }
 
 static int
 make_listeners(struct arena *arena, const char *path, struct sockets *sockets)
 {
-	FOR_EACH(door, doors) {
-		const char *made = arena_printf(arena, "%s%s", path, door->suffix);
+	FOR_EACH(service, services) {
+		const char *made = arena_printf(arena, "%s%s", path, service->suffix);
 		int fd = listen_at(arena, made);
 
 		TRY(fd);
 		sockets->items[sockets->count++] =
-			(struct listener){ .door = door, .made = made, .fd = fd };
+			(struct listener){ .service = service, .made = made, .fd = fd };
 	}
 	return 0;
 }
@@ -74,15 +70,15 @@ inherit_listener(struct arena *arena, int fd, const char **path, struct sockets 
 	struct sockaddr_un address = { 0 };
 	socklen_t size = sizeof(address) - 1;
 	bool usable = getsockname(fd, &address, &size) == 0 && address.sun_family == AF_UNIX &&
-		      sockets->count < COUNT_OF(doors) && fcntl(fd, F_SETFL, O_NONBLOCK) == 0;
+		      sockets->count < COUNT_OF(services) && fcntl(fd, F_SETFL, O_NONBLOCK) == 0;
 
-	FOR_EACH(door, doors) {
-		ssize_t stem = strlen(address.sun_path) - strlen(door->suffix);
+	FOR_EACH(service, services) {
+		ssize_t stem = strlen(address.sun_path) - strlen(service->suffix);
 
-		if (usable && stem > 0 && same(address.sun_path + stem, door->suffix)) {
+		if (usable && stem > 0 && same(address.sun_path + stem, service->suffix)) {
 			*path = arena_copy_bytes(arena, address.sun_path, stem);
 			sockets->items[sockets->count++] =
-				(struct listener){ .door = door, .fd = fd };
+				(struct listener){ .service = service, .fd = fd };
 			return 0;
 		}
 	}
@@ -136,7 +132,7 @@ sockets_open(struct arena *arena, const char *path, const char *policy, struct s
 	if (inherited == 0)
 		TRY(make_listeners(arena, path, sockets));
 	FOR_EACH_IN(listener, *sockets) {
-		listener->program = place_program(arena, listener->door->program);
+		listener->program = place_program(arena, listener->service->program);
 		listener->variables[0] = variable(arena, "OSABOX_SOCKET", path);
 		listener->variables[1] = variable(arena, "OSABOX_POLICY", policy);
 	}

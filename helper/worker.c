@@ -1,10 +1,13 @@
 /* One connection: admit it, count it, put it under its user's ceilings, and start its program. */
+#include <linux/sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "base/capability.h"
 #include "base/clock.h"
 #include "helper/internal.h"
 
@@ -12,8 +15,9 @@
 #define DEFAULT_TASKS 8192
 #define DEFAULT_MEMORY_PERCENT 75
 
-#define WORKER_PATIENCE_S 20
-#define SLOT_PATIENCE_MS 250 /* a run's result reaches its caller before its builder has gone */
+#define CONNECTION_FD 3
+#define WORKER_TIMEOUT_S 20
+#define SLOT_TIMEOUT_MS 250 /* a run's result reaches its caller before its builder has gone */
 #define SLOT_RETRY_US 10000
 
 static int served = -1; /* the connection, for on_alarm() */
@@ -47,7 +51,7 @@ static int
 take_slot(int slots, uid_t uid, uint64_t wanted, unsigned *number)
 {
 	unsigned count = wanted ? MIN(wanted, HELPER_CONNECTIONS_MAX) : DEFAULT_CONNECTIONS;
-	uint64_t deadline = clock_now_ms() + SLOT_PATIENCE_MS;
+	uint64_t deadline = clock_now_ms() + SLOT_TIMEOUT_MS;
 
 	do {
 		for (*number = 0; *number < count; ++*number) {
@@ -107,6 +111,137 @@ open_cgroup(uid_t uid, unsigned number, struct cgroup_limits set, int *leaf)
 }
 
 static int
+check(long result, const char *action)
+{
+	return result < 0 ? error_set(-errno, "the helper cannot %s: %m.", action) : 0;
+}
+
+/* No namespace maps its id 0, which execve() would hand every capability. */
+static unsigned
+id_inside(const struct call *call, unsigned id)
+{
+	return call->listener->service->capabilities && id == 0 ? HELPER_NOBODY : id;
+}
+
+static int
+write_maps(const struct call *call, pid_t child)
+{
+	AUTO_CLOSE int process = -1;
+	uid_t uid = call->peer.uid;
+	gid_t gid = call->peer.gid;
+	char path[32];
+
+	/* The pid is that of our own child, which nobody else can reap. */
+	snprintf(path, sizeof(path), "/proc/%d", child);
+	process = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	TRY(check(fd_write_file(process, "setgroups", "deny"), "fix your groups"));
+	TRY(check(fd_write_file(process, "gid_map", "%u %u 1", id_inside(call, gid), gid),
+		  "map your gid"));
+	return check(fd_write_file(process, "uid_map", "%u %u 1", id_inside(call, uid), uid),
+		     "map your uid");
+}
+
+/*
+ * What a user namespace uses also counts against its owner, root, so each gets a small share.
+ * These limits are the new namespace's own. Raising them takes SYS_RESOURCE, which is dropped next.
+ */
+static int
+limit_namespace(void)
+{
+	static const char *const limits[][2] = {
+		{ "/proc/sys/user/max_user_namespaces", "0" },
+		{ "/proc/sys/user/max_inotify_instances", "8" },
+		{ "/proc/sys/user/max_inotify_watches", "8192" },
+	};
+
+	FOR_EACH(limit, limits)
+		TRY(check(fd_write_file(AT_FDCWD, (*limit)[0], "%s", (*limit)[1]),
+			  "set a limit in /proc/sys/user"));
+	return 0;
+}
+
+/* Returns only on failure. */
+static int
+become_program(struct call *call, int slot)
+{
+	const struct listener *listener = call->listener;
+	const char *const environment[] = { "PATH=/usr/local/bin:/usr/bin:/bin",
+					    listener->variables[0], listener->variables[1], NULL };
+	const char *const argv[] = { listener->service->program, listener->service->arguments[0],
+				     listener->service->arguments[1], NULL };
+	uint64_t capabilities = listener->service->capabilities;
+	uid_t uid = id_inside(call, call->peer.uid);
+	gid_t gid = id_inside(call, call->peer.gid);
+	int fds[] = { -1, -1, -1, [CONNECTION_FD] = call->connection, slot };
+	sigset_t none;
+
+	TRY(check(setsid(), "start a session"));
+	TRY(check(chdir("/"), "leave its directory"));
+	if (capabilities)
+		TRY(limit_namespace());
+	TRY(check(capability_bound(capabilities), "narrow its bounding set"));
+	TRY(check(setresgid(gid, gid, gid), "take your gid"));
+	TRY(check(setresuid(uid, uid, uid), "take your uid"));
+	TRY(check(capability_keep(capabilities, true), "drop its capabilities"));
+	TRY(check(capability_gain_none(), "set no_new_privs"));
+	TRY(check(fd_arrange(fds, NULL, COUNT_OF(fds)), "copy a descriptor"));
+	call->connection = CONNECTION_FD;
+	TRY(check(close_range(COUNT_OF(fds), ~0U, 0), "close its descriptors"));
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	execve(listener->program, (char **)argv, (char **)environment);
+	return error_set(-errno, "the helper cannot start %s: %m. Install it where you may run it.",
+			 listener->program);
+}
+
+/* Like fork(). A container's filter may hide clone3(), which only a cgroup needs. */
+static pid_t
+clone_into(uint64_t flags, int cgroup)
+{
+	struct clone_args arguments = {
+		.flags = flags | CLONE_INTO_CGROUP,
+		.exit_signal = SIGCHLD,
+		.cgroup = cgroup,
+	};
+
+	if (cgroup < 0)
+		return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
+	return (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+}
+
+/* Root makes the user namespace and so owns it: the peer can neither join it nor trace into it. */
+int
+start_program(const struct call *call, int slot, int cgroup)
+{
+	bool in_namespace = call->listener->service->capabilities != 0;
+	int mapped[2];
+	pid_t child;
+
+	TRY(check(pipe2(mapped, O_CLOEXEC), "make a pipe"));
+	child = clone_into(in_namespace ? CLONE_NEWUSER : 0, cgroup);
+	if (child < 0 && errno == EAGAIN)
+		return error_set(-EAGAIN,
+				 "you have reached the helper's ceiling of tasks. Wait for "
+				 "a run to end, or have it raised under [helper].");
+	if (child < 0)
+		return error_set(-errno, "the helper cannot start a process in a new user "
+					 "namespace: %m. Run `osaboxctl doctor` as root.");
+	if (child == 0) {
+		struct call own = *call;
+		char byte;
+
+		close(mapped[1]);
+		if (read(mapped[0], &byte, 1) != 1)
+			_exit(EXIT_FAILURE); /* the worker says why */
+		become_program(&own, slot);
+		worker_refuse(&own);
+	}
+	if (in_namespace)
+		TRY(write_maps(call, child));
+	return check(write(mapped[1], "", 1), "release its child");
+}
+
+static int
 serve(const struct call *call, const char *group, const struct settings *settings, int slots)
 {
 	AUTO_CLOSE int slot = -1;
@@ -140,7 +275,7 @@ worker_run(const struct call *call, const char *group, const struct settings *se
 {
 	served = call->connection;
 	signal(SIGALRM, on_alarm);
-	alarm(WORKER_PATIENCE_S);
+	alarm(WORKER_TIMEOUT_S);
 	if (serve(call, group, settings, slots) < 0)
 		worker_refuse(call);
 	_exit(EXIT_SUCCESS);

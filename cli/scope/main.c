@@ -15,7 +15,7 @@
 #define SERVICE "org.freedesktop.systemd1"
 #define OBJECT "/org/freedesktop/systemd1"
 #define MANAGER SERVICE ".Manager"
-#define PATIENCE_MS 10000ULL
+#define TIMEOUT_MS 10000ULL
 
 static _Noreturn void
 answer(const char *text)
@@ -50,13 +50,13 @@ on_job_removed(sd_bus_message *message, void *unit, UNUSED sd_bus_error *unused)
 static int
 ask(char *unit, bool is_bus)
 {
-	uint64_t deadline = clock_now_ms() + PATIENCE_MS;
+	uint64_t deadline = clock_now_ms() + TIMEOUT_MS;
 	static sd_bus *bus;
 
 	TRY(sd_bus_new(&bus));
 	TRY(sd_bus_set_fd(bus, STDIN_FILENO, STDIN_FILENO));
 	TRY(sd_bus_set_bus_client(bus, is_bus));
-	TRY(sd_bus_set_method_call_timeout(bus, PATIENCE_MS * 1000));
+	TRY(sd_bus_set_method_call_timeout(bus, TIMEOUT_MS * 1000));
 	TRY(sd_bus_start(bus));
 	TRY(sd_bus_match_signal_async(bus, NULL, NULL, OBJECT, MANAGER, "JobRemoved",
 				      on_job_removed, on_reply, unit));

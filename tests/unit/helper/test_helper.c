@@ -183,9 +183,9 @@ only_root_and_members_are_admitted(UNUSED void **state)
 static const char *
 started(uint64_t capabilities, uid_t uid, gid_t gid)
 {
-	const struct door door = { "", "script", capabilities, { 0 } };
+	const struct service service = { "", "script", capabilities, { 0 } };
 	const struct listener listener = {
-		.door = &door,
+		.service = &service,
 		.program =
 			write_file("script", 0755,
 				   "#!/bin/sh\nexec >&3\n"
