@@ -6,7 +6,6 @@
 #include "base/macros.h"
 
 #define CGROUP_NO_LIMIT UINT64_MAX
-#define CGROUP_SEE_DOCTOR "See osaboxctl doctor." /* ends a message whose remedy is long */
 
 struct cgroup_limits {
 	uint64_t memory; /* bytes, swap included */
@@ -30,8 +29,8 @@ int cgroup_probe(void);
 
 /*
  * Makes an empty cgroup with these limits, and removes those that dead launchers left.
- * Returns its version, or -ENOTSUP as above. Any other error means that a cgroup is on offer
- * and could not be made. The calling process may itself be moved, to a scope of the user's
+ * Returns its version, or -ENOTSUP as above. Any other error means that a cgroup is available
+ * but could not be made. The calling process may itself be moved, to a scope of the user's
  * systemd or to a leaf of the delegated cgroup that it has to itself.
  */
 int cgroup_create(const struct cgroup_limits *limits, struct cgroup_run **run);
@@ -65,3 +64,10 @@ void cgroup_destroy(struct cgroup_run *run);
  * can use cgroup_create(). -ENOTSUP as above, if the host has no cgroup v2 to offer.
  */
 int cgroup_open_connection(uid_t uid, unsigned number, const struct cgroup_limits *ceilings);
+
+/*
+ * For root, in programs that link setup.c and libcgroup. The first delegates cgroups to a user
+ * until the next boot, and returns the pid of the shell that it moved there, or 0.
+ */
+pid_t cgroup_set_up(uid_t uid);
+int cgroup_take_down(void);

@@ -2,7 +2,6 @@
  * cgroup v1 has a hierarchy for each controller, and a run has a cgroup in each. The lock is held
  * on the one in the memory hierarchy.
  */
-#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
@@ -14,26 +13,29 @@
 #include "cgroup/internal.h"
 
 /* The hierarchy with the lock is the last to lose a cgroup. */
-static const char *const hierarchies[] = { "pids", "cpu", "cpuacct", "memory" };
+static const int hierarchies[] = { CGROUP_PIDS, CGROUP_CPU, CGROUP_CPUACCT, CGROUP_MEMORY };
 
 struct setting {
-	const char *hierarchy, *file;
+	const char *file;
 	uint64_t value;
+	int hierarchy;
 	bool wanted;
 };
 
 /* Opens the admin's group in one hierarchy, or with a `name` the cgroup below it. */
 static int
-open_group(const char *hierarchy, const char *name)
+open_group(int hierarchy, const char *name)
 {
-	char path[PATH_MAX];
+	char path[2 * PATH_MAX];
 
-	snprintf(path, sizeof(path), CGROUP_MOUNT "/%s/" CGROUP_GROUP "/%s", hierarchy, name);
+	if (!*cgroup_mounts[hierarchy])
+		return -ENOENT;
+	snprintf(path, sizeof(path), "%s/" CGROUP_GROUP "/%s", cgroup_mounts[hierarchy], name);
 	return fd_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0, 0);
 }
 
 static bool
-is_offered(const char *hierarchy)
+is_delegated(int hierarchy)
 {
 	AUTO_CLOSE int group = open_group(hierarchy, "");
 
@@ -42,7 +44,7 @@ is_offered(const char *hierarchy)
 }
 
 static uint64_t
-read_number(const char *hierarchy, const char *name, const char *file, const char *key)
+read_number(int hierarchy, const char *name, const char *file, const char *key)
 {
 	AUTO_CLOSE int directory = open_group(hierarchy, name);
 
@@ -50,28 +52,20 @@ read_number(const char *hierarchy, const char *name, const char *file, const cha
 }
 
 static int
-check_offer(unsigned controllers)
+check_delegated(unsigned controllers)
 {
-	if (access(CGROUP_MOUNT "/memory/" CGROUP_GROUP, F_OK) < 0)
-		return error_set(-ENOTSUP, "This host has no cgroup v2, and no v1 group "
-					   "named " CGROUP_GROUP ". " CGROUP_SEE_DOCTOR);
-	for (int i = 0; i < CGROUP_CONTROLLER_COUNT; i++) {
-		const char *name = cgroup_controller_names[i];
+	AUTO_CLOSE int group = open_group(CGROUP_MEMORY, "");
 
-		if ((controllers & CGROUP_BIT(i)) && !is_offered(name))
+	if (group == -ENOENT)
+		return error_set(-ENOTSUP, "This host has no cgroup v2, and no v1 group "
+					   "named " CGROUP_GROUP ". " CGROUP_RUN_SETUP);
+	for (int i = 0; i < CGROUP_CONTROLLER_COUNT; i++)
+		if ((controllers & CGROUP_BIT(i)) && !is_delegated(i))
 			return error_set(
 				-ENOTSUP,
-				"The %s controller is not delegated to you. Have root make "
-				"and chown -R " CGROUP_MOUNT "/%s/" CGROUP_GROUP ".",
-				name, name);
-	}
+				"The %s controller is not delegated to you. " CGROUP_RUN_SETUP,
+				cgroup_controller_names[i]);
 	return 0;
-}
-
-static int
-v1_probe(void)
-{
-	return check_offer(CGROUP_ALL_CONTROLLERS);
 }
 
 /* Hierarchies may be mounted together, so the cgroup may be there already. */
@@ -79,12 +73,12 @@ static int
 make_everywhere(const char *name)
 {
 	FOR_EACH(hierarchy, hierarchies) {
-		AUTO_CLOSE int group = is_offered(*hierarchy) ? open_group(*hierarchy, "") : -1;
+		AUTO_CLOSE int group = is_delegated(*hierarchy) ? open_group(*hierarchy, "") : -1;
 
 		if (group >= 0 && mkdirat(group, name, 0755) < 0 && errno != EEXIST)
 			return error_set(-errno,
 					 "Cannot make the cgroup %s/" CGROUP_GROUP "/%s: %m.",
-					 *hierarchy, name);
+					 cgroup_mounts[*hierarchy], name);
 	}
 	return 0;
 }
@@ -93,8 +87,8 @@ make_everywhere(const char *name)
 static bool
 parent_binds_first(struct cgroup_bandwidth share)
 {
-	int64_t quota = (int64_t)read_number("cpu", "", "cpu.cfs_quota_us", NULL);
-	uint64_t period = read_number("cpu", "", "cpu.cfs_period_us", NULL);
+	int64_t quota = (int64_t)read_number(CGROUP_CPU, "", "cpu.cfs_quota_us", NULL);
+	uint64_t period = read_number(CGROUP_CPU, "", "cpu.cfs_period_us", NULL);
 
 	return quota > 0 && period > 0 &&
 	       (double)quota / (double)period <= (double)share.quota_us / (double)share.period_us;
@@ -108,12 +102,13 @@ make_with_limits(const struct cgroup_run *run, const struct cgroup_limits *limit
 	bool swap = faccessat(run->directory, "memory.memsw.limit_in_bytes", F_OK, 0) == 0;
 	bool cpu = (run->controllers & CGROUP_BIT(CGROUP_CPU)) && !parent_binds_first(share);
 	const struct setting settings[] = {
-		{ "memory", "memory.limit_in_bytes", limits->memory, memory },
-		{ "memory", "memory.memsw.limit_in_bytes", limits->memory, memory && swap },
-		{ "memory", "memory.swappiness", 0, memory },
-		{ "pids", "pids.max", limits->tasks, run->controllers & CGROUP_BIT(CGROUP_PIDS) },
-		{ "cpu", "cpu.cfs_period_us", share.period_us, cpu },
-		{ "cpu", "cpu.cfs_quota_us", share.quota_us, cpu },
+		{ "memory.limit_in_bytes", limits->memory, CGROUP_MEMORY, memory },
+		{ "memory.memsw.limit_in_bytes", limits->memory, CGROUP_MEMORY, memory && swap },
+		{ "memory.swappiness", 0, CGROUP_MEMORY, memory },
+		{ "pids.max", limits->tasks, CGROUP_PIDS,
+		  run->controllers & CGROUP_BIT(CGROUP_PIDS) },
+		{ "cpu.cfs_period_us", share.period_us, CGROUP_CPU, cpu },
+		{ "cpu.cfs_quota_us", share.quota_us, CGROUP_CPU, cpu },
 	};
 
 	TRY(make_everywhere(run->name));
@@ -155,8 +150,8 @@ v1_create(struct cgroup_run *run, const struct cgroup_limits *limits)
 {
 	int code;
 
-	TRY(check_offer(run->controllers));
-	run->parent = open_group("memory", "");
+	TRY(check_delegated(run->controllers));
+	run->parent = open_group(CGROUP_MEMORY, "");
 	if (run->parent < 0)
 		return error_set(run->parent, "Cannot open the cgroup " CGROUP_GROUP ": %m.");
 	cgroup_sweep(run->parent, v1_remove);
@@ -187,25 +182,19 @@ v1_read(struct cgroup_run *run, struct cgroup_usage *usage)
 	*usage = (struct cgroup_usage){
 		.peak_memory =
 			cgroup_read_number(run->directory, "memory.max_usage_in_bytes", NULL),
-		.cpu_ms = read_number("cpuacct", run->name, "cpuacct.usage", NULL) / 1000000,
+		.cpu_ms = read_number(CGROUP_CPUACCT, run->name, "cpuacct.usage", NULL) / 1000000,
 		.out_of_memory =
 			poll(&alarm, 1, 0) > 0 ||
 			cgroup_read_number(run->directory, "memory.oom_control", "oom_kill") > 0,
-		.tasks_refused = read_number("pids", run->name, "pids.events", "max") > 0,
+		.tasks_refused = read_number(CGROUP_PIDS, run->name, "pids.events", "max") > 0,
 	};
-}
-
-static void
-v1_destroy(struct cgroup_run *run)
-{
-	cgroup_release(run, v1_remove);
 }
 
 const struct cgroup_version cgroup_v1 = {
 	.number = 1,
-	.probe = v1_probe,
+	.probe = check_delegated,
 	.create = v1_create,
 	.attach = v1_attach,
 	.read = v1_read,
-	.destroy = v1_destroy,
+	.remove = v1_remove,
 };

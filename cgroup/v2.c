@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
@@ -10,6 +9,9 @@
 #include "cgroup/internal.h"
 
 #define LAUNCHER_LEAF "osabox-launcher"
+
+/* Cgroups cost the kernel memory. A connection needs three, and may find a stale run's. */
+#define DESCENDANTS_MAX 4096
 
 /* Under Linux before 6.1, swapaccount=0 leaves no way to keep a run out of swap. */
 static int
@@ -25,12 +27,12 @@ check_swap_accounting(int directory)
 }
 
 static int
-v2_probe(void)
+v2_probe(unsigned controllers)
 {
 	struct cgroup_home home;
 	int code;
 
-	TRY(cgroup_find_home(CGROUP_ALL_CONTROLLERS, &home));
+	TRY(cgroup_find_home(controllers, &home));
 	code = home.directory < 0 ? 0 : check_swap_accounting(home.directory);
 	fd_close(&home.directory);
 	return code;
@@ -49,8 +51,8 @@ switch_controllers(int directory, char sign, unsigned controllers)
 	return fd_write_file(directory, "cgroup.subtree_control", "%s", text);
 }
 
-int
-cgroup_hand_down(int directory, unsigned controllers)
+static int
+hand_down(int directory, unsigned controllers)
 {
 	unsigned lacking =
 		controllers & ~cgroup_read_controllers(directory, "cgroup.subtree_control");
@@ -63,8 +65,8 @@ cgroup_hand_down(int directory, unsigned controllers)
 	return 0;
 }
 
-int
-cgroup_make_directory(int parent, const char *name)
+static int
+make_directory(int parent, const char *name)
 {
 	int directory;
 
@@ -79,7 +81,7 @@ cgroup_make_directory(int parent, const char *name)
 static int
 step_aside(int home)
 {
-	AUTO_CLOSE int leaf = cgroup_make_directory(home, LAUNCHER_LEAF);
+	AUTO_CLOSE int leaf = make_directory(home, LAUNCHER_LEAF);
 	int code;
 
 	TRY(leaf);
@@ -88,8 +90,8 @@ step_aside(int home)
 }
 
 /* Leaves the home able to take members again, unless another run has come to depend on it. */
-static void
-step_back(const struct cgroup_run *run)
+void
+cgroup_step_back(const struct cgroup_run *run)
 {
 	if (geteuid() == 0)
 		unlinkat(run->borrowed, CGROUP_GROUP, AT_REMOVEDIR);
@@ -133,46 +135,40 @@ open_parent(struct cgroup_run *run)
 	AUTO_CLOSE int home = open_home(run);
 
 	TRY(home);
-	TRY(cgroup_hand_down(home, run->controllers));
+	TRY(hand_down(home, run->controllers));
 	if (geteuid() != 0) {
 		run->parent = fd_take(&home);
 		return 0;
 	}
-	run->parent = cgroup_make_directory(home, CGROUP_GROUP);
+	run->parent = make_directory(home, CGROUP_GROUP);
 	TRY(run->parent);
-	return cgroup_hand_down(run->parent, run->controllers);
+	return hand_down(run->parent, run->controllers);
 }
 
+/* A limit of "none" is written too, since a user's cgroup may carry one of an earlier policy. */
 static int
-check_set(int code, const char *file)
+set_limits(int directory, unsigned controllers, const struct cgroup_limits *limits)
 {
-	return code < 0 ? error_set(code, "Cannot set the cgroup's %s: %m.", file) : 0;
-}
-
-int
-cgroup_set_number(int directory, const char *file, uint64_t value)
-{
-	return check_set(fd_write_file(directory, file, "%" PRIu64, value), file);
-}
-
-int
-cgroup_limit_memory(int directory, uint64_t bytes)
-{
+	struct cgroup_bandwidth share = cgroup_bandwidth(limits->cpus);
+	bool memory = limits->memory != CGROUP_NO_LIMIT;
 	int code;
 
-	TRY(cgroup_set_number(directory, "memory.max", bytes));
-	code = cgroup_set_number(directory, "memory.swap.max", 0);
-	return code == -ENOENT ? check_swap_accounting(directory) : code;
-}
-
-int
-cgroup_limit_cpus(int directory, uint64_t thousandths)
-{
-	struct cgroup_bandwidth share = cgroup_bandwidth(thousandths);
-
-	return check_set(fd_write_file(directory, "cpu.max", "%" PRIu64 " %" PRIu64, share.quota_us,
-				       share.period_us),
-			 "cpu.max");
+	TRY(cgroup_set_number(directory, "memory.max", limits->memory));
+	code = cgroup_set_number(directory, "memory.swap.max", memory ? 0 : CGROUP_NO_LIMIT);
+	if (code == -ENOENT)
+		code = memory ? check_swap_accounting(directory) : 0;
+	TRY(code);
+	if (controllers & CGROUP_BIT(CGROUP_PIDS))
+		TRY(cgroup_set_number(directory, "pids.max",
+				      limits->tasks > CGROUP_TASKS_MAX ? CGROUP_NO_LIMIT
+								       : limits->tasks));
+	if (!(controllers & CGROUP_BIT(CGROUP_CPU)))
+		return 0;
+	if (limits->cpus > CGROUP_CPUS_MAX)
+		return cgroup_set_number(directory, "cpu.max", CGROUP_NO_LIMIT);
+	code = fd_write_file(directory, "cpu.max", "%" PRIu64 " %" PRIu64, share.quota_us,
+			     share.period_us);
+	return code < 0 ? error_set(code, "Cannot set the cgroup's cpu.max: %m.") : 0;
 }
 
 static int
@@ -196,13 +192,7 @@ v2_create(struct cgroup_run *run, const struct cgroup_limits *limits)
 	cgroup_sweep(run->parent, v2_remove);
 	TRY(cgroup_claim(run));
 	TRY(cgroup_set_number(run->directory, "memory.oom.group", 1));
-	if (limits->memory != CGROUP_NO_LIMIT)
-		TRY(cgroup_limit_memory(run->directory, limits->memory));
-	if (run->controllers & CGROUP_BIT(CGROUP_PIDS))
-		TRY(cgroup_set_number(run->directory, "pids.max", limits->tasks));
-	if (run->controllers & CGROUP_BIT(CGROUP_CPU))
-		TRY(cgroup_limit_cpus(run->directory, limits->cpus));
-	return 0;
+	return set_limits(run->directory, run->controllers, limits);
 }
 
 static int
@@ -223,19 +213,81 @@ v2_read(struct cgroup_run *run, struct cgroup_usage *usage)
 	};
 }
 
-static void
-v2_destroy(struct cgroup_run *run)
-{
-	cgroup_release(run, v2_remove);
-	if (run->borrowed >= 0)
-		step_back(run);
-}
-
 const struct cgroup_version cgroup_v2 = {
 	.number = 2,
 	.probe = v2_probe,
 	.create = v2_create,
 	.attach = v2_attach,
 	.read = v2_read,
-	.destroy = v2_destroy,
+	.remove = v2_remove,
 };
+
+static int
+open_branch(int parent, const char *name)
+{
+	AUTO_CLOSE int directory = make_directory(parent, name);
+
+	TRY(directory);
+	TRY(hand_down(directory, CGROUP_ALL_CONTROLLERS));
+	return fd_take(&directory);
+}
+
+static int
+open_group(void)
+{
+	const char *mount = cgroup_mounts[CGROUP_UNIFIED];
+	AUTO_CLOSE int top = -1;
+
+	if (cgroup_find_mounts() != 2)
+		return error_set(-ENOTSUP, CGROUP_MOUNT " is not cgroup v2. Boot with "
+							"systemd.unified_cgroup_hierarchy=1.");
+	top = fd_open(AT_FDCWD, mount, O_PATH | O_DIRECTORY, 0, 0);
+	if (faccessat(top, "cgroup.procs", W_OK, AT_EACCESS) < 0)
+		return error_set(-ENOTSUP, "%s is not writable. Mount it so.", mount);
+	TRY(hand_down(top, CGROUP_ALL_CONTROLLERS));
+	return open_branch(top, CGROUP_GROUP);
+}
+
+/*
+ * With CLONE_INTO_CGROUP, some kernels compare the number of times that cgroup.kill has struck the
+ * parent's cgroup with the number for the child's, and kill the child if they differ. So a leaf
+ * that was struck once would be of no use again. One that still has members cannot be replaced.
+ */
+static int
+open_new_leaf(int connection)
+{
+	(void)unlinkat(connection, "builder", AT_REMOVEDIR);
+	return make_directory(connection, "builder");
+}
+
+/*
+ * The helper's tree. It lies outside the helper's own cgroup and so outlives it.
+ *
+ *   osabox/user-UID/          root's: the ceilings
+ *     conn-N/                 the user's, and used again by the next connection with that number
+ *       builder/              made anew for each connection
+ *       osabox-run-PID-TAG/   made by the builder
+ */
+int
+cgroup_open_connection(uid_t uid, unsigned number, const struct cgroup_limits *ceilings)
+{
+	AUTO_CLOSE int group = open_group();
+	AUTO_CLOSE int user = -1;
+	AUTO_CLOSE int connection = -1;
+	char name[CGROUP_NAME_MAX];
+
+	TRY(group);
+	snprintf(name, sizeof(name), "user-%u", uid);
+	user = open_branch(group, name);
+	TRY(user);
+	TRY(set_limits(user, CGROUP_ALL_CONTROLLERS, ceilings));
+	TRY(cgroup_set_number(user, "cgroup.max.descendants", DESCENDANTS_MAX));
+	snprintf(name, sizeof(name), "conn-%u", number);
+	connection = open_branch(user, name);
+	/* The user has a say in this one, and must not be able to make the host look unfit. */
+	TRY(connection == -ENOTSUP ? -EIO : connection);
+	/* Enough to make cgroups below it and start processes there. Its limits stay root's. */
+	if (fchown(connection, uid, -1) < 0 || fchownat(connection, "cgroup.procs", uid, -1, 0) < 0)
+		return error_set(-errno, "Cannot delegate the cgroup: %m.");
+	return open_new_leaf(connection);
+}

@@ -4,16 +4,22 @@
  * access to cgroup.procs of the common ancestor. So the home is the caller's own cgroup or lies
  * above it.
  */
-#include <limits.h>
 #include <stdio.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/places.h"
+#include "base/program.h"
+#include "base/socket.h"
 #include "cgroup/internal.h"
+#include "cgroup/scope.h"
 
+#define MOUNT cgroup_mounts[CGROUP_UNIFIED]
+#define SCOPE_PREFIX "osabox-"
 #define FIRST_CGROUP_NAMESPACE 0xEFFFFFFBU /* its inode, which is fixed */
 
 struct search {
@@ -62,7 +68,7 @@ is_delegated_unit(int directory, const char *name, const char *child)
 {
 	if (has_suffix(name, ".slice") || starts_with(name, "user@"))
 		return false;
-	return (child && !is_unit(child)) || starts_with(name, CGROUP_SCOPE_PREFIX) ||
+	return (child && !is_unit(child)) || starts_with(name, SCOPE_PREFIX) ||
 	       fgetxattr(directory, "user.delegate", NULL, 0) > 0 ||
 	       fgetxattr(directory, "trusted.delegate", NULL, 0) > 0;
 }
@@ -104,18 +110,16 @@ check_usable(const struct search *search, int directory, const char *path, bool 
 	lacking = missing(search, directory, "cgroup.controllers");
 	if (lacking)
 		return error_set(-ENOTSUP,
-				 "The %s controller is not delegated to " CGROUP_MOUNT "%s. "
+				 "The %s controller is not delegated to %s%s. "
 				 "Enable it in the parent's cgroup.subtree_control.",
-				 first_name(lacking), path);
+				 first_name(lacking), MOUNT, path);
 	if (is_true_root(directory) ||
 	    fd_read_file(directory, "cgroup.procs", members, sizeof(members)) <= 0)
 		return 0;
 	snprintf(caller, sizeof(caller), "%d\n", getpid());
 	if (!same(members, caller))
-		return error_set(-ENOTSUP,
-				 "Other processes are in " CGROUP_MOUNT "%s. "
-				 "Move them to a cgroup below it.",
-				 path);
+		return error_set(-ENOTSUP, "Other processes are in %s%s. %s", MOUNT, path,
+				 *path ? "Move them to a cgroup below it." : CGROUP_RUN_SETUP);
 	*occupied = true;
 	return 0;
 }
@@ -151,6 +155,24 @@ try_ancestors(struct search *search, const char *own)
 	return false;
 }
 
+/*
+ * The socket of the user's systemd, or else that of the user's bus, or NULL. They are not sought
+ * by $XDG_RUNTIME_DIR, which su and cron leave wrong or unset.
+ */
+static const char *
+find_systemd(void)
+{
+	static const char *const names[] = { "systemd/private", CGROUP_SCOPE_BUS };
+	static char path[64];
+
+	FOR_EACH(name, names) {
+		snprintf(path, sizeof(path), "/run/user/%u/%s", geteuid(), *name);
+		if (access(path, W_OK) == 0)
+			return path;
+	}
+	return NULL;
+}
+
 static int
 try_systemd(const struct search *search)
 {
@@ -161,13 +183,15 @@ try_systemd(const struct search *search)
 	snprintf(path, sizeof(path), "user.slice/user-%u.slice/user@%u.service", geteuid(),
 		 geteuid());
 	manager = fd_open(search->top, path, O_PATH | O_DIRECTORY, 0, RESOLVE_BENEATH);
-	if (manager < 0 || !is_owned(manager) || !cgroup_systemd_is_there()) {
+	if (manager < 0 || !is_owned(manager) || !find_systemd()) {
 		if (search->explained)
 			return -ENOTSUP;
 		if (geteuid() == 0)
-			return error_set(-ENOTSUP, CGROUP_MOUNT " is not writable. Mount it so.");
-		return error_set(-ENOTSUP, "No cgroup is delegated to you. Start your systemd: "
-					   "loginctl enable-linger.");
+			return error_set(-ENOTSUP, "%s is not writable. Mount it so.", MOUNT);
+		return error_set(-ENOTSUP, "No cgroup is delegated to you. %s",
+				 access(CGROUP_SYSTEMD_MARK, F_OK) < 0
+					 ? CGROUP_RUN_SETUP
+					 : "Start your systemd: loginctl enable-linger.");
 	}
 	lacking = missing(search, manager, "cgroup.controllers");
 	if (lacking)
@@ -203,18 +227,47 @@ read_own_path(int top, char *text, size_t size)
 int
 cgroup_find_home(unsigned controllers, struct cgroup_home *home)
 {
-	AUTO_CLOSE int top = fd_open(AT_FDCWD, CGROUP_MOUNT, O_PATH | O_DIRECTORY, 0, 0);
+	AUTO_CLOSE int top = fd_open(AT_FDCWD, MOUNT, O_PATH | O_DIRECTORY, 0, 0);
 	struct search search = { .top = top, .controllers = controllers, .home.directory = -1 };
 	char text[2 * PATH_MAX];
 	const char *own = top < 0 ? NULL : read_own_path(top, text, sizeof(text));
 
 	if (!own)
-		return error_set(-ENOTSUP, "This process's cgroup is not under " CGROUP_MOUNT
-					   ". Mount cgroup2 there afresh.");
+		return error_set(
+			-ENOTSUP,
+			"This process's cgroup is not under %s. Mount cgroup2 there afresh.",
+			MOUNT);
 	/* An ancestor is best: the caller need not move, which takes the kernel milliseconds. */
 	if (!try_ancestors(&search, own) && !try_cgroup(&search, own, NULL) &&
 	    !(*own && try_cgroup(&search, "", NULL)))
 		TRY(try_systemd(&search));
 	*home = search.home;
+	return 0;
+}
+
+/* cli/scope/main.c talks to systemd. */
+int
+cgroup_systemd_enter_scope(void)
+{
+	AUTO_BUFFER struct buffer answer = { .limit = ERROR_TEXT_MAX };
+	AUTO_ARENA struct arena arena = { 0 };
+	const char *path = find_systemd(), *unit;
+	AUTO_CLOSE int fd = path ? socket_connect(path) : -ENOENT;
+	unsigned tag = 0;
+	int status = fd < 0 ? fd : getrandom(&tag, sizeof(tag), GRND_INSECURE) < 0 ? -errno : 0;
+
+	unit = arena_printf(&arena, SCOPE_PREFIX "%d-%08x.scope", getpid(), tag);
+	if (path && status == 0)
+		status = program_ask((const char *[]){ place_program(&arena, CGROUP_SCOPE_PROGRAM),
+						       unit, basename(path), NULL },
+				     fd, &answer);
+	if (status == -ENOENT && fd >= 0)
+		return error_set(
+			-ENOTSUP,
+			"Osabox was built without libsystemd. Build it with libsystemd-dev.");
+	if (status < 0 || !same(buffer_bytes(&answer), CGROUP_SCOPE_DONE))
+		return error_set(-ENOTSUP,
+				 "Your systemd gave no scope (%s). See journalctl --user.",
+				 status < 0 ? strerror(-status) : buffer_bytes(&answer));
 	return 0;
 }

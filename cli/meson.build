@@ -29,11 +29,12 @@ executable('osabox-bwrap', 'bwrap/main.c', link_args: static, dependencies: bwra
 
 executable('osaboxctl',
   files(
+    'osaboxctl/cgroup.c',
     'osaboxctl/doctor.c', 'osaboxctl/image.c', 'osaboxctl/kill.c', 'osaboxctl/log.c',
     'osaboxctl/main.c', 'osaboxctl/policy.c', 'osaboxctl/print.c', 'osaboxctl/ps.c',
     'osaboxctl/secret.c', 'osaboxctl/selftest.c',
   ),
-  dependencies: [options, live, doctor, images_import, secrets_import, selftest],
+  dependencies: [options, cgroup_setup, live, doctor, images_import, secrets_import, selftest],
   install: true,
 )
 

@@ -16,6 +16,8 @@ osaboxctl - check the host, the policy and the walls of Osabox, keep its secrets
 
 *osaboxctl* *image* *import* _NAME_ _SOURCE_ | *list* [*--json*] | *rm* _NAME_
 
+*osaboxctl* *cgroup* *setup* [_USER_] | *remove*
+
 *osaboxctl* *ps* [*--json*]
 
 *osaboxctl* *kill* [*--json*] _ID_
@@ -24,8 +26,8 @@ osaboxctl - check the host, the policy and the walls of Osabox, keep its secrets
 
 # DESCRIPTION
 
-Every command answers for the user who runs it. Run it as the user who will run
-*osabox*(1).
+Every command but *cgroup* answers for the user who runs it. Run it as the user
+who will run *osabox*(1).
 
 # OPTIONS
 
@@ -70,7 +72,7 @@ directory and an empty log if there are none, and changes no setting.
 	The kernel has Landlock, the second wall around files.
 
 *cgroups*
-	A cgroup is on offer. Without one, memory is watched and not capped. That is
+	A cgroup is available. Without one, memory is watched and not capped. That is
 	a failure if a row of the policy leads to a level with *require_cgroup*.
 
 *grants*
@@ -177,6 +179,29 @@ letter or a digit.
 *rm* _NAME_
 	Remove an image. Runs that use it go on, and the last deletes its files.
 
+## cgroup
+
+Gives runs hard limits on a host with cgroup v1, a hybrid host, or one with
+cgroup v2 and no systemd, wherever the controllers are mounted. It needs root.
+Under cgroup v2 with systemd it refuses, since systemd delegates cgroups there.
+
+*setup* [_USER_]
+	Delegate cgroups to _USER_, a name or a uid, until the next boot. The default
+	is whoever ran *sudo*, or else root. It may be repeated.
+
+	Under v1 it makes the group _osabox_ in each hierarchy. That belongs to one
+	user at a time, the last for whom it was set up. Root can always use it.
+
+	Under v2 it makes _osabox-UID_, and moves the nearest of its own ancestors
+	that runs as _USER_ there. That is the shell that ran *sudo* or *su*, and only
+	what this shell then starts gets the limits. Root needs no such group. In a
+	container it first moves the processes of the top cgroup to _osabox-others_.
+
+*remove*
+	Remove those groups, for every user. Shells go to the top cgroup, or in a
+	container to _osabox-others_, which stays. A group with a live run stays too,
+	and the command fails.
+
 ## ps
 
 Lists your live runs, oldest first, or everyone's if you are root. It sees those
@@ -190,10 +215,16 @@ Tasks, memory and CPU time are summed over the run's processes. Memory is what
 is resident: a page counts for each process that shares it, and files in _/tmp_
 do not count, so it is not the figure that the *memory* limit holds.
 
+*PORTS* are the TCP ports on which something listens inside the sandbox, other
+than the proxy's own. They are not known at rung 0, under gVisor, or on a kernel
+without *tcp_diag*. *ps* and *kill* need the kernel's *unix_diag*, which
+distributions load on demand.
+
 *--json*
 	Print a list of objects with *id*, *uid*, *user*, *answered*, *agent*,
 	*trust*, *session*, *level*, *age_ms*, *tasks*, *memory* (in bytes),
-	*cpu_ms*, *workdir*, *argv* and *argv_truncated*. What is not known is null.
+	*cpu_ms*, *ports* (a list of numbers), *workdir*, *argv* and *argv_truncated*.
+	What is not known is null.
 
 ## kill
 
@@ -308,8 +339,11 @@ _$XDG_STATE_HOME/osabox/audit.jsonl_
 _$XDG_STATE_HOME/osabox/audit.jsonl.overflow_
 	Takes the lines of a session that has written 4 MiB more to _audit.jsonl_
 	than all others together, so that it cannot rotate theirs away. In the
-	system's log a user counts as one session. It rotates in the same way, and
-	*log* merges it in by time. _audit.share_ holds the count, and may be removed.
+	system's log a user counts as one session. Each file of the log has an
+	overflow of its own, which only one session can reach. That session keeps its
+	last four files of 8 MiB there, and pushes out no lines but its own. The
+	overflows of four earlier files are kept (_.4_ to _.19_). *log* merges them in
+	by time. _audit.share_ holds the count, and may be removed.
 
 _/var/log/osabox/audit.jsonl_
 	The system's log.

@@ -20,9 +20,8 @@ _PATH_
 	caller's account.
 
 _PATH_*.launch*
-	The builder, in a user namespace that root owns. It makes sandboxes, one at a
-	time, for *osabox*(1), *osabox-bwrap*(1) or *osabox serve*. It begins no
-	further one once it is 2 s old.
+	The builder, in a user namespace that root owns. It makes one sandbox, for
+	*osabox*(1), *osabox-bwrap*(1) or *osabox serve*, and ends with it.
 
 Where the host has cgroup v2, each starts in a cgroup under the user's ceilings,
 and each counts as one of the user's *connections*. That includes the builder of

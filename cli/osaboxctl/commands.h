@@ -7,6 +7,7 @@ struct global_options {
 	const char *policy; /* or NULL */
 };
 
+int cgroup_command(const struct global_options *global, int argc, char **argv);
 int doctor_command(const struct global_options *global, int argc, char **argv);
 int image_command(const struct global_options *global, int argc, char **argv);
 int kill_command(const struct global_options *global, int argc, char **argv);

@@ -25,6 +25,7 @@ static const struct {
 	const char *help;
 } commands[] = {
 	{ "doctor", doctor_command, "what this host offers, and how to get what it lacks" },
+	{ "cgroup", cgroup_command, "set up hard limits on a host where systemd does not" },
 	{ "policy", policy_command, "check the trust map, or show it as a table" },
 	{ "selftest", selftest_command, "try to escape from every level" },
 	{ "secret", secret_command, "keep the keys that commands use and cannot read" },

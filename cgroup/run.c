@@ -1,23 +1,14 @@
-#include "cgroup/cgroup.h"
-
-#include <linux/magic.h>
-#include <sys/vfs.h>
-
+/* A run's cgroup, under either version. */
 #include "base/error.h"
 #include "base/fd.h"
 #include "cgroup/internal.h"
 
 #define FULL_PERCENT 90
 
-/* A hybrid host mounts v2 further down, but keeps its controllers in v1. */
 static const struct cgroup_version *
 host_version(void)
 {
-	struct statfs mount;
-
-	if (statfs(CGROUP_MOUNT, &mount) == 0 && mount.f_type == CGROUP2_SUPER_MAGIC)
-		return &cgroup_v2;
-	return &cgroup_v1;
+	return cgroup_find_mounts() == 2 ? &cgroup_v2 : &cgroup_v1;
 }
 
 int
@@ -25,7 +16,7 @@ cgroup_probe(void)
 {
 	const struct cgroup_version *version = host_version();
 
-	TRY(version->probe());
+	TRY(version->probe(CGROUP_ALL_CONTROLLERS));
 	return version->number;
 }
 
@@ -106,7 +97,9 @@ cgroup_destroy(struct cgroup_run *run)
 {
 	if (!run)
 		return;
-	run->version->destroy(run);
+	cgroup_release(run, run->version->remove);
+	if (run->borrowed >= 0)
+		cgroup_step_back(run);
 	fd_close(&run->alarm);
 	fd_close(&run->directory);
 	fd_close(&run->parent);
