@@ -1,3 +1,4 @@
+subdir('http')
 subdir('rules')
 subdir('tls')
 subdir('client')

@@ -61,4 +61,3 @@ extern const struct protocol to_user_proxy, to_system_proxy, from_proxy;
 /* Starts osabox-proxy with one argument or none (NULL), and a channel or none (-1). */
 pid_t proxy_spawn(const char *argument, int channel);
 
-#define DOOR_ANSWER_MS PROXY_ANSWER_MS

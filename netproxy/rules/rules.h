@@ -16,6 +16,8 @@ struct target {
 int target_parse(const char *authority, size_t length, uint16_t default_port,
 		 struct target *target);
 
+bool target_equal(const struct target *a, const struct target *b);
+
 /* As a URL or a policy writes it: an IPv6 address in brackets, and no port if it is 443. */
 struct target_text {
 	char text[264];

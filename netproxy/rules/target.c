@@ -97,3 +97,9 @@ target_text(const struct target *target)
 		snprintf(shown.text + length, sizeof(shown.text) - length, ":%u", target->port);
 	return shown;
 }
+
+bool
+target_equal(const struct target *a, const struct target *b)
+{
+	return same(a->host, b->host) && a->port == b->port;
+}

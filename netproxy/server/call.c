@@ -1,11 +1,11 @@
 /* A capability: a function that the run's gateway carries out, if a grant lists it. */
-#include "netproxy/fetch/call.h"
+#include "netproxy/http/call.h"
 
 #include <float.h>
 #include <strings.h>
 
 #include "netproxy/client/protocol.h"
-#include "netproxy/server/connection.h"
+#include "netproxy/server/handlers.h"
 
 #define LISTED_MAX 400
 #define FORMAT (JSON_COMPACT | JSON_ENCODE_ANY)
@@ -47,54 +47,53 @@ pass_result(struct connection *connection, const json_t *result)
 	size_t length = strlen(text);
 
 	if (length > CALL_JSON_MAX)
-		return exchange_fail(connection, CALL_BAD_ANSWER, "size",
-				     "%s was called, but its result is over %d bytes. "
-				     "Ask it for less.",
-				     exchange->call.name, CALL_JSON_MAX);
+		return connection_fail(connection, CALL_BAD_ANSWER, "size",
+				       "%s was called, but its result is over %d bytes. "
+				       "Ask it for less.",
+				       exchange->capability, CALL_JSON_MAX);
 	if (exchange_charge_bytes(exchange, length) < length)
-		return exchange_refuse(connection, 429, "bytes",
-				       "%s was called, but its result is withheld: %s",
-				       exchange->call.name, error_text());
+		return connection_refuse(connection, 429, "bytes",
+					 "%s was called, but its result is withheld: %s",
+					 exchange->capability, error_text());
 	(void)buffer_printf(&connection->client.output,
 			    "HTTP/1.1 %d OK\r\nContent-Type: application/json\r\n"
 			    "Content-Length: %zu\r\nConnection: close\r\n\r\n%s\n",
 			    CALL_DONE, length + 1, text);
-	exchange_finish(exchange);
-	return connection_enter(connection, STAGE_FAREWELL);
+	return connection_finish(connection, true);
 }
 
 static bool
 on_answer(struct connection *connection, const json_t *answer)
 {
-	const char *name = connection->exchange.call.name;
+	const char *name = connection->exchange.capability;
 	const char *reason = json_string_value(json_object_get(answer, "reason"));
 	const json_t *error = json_object_get(answer, "error");
 	const json_t *result = json_object_get(answer, "result");
 
 	if (!answer)
-		return exchange_fail(
+		return connection_fail(
 			connection, CALL_NO_ANSWER, "timeout",
 			"the gateway did not answer the call of %s within %d s. It may "
 			"have taken effect: check before calling again.",
-			name, DOOR_ANSWER_MS / 1000);
+			name, PROXY_ANSWER_MS / 1000);
 	if (error && !json_is_null(error))
-		return exchange_fail(connection, CALL_FAILED, "error", "%s failed: %s", name,
-				     json_string_value(error) ?: "no reason was given");
+		return connection_fail(connection, CALL_FAILED, "error", "%s failed: %s", name,
+				       json_string_value(error) ?: "no reason was given");
 	if (result)
 		return pass_result(connection, result);
-	return exchange_refuse(connection, CALL_REFUSED, "gateway",
-			       "%s needs a gateway to carry it out, and got no result (%s). "
-			       "Ask a human.",
-			       name, reason ?: "the answer held neither a result nor an error");
+	return connection_refuse(connection, CALL_REFUSED, "gateway",
+				 "%s needs a gateway to carry it out, and got no result (%s). "
+				 "Ask a human.",
+				 name, reason ?: "the answer held neither a result nor an error");
 }
 
 static bool
 refuse_size(struct connection *connection)
 {
-	return exchange_refuse(connection, CALL_TOO_LARGE, "size",
-			       "the arguments are over %d bytes. "
-			       "Put the data in a file, and pass its name.",
-			       CALL_JSON_MAX);
+	return connection_refuse(connection, CALL_TOO_LARGE, "size",
+				 "the arguments are over %d bytes. "
+				 "Put the data in a file, and pass its name.",
+				 CALL_JSON_MAX);
 }
 
 static bool
@@ -103,11 +102,11 @@ refuse_name(struct connection *connection)
 	struct exchange *exchange = &connection->exchange;
 	const char *allowed = strings_join(&exchange->arena, &server.plan.capabilities, ", ");
 
-	return exchange_refuse(connection, CALL_REFUSED, "capability",
-			       "the capability \"%.128s\" is not granted. Allowed: %.*s%s. Ask a "
-			       "human to add it to `capabilities` in a grant of the policy.",
-			       exchange->call.name, LISTED_MAX, *allowed ? allowed : "nothing",
-			       strlen(allowed) > LISTED_MAX ? "..." : "");
+	return connection_refuse(connection, CALL_REFUSED, "capability",
+				 "the capability \"%.128s\" is not granted. Allowed: %.*s%s. Ask a "
+				 "human to add it to `capabilities` in a grant of the policy.",
+				 exchange->capability, LISTED_MAX, *allowed ? allowed : "nothing",
+				 strlen(allowed) > LISTED_MAX ? "..." : "");
 }
 
 /* The policy knows no letter case, so the gateway and the log get the policy's spelling. */
@@ -116,9 +115,9 @@ find_grant(struct exchange *exchange)
 {
 	FOR_EACH_IN(grant, server.plan.egress)
 		FOR_EACH_IN(name, grant->capabilities)
-			if (strcasecmp(*name, exchange->call.name) == 0) {
+			if (strcasecmp(*name, exchange->capability) == 0) {
 				exchange->grant = grant;
-				exchange->path = exchange->call.name = *name;
+				exchange->path = exchange->capability = *name;
 				return true;
 			}
 	return false;
@@ -128,22 +127,21 @@ static bool
 ask(struct connection *connection, json_t *arguments)
 {
 	struct exchange *exchange = &connection->exchange;
-	size_t size = buffer_length(&exchange->call.arguments);
 	AUTO_JSON json_t *question =
-		must(json_pack("{ss sO so}", "name", exchange->call.name, "arguments", arguments,
+		must(json_pack("{ss sO so}", "name", exchange->capability, "arguments", arguments,
 			       "grant", json_from_text(exchange->grant->grant)));
 
-	if (exchange_charge_request(exchange) < 0 || exchange_charge_bytes(exchange, size) < size)
-		return exchange_over_budget(connection);
+	if (!connection_charge(connection, buffer_length(&exchange->arguments)))
+		return true;
 	exchange->denied = false;
 	exchange->reason = exchange->message = NULL;
-	return owner_ask(connection, "call", question, on_answer);
+	return connection_ask(connection, PROXY_CALL, question, on_answer);
 }
 
 static bool
 judge(struct connection *connection)
 {
-	const struct buffer *text = &connection->exchange.call.arguments;
+	const struct buffer *text = &connection->exchange.arguments;
 	json_error_t error;
 	AUTO_JSON json_t *arguments = json_loadb(buffer_bytes(text), buffer_length(text),
 						 JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &error);
@@ -151,21 +149,40 @@ judge(struct connection *connection)
 	if (!find_grant(&connection->exchange))
 		return refuse_name(connection);
 	if (!arguments)
-		return exchange_refuse(connection, CALL_MALFORMED, "malformed",
-				       "the arguments cannot be read as JSON: %s, at byte %d. Give "
-				       "one value, such as '{\"key\": \"text\"}'.",
-				       json_error_code(&error) == json_error_null_character
-					       ? "a string holds \\u0000"
-					       : error.text,
-				       error.position);
+		return connection_refuse(
+			connection, CALL_MALFORMED, "malformed",
+			"the arguments cannot be read as JSON: %s, at byte %d. Give "
+			"one value, such as '{\"key\": \"text\"}'.",
+			json_error_code(&error) == json_error_null_character
+				? "a string holds \\u0000"
+				: error.text,
+			error.position);
 	if (is_too_deep(buffer_bytes(text)))
-		return exchange_refuse(connection, CALL_MALFORMED, "malformed",
-				       "the arguments are nested more than %d deep. Flatten them.",
-				       CALL_DEPTH_MAX);
+		return connection_refuse(
+			connection, CALL_MALFORMED, "malformed",
+			"the arguments are nested more than %d deep. Flatten them.",
+			CALL_DEPTH_MAX);
 	/* A number can grow when it is written anew. */
 	if (json_dumpb(arguments, NULL, 0, FORMAT) > CALL_JSON_MAX)
 		return refuse_size(connection);
 	return ask(connection, arguments);
+}
+
+static bool
+read_arguments(struct connection *connection)
+{
+	struct exchange *exchange = &connection->exchange;
+	ssize_t got;
+
+	if (exchange->request.complete)
+		return judge(connection);
+	got = link_fill(&connection->client, false);
+	if (got <= 0)
+		return got != -EAGAIN && connection_abandon(connection, "client");
+	if (http_read(&exchange->request, &connection->client.input, &exchange->arguments) < 0)
+		return connection_refuse(connection, CALL_MALFORMED, "malformed",
+					 "the call is refused, because %s.", error_text());
+	return true;
 }
 
 bool
@@ -178,34 +195,19 @@ call_is_meant(const struct connection *connection)
 bool
 call_start(struct connection *connection)
 {
+	static const struct stage reading = { .step = read_arguments, .timeout_ms = 60 * SECONDS };
 	struct exchange *exchange = &connection->exchange;
 	const struct http_message *request = &exchange->request;
 
-	exchange->path = exchange->call.name = request->target + strlen(CALL_URL);
-	exchange->call.arguments.limit = CALL_JSON_MAX;
+	exchange->path = exchange->capability = request->target + strlen(CALL_URL);
+	exchange->arguments.limit = CALL_JSON_MAX;
 	exchange->method = "CALL";
 	/* This stands if the client leaves before the gateway is asked. */
 	exchange_deny(exchange, "incomplete", "a call ended before its arguments did.");
 	if (!same(request->method, "POST") || request->framing != HTTP_BY_LENGTH)
-		return exchange_refuse(connection, CALL_MALFORMED, "malformed",
-				       "a call is a POST of JSON with a Content-Length. Use the "
-				       "`call` tool.");
-	return request->length <= CALL_JSON_MAX || refuse_size(connection);
-}
-
-bool
-call_read(struct connection *connection)
-{
-	struct exchange *exchange = &connection->exchange;
-	ssize_t got;
-
-	if (exchange->request.complete)
-		return judge(connection);
-	got = link_fill(&connection->client, false);
-	if (got <= 0)
-		return got != -EAGAIN && exchange_abandon(connection, "client");
-	if (http_read(&exchange->request, &connection->client.input, &exchange->call.arguments) < 0)
-		return exchange_refuse(connection, CALL_MALFORMED, "malformed",
-				       "the call is refused, because %s.", error_text());
-	return true;
+		return connection_refuse(connection, CALL_MALFORMED, "malformed",
+					 "a call is a POST of JSON with a Content-Length. Use the "
+					 "`call` tool.");
+	return request->length > CALL_JSON_MAX ? refuse_size(connection)
+					       : connection_enter(connection, &reading);
 }

@@ -1,31 +1,59 @@
-/* Moves connections through their stages, in turn, and ends those that take too long. */
+/* Moves connections through their stages, in turn, and ends them. */
 #include "netproxy/server/connection.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/text.h"
 #include "netproxy/client/protocol.h"
 #include "netproxy/tls/tls.h"
 
-#define SECONDS 1000
-#define ENDLESS (UINT64_MAX / 2) /* the run's own timeout is the limit */
 #define STEPS_A_TURN 64
 #define RETRY_MS 5
+
+/* The SDKs of model APIs obey this. Retry-After would only make clients sleep, and then retry. */
+#define NO_RETRY "X-Should-Retry: false\r\n"
+
+static const struct {
+	unsigned status;
+	const char *phrase;
+} phrases[] = {
+	{ 400, "Bad Request" },           { 403, "Forbidden" },
+	{ 413, "Content Too Large" },     { 414, "URI Too Long" },
+	{ 422, "Unprocessable Content" }, { 429, "Too Many Requests" },
+	{ 431, "Headers Too Large" },     { 502, "Bad Gateway" },
+	{ 503, "Unavailable" },           { 504, "Gateway Timeout" },
+};
 
 static struct connection *connections;
 static size_t count;
 static uv_timer_t sweeper, retrier;
 static uv_idle_t resumer;
 
-static bool
-say_farewell(struct connection *connection)
+bool
+connection_enter(struct connection *connection, const struct stage *stage)
 {
-	struct link *client = &connection->client;
-	int status = link_flush(client);
+	connection->stage = stage;
+	connection->deadline =
+		stage->timeout_ms ? uv_now(uv_default_loop()) + stage->timeout_ms : UINT64_MAX;
+	return true;
+}
 
-	origin_close(connection);
-	if (status == -EAGAIN)
-		return link_discard(client);
-	tls_close(TAKE(client->tls), status == 0 && !connection->cut);
-	shutdown(client->fd, SHUT_WR);
-	return connection_enter(connection, status < 0 ? STAGE_CLOSED : STAGE_LINGER);
+bool
+connection_close(struct connection *connection)
+{
+	connection->stage = NULL;
+	return true;
+}
+
+bool
+connection_abandon(struct connection *connection, const char *reason)
+{
+	if (!connection->exchange.reason)
+		connection->exchange.reason = reason;
+	if (connection->exchange.responding)
+		link_spoil(&connection->client);
+	return connection_close(connection);
 }
 
 /* Closing with input unread sends a reset, which would cost a client that uploads our answer. */
@@ -33,7 +61,32 @@ static bool
 linger(struct connection *connection)
 {
 	return link_discard(&connection->client) ||
-	       (!connection->client.reading_awaits && connection_enter(connection, STAGE_CLOSED));
+	       (!connection->client.reading_awaits && connection_close(connection));
+}
+
+static const struct stage lingering = { .step = linger, .timeout_ms = 10 * SECONDS };
+
+static bool
+shut_down(struct connection *connection)
+{
+	struct link *client = &connection->client;
+	int status = link_flush(client);
+
+	link_close(&connection->origin);
+	if (status == -EAGAIN)
+		return link_discard(client);
+	tls_close(TAKE(client->tls), status == 0 && !connection->cut);
+	shutdown(client->fd, SHUT_WR);
+	return status < 0 ? connection_close(connection) : connection_enter(connection, &lingering);
+}
+
+bool
+connection_finish(struct connection *connection, bool last)
+{
+	static const struct stage shutting_down = { .step = shut_down };
+
+	exchange_finish(&connection->exchange);
+	return connection_enter(connection, last ? &shutting_down : connection->resume);
 }
 
 /* A reset overtakes whatever is still on its way, so closing waits until nothing is. */
@@ -44,58 +97,165 @@ drain(struct connection *connection)
 	size_t undrained = link_unsent(&connection->client) + link_unsent(&connection->origin);
 
 	if (flushed && undrained == 0)
-		return connection_enter(connection, STAGE_CLOSED);
+		return connection_close(connection);
 	if (undrained != connection->undrained) /* a peer that reads has its time anew */
-		connection_enter(connection, STAGE_DRAIN);
+		connection_enter(connection, connection->stage);
 	connection->undrained = undrained;
 	return link_discard(&connection->client) || connection_retry_soon(connection);
 }
 
-static bool
-drop(struct connection *connection)
+bool
+connection_drain(struct connection *connection)
 {
-	return exchange_abandon(connection, "timeout");
+	static const struct stage draining = { .step = drain, .timeout_ms = 10 * SECONDS };
+
+	exchange_finish(&connection->exchange);
+	return connection_enter(connection, &draining);
 }
 
-static const struct {
-	bool (*step)(struct connection *connection);
-	bool (*time_out)(struct connection *connection);
-	uint64_t patience;
-} stages[STAGE_CLOSED + 1] = {
-	[STAGE_REQUEST] = { request_read, drop, 60 * SECONDS },
-	[STAGE_HELLO] = { greeting_read_hello, drop, 30 * SECONDS },
-	[STAGE_HANDSHAKE] = { greeting_handshake, drop, 30 * SECONDS },
-	[STAGE_QUESTION] = { owner_await, owner_give_up, DOOR_ANSWER_MS },
-	[STAGE_LOOKUP] = { origin_await_lookup, origin_time_out, 30 * SECONDS },
-	[STAGE_DIAL] = { origin_await_dial, origin_time_out, 10 * SECONDS },
-	[STAGE_UPSTREAM] = { origin_await_upstream, origin_time_out, 30 * SECONDS },
-	[STAGE_VERIFY] = { origin_verify, origin_time_out, 30 * SECONDS },
-	[STAGE_RELAY] = { relay_step, drop, ENDLESS },
-	[STAGE_TUNNEL] = { tunnel_step, drop, ENDLESS },
-	[STAGE_FAREWELL] = { say_farewell, drop, ENDLESS },
-	[STAGE_LINGER] = { linger, drop, 10 * SECONDS },
-	[STAGE_DRAIN] = { drain, drop, 10 * SECONDS },
+void
+connection_write_refusal(struct buffer *out, unsigned status, const char *message, bool bare,
+			 bool last)
+{
+	AUTO_FREE char *text = text_escape(message);
+	const char *phrase = "";
+
+	FOR_EACH(each, phrases)
+		if (each->status == status)
+			phrase = each->phrase;
+	(void)buffer_printf(out,
+			    "HTTP/1.1 %u %s\r\nContent-Type: text/plain; charset=utf-8\r\n"
+			    "Content-Length: %zu\r\n%s%s\r\n",
+			    status, phrase, strlen("osabox: \n") + strlen(text),
+			    status == 429 ? NO_RETRY : "", last ? "Connection: close\r\n" : "");
+	if (!bare)
+		(void)buffer_printf(out, "osabox: %s\n", text);
+}
+
+/* Only a reset tells a client that a body which ends with the connection is not whole. */
+static bool
+cut_response(struct connection *connection)
+{
+	connection->cut = true;
+	if (connection->exchange.framing != HTTP_BY_CLOSE)
+		return connection_finish(connection, true);
+	link_spoil(&connection->client);
+	return connection_drain(connection);
+}
+
+bool
+connection_fail(struct connection *connection, unsigned status, const char *reason,
+		const char *format, ...)
+{
+	struct exchange *exchange = &connection->exchange;
+	bool last = !exchange->request.complete || !exchange->request.persistent || status == 400;
+	char message[ERROR_TEXT_MAX];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	exchange->reason = reason;
+	exchange->message = arena_copy(&exchange->arena, message);
+	connection->logged = true;
+	if (exchange->uses_origin)
+		link_close(&connection->origin);
+	if (exchange->responding)
+		return cut_response(connection);
+	exchange->status = status;
+	if (exchange->tunnel) { /* the ClientHello is still unread, so we can answer it ourselves */
+		connection->refusal_status = status;
+		connection->refusal = must(strdup(message));
+		return connection_finish(connection, false);
+	}
+	connection_write_refusal(&connection->client.output, status, message,
+				 same(exchange->method, "HEAD"), last);
+	return connection_finish(connection, last);
+}
+
+bool
+connection_charge(struct connection *connection, size_t bytes)
+{
+	unsigned status = exchange_charge_request(&connection->exchange, bytes);
+
+	if (status)
+		connection_refuse(connection, status, connection->exchange.reason, "%s",
+				  error_text());
+	return status == 0;
+}
+
+/* A client may shut its socket for writing and still read. One that ends TLS has given up. */
+static bool
+client_left(struct connection *connection)
+{
+	struct link *client = &connection->client;
+
+	if (!connection->half_closed) {
+		ssize_t got = link_fill(client, true);
+
+		if (got > 0 || got == -EAGAIN)
+			return false;
+		connection->half_closed = got == (client->tls ? -ECONNRESET : 0);
+		if (!connection->half_closed || link_probe(client) < 0)
+			return true;
+	}
+	return link_is_hung_up(client);
+}
+
+bool
+connection_watch_client(struct connection *connection)
+{
+	return client_left(connection) && connection_abandon(connection, "client");
+}
+
+static bool
+give_up_asking(struct connection *connection)
+{
+	return connection->answered(connection, NULL);
+}
+
+static const struct stage asking = {
+	.step = connection_watch_client,
+	.timeout_ms = PROXY_ANSWER_MS,
+	.time_out = give_up_asking,
 };
 
 bool
-connection_enter(struct connection *connection, enum stage stage)
+connection_ask(struct connection *connection, enum proxy_report type, json_t *fields,
+	       answer_handler *answered)
 {
-	/* The wait for the next request starts once the last response has been taken. */
-	bool delivering = stage == STAGE_REQUEST && buffer_length(&connection->client.output) > 0;
-	/* A broken tunnel only delivers what it holds, to a peer that may never read. */
-	uint64_t patience = stages[connection->exchange.broken ? STAGE_DRAIN : stage].patience;
+	static json_int_t questions;
 
-	connection->stage = stage;
-	connection->deadline = uv_now(uv_default_loop()) + (delivering ? ENDLESS : patience);
-	return true;
+	connection->question = ++questions;
+	connection->answered = answered;
+	json_object_set_new(fields, "id", json_integer(questions));
+	if (supervisor_send_json(type, fields) < 0)
+		return answered(connection, NULL);
+	return connection_enter(connection, &asking);
+}
+
+/* An answer that comes too late finds nobody waiting. */
+void
+connection_answer(json_t *answer)
+{
+	json_int_t id = json_integer_value(json_object_get(answer, "id"));
+
+	for (struct connection *each = connections; each; each = each->next)
+		if (each->stage == &asking && each->question == id) {
+			if (!connection_watch_client(each))
+				each->answered(each, answer);
+			connection_advance(each);
+			return;
+		}
 }
 
 static void
 release(struct connection *connection)
 {
-	greeting_log_unheard(connection);
+	if (connection->on_close)
+		connection->on_close(connection);
 	exchange_finish(&connection->exchange);
-	origin_close(connection);
+	link_close(&connection->origin);
 	link_close(&connection->client);
 	*connection->link_to_this = connection->next;
 	if (connection->next)
@@ -144,16 +304,14 @@ connection_advance(void *opaque)
 	int steps = 0;
 
 	connection->unfinished = false;
-	while (connection->stage != STAGE_CLOSED && stages[connection->stage].step(connection)) {
-		if (connection->exchange.broken) /* a peer that reads has its time anew */
-			connection_enter(connection, connection->stage);
+	while (connection->stage && connection->stage->step(connection)) {
 		if (++steps == STEPS_A_TURN) {
 			connection->unfinished = true;
 			uv_idle_start(&resumer, on_resume);
 			break;
 		}
 	}
-	if (connection->stage == STAGE_CLOSED) {
+	if (!connection->stage) {
 		release(connection);
 		return;
 	}
@@ -161,14 +319,14 @@ connection_advance(void *opaque)
 	link_watch(&connection->origin);
 }
 
-void
-connection_open(int fd, enum stage stage)
+struct connection *
+connection_open(int fd)
 {
 	struct connection *connection = must(calloc(1, sizeof(*connection)));
 
 	if (link_open(&connection->client, fd, connection_advance, connection) < 0) {
 		free(connection);
-		return;
+		return NULL;
 	}
 	connection->origin.fd = -1;
 	connection->next = connections;
@@ -177,8 +335,16 @@ connection_open(int fd, enum stage stage)
 		connections->link_to_this = &connection->next;
 	connections = connection;
 	count++;
-	connection_enter(connection, stage);
-	connection_advance(connection);
+	return connection;
+}
+
+static void
+interrupt(struct connection *connection, connection_step *step, const char *reason)
+{
+	if (step)
+		step(connection);
+	else
+		connection_abandon(connection, reason);
 }
 
 static void
@@ -187,7 +353,7 @@ on_sweep(uv_timer_t *timer)
 	for (struct connection *each = connections, *next; each; each = next) {
 		next = each->next;
 		if (each->deadline <= uv_now(timer->loop))
-			stages[each->stage].time_out(each);
+			interrupt(each, each->stage->time_out, "timeout");
 		else if (!each->half_closed)
 			continue;
 		connection_advance(each);
@@ -208,8 +374,7 @@ connections_stop(void)
 {
 	for (struct connection *each = connections, *next; each; each = next) {
 		next = each->next;
-		if (each->stage != STAGE_TUNNEL || !tunnel_finish_upload(each))
-			exchange_abandon(each, "ended");
+		interrupt(each, each->stage->stop, "ended");
 		release(each);
 	}
 }
@@ -218,10 +383,4 @@ size_t
 connections_count(void)
 {
 	return count;
-}
-
-struct connection *
-connections_first(void)
-{
-	return connections;
 }

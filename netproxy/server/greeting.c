@@ -1,41 +1,129 @@
 /*
- * From a CONNECT or a ClientHello to TLS or a tunnel. Clients hide the body of a refused CONNECT,
- * so every well-formed one is accepted, and a refusal is told inside TLS.
+ * Finds out what a client wants, and starts the handler for it.
+ *
+ *   proxy port ─► head ── CONNECT ─► hello ◄─ TLS port
+ *                 │ ▲                 │ │
+ *                 │ └── handshake ◄───┘ └─► tunnel.c
+ *                 └─► call.c, inspect.c
+ *
+ * Clients hide the body of a refused CONNECT, so every well-formed one is accepted, and a refusal
+ * is told inside TLS.
  */
-#include <poll.h>
+#include "netproxy/server/greeting.h"
 
-#include "netproxy/server/connection.h"
+#include <poll.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "netproxy/server/handlers.h"
+#include "netproxy/server/origin.h"
 #include "netproxy/tls/tls.h"
 
 #define HELLO_MAX (32 << 10)
 
-bool
-greeting_connect(struct connection *connection)
+static const struct stage delivering, reading_hello;
+
+static bool
+accept_connect(struct connection *connection)
 {
 	struct exchange *exchange = &connection->exchange;
 	const char *authority = exchange->request.target;
 
 	if (connection->client.tls)
-		return exchange_refuse(connection, 400, "malformed",
-				       "a CONNECT inside TLS is not passed on. Send it to the "
-				       "proxy in HTTPS_PROXY.");
+		return connection_refuse(connection, 400, "malformed",
+					 "a CONNECT inside TLS is not passed on. Send it to the "
+					 "proxy in HTTPS_PROXY.");
 	if (target_parse(authority, strlen(authority), 443, &exchange->target) < 0) {
 		exchange->target = (struct target){ 0 };
 		exchange->path = authority;
-		return exchange_refuse(connection, 400, "malformed", "%s", error_text());
+		return connection_refuse(connection, 400, "malformed", "%s", error_text());
 	}
 	if (buffer_length(&connection->client.input) > 0)
-		return exchange_refuse(connection, 400, "malformed",
-				       "a CONNECT cannot be pipelined. "
-				       "Send it on a connection of its own.");
+		return connection_refuse(connection, 400, "malformed",
+					 "a CONNECT cannot be pipelined. "
+					 "Send it on a connection of its own.");
 	connection->target = exchange->target;
 	connection->logged = false;
 	exchange->method = NULL;
 	exchange_finish(exchange);
-	origin_close(connection);
+	link_close(&connection->origin);
 	(void)buffer_printf(&connection->client.output, "HTTP/1.1 200 OK\r\n\r\n");
-	return connection_enter(connection, STAGE_HELLO);
+	return connection_enter(connection, &reading_hello);
 }
+
+static bool
+refuse_unreadable(struct connection *connection, int code)
+{
+	struct exchange *exchange = &connection->exchange;
+	unsigned status = code == -EMSGSIZE ? 431 : code == -ENAMETOOLONG ? 414 : 400;
+
+	exchange->method = exchange->request.method ? exchange->request.method : "";
+	exchange->path = exchange->request.target;
+	if (starts_with(buffer_bytes(&connection->client.input), "PRI * HTTP/2"))
+		return connection_refuse(
+			connection, 400, "upgrade",
+			"HTTP/2, which gRPC needs, cannot be inspected. Use HTTP/1.1, "
+			"or ask a human to list the host under `tunnel`.");
+	return connection_refuse(connection, status, "malformed",
+				 "the request is refused, because %s. Send plain HTTP/1.1.",
+				 error_text());
+}
+
+static bool
+tell_refusal(struct connection *connection)
+{
+	const char *method = connection->exchange.request.method;
+
+	connection_write_refusal(&connection->client.output, connection->refusal_status,
+				 connection->refusal, method && same(method, "HEAD"), true);
+	return connection_finish(connection, true);
+}
+
+static bool
+read_head(struct connection *connection)
+{
+	struct exchange *exchange = &connection->exchange;
+	struct link *client = &connection->client;
+	ssize_t status = link_fill(client, true);
+
+	origin_watch_idle(connection);
+	if (status == -EAGAIN)
+		return false;
+	if (status <= 0 || server.denials == SERVER_DENIALS_MAX)
+		return connection_close(connection);
+
+	status = http_read(&exchange->request, &client->input, NULL);
+	if (status == 0 && !exchange->request.has_head)
+		return true;
+	if (connection->refusal)
+		return tell_refusal(connection);
+	connection->resume = &delivering;
+	connection->logged = true;
+	exchange->target = connection->target;
+	if (status < 0)
+		return refuse_unreadable(connection, (int)status);
+	exchange->method = exchange->request.method;
+	if (same(exchange->method, "CONNECT"))
+		return accept_connect(connection);
+	return call_is_meant(connection) ? call_start(connection) : inspect_start(connection);
+}
+
+static const struct stage reading_head = { .step = read_head, .timeout_ms = 60 * SECONDS };
+
+/* The wait for the next request starts once the last response has been taken. */
+static bool
+deliver(struct connection *connection)
+{
+	int status = link_flush(&connection->client);
+
+	origin_watch_idle(connection);
+	if (status == -EAGAIN)
+		return false;
+	return status < 0 ? connection_close(connection)
+			  : connection_enter(connection, &reading_head);
+}
+
+static const struct stage delivering = { .step = deliver };
 
 /* Makes the connection itself the thing that is logged. */
 static struct exchange *
@@ -57,8 +145,9 @@ is_off_the_list(const struct target *target, struct ruling *ruling)
 	return !ruling->grant && !same(ruling->reason, "path") && !same(ruling->reason, "method");
 }
 
-void
-greeting_log_unheard(struct connection *connection)
+/* A client that leaves before its request is logged too, if it asked for a forbidden host. */
+static void
+log_unheard(struct connection *connection)
 {
 	struct ruling ruling;
 
@@ -76,22 +165,12 @@ refuse_in_clear(struct connection *connection, const char *reason, const char *m
 
 	begin_exchange(connection);
 	if (is_off_the_list(&connection->target, &ruling))
-		return exchange_refuse(connection, 403, ruling.reason, "%s", ruling.message);
-	return exchange_refuse(connection, 403, reason, "%s", message);
+		return connection_refuse(connection, 403, ruling.reason, "%s", ruling.message);
+	return connection_refuse(connection, 403, reason, "%s", message);
 }
 
-bool
-greeting_accept_tls(struct connection *connection)
-{
-	struct link *client = &connection->client;
-
-	if (tls_accept(server.tls, client->fd, connection->target.host, &client->tls) < 0)
-		return refuse_in_clear(connection, "tls", error_text());
-	return connection_enter(connection, STAGE_HANDSHAKE);
-}
-
-bool
-greeting_handshake(struct connection *connection)
+static bool
+handshake(struct connection *connection)
 {
 	int status = link_handshake(&connection->client);
 	struct ruling ruling;
@@ -99,23 +178,22 @@ greeting_handshake(struct connection *connection)
 	if (status == -EAGAIN)
 		return false;
 	if (status == 0)
-		return connection_enter(connection, STAGE_REQUEST);
+		return connection_enter(connection, &reading_head);
 	if (status != -ECONNRESET && status != -EPIPE && !connection->logged &&
 	    !is_off_the_list(&connection->target, &ruling))
 		exchange_deny(begin_exchange(connection), "tls", error_text());
-	return connection_enter(connection, STAGE_CLOSED);
+	return connection_close(connection);
 }
 
 static bool
-open_tunnel(struct connection *connection, const struct plan_egress *grant)
+accept_tls(struct connection *connection)
 {
-	struct exchange *exchange = begin_exchange(connection);
+	static const struct stage handshaking = { .step = handshake, .timeout_ms = 30 * SECONDS };
+	struct link *client = &connection->client;
 
-	exchange->tunnel = true;
-	exchange->grant = grant;
-	if (exchange_charge_request(exchange) < 0)
-		return exchange_over_budget(connection);
-	return origin_reach(connection);
+	if (tls_accept(server.tls, client->fd, connection->target.host, &client->tls) < 0)
+		return refuse_in_clear(connection, "tls", error_text());
+	return connection_enter(connection, &handshaking);
 }
 
 /* An SNI cannot hold an address. */
@@ -128,6 +206,7 @@ is_address(const char *host)
 static bool
 route(struct connection *connection, const struct tls_hello *hello)
 {
+	static const struct stage accepting_tls = { .step = accept_tls };
 	struct target *target = &connection->target, named = { 0 };
 	bool has_name = target_parse(hello->name, strlen(hello->name), 443, &named) == 0 &&
 			!strchr(hello->name, ':');
@@ -139,19 +218,22 @@ route(struct connection *connection, const struct tls_hello *hello)
 				       "name, or through the proxy in HTTPS_PROXY.");
 	if (!target->host[0])
 		*target = named;
+	connection->resume = &accepting_tls; /* to tell why a tunnel is refused */
 	tunnel = rules_find_tunnel(&server.plan, target);
 	if ((hello->name[0] || (tunnel && !is_address(target->host))) &&
 	    !(has_name && same(named.host, target->host))) {
 		begin_exchange(connection)->tunnel = true;
-		return exchange_refuse(connection, 403, "sni",
-				       "the connection is to %s, but its SNI names %s. "
-				       "They must agree.",
-				       target->host, hello->name[0] ? hello->name : "no host");
+		return connection_refuse(connection, 403, "sni",
+					 "the connection is to %s, but its SNI names %s. "
+					 "They must agree.",
+					 target->host, hello->name[0] ? hello->name : "no host");
 	}
-	if (tunnel)
-		return open_tunnel(connection, tunnel);
+	if (tunnel) {
+		begin_exchange(connection)->grant = tunnel;
+		return tunnel_start(connection);
+	}
 	if (!hello->only_http2)
-		return greeting_accept_tls(connection);
+		return accept_tls(connection);
 	error_record(-EPROTO,
 		     "the client speaks only HTTP/2 to %s, as gRPC does, and that cannot be "
 		     "inspected. Ask a human to list the host under `tunnel`.",
@@ -166,8 +248,8 @@ has_hung_up(int fd)
 	return poll(&(struct pollfd){ .fd = fd, .events = POLLRDHUP }, 1, 0) > 0;
 }
 
-bool
-greeting_read_hello(struct connection *connection)
+static bool
+read_hello(struct connection *connection)
 {
 	static char bytes[HELLO_MAX];
 	struct tls_hello hello = { 0 };
@@ -179,10 +261,10 @@ greeting_read_hello(struct connection *connection)
 	if (got == -EAGAIN)
 		return false;
 	if (got <= 0 || server.denials == SERVER_DENIALS_MAX)
-		return connection_enter(connection, STAGE_CLOSED);
+		return connection_close(connection);
 	status = tls_read_hello(bytes, got, &hello);
 	if (status == -EAGAIN && has_hung_up(connection->client.fd))
-		return connection_enter(connection, STAGE_CLOSED);
+		return connection_close(connection);
 	/* The socket stays readable while it holds a part, so it cannot announce the rest. */
 	if (status == -EAGAIN && got < HELLO_MAX)
 		return connection_retry_soon(connection);
@@ -191,4 +273,38 @@ greeting_read_hello(struct connection *connection)
 				       "the connection did not start with TLS, and the way out is "
 				       "HTTPS only. Use an https:// URL.");
 	return route(connection, &hello);
+}
+
+static const struct stage reading_hello = { .step = read_hello, .timeout_ms = 30 * SECONDS };
+
+static void
+turn_away(int fd, bool starts_with_tls)
+{
+	AUTO_BUFFER struct buffer answer = { .limit = LINK_READ_SIZE };
+	struct exchange exchange = { .method = "", .status = 503 };
+	char message[128];
+
+	snprintf(message, sizeof(message),
+		 "the sandbox has %d connections open, which is the limit. Close some.",
+		 SERVER_CONNECTIONS_MAX);
+	exchange_deny(&exchange, "connections", message);
+	exchange_finish(&exchange);
+	connection_write_refusal(&answer, 503, message, false, true);
+	if (!starts_with_tls)
+		(void)buffer_write(&answer, fd);
+	close(fd);
+}
+
+void
+greeting_accept(int fd, bool starts_with_tls)
+{
+	struct connection *connection;
+
+	if (connections_count() >= SERVER_CONNECTIONS_MAX) {
+		turn_away(fd, starts_with_tls);
+	} else if ((connection = connection_open(fd))) {
+		connection->on_close = log_unheard;
+		connection_enter(connection, starts_with_tls ? &reading_hello : &reading_head);
+		connection_advance(connection);
+	}
 }

@@ -1,41 +1,24 @@
-/* Accepts connections on the sockets that lie inside the sandbox. */
-#include <stdio.h>
-#include <unistd.h>
+#include "netproxy/server/listen.h"
 
-#include "netproxy/server/connection.h"
+#include <uv.h>
+
+#include "base/error.h"
+#include "netproxy/server/greeting.h"
 
 #define REST_MS 100
 
 static struct listener {
 	int fd;
-	enum stage stage;
+	bool starts_with_tls;
 	uv_poll_t poll;
 	uv_timer_t rest;
 } listeners[PROXY_LISTENERS] = {
-	{ .stage = STAGE_REQUEST },
-	{ .stage = STAGE_REQUEST },
-	{ .stage = STAGE_HELLO },
+	{ .starts_with_tls = false },
+	{ .starts_with_tls = false },
+	{ .starts_with_tls = true },
 };
 
 static void on_connection(uv_poll_t *poll, int status, int events);
-
-static void
-turn_away(const struct listener *listener, int fd)
-{
-	AUTO_BUFFER struct buffer answer = { .limit = LINK_READ_SIZE };
-	struct exchange exchange = { .method = "", .status = 503 };
-	char message[128];
-
-	snprintf(message, sizeof(message),
-		 "the sandbox has %d connections open, which is the limit. Close some.",
-		 SERVER_CONNECTIONS_MAX);
-	exchange_deny(&exchange, "connections", message);
-	exchange_finish(&exchange);
-	exchange_write_answer(&answer, 503, message, false, true);
-	if (listener->stage == STAGE_REQUEST)
-		(void)buffer_write(&answer, fd);
-	close(fd);
-}
 
 static void
 on_rested(uv_timer_t *timer)
@@ -56,10 +39,8 @@ on_connection(uv_poll_t *poll, int status, UNUSED int events)
 		uv_poll_stop(poll);
 		uv_timer_start(&listener->rest, on_rested, REST_MS, 0);
 	}
-	if (fd >= 0 && connections_count() >= SERVER_CONNECTIONS_MAX)
-		turn_away(listener, fd);
-	else if (fd >= 0)
-		connection_open(fd, listener->stage);
+	if (fd >= 0)
+		greeting_accept(fd, listener->starts_with_tls);
 }
 
 int

@@ -7,10 +7,9 @@ proxy_needs = [
 proxy_server = declare_dependency(
   dependencies: proxy_needs,
   link_with: static_library('proxy_server',
-    'call.c', 'confine.c', 'connection.c', 'exchange.c', 'greeting.c', 'http.c', 'link.c',
-    'listen.c', 'origin.c', 'owner.c', 'relay.c', 'request.c', 'rewrite.c', 'server.c',
-    'start.c', 'supervisor.c', 'system.c',
-    'tunnel.c',
+    'call.c', 'confine.c', 'connection.c', 'exchange.c', 'greeting.c', 'inspect.c', 'link.c',
+    'listen.c', 'origin.c', 'rewrite.c', 'server.c', 'start.c', 'supervisor.c', 'system.c',
+    'tunnel.c', http_source,
     dependencies: proxy_needs,
   ),
 )

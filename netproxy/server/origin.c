@@ -1,7 +1,7 @@
-/* Reaches an origin: one lookup, only the addresses that passed the check, then its certificate. */
+#include "netproxy/server/origin.h"
+
 #include <stdio.h>
 
-#include "netproxy/server/connection.h"
 #include "netproxy/tls/tls.h"
 
 #define ADDRESSES_MAX 8
@@ -9,9 +9,10 @@
 /* libuv cannot stop a lookup, so one that is given up outlives its connection. */
 struct dial {
 	struct connection *connection;
+	connection_step *arrived;
 	uv_getaddrinfo_t lookup;
 	bool looking_up;
-	int status;          /* of the lookup, and then of the last attempt */
+	int status;          /* of the lookup */
 	const char *refusal; /* the kind of an address that was passed over */
 	struct target peer;  /* the origin, or the upstream proxy */
 	struct sockaddr_storage addresses[ADDRESSES_MAX];
@@ -20,12 +21,10 @@ struct dial {
 };
 
 static void
-end_dial(struct connection *connection)
+end_dial(void *state)
 {
-	struct dial *dial = TAKE(connection->dial);
+	struct dial *dial = state;
 
-	if (!dial)
-		return;
 	http_reset(&dial->reply);
 	dial->connection = NULL;
 	if (dial->looking_up)
@@ -35,18 +34,10 @@ end_dial(struct connection *connection)
 }
 
 void
-origin_close(struct connection *connection)
-{
-	end_dial(connection);
-	link_close(&connection->origin);
-}
-
-/* Between requests an origin has nothing to say, but that it is closing. */
-void
 origin_watch_idle(struct connection *connection)
 {
 	if (connection->origin.fd >= 0 && link_fill(&connection->origin, false) != -EAGAIN)
-		origin_close(connection);
+		link_close(&connection->origin);
 }
 
 static void
@@ -134,15 +125,6 @@ upstream_target(void)
 	return target;
 }
 
-static bool
-refuse_address(struct connection *connection)
-{
-	return exchange_refuse(connection, 403, "address",
-			       "%s leads to an address that is not public (%s). Ask a human: "
-			       "`resolve` can pin it to a loopback or private address.",
-			       connection->dial->peer.host, connection->dial->refusal);
-}
-
 /* Nothing is looked up. */
 static bool
 read_literal(const char *host, struct sockaddr_storage *address)
@@ -157,51 +139,111 @@ read_literal(const char *host, struct sockaddr_storage *address)
 	return true;
 }
 
-static bool
-can_reuse(struct connection *connection)
+bool
+origin_reuse(struct connection *connection)
 {
-	const struct exchange *exchange = &connection->exchange;
+	struct exchange *exchange = &connection->exchange;
 
 	connection->origin.reading_awaits = 0;
 	origin_watch_idle(connection);
-	return connection->origin.fd >= 0 && connection->origin_grant == exchange->grant &&
-	       connection->origin_target.port == exchange->target.port &&
-	       same(connection->origin_target.host, exchange->target.host);
+	if (connection->origin.fd < 0 || connection->origin_grant != exchange->grant ||
+	    !target_equal(&connection->origin_target, &exchange->target))
+		return false;
+	exchange->uses_origin = true;
+	exchange->address = connection->origin_address;
+	return true;
 }
 
-bool
-origin_reach(struct connection *connection)
+static bool
+time_out(struct connection *connection)
+{
+	return connection_fail(connection, 504, "timeout",
+			       "%s could not be reached in time. Try again later.",
+			       connection->exchange.target.host);
+}
+
+static bool
+verify(struct connection *connection)
+{
+	const struct dial *dial = connection->exchange.state;
+	int status = link_handshake(&connection->origin);
+
+	if (status == -EAGAIN)
+		return false;
+	if (status < 0)
+		return connection_fail(connection, 502, "tls", "%s", error_text());
+	return dial->arrived(connection);
+}
+
+static const struct stage verifying = {
+	.step = verify,
+	.timeout_ms = 30 * SECONDS,
+	.time_out = time_out,
+};
+
+static bool
+arrive(struct connection *connection)
 {
 	struct exchange *exchange = &connection->exchange;
-	struct sockaddr_storage known = { 0 };
-	struct dial *dial;
-	bool pinned;
+	const struct dial *dial = exchange->state;
 
-	exchange->reused = can_reuse(connection);
-	if (exchange->reused) {
-		exchange->address = connection->origin_address;
-		return relay_start(connection);
-	}
-	origin_close(connection);
-	connection->origin_target = exchange->target;
-	connection->origin_grant = exchange->grant;
-	connection_enter(connection, STAGE_LOOKUP);
-	dial = connection->dial = must(calloc(1, sizeof(*dial)));
-	dial->connection = connection;
-	dial->reply.kind = HTTP_KIND_BARE_RESPONSE;
-	dial->peer = exchange->target;
+	if (exchange->tunnel)
+		return dial->arrived(connection);
+	if (tls_connect(server.tls, connection->origin.fd, exchange->target.host,
+			exchange->grant->ca_file, &connection->origin.tls) < 0)
+		return connection_fail(connection, 502, "tls", "%s", error_text());
+	return connection_enter(connection, &verifying);
+}
 
-	pinned = rules_find_pin(exchange->grant, &exchange->target, &known);
-	if (pinned || (server.plan.upstream && read_literal(exchange->target.host, &known))) {
-		consider(dial, (struct sockaddr *)&known, sizeof(known), pinned);
-		if (!server.plan.upstream || dial->count == 0)
-			return true;
-		dial->count = 0;
-	}
-	if (server.plan.upstream)
-		dial->peer = upstream_target();
-	look_up(dial);
-	return true;
+static bool
+await_upstream(struct connection *connection)
+{
+	struct dial *dial = connection->exchange.state;
+	struct http_message *reply = &dial->reply;
+	const char *host = connection->exchange.target.host;
+	ssize_t got = link_flush(&connection->origin);
+
+	if (got == 0)
+		got = link_fill(&connection->origin, true);
+	if (got == -EAGAIN)
+		return false;
+	if (got <= 0 || http_read(reply, &connection->origin.input, NULL) < 0)
+		return connection_fail(connection, 502, "upstream",
+				       "the upstream proxy %s gave no HTTP answer about %s. Ask a "
+				       "human to check [proxy] upstream.",
+				       server.plan.upstream, host);
+	if (!reply->has_head)
+		return true;
+	if (reply->status / 100 != 2)
+		return connection_fail(connection, 502, "upstream",
+				       "the upstream proxy %s answered %u to a CONNECT to %s. "
+				       "Ask a human.",
+				       server.plan.upstream, reply->status, host);
+	return arrive(connection);
+}
+
+static const struct stage asking_upstream = {
+	.step = await_upstream,
+	.timeout_ms = 30 * SECONDS,
+	.time_out = time_out,
+};
+
+/* Where the way out is a company's proxy, only that can look public names up. */
+static bool
+ask_upstream(struct connection *connection)
+{
+	const struct exchange *exchange = &connection->exchange;
+	struct target_text authority = target_text(&exchange->target);
+	size_t length = strlen(authority.text);
+	struct sockaddr_storage pin;
+
+	if (rules_find_pin(exchange->grant, &exchange->target, &pin))
+		describe(&pin, authority.text, sizeof(authority.text));
+	else if (exchange->target.port == 443)
+		snprintf(authority.text + length, sizeof(authority.text) - length, ":443");
+	(void)buffer_printf(&connection->origin.output, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n\r\n",
+			    authority.text, authority.text);
+	return connection_enter(connection, &asking_upstream);
 }
 
 static int
@@ -227,74 +269,27 @@ role(void)
 	return server.plan.upstream ? "the upstream proxy " : "";
 }
 
+static const struct stage connecting;
+
+/* `status` says why the last address failed. */
 static bool
-dial_next(struct connection *connection)
+dial_next(struct connection *connection, int status)
 {
-	struct dial *dial = connection->dial;
+	struct dial *dial = connection->exchange.state;
 
 	while (dial->tried < dial->count) {
 		link_close(&connection->origin);
-		dial->status = start_connecting(connection, &dial->addresses[dial->tried++]);
-		if (dial->status == 0)
-			return connection_enter(connection, STAGE_DIAL);
+		status = start_connecting(connection, &dial->addresses[dial->tried++]);
+		if (status == 0)
+			return connection_enter(connection, &connecting);
 	}
-	return exchange_fail(connection, dial->status == -ETIMEDOUT ? 504 : 502, "connect",
-			     "cannot connect to %s%s at %s: %s. Try again later.", role(),
-			     dial->peer.host, connection->origin_address, strerror(-dial->status));
-}
-
-bool
-origin_await_lookup(struct connection *connection)
-{
-	const struct dial *dial = connection->dial;
-
-	if (dial->looking_up)
-		return false;
-	if (dial->count > 0)
-		return dial_next(connection);
-	if (dial->refusal)
-		return refuse_address(connection);
-	return exchange_fail(connection, 502, "lookup", "cannot look up %s%s: %s. Check the name.",
-			     role(), dial->peer.host, uv_strerror(dial->status));
+	return connection_fail(connection, status == -ETIMEDOUT ? 504 : 502, "connect",
+			       "cannot connect to %s%s at %s: %s. Try again later.", role(),
+			       dial->peer.host, connection->origin_address, strerror(-status));
 }
 
 static bool
-arrive(struct connection *connection)
-{
-	struct exchange *exchange = &connection->exchange;
-
-	end_dial(connection);
-	if (exchange->tunnel) {
-		exchange->status = 200;
-		return connection_enter(connection, STAGE_TUNNEL);
-	}
-	connection_enter(connection, STAGE_VERIFY);
-	if (tls_connect(server.tls, connection->origin.fd, exchange->target.host,
-			exchange->grant->ca_file, &connection->origin.tls) < 0)
-		return exchange_fail(connection, 502, "tls", "%s", error_text());
-	return true;
-}
-
-/* Where the way out is a company's proxy, only that can look public names up. */
-static bool
-ask_upstream(struct connection *connection)
-{
-	const struct exchange *exchange = &connection->exchange;
-	struct target_text authority = target_text(&exchange->target);
-	size_t length = strlen(authority.text);
-	struct sockaddr_storage pin;
-
-	if (rules_find_pin(exchange->grant, &exchange->target, &pin))
-		describe(&pin, authority.text, sizeof(authority.text));
-	else if (exchange->target.port == 443)
-		snprintf(authority.text + length, sizeof(authority.text) - length, ":443");
-	(void)buffer_printf(&connection->origin.output, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n\r\n",
-			    authority.text, authority.text);
-	return connection_enter(connection, STAGE_UPSTREAM);
-}
-
-bool
-origin_await_dial(struct connection *connection)
+await_connect(struct connection *connection)
 {
 	int error = 0;
 
@@ -303,57 +298,77 @@ origin_await_dial(struct connection *connection)
 	if (getsockopt(connection->origin.fd, SOL_SOCKET, SO_ERROR, &error,
 		       &(socklen_t){ sizeof(error) }) < 0)
 		error = errno;
-	connection->dial->status = -error;
 	if (error)
-		return dial_next(connection);
+		return dial_next(connection, -error);
 	return server.plan.upstream ? ask_upstream(connection) : arrive(connection);
 }
 
-bool
-origin_await_upstream(struct connection *connection)
+static bool
+give_up_address(struct connection *connection)
 {
-	struct http_message *reply = &connection->dial->reply;
-	const char *host = connection->exchange.target.host;
-	ssize_t got = link_flush(&connection->origin);
-
-	if (got == 0)
-		got = link_fill(&connection->origin, true);
-	if (got == -EAGAIN)
-		return false;
-	if (got <= 0 || http_read(reply, &connection->origin.input, NULL) < 0)
-		return exchange_fail(connection, 502, "upstream",
-				     "the upstream proxy %s gave no HTTP answer about %s. Ask a "
-				     "human to check [proxy] upstream.",
-				     server.plan.upstream, host);
-	if (!reply->has_head)
-		return true;
-	if (reply->status / 100 != 2)
-		return exchange_fail(connection, 502, "upstream",
-				     "the upstream proxy %s answered %u to a CONNECT to %s. "
-				     "Ask a human.",
-				     server.plan.upstream, reply->status, host);
-	return arrive(connection);
+	return dial_next(connection, -ETIMEDOUT);
 }
 
-bool
-origin_verify(struct connection *connection)
-{
-	int status = link_handshake(&connection->origin);
+static const struct stage connecting = {
+	.step = await_connect,
+	.timeout_ms = 10 * SECONDS,
+	.time_out = give_up_address,
+};
 
-	if (status == -EAGAIN)
+static bool
+await_lookup(struct connection *connection)
+{
+	const struct dial *dial = connection->exchange.state;
+
+	if (dial->looking_up)
 		return false;
-	if (status < 0)
-		return exchange_fail(connection, 502, "tls", "%s", error_text());
-	return relay_start(connection);
+	if (dial->count > 0)
+		return dial_next(connection, 0);
+	if (dial->refusal)
+		return connection_refuse(
+			connection, 403, "address",
+			"%s leads to an address that is not public (%s). Ask a human: "
+			"`resolve` can pin it to a loopback or private address.",
+			dial->peer.host, dial->refusal);
+	return connection_fail(connection, 502, "lookup",
+			       "cannot look up %s%s: %s. Check the name.", role(), dial->peer.host,
+			       uv_strerror(dial->status));
 }
 
+static const struct stage looking_up = {
+	.step = await_lookup,
+	.timeout_ms = 30 * SECONDS,
+	.time_out = time_out,
+};
+
 bool
-origin_time_out(struct connection *connection)
+origin_dial(struct connection *connection, connection_step *arrived)
 {
-	if (connection->stage != STAGE_DIAL)
-		return exchange_fail(connection, 504, "timeout",
-				     "%s could not be reached in time. Try again later.",
-				     connection->exchange.target.host);
-	connection->dial->status = -ETIMEDOUT;
-	return dial_next(connection);
+	struct exchange *exchange = &connection->exchange;
+	struct sockaddr_storage known = { 0 };
+	struct dial *dial = must(calloc(1, sizeof(*dial)));
+	bool pinned;
+
+	exchange->uses_origin = true;
+	link_close(&connection->origin);
+	connection->origin_target = exchange->target;
+	connection->origin_grant = exchange->grant;
+	connection_enter(connection, &looking_up);
+	exchange_set_state(exchange, dial, end_dial);
+	dial->arrived = arrived;
+	dial->connection = connection;
+	dial->reply.kind = HTTP_KIND_BARE_RESPONSE;
+	dial->peer = exchange->target;
+
+	pinned = rules_find_pin(exchange->grant, &exchange->target, &known);
+	if (pinned || (server.plan.upstream && read_literal(exchange->target.host, &known))) {
+		consider(dial, (struct sockaddr *)&known, sizeof(known), pinned);
+		if (!server.plan.upstream || dial->count == 0)
+			return true;
+		dial->count = 0;
+	}
+	if (server.plan.upstream)
+		dial->peer = upstream_target();
+	look_up(dial);
+	return true;
 }

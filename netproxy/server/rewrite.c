@@ -1,9 +1,8 @@
-/* Writes messages out anew, from what was understood of them, and swaps secrets on the way. */
+#include "netproxy/server/rewrite.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <strings.h>
-
-#include "netproxy/server/connection.h"
 
 /* These concern one connection, or the framing, which is ours to choose. */
 static const char *const own_fields[] = {

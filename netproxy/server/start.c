@@ -12,6 +12,7 @@
 #include "netproxy/rules/budget.h"
 #include "netproxy/server/confine.h"
 #include "netproxy/server/connection.h"
+#include "netproxy/server/listen.h"
 #include "netproxy/server/supervisor.h"
 #include "netproxy/server/system.h"
 #include "netproxy/tls/tls.h"
@@ -101,7 +102,7 @@ prepare(void)
 	if (!uv_default_loop())
 		return error_set(-EMFILE, "the proxy cannot start its event loop: %m.");
 	connections_start();
-	TRY(owner_start());
+	TRY(supervisor_start(connection_answer));
 	if (server.system)
 		TRY(system_offer());
 	return confine_process(&server.plan, server.audit.directory);

@@ -2,12 +2,26 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "netproxy/server/connection.h"
+#include "netproxy/server/handlers.h"
+#include "netproxy/server/origin.h"
 
 #define PIPE_SIZE (256 << 10)
 
 struct pipe {
 	int ends[2];
+};
+
+/* One direction of a tunnel. */
+struct flow {
+	struct pipe *pipe; /* only while it holds something */
+	size_t held;
+	bool ended; /* it takes nothing more in */
+	bool cut;   /* past `held`, its pipe has bytes that the budget did not cover */
+};
+
+struct tunnel {
+	struct flow up, down;
+	bool broken; /* it is to end in a reset */
 };
 
 /* A flow borrows a pipe only while it has bytes in it, so idle tunnels share this one. */
@@ -41,17 +55,20 @@ return_pipe(struct flow *flow)
 	}
 }
 
-void
-tunnel_release(struct exchange *exchange)
+static void
+release(void *state)
 {
-	return_pipe(&exchange->up);
-	return_pipe(&exchange->down);
+	struct tunnel *tunnel = state;
+
+	return_pipe(&tunnel->up);
+	return_pipe(&tunnel->down);
 }
 
 /* These two return whether they got anywhere, or a negative errno. */
 static int
 take_in(struct exchange *exchange, struct flow *flow, struct link *from, struct link *to)
 {
+	const struct tunnel *tunnel = exchange->state;
 	ssize_t got;
 
 	if (flow->held > 0 || flow->ended || from->reading_awaits)
@@ -65,7 +82,7 @@ take_in(struct exchange *exchange, struct flow *flow, struct link *from, struct 
 		from->reading_awaits = UV_READABLE;
 	} else if (got == 0) {
 		flow->ended = true;
-		if (!exchange->broken)
+		if (!tunnel->broken)
 			shutdown(to->fd, SHUT_WR);
 	} else {
 		flow->held = exchange_charge_bytes(exchange, got);
@@ -96,14 +113,15 @@ give_out(struct flow *flow, struct link *to)
 static bool
 pump(struct exchange *exchange, struct flow *flow, struct link *from, struct link *to)
 {
+	struct tunnel *tunnel = exchange->state;
 	int taken = take_in(exchange, flow, from, to), given = give_out(flow, to);
 
 	/* What has been paid for is still delivered, both ways. */
 	if (taken < 0)
-		exchange->broken = exchange->up.ended = exchange->down.ended = true;
+		tunnel->broken = tunnel->up.ended = tunnel->down.ended = true;
 	/* So is what a peer sent before it stopped listening. The kernel tells of a reset once. */
 	if (given < 0) {
-		exchange->broken |= given == -ECONNRESET;
+		tunnel->broken |= given == -ECONNRESET;
 		return_pipe(flow);
 		*flow = (struct flow){ .ended = true };
 	}
@@ -118,30 +136,70 @@ is_over(const struct flow *flow)
 	return flow->ended && flow->held == 0;
 }
 
-bool
-tunnel_step(struct connection *connection)
+static void
+spoil(struct connection *connection)
 {
-	struct exchange *exchange = &connection->exchange;
-	bool up = pump(exchange, &exchange->up, &connection->client, &connection->origin);
-	bool down = pump(exchange, &exchange->down, &connection->origin, &connection->client);
+	link_spoil(&connection->client);
+	link_spoil(&connection->origin);
+}
 
-	if (!is_over(&exchange->up) || !is_over(&exchange->down))
-		return up || down || (exchange->up.ended && link_discard(&connection->client));
-	if (exchange->broken) {
-		link_spoil(&connection->client);
-		link_spoil(&connection->origin);
+static bool
+time_out(struct connection *connection)
+{
+	spoil(connection);
+	return connection_abandon(connection, "timeout");
+}
+
+/* When the run ends, an upload is still finished if that takes no waiting. */
+static bool
+stop(struct connection *connection)
+{
+	struct tunnel *tunnel = connection->exchange.state;
+
+	connection->client.reading_awaits = 0;
+	while (pump(&connection->exchange, &tunnel->up, &connection->client, &connection->origin))
+		;
+	if (is_over(&tunnel->up) && !tunnel->broken)
+		return connection_close(connection);
+	spoil(connection);
+	return connection_abandon(connection, "ended");
+}
+
+static bool
+pass_bytes(struct connection *connection)
+{
+	/* A broken tunnel only delivers what it holds, to a peer that may never read. */
+	static const struct stage breaking = { pass_bytes, 10 * SECONDS, time_out, stop };
+	struct exchange *exchange = &connection->exchange;
+	struct tunnel *tunnel = exchange->state;
+	bool moved = pump(exchange, &tunnel->up, &connection->client, &connection->origin);
+
+	moved |= pump(exchange, &tunnel->down, &connection->origin, &connection->client);
+	if (is_over(&tunnel->up) && is_over(&tunnel->down)) {
+		if (tunnel->broken)
+			spoil(connection);
+		return connection_drain(connection);
 	}
-	exchange_finish(exchange);
-	return connection_enter(connection, STAGE_DRAIN);
+	moved = moved || (tunnel->up.ended && link_discard(&connection->client));
+	if (moved && tunnel->broken) /* a peer that reads has its time anew */
+		connection_enter(connection, &breaking);
+	return moved;
+}
+
+static bool
+open_tunnel(struct connection *connection)
+{
+	static const struct stage passing = { .step = pass_bytes, .stop = stop };
+	struct exchange *exchange = &connection->exchange;
+
+	exchange->status = 200;
+	exchange_set_state(exchange, arena_alloc(&exchange->arena, sizeof(struct tunnel)), release);
+	return connection_enter(connection, &passing);
 }
 
 bool
-tunnel_finish_upload(struct connection *connection)
+tunnel_start(struct connection *connection)
 {
-	struct exchange *exchange = &connection->exchange;
-
-	connection->client.reading_awaits = 0;
-	while (pump(exchange, &exchange->up, &connection->client, &connection->origin))
-		;
-	return is_over(&exchange->up) && !exchange->broken;
+	connection->exchange.tunnel = true;
+	return !connection_charge(connection, 0) || origin_dial(connection, open_tunnel);
 }

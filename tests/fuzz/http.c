@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
-#include "netproxy/server/http.h"
+#include "netproxy/http/http.h"
 #include "tests/fuzz/fuzz.h"
 
 static void

@@ -19,5 +19,5 @@ MESSAGES = [
 
 def test_http_reader(fuzz):
     seeds = [bytes([kind, piece]) + text for kind, text in MESSAGES for piece in (0, 6)]
-    accepted = int(fuzz("http", ["netproxy/server/http.c"], seeds, libraries=["http_parser"]))
+    accepted = int(fuzz("http", ["netproxy/http/http.c"], seeds, libraries=["http_parser"]))
     assert accepted > 100, "the seeds are no longer read as messages, so little was tried"

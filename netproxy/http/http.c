@@ -2,7 +2,7 @@
  * The only file that knows http-parser. As distributions build it, that takes any byte for a line's
  * end, spaces in names, folded lines and codings beside "chunked", so those are checked here.
  */
-#include "netproxy/server/http.h"
+#include "netproxy/http/http.h"
 
 #include <http_parser.h>
 #include <limits.h>
