@@ -92,7 +92,7 @@ executable('osaboxd', 'osaboxd/main.c',
 )
 
 foreach name, needs : {'proxy': proxy_server, 'fetch': fetch, 'call': fetch}
-  executable('osabox-' + name, name / 'main.c',
+  executable('osabox-' + name, (name == 'proxy' ? '.' : '../tools') / name / 'main.c',
     dependencies: needs,
     link_args: name == 'proxy' ? [] : static,
     install: true,

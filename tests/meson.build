@@ -6,7 +6,7 @@ endif
 
 unit_tests = []
 foreach folder : [
-  'audit', 'base', 'cgroup', 'helper', 'launcher/seccomp', 'launcher/watch', 'netproxy/fetch',
+  'audit', 'base', 'cgroup', 'helper', 'launcher/seccomp', 'launcher/watch', 'tools',
   'netproxy/rules', 'netproxy/tls', 'policy', 'policy/request', 'run', 'secrets',
 ]
   subdir('unit' / folder)

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "netproxy/fetch/output.h"
-#include "netproxy/fetch/url.h"
+#include "tools/client/output.h"
+#include "tools/client/url.h"
 
 static unsigned whole;
 

@@ -1,4 +1,4 @@
-#include "netproxy/fetch/output.h"
+#include "tools/client/output.h"
 
 #include <ctype.h>
 #include <unistd.h>
@@ -6,7 +6,7 @@
 #include "base/base64.h"
 #include "base/fd.h"
 #include "base/text.h"
-#include "netproxy/fetch/fetch.h"
+#include "tools/client/fetch.h"
 
 #define REASON_MAX 1700 /* with the host and the status, it fits one message */
 

@@ -1,4 +1,4 @@
-#include "netproxy/fetch/response.h"
+#include "tools/client/response.h"
 
 #include <strings.h>
 

@@ -1,4 +1,4 @@
-#include "netproxy/fetch/fetch.h"
+#include "tools/client/fetch.h"
 
 #include <ctype.h>
 #include <poll.h>

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
-#include "netproxy/fetch/response.h"
+#include "tools/client/response.h"
 
 struct output {
 	const char *path; /* NULL for stdout. But for JSON, an error status leaves it as it was */

@@ -1,4 +1,4 @@
-#include "netproxy/fetch/url.h"
+#include "tools/client/url.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "netproxy/fetch/response.h"
-#include "netproxy/fetch/url.h"
+#include "tools/client/response.h"
+#include "tools/client/url.h"
 
 #define FETCH_REDIRECTS_MAX 10
 #define FETCH_HEAD_MAX (64 << 10)

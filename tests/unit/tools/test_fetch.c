@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "base/error.h"
-#include "netproxy/fetch/fetch.h"
+#include "tools/client/fetch.h"
 
 static void
 check_urls(const char *const (*pairs)[2], size_t count, const struct url *base)

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "netproxy/fetch/fetch.h"
-#include "netproxy/fetch/output.h"
+#include "tools/client/fetch.h"
+#include "tools/client/output.h"
 
 enum {
 	EXIT_ERROR_STATUS = 1,

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "netproxy/fetch/fetch.h"
 #include "netproxy/http/call.h"
+#include "tools/client/fetch.h"
 
 enum {
 	EXIT_FUNCTION_FAILED = 1,
