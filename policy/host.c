@@ -1,14 +1,12 @@
 /* Hosts, ports and paths as a policy writes them. Nothing is looked up. */
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <strings.h>
 
 #include "base/error.h"
+#include "policy/target.h"
 #include "policy/value.h"
 
-#define HOST_LENGTH_MAX 253
-#define LABEL_LENGTH_MAX 63
 #define PORT_HTTPS 443
 
 struct endpoint {
@@ -21,71 +19,34 @@ struct endpoint {
 /* These return NULL, or what is wrong. */
 
 static const char *
-check_labels(struct arena *arena, const char *host)
-{
-	char *rest = arena_copy(arena, starts_with(host, "*.") ? host + 2 : host);
-	const char *last = "";
-
-	if (strchr(rest, '*'))
-		return "a wildcard stands only in front of a domain, as in *.example.org.";
-	if (strlen(rest) > HOST_LENGTH_MAX)
-		return "a host name has at most 253 characters.";
-	while (rest) {
-		last = strsep(&rest, ".");
-		if (!syntax_made_of(last, SYNTAX_WORD "-") || strlen(last) > LABEL_LENGTH_MAX ||
-		    *last == '-' || last[strlen(last) - 1] == '-')
-			return "write a host name such as example.org, in ASCII (xn--...).";
-	}
-	/* Resolvers take 127.1 and 0x7f000001 for addresses. */
-	if (syntax_made_of(last, SYNTAX_DIGITS) || starts_with(last, "0x"))
-		return "write an address as four plain numbers, such as 192.0.2.1.";
-	return NULL;
-}
-
-static const char *
-read_host(struct arena *arena, struct endpoint *endpoint)
-{
-	char *host = endpoint->host, text[INET6_ADDRSTRLEN];
-	size_t length = strlen(host);
-	struct in6_addr address;
-
-	if (*host == '[') {
-		if (host[length - 1] != ']' ||
-		    inet_pton(AF_INET6, arena_copy_bytes(arena, host + 1, length - 2), &address) !=
-			    1)
-			return "write an IPv6 address in brackets, such as [2001:db8::1].";
-		endpoint->host = arena_printf(arena, "[%s]",
-					      inet_ntop(AF_INET6, &address, text, sizeof(text)));
-		endpoint->is_address = true;
-		return NULL;
-	}
-	if (length > 0 && host[length - 1] == '.')
-		host[length - 1] = '\0';
-	endpoint->is_address = inet_pton(AF_INET, host, &address) == 1;
-	return endpoint->is_address ? NULL : check_labels(arena, host);
-}
-
-static const char *
 read_endpoint(struct arena *arena, const char *text, struct endpoint *endpoint)
 {
 	char *host = syntax_lower(arena_copy_bytes(arena, text, strcspn(text, "/")));
 	char *colon = strchr(*host == '[' ? strchrnul(host, ']') : host, ':');
+	bool wildcard = starts_with(host, "*.");
+	struct target target = { 0 };
+	const char *fault;
 
 	*endpoint = (struct endpoint){ .host = host, .path = strchrnul(text, '/') };
 	if (strpbrk(text, SYNTAX_BLANKS ",;"))
 		return "put commas between hosts.";
 	if (starts_with(endpoint->path, "//") && colon && !colon[1])
 		return "leave out the scheme, and write example.org or example.org:8443/path.";
-	if (colon) {
-		unsigned long port = strtoul(colon + 1, NULL, 10);
-
-		if (!syntax_made_of(colon + 1, SYNTAX_DIGITS) || port < 1 || port > UINT16_MAX)
-			return "a port is a number from 1 to 65535, "
-			       "and an IPv6 address needs brackets.";
-		endpoint->port = port;
-		*colon = '\0';
-	}
-	return read_host(arena, endpoint);
+	host += wildcard ? strlen("*.") : 0;
+	if (strchr(host, '*'))
+		return "a wildcard stands only in front of a domain, as in *.example.org.";
+	fault = target_read(host, &target);
+	if (fault)
+		return fault;
+	endpoint->is_address = target_is_address(&target);
+	if ((wildcard && endpoint->is_address) || *host == '-' || strstr(host, ".-") ||
+	    strstr(arena_printf(arena, "%s.", host), "-."))
+		return "write a host name such as example.org, in ASCII (xn--...).";
+	endpoint->port = target.port;
+	target.port = PORT_HTTPS; /* which is not written out */
+	endpoint->host =
+		arena_printf(arena, "%s%s", wildcard ? "*." : "", target_text(&target).text);
+	return NULL;
 }
 
 /* A path that servers read in different ways cannot be a boundary. */

@@ -15,7 +15,7 @@ policy = declare_dependency(
     files(
       'check.c', 'find.c', 'format.c',
       'host.c', 'keys.c', 'load.c', 'parse.c', 'spelling.c', 'syntax.c',
-      'value.c',
+      'target.c', 'value.c',
     ),
     request_sources,
     dependencies: [plan, images, workspace, inih],

@@ -6,7 +6,7 @@ fetch_needs = [
 fetch = declare_dependency(
   dependencies: fetch_needs,
   link_with: static_library('fetch',
-    files('client/fetch.c', 'client/output.c', 'client/response.c', 'client/url.c'),
+    files('client/fetch.c', 'client/output.c', 'client/response.c', 'client/url.c'), http_source,
     dependencies: fetch_needs,
   ),
 )

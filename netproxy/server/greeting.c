@@ -196,13 +196,6 @@ accept_tls(struct connection *connection)
 	return connection_enter(connection, &handshaking);
 }
 
-/* An SNI cannot hold an address. */
-static bool
-is_address(const char *host)
-{
-	return strchr(host, ':') || inet_pton(AF_INET, host, &(struct in_addr){ 0 }) == 1;
-}
-
 static bool
 route(struct connection *connection, const struct tls_hello *hello)
 {
@@ -220,7 +213,8 @@ route(struct connection *connection, const struct tls_hello *hello)
 		*target = named;
 	connection->resume = &accepting_tls; /* to tell why a tunnel is refused */
 	tunnel = rules_find_tunnel(&server.plan, target);
-	if ((hello->name[0] || (tunnel && !is_address(target->host))) &&
+	/* An SNI cannot hold an address. */
+	if ((hello->name[0] || (tunnel && !target_is_address(target))) &&
 	    !(has_name && same(named.host, target->host))) {
 		begin_exchange(connection)->tunnel = true;
 		return connection_refuse(connection, 403, "sni",

@@ -45,8 +45,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			break;
 	}
 	if (response.done) {
-		check_url(headers_find(&response.headers, "Location"), &base);
-		check_url(headers_find(&response.headers, "Location"), NULL);
+		check_url(http_find(&response.message, "Location"), &base);
+		check_url(http_find(&response.message, "Location"), NULL);
 		assert(output_finish(&output, "https://a.test/") == 0);
 		output_check_status(&output, "a.test");
 		whole++;

@@ -1,6 +1,7 @@
 """An origin chooses the response, and the redirect in it, that the fetch tool reads."""
 
 SOURCES = [f"tools/client/{name}.c" for name in ["output", "response", "url"]]
+SOURCES += ["netproxy/http/http.c"]
 SEEDS = [
     b"\xffHTTP/1.1 302 Found\r\nLocation: ../a/./b/..?c#d\r\n\r\n",
     b"\x07HTTP/1.1 403 No\r\nLocation: https://b.test:443/\r\nContent-Length: 2\r\n\r\n\xff\0",

@@ -1,6 +1,6 @@
 """A sandbox chooses the host and the path that the rules read."""
 
-SOURCES = [f"netproxy/rules/{name}.c" for name in ["rules", "target", "url_path"]]
+SOURCES = ["netproxy/rules/rules.c", "netproxy/rules/url_path.c", "policy/target.c"]
 SEEDS = [
     b"a.test\n/docs/a%20b/c.html?x=/../y",
     b"X.a.test.:8443\n/d%6fcs/%c5%bc/.a/100%25",

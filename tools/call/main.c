@@ -31,7 +31,7 @@ struct reply {
 };
 
 static int
-keep_status(void *context, const struct response *response)
+keep_status(void *context, const struct http_message *response)
 {
 	((struct reply *)context)->status = response->status;
 	return 0;
@@ -116,7 +116,7 @@ run(const char *name, const struct buffer *json)
 	int status = EXIT_NO_RESULT;
 
 	*ARENA_APPEND(&arena, request.headers) =
-		(struct header){ "Content-Type", "application/json" };
+		(struct http_field){ "Content-Type", "application/json" };
 	if (fetch_perform(fetch_socket_path(), &request,
 			  (struct response_sink){ keep_status, keep_body, &reply }) >= 0)
 		status = conclude(&reply);

@@ -66,7 +66,8 @@ fetch_add_header(struct fetch_request *request, const char *line)
 	if (is_among(name, own_headers))
 		return error_set(-EINVAL, "fetch writes the header %s itself. Leave it out.", name);
 	*ARENA_APPEND(request->arena, request->headers) =
-		(struct header){ name, arena_copy(request->arena, value + strspn(value, " \t")) };
+		(struct http_field){ name,
+				     arena_copy(request->arena, value + strspn(value, " \t")) };
 	return 0;
 }
 
@@ -74,8 +75,9 @@ static int
 write_default(struct buffer *head, const struct fetch_request *request, const char *name,
 	      const char *value)
 {
-	if (headers_find(&request->headers, name))
-		return 0;
+	FOR_EACH_IN(header, request->headers)
+		if (strcasecmp(header->name, name) == 0)
+			return 0;
 	return buffer_printf(head, "%s: %s\r\n", name, value);
 }
 
@@ -157,13 +159,13 @@ exchange(const char *socket_path, const struct fetch_request *request, struct re
 }
 
 static int
-hop_head(void *context, const struct response *response)
+hop_head(void *context, const struct http_message *response)
 {
 	static const unsigned redirects[] = { 301, 302, 303, 307, 308 };
 	struct hop *hop = context;
 
 	FOR_EACH(status, redirects)
-		if (response->status == *status && headers_find(&response->headers, "Location"))
+		if (response->status == *status && http_find(response, "Location"))
 			hop->is_redirect = true;
 	return hop->is_redirect ? RESPONSE_ENOUGH : hop->final.head(hop->final.context, response);
 }
@@ -179,17 +181,17 @@ hop_body(void *context, const char *bytes, size_t length)
 static bool
 turns_into_get(unsigned status, const char *method)
 {
-	if (status == HTTP_STATUS_SEE_OTHER)
+	if (status == 303)
 		return !same(method, "HEAD");
-	return status < HTTP_STATUS_SEE_OTHER && same(method, "POST");
+	return status < 303 && same(method, "POST");
 }
 
 static int
-follow(struct fetch_request *request, const struct response *response)
+follow(struct fetch_request *request, const struct http_message *response)
 {
-	const char *location = headers_find(&response->headers, "Location");
+	const char *location = http_find(response, "Location");
 	bool to_get = turns_into_get(response->status, request->method);
-	struct headers kept = { 0 };
+	struct http_fields kept = { 0 };
 	struct url next;
 	int code = url_parse(request->arena, location, &request->url, &next);
 
@@ -232,7 +234,7 @@ fetch_perform(const char *socket_path, struct fetch_request *request, struct res
 		TRY(exchange(socket_path, request, &response));
 		if (!hop.is_redirect)
 			return 0;
-		TRY(follow(request, &response));
+		TRY(follow(request, &response.message));
 	}
 	return error_set(-ELOOP, "gave up after %d redirects. The next was to %.200s.",
 			 FETCH_REDIRECTS_MAX, url_text(request->arena, &request->url));

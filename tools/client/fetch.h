@@ -15,7 +15,7 @@ struct fetch_request {
 	struct arena *arena;
 	const char *method;
 	struct url url;
-	struct headers headers;
+	struct http_fields headers;
 	const struct buffer *body; /* or NULL */
 };
 

@@ -35,7 +35,7 @@ open_file(struct output *output)
 }
 
 static int
-write_head(const struct output *output, const struct response *response)
+write_head(const struct output *output, const struct http_message *response)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	struct strings lines = { 0 };
@@ -53,7 +53,7 @@ write_head(const struct output *output, const struct response *response)
 
 /* Names are in lower case, and the values of one name are joined with commas. */
 static json_t *
-headers_to_json(const struct headers *headers)
+headers_to_json(const struct http_fields *headers)
 {
 	json_t *object = must(json_object());
 
@@ -73,10 +73,10 @@ headers_to_json(const struct headers *headers)
 }
 
 static int
-take_head(void *context, const struct response *response)
+take_head(void *context, const struct http_message *response)
 {
 	struct output *output = context;
-	const char *type = headers_find(&response->headers, "Content-Type");
+	const char *type = http_find(response, "Content-Type");
 
 	output->status = response->status;
 	output->is_plain_text = !type || starts_with(type, "text/plain");
@@ -85,7 +85,7 @@ take_head(void *context, const struct response *response)
 		output->headers = headers_to_json(&response->headers);
 		return 0;
 	}
-	if (output->status < HTTP_STATUS_BAD_REQUEST)
+	if (output->status < 400)
 		TRY(open_file(output));
 	return output->with_head ? write_head(output, response) : 0;
 }
@@ -157,7 +157,7 @@ output_check_status(const struct output *output, const char *host)
 	const char *reason = output->is_plain_text ? buffer_bytes(&output->body) : "";
 	int length;
 
-	if (output->status < HTTP_STATUS_BAD_REQUEST)
+	if (output->status < 400)
 		return 0;
 	if (starts_with(reason, "osabox: "))
 		reason += strlen("osabox: ");

@@ -63,7 +63,7 @@ references(void **state UNUSED)
 }
 
 static int
-note_head(void *notes, const struct response *response)
+note_head(void *notes, const struct http_message *response)
 {
 	TRY(buffer_printf(notes, "%u(%s)", response->status, response->phrase));
 	FOR_EACH_IN(header, response->headers)
