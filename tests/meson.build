@@ -7,7 +7,7 @@ endif
 unit_tests = []
 foreach folder : [
   'audit', 'base', 'cgroup', 'helper', 'launcher/seccomp', 'launcher/watch', 'tools',
-  'netproxy/rules', 'netproxy/tls', 'policy', 'policy/request', 'run', 'secrets',
+  'netproxy/rules', 'netproxy/server', 'netproxy/tls', 'policy', 'policy/request', 'run', 'secrets',
 ]
   subdir('unit' / folder)
 endforeach

@@ -1,0 +1,1 @@
+unit_tests += {'name': 'handlers', 'sources': files('test_handlers.c'), 'dependencies': proxy_server}
