@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
-#include "base/places.h"
 #include "base/program.h"
 
 #define TEXT_MAX (16 << 20)
@@ -71,7 +70,7 @@ find(const char *name, uid_t uid)
 	if (account || !has_other_sources())
 		return account;
 	buffer_free(&text);
-	program_ask((const char *[]){ place_system_program(&arena, "getent") ?: "", "passwd",
+	program_ask((const char *[]){ program_find_system(&arena, "getent") ?: "", "passwd",
 				      name ?: arena_printf(&arena, "%u", uid), NULL },
 		    -1, &text);
 	return search(&text, name, uid);

@@ -2,7 +2,7 @@
  * The one error convention. A function that can fail returns a negative errno and sets its
  * outputs only on success. Whoever knows the cause records one message, with the thing, the
  * cause and the remedy; whoever faces the user reports it, once. Thin wrappers of system calls
- * (base/fd.h, base/buffer.h, base/message.h) return the errno alone.
+ * (base/fd.h, base/buffer.h, base/channel.h) return the errno alone.
  */
 #pragma once
 

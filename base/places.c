@@ -110,17 +110,3 @@ place_program(struct arena *arena, const char *name)
 	path = arena_printf(arena, OSABOX_LIBEXECDIR "/%s", name);
 	return access(path, X_OK) == 0 ? path : arena_printf(arena, OSABOX_BINDIR "/%s", name);
 }
-
-const char *
-place_system_program(struct arena *arena, const char *name)
-{
-	char *rest = arena_copy(arena, PLACE_SYSTEM_PATH);
-
-	for (const char *directory; (directory = strsep(&rest, ":"));) {
-		const char *path = arena_printf(arena, "%s/%s", directory, name);
-
-		if (access(path, X_OK) == 0)
-			return path;
-	}
-	return NULL;
-}

@@ -35,12 +35,5 @@ const char *place_system_roots(void);
 /* The helper's socket: $OSABOX_SOCKET, or the usual one. */
 const char *place_socket(void);
 
-/*
- * The path of another package's program, or NULL. The caller's PATH is not used: it may name a
- * directory, such as .venv/bin, that a sandbox can write.
- */
-#define PLACE_SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin"
-const char *place_system_program(struct arena *arena, const char *name);
-
 /* The path of one of our programs: beside the running one, in its libexec, or as installed. */
 const char *place_program(struct arena *arena, const char *name);

@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "base/places.h"
 #include "base/text.h"
 
 #define CHILDREN_TEXT_MAX (32 << 20) /* every pid that the kernel has, and a space after each */
@@ -68,10 +67,24 @@ program_wait(pid_t child)
 	return status;
 }
 
+const char *
+program_find_system(struct arena *arena, const char *name)
+{
+	char *rest = arena_copy(arena, PROGRAM_SYSTEM_PATH);
+
+	for (const char *directory; (directory = strsep(&rest, ":"));) {
+		const char *path = arena_printf(arena, "%s/%s", directory, name);
+
+		if (access(path, X_OK) == 0)
+			return path;
+	}
+	return NULL;
+}
+
 bool
 program_find(const char *command, char path[PATH_MAX])
 {
-	const char *search = getenv("PATH") ?: PLACE_SYSTEM_PATH;
+	const char *search = getenv("PATH") ?: PROGRAM_SYSTEM_PATH;
 
 	if (strchr(command, '/') || !*command) {
 		text_copy(path, PATH_MAX, command);

@@ -27,6 +27,13 @@ pid_t program_start(const struct program *program);
 /* The child's wait status, or -1 if there is none to have. Passes over a pid below 1. */
 int program_wait(pid_t child);
 
+/*
+ * The path of another package's program, or NULL. The caller's PATH is not used: it may name a
+ * directory, such as .venv/bin, that a sandbox can write.
+ */
+#define PROGRAM_SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin"
+const char *program_find_system(struct arena *arena, const char *name);
+
 /* Finds the file that execvp() would try, by this process's PATH. */
 bool program_find(const char *command, char path[PATH_MAX]);
 

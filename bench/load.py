@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from bench.processes import PATIENCE, children, descendants, kibibytes, kill
+from bench.processes import WAIT_MAX, children, descendants, kibibytes, kill
 from bench.servers import Server, helping, serving
 from bench.setting import TOP, BenchmarkError, Setting, become, ordinary_user
 
@@ -125,7 +125,7 @@ class Gateway:
     async def lane(self, index: int, numbers: Iterator[int]) -> None:
         for number in numbers:
             try:
-                ending = await asyncio.wait_for(self.play(index, number), PATIENCE)
+                ending = await asyncio.wait_for(self.play(index, number), WAIT_MAX)
             except TimeoutError:
                 raise BenchmarkError(f"run-{number} got no answer.") from None
             except osabox.Error as error:
@@ -274,7 +274,7 @@ class Watcher:
         return left + self.strays(found)
 
     def take_stock(self, finished: list[str]) -> None:
-        deadline = time.monotonic() + PATIENCE / 8
+        deadline = time.monotonic() + WAIT_MAX / 8
         while left := self.leftovers():
             if time.monotonic() > deadline:
                 raise BenchmarkError(f"{len(left)} left behind: {'; '.join(left[:10])}.")

@@ -11,15 +11,15 @@ from pathlib import Path
 
 from bench.setting import BenchmarkError
 
-PATIENCE = 120
+WAIT_MAX = 120
 PR_SET_CHILD_SUBREAPER = 36
 
 
 def wait_until(condition: Callable[[], bool], what: str, pause: float = 0.01) -> None:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + WAIT_MAX
     while not condition():
         if time.monotonic() > deadline:
-            raise BenchmarkError(f"waited {PATIENCE} s for {what}.")
+            raise BenchmarkError(f"waited {WAIT_MAX} s for {what}.")
         time.sleep(pause)
 
 

@@ -6,7 +6,7 @@ osabox-policy - the trust map that decides what a command may do
 
 # DESCRIPTION
 
-A *level* says how tight the walls are. A *grant* opens a door in them. A *row*
+A *level* says how tight the walls are. A *grant* allows something more. A *row*
 gives one level, and any grants, to an agent whose input comes from some source.
 
 ```

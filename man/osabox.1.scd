@@ -136,7 +136,7 @@ cgroup, neither has *sched_setaffinity*(2).
 *--bytes* _SIZE_
 	Each grant's budget of bytes. See *--allow*.
 
-## Walls and doors
+## Walls and grants
 
 *--level* _NAME_
 	Use this level of the policy. With *--agent*, it must be at least as tight

@@ -13,7 +13,7 @@
 #include "gateway/rpc/rpc.h"
 
 #define ACCEPT_RETRY_US 10000
-#define STOP_PATIENCE_MS 5000
+#define STOP_TIMEOUT_MS 5000
 
 /* The processes that serve connections. One that has been reaped leaves a 0. */
 struct servers {
@@ -122,7 +122,7 @@ take_signals(int signals, struct servers *servers)
 static void
 stop_servers(int signals, struct servers *servers)
 {
-	uint64_t deadline = clock_deadline(STOP_PATIENCE_MS);
+	uint64_t deadline = clock_deadline(STOP_TIMEOUT_MS);
 
 	FOR_EACH_IN(pid, *servers)
 		if (*pid > 0)

@@ -4,10 +4,9 @@
  */
 #pragma once
 
+#include "netproxy/client/protocol.h"
 #include "plan/event.h"
 #include "plan/json.h"
-
-#define PROXY_LISTENERS 3 /* in the order of netproxy/client/protocol.h */
 
 struct proxy_client;
 

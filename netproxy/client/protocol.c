@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/places.h"
 #include "base/program.h"
-#include "netproxy/client/client.h"
 #include "plan/wire.h"
 
 #define PLAN_BYTES_MAX (4 << 20)
@@ -49,7 +48,7 @@ carry_plan(struct wire *wire, void *fields)
 }
 
 static void
-carry_offer(struct wire *wire, void *fields)
+carry_terms(struct wire *wire, void *fields)
 {
 	carry_text(wire, fields);
 	carry_plan(wire, fields);
@@ -63,7 +62,7 @@ static const struct message_type requests[] = {
 };
 
 static const struct message_type reports[] = {
-	[PROXY_OFFER] = { carry_offer },   [PROXY_READY] = { NULL },
+	[PROXY_TERMS] = { carry_terms },   [PROXY_READY] = { NULL },
 	[PROXY_FAILED] = { carry_text },   [PROXY_REQUEST] = { carry_text },
 	[PROXY_APPROVAL] = { carry_text }, [PROXY_CALL] = { carry_text },
 };

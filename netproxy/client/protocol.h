@@ -5,7 +5,7 @@
  *
  *                  the user's proxy    the system's proxy
  *   supervisor     PLAN                GREETING
- *   proxy                              OFFER
+ *   proxy                              TERMS
  *   supervisor     SOCKETS             SOCKETS
  *   proxy          READY               READY
  *
@@ -20,6 +20,7 @@
 #include "plan/plan.h"
 
 #define PROXY_CHANNEL_FD 3
+#define PROXY_LISTENERS 3
 #define PROXY_SYSTEM_SUFFIX ".proxy"
 #define PROXY_ANSWER_MS 30000   /* a question with no answer by then is refused */
 #define PROXY_MESSAGE_MAX 65536 /* of any message but PROXY_PLAN */
@@ -38,7 +39,7 @@ enum proxy_request {
 
 /* The last three have a JSON object as their `text`. */
 enum proxy_report {
-	PROXY_OFFER,  /* `text`: its authority in PEM. `plan`: what the system's policy gives */
+	PROXY_TERMS,  /* `text`: its authority in PEM. `plan`: what the system's policy gives */
 	PROXY_READY,  /* it has its secrets and budgets, and is confined */
 	PROXY_FAILED, /* `text`: why it cannot serve. It then exits */
 	/*
@@ -60,4 +61,3 @@ extern const struct protocol to_user_proxy, to_system_proxy, from_proxy;
 
 /* Starts osabox-proxy with one argument or none (NULL), and a channel or none (-1). */
 pid_t proxy_spawn(const char *argument, int channel);
-

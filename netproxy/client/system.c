@@ -74,7 +74,7 @@ ask_for_offer(int fd, const struct sandbox_plan *plan, struct proxy_fields *offe
 				       "journalctl -u 'osabox-proxy*'");
 	if (status == 0 && message.type == PROXY_FAILED)
 		return error_set(-EPERM, "%s", offer->text);
-	if (status < 0 || message.type != PROXY_OFFER)
+	if (status < 0 || message.type != PROXY_TERMS)
 		return error_set(-EPROTO,
 				 "the system's proxy is of another version of Osabox. Ask an admin "
 				 "to run osabox-setup-helper of this one.");

@@ -39,16 +39,16 @@ take(_Atomic uint64_t *counter, uint64_t limit, uint64_t wanted)
 static int
 refuse(const struct budget *budget, int code, const char *key, const char *limit, const char *unit)
 {
-	const char *owner = budget->has_session ? "session" : "run";
+	const char *scope = budget->has_session ? "session" : "run";
 
 	if (!budget->grant->grant)
 		return error_set(
 			code, "this %s has used up its budget of %s %s. Ask a human to raise --%s.",
-			owner, limit, unit, key);
+			scope, limit, unit, key);
 	return error_set(code,
 			 "this %s has used up its budget of %s %s. Ask a human to raise `%s` in "
 			 "[grant %s].",
-			 owner, limit, unit, key, budget->grant->grant);
+			 scope, limit, unit, key, budget->grant->grant);
 }
 
 static int

@@ -21,16 +21,16 @@
 
 _Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "the counters are shared between processes");
 
-/* A grant's name has no newline, so different owners never give the same text. */
+/* A grant's name has no newline, so different budgets never give the same text. */
 static int
 make_name(uid_t user, const char *session, const char *grant, char name[LEDGER_NAME_LENGTH + 1])
 {
 	AUTO_ARENA struct arena arena = { 0 };
-	const char *owner = arena_printf(&arena, "%u\n%s\n%s", user, grant ?: "", session);
+	const char *key = arena_printf(&arena, "%u\n%s\n%s", user, grant ?: "", session);
 	uint8_t hash[HASH_SIZE];
 
-	if (mbedtls_md(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), (const uint8_t *)owner,
-		       strlen(owner), hash) != 0)
+	if (mbedtls_md(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), (const uint8_t *)key,
+		       strlen(key), hash) != 0)
 		return error_set(-EIO, "cannot name the session's budget: SHA-256 failed.");
 	for (size_t i = 0; i < HASH_SIZE; i++)
 		snprintf(name + 2 * i, 3, "%02x", hash[i]);

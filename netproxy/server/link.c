@@ -30,7 +30,7 @@ set_tcp_options(int fd)
 }
 
 int
-link_open(struct link *link, int fd, void (*wake)(void *owner), void *owner)
+link_open(struct link *link, int fd, void (*wake)(void *context), void *context)
 {
 	AUTO_FREE uv_poll_t *poll = must(malloc(sizeof(*poll)));
 	int status = uv_poll_init(uv_default_loop(), poll, fd);
@@ -47,7 +47,7 @@ link_open(struct link *link, int fd, void (*wake)(void *owner), void *owner)
 		.output.limit = LINK_OUTPUT_MAX,
 		.poll = TAKE(poll),
 		.wake = wake,
-		.owner = owner,
+		.context = context,
 	};
 	return 0;
 }
@@ -117,7 +117,7 @@ on_ready(uv_poll_t *poll, int status, int events)
 	}
 	link->reading_awaits &= ~events;
 	link->writing_awaits &= ~events;
-	link->wake(link->owner);
+	link->wake(link->context);
 }
 
 void

@@ -22,12 +22,12 @@ struct link {
 	uv_poll_t *poll; /* the rest is private */
 	int watched;
 	size_t offered;
-	void (*wake)(void *owner);
-	void *owner;
+	void (*wake)(void *context);
+	void *context;
 };
 
 /* Takes `fd`, also when it fails. */
-int link_open(struct link *link, int fd, void (*wake)(void *owner), void *owner);
+int link_open(struct link *link, int fd, void (*wake)(void *context), void *context);
 void link_close(struct link *link);
 
 /* Makes closing it a reset, which no peer takes for the end of a message. */

@@ -194,7 +194,7 @@ system_offer(void)
 		return error_set(status, "cannot read " PLACE_SYSTEM_PROXY "/" AUTHORITY_CERTIFICATE
 					 ": %m.");
 	TRY(log_release());
-	status = supervisor_send(PROXY_OFFER, buffer_bytes(&authority));
+	status = supervisor_send(PROXY_TERMS, buffer_bytes(&authority));
 	if (status == -EMSGSIZE)
 		return error_set(status, "the grants are too long for the system's proxy. Ask an "
 					 "admin to shorten their lists.");

@@ -14,7 +14,7 @@ import pytest
 
 from support import program, wait_until
 from support.bwrap import link_as_bwrap
-from support.caller import PATIENCE
+from support.caller import WAIT_MAX
 from support.processes import has_ended
 
 pytestmark = pytest.mark.also_via_helper
@@ -41,7 +41,7 @@ def pipe():
         yield make
 
 
-def is_ready(file, seconds=PATIENCE / 4):
+def is_ready(file, seconds=WAIT_MAX / 4):
     return bool(select.select([file], [], [], seconds)[0])
 
 
@@ -196,7 +196,7 @@ def test_a_background_child_outlives_the_command(caller, bwrap, pipe, pids):
     process = caller.spawn(
         *bwrap, *HOST, *pids, "sh", "-c", "exec 3<&0; cat <&3 & exit 7", stdin=reading
     )
-    assert process.wait(PATIENCE / 4) == 7
+    assert process.wait(WAIT_MAX / 4) == 7
     feed.write(b"alive\n")
     assert read(process.stdout) == b"alive\n"
     feed.close()

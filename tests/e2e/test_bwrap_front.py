@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from support import TOP, program
-from support.caller import PATIENCE
+from support.caller import WAIT_MAX
 
 HOST = ["--ro-bind", "/", "/", "--dev", "/dev"]
 
@@ -83,7 +83,7 @@ def test_args_takes_many_words_but_not_without_end(user):
 
 
 def test_a_stopped_run_says_why_and_reports_its_status(caller):
-    run = bwrap(caller, "--timeout", "50ms", "--json-status-fd", "1", "sleep", PATIENCE)
+    run = bwrap(caller, "--timeout", "50ms", "--json-status-fd", "1", "sleep", WAIT_MAX)
     born, ended = map(json.loads, run.stdout.splitlines())
     assert (run.status, ended) == (124, {"exit-code": 124})
     assert born["child-pid"] > 0
@@ -124,7 +124,7 @@ class Family:
         os.close(theirs)
 
     def line(self):
-        assert select.select([self.parent.stdout], [], [], PATIENCE)[0]
+        assert select.select([self.parent.stdout], [], [], WAIT_MAX)[0]
         return self.parent.stdout.readline()
 
     def echoes(self):
@@ -137,7 +137,7 @@ class Family:
 
     def end_parent(self):
         self.parent.stdin.close()
-        self.parent.wait(PATIENCE)
+        self.parent.wait(WAIT_MAX)
 
 
 @pytest.mark.parametrize("tied", [True, False])

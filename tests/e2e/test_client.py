@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import Caller, prefix, program, wait_until
-from support.caller import PATIENCE
+from support.caller import WAIT_MAX
 from support.helper import is_listening
 from support.origin_client import STATUS, Egress
 
@@ -133,7 +133,7 @@ def test_cancel_and_close_end_runs(me, box):
     cancelled, orphaned = (box.start(f"touch {name}; sleep 50", **me.job) for name in "ab")
     wait_until(lambda: len(os.listdir(me.work)) == 2, "both to start")
     cancelled.cancel()
-    assert cancelled.result(PATIENCE).outcome == "cancelled"
+    assert cancelled.result(WAIT_MAX).outcome == "cancelled"
     assert not orphaned.done()
     box.close()
     for attempt in (orphaned.result, lambda: box.explain(**WHO)):

@@ -11,7 +11,7 @@ import tty
 import pytest
 
 from support import prefix
-from support.caller import PATIENCE
+from support.caller import WAIT_MAX
 
 # Each makes Control-T print the line and empty it.
 SETUP = {
@@ -51,7 +51,7 @@ CASES = [
 def read_until(terminal, pattern):
     seen = b""
     while not (found := re.search(pattern, seen)):
-        assert select.select([terminal], [], [], PATIENCE)[0], seen
+        assert select.select([terminal], [], [], WAIT_MAX)[0], seen
         seen += os.read(terminal, 4096)
     return found
 

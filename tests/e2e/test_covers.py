@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support.caller import PATIENCE
+from support.caller import WAIT_MAX
 
 
 @pytest.mark.parametrize("target", ["/", "/usr/..", "../..", "/tmp", "."])
@@ -98,7 +98,7 @@ def test_a_run_ends_when_the_host_replaces_what_it_covers(caller, level, how):
     caller.add_to_policy("protect = .git/hooks, .git/config\n" if level == "gvisor" else "")
     process = start_waiting(caller, "--level", level)
     caller.call("sh", "-ec", script).check()
-    process.wait(PATIENCE / 4)
+    process.wait(WAIT_MAX / 4)
     run = caller.finish(process)
     assert (run.status, run.result["outcome"], planted(caller)) == (125, "error", "")
     assert f"{caller.work}/{path}" in run.messages and "replaced from outside" in run.messages

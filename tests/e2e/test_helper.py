@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 
 from support import Caller, wait_until, wire
-from support.caller import NO_CGROUP_WARNING, PATIENCE
+from support.caller import NO_CGROUP_WARNING, WAIT_MAX
 from support.processes import children, has_ended, stopped
 
 SOME_GROUP = 54999
@@ -418,7 +418,9 @@ def test_a_bad_plan_is_refused_and_harms_nobody(helper, helped, other):
 
 def test_a_plan_raises_neither_priority_nor_rlimits(helper, helped):
     show = ["/bin/sh", "-c", "nice; ulimit -Hn; ulimit -Hr"]
-    output = answer(helper, helped, wire.frame(plan_of(helped)), command=wire.Command(show, nice=-20))[2]
+    output = answer(
+        helper, helped, wire.frame(plan_of(helped)), command=wire.Command(show, nice=-20)
+    )[2]
     assert output == helped.call(*show).check()
 
 
@@ -457,7 +459,7 @@ def test_a_plan_that_waited_too_long_is_run_by_nobody(helper, helped):
     helped.via = []
     with stopped(helper.process.pid):
         process = helped.start("--timeout", "100ms", "--", "touch", "ran")
-        process.wait(PATIENCE)
+        process.wait(WAIT_MAX)
         with helper.connect(helped) as late:
             wire.send(late, wire.frame(plan_of(helped)))
             late.shutdown(socket.SHUT_WR)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from support import TOP, Caller, program, wire
-from support.caller import PATIENCE, ordinary_ids, wait_until
+from support.caller import WAIT_MAX, ordinary_ids, wait_until
 from support.places import public_directory, remove_tree
 
 pytest_plugins = ["support.origin_fixtures"]
@@ -103,7 +103,7 @@ class System:
     def _stop(self, listener, thread):
         listener.shutdown(socket.SHUT_RDWR)
         thread.join()
-        assert {proxy.wait(PATIENCE) for proxy in self.proxies} <= {0, 125, -9}
+        assert {proxy.wait(WAIT_MAX) for proxy in self.proxies} <= {0, 125, -9}
 
     def policy(self, **changes):
         return POLICY.format(**self.terms | changes)
@@ -123,7 +123,7 @@ class System:
 
     def connect(self, greeting=None):
         channel = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
-        channel.settimeout(PATIENCE)
+        channel.settimeout(WAIT_MAX)
         channel.connect(f"{self.socket}.proxy")
         if greeting:
             wire.send(channel, greeting)
@@ -308,7 +308,7 @@ def test_silent_callers_are_bounded_and_dropped(system, user):
             stack.enter_context(system.accept_offer())
         silent = stack.enter_context(system.connect())
         assert "no greeting" in refusal(silent)
-        system.proxies[-1].wait(PATIENCE)
+        system.proxies[-1].wait(WAIT_MAX)
         stack.enter_context(system.accept_offer())
         assert "128 runs" in refusal(stack.enter_context(system.connect()))
         assert system.run(user).check() == "hello 200"
@@ -325,7 +325,7 @@ def test_a_flood_of_answers_harms_nobody(system, user):
         assert system.run(user).check() == "hello 200"
         assert os.listdir(f"/proc/{system.proxies[0].pid}/fd") == held
         wire.send(channel, wire.frame(wire.text("{}"), ANSWER), [listener.fileno()])
-        assert system.proxies[0].wait(PATIENCE) == 0  # an answer comes with no descriptor
+        assert system.proxies[0].wait(WAIT_MAX) == 0  # an answer comes with no descriptor
 
 
 def find_tool(name):

@@ -9,7 +9,7 @@ import termios
 import pytest
 
 from support import wait_until
-from support.caller import PATIENCE
+from support.caller import WAIT_MAX
 from support.processes import children, running, state_of
 from support.terminal import Terminal
 
@@ -195,7 +195,7 @@ def test_runs_side_by_side_leave_the_modes_as_they_were(caller, terminal):
     script = 'for _ in $(seq 40); do for _ in 1 2 3 4; do "$@" </dev/tty & done; wait; done'
     shell = ["sh", "-c", f"{script}; echo ended; exec sleep 300", "-"]
     terminal.spawn(*shell, *caller.launch("true"), stderr=subprocess.DEVNULL)
-    terminal.expect("ended", seconds=PATIENCE)
+    terminal.expect("ended", seconds=WAIT_MAX)
     assert terminal.modes() == before
 
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from support import program, wait_until
-from support.caller import PATIENCE
+from support.caller import WAIT_MAX
 from support.terminal import Terminal
 
 pytestmark = pytest.mark.also_via_helper
@@ -15,20 +15,20 @@ pytestmark = pytest.mark.also_via_helper
 @pytest.mark.parametrize("result", [(), ("--result", "/dev/stderr")])
 def test_a_timeout_with_stderr_full(caller, result):
     process = caller.spawn(*caller.launch(*result, "--timeout", "300ms", "-c", "yes >&2"))
-    assert process.wait(PATIENCE / 4) == 124
+    assert process.wait(WAIT_MAX / 4) == 124
 
 
 def test_a_timeout_of_bwrap_with_stderr_full(user):
     options = ("--timeout", "300ms", "--ro-bind", "/", "/")
     process = user.spawn(program("osabox-bwrap"), *options, "sh", "-c", "yes >&2")
-    assert process.wait(PATIENCE / 4) == 124
+    assert process.wait(WAIT_MAX / 4) == 124
 
 
 def test_a_timeout_on_a_terminal_that_is_not_read(caller):
     with contextlib.closing(Terminal(caller)) as terminal:
         before = terminal.modes()
         process = terminal.spawn(*caller.run_argv("--timeout", "300ms", "--", "yes"))
-        assert process.wait(PATIENCE / 4) == 124
+        assert process.wait(WAIT_MAX / 4) == 124
         assert caller.read_result()["outcome"] == "timeout"
         wait_until(lambda: terminal.modes() == before, "the terminal's modes")
 

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import pytest
 
-from support.caller import PATIENCE
+from support.caller import WAIT_MAX
 from support.places import program, public_directory, remove_tree
 from support.processes import children
 
@@ -271,7 +271,7 @@ class Comparison:
 def wait_for(process):
     """Popen's own wait with a time limit polls, which would take longer than the run."""
     pidfd = os.pidfd_open(process.pid)
-    if not select.select([pidfd], [], [], PATIENCE / 6)[0]:
+    if not select.select([pidfd], [], [], WAIT_MAX / 6)[0]:
         process.kill()
     os.close(pidfd)
     return process.wait()

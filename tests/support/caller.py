@@ -16,12 +16,12 @@ from support import sanitizer
 from support.places import TOP, prefix, program, public_directory, remove_tree
 
 # Only ends a test that hangs. No test measures time against it.
-PATIENCE = 60
+WAIT_MAX = 60
 
 NO_CGROUP_WARNING = re.compile(r"^osabox: warning: no cgroup.*\n", re.MULTILINE)
 
 
-def wait_until(condition, what, seconds=PATIENCE / 4):
+def wait_until(condition, what, seconds=WAIT_MAX / 4):
     """Returns the first true value of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -200,7 +200,7 @@ class Caller:
         self._started.append(process)
         return process
 
-    def finish(self, process, input=None, timeout=PATIENCE):
+    def finish(self, process, input=None, timeout=WAIT_MAX):
         """Waits for what spawn() or start() returned."""
         streams = process.communicate(input.encode() if isinstance(input, str) else input, timeout)
         stdout, stderr = ((data or b"").decode(errors="surrogateescape") for data in streams)
@@ -208,7 +208,7 @@ class Caller:
         result = self.read_result() if str(self.result_file) in process.args else None
         return Run(process.returncode, stdout, stderr, result)
 
-    def call(self, *argv, input=None, timeout=PATIENCE, **options):
+    def call(self, *argv, input=None, timeout=WAIT_MAX, **options):
         """Runs any program to its end, outside the sandbox. Options are spawn()'s."""
         if input is not None:
             options["stdin"] = subprocess.PIPE

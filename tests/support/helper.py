@@ -7,7 +7,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-from support.caller import PATIENCE, wait_until
+from support.caller import WAIT_MAX, wait_until
 from support.places import program, public_directory, remove_tree
 from support.processes import children
 
@@ -52,7 +52,7 @@ class Helper:
     def stop(self, number=signal.SIGTERM):
         if self.process:
             self.process.send_signal(number)
-            self.process.wait(PATIENCE)
+            self.process.wait(WAIT_MAX)
             self.process = None
 
     def builders(self):
@@ -98,7 +98,7 @@ class Helper:
                     os._exit(1)
             assert os.WIFSTOPPED(os.waitpid(peer, os.WUNTRACED)[1]), "cannot connect"
             try:
-                connection.settimeout(PATIENCE / 2)
+                connection.settimeout(WAIT_MAX / 2)
                 yield connection
             finally:
                 os.kill(peer, signal.SIGKILL)

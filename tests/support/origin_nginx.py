@@ -9,7 +9,7 @@ import subprocess
 import tarfile
 import zipfile
 
-from support.caller import PATIENCE, wait_until
+from support.caller import WAIT_MAX, wait_until
 from support.places import public_directory, remove_tree
 
 CONFIG = """\
@@ -105,7 +105,7 @@ class Nginx:
     def close(self):
         for process in self._processes:
             process.kill()
-            process.wait(PATIENCE)
+            process.wait(WAIT_MAX)
         remove_tree(self.base)
 
     def put(self, path, content):

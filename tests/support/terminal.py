@@ -7,7 +7,7 @@ import select
 import termios
 import time
 
-from support.caller import PATIENCE
+from support.caller import WAIT_MAX
 
 
 class Terminal:
@@ -45,7 +45,7 @@ class Terminal:
     def modes(self):
         return termios.tcgetattr(self.device)
 
-    def expect(self, pattern, seconds=PATIENCE / 6):
+    def expect(self, pattern, seconds=WAIT_MAX / 6):
         """Reads up to the next match, and returns it. What was typed is echoed, and matches too."""
         deadline = time.monotonic() + seconds
         while not (match := re.search(pattern, self._unread)):

@@ -20,6 +20,7 @@
 
 #include "base/fd.h"
 #include "base/places.h"
+#include "base/program.h"
 #include "launcher/engines/engine.h"
 #include "launcher/init/init.h"
 #include "launcher/init/stages.h"
@@ -65,11 +66,11 @@ static int
 open_runsc(void)
 {
 	AUTO_ARENA struct arena arena = { 0 };
-	const char *path = place_system_program(&arena, "runsc");
+	const char *path = program_find_system(&arena, "runsc");
 	int fd = path ? fd_open(AT_FDCWD, path, O_PATH, 0, 0) : -ENOENT;
 
 	if (fd < 0)
-		return error_set(fd, "rung 3 needs gVisor's runsc in " PLACE_SYSTEM_PATH
+		return error_set(fd, "rung 3 needs gVisor's runsc in " PROGRAM_SYSTEM_PATH
 				     ": %m. Install it with `sudo apt-get install runsc`.");
 	return fd;
 }

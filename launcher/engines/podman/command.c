@@ -1,6 +1,7 @@
 /* podman's command line, environment and configuration. None holds a word of the caller's. */
 
 #include "base/places.h"
+#include "base/program.h"
 #include "launcher/engines/podman/parts.h"
 
 #define TEXT_OF(number) #number
@@ -80,11 +81,11 @@ static const char *const options[] = {
 static int
 find_program(struct arena *arena, const char *name, const char **path)
 {
-	*path = place_system_program(arena, name);
+	*path = program_find_system(arena, name);
 	if (*path)
 		return 0;
 	return error_set(-ENOENT,
-			 "`engine = podman` needs %s, which is not in " PLACE_SYSTEM_PATH
+			 "`engine = podman` needs %s, which is not in " PROGRAM_SYSTEM_PATH
 			 ". Install it with `sudo apt-get install podman crun`.",
 			 name);
 }
