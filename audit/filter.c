@@ -5,7 +5,7 @@
 
 #include "base/units.h"
 
-static char *events[] = { "run", "request", "call", "omitted", "release" };
+static char *events[] = { "run", "request", "call", "omitted", "release", "session" };
 static const char *const time_formats[] = { "%F", "%FT%R", "%FT%T", "%F %R", "%F %T" };
 
 /* Takes the log's own times too, whose milliseconds are left in `fraction`. */

@@ -3,7 +3,8 @@ base = declare_dependency(
   link_with: static_library('base',
     files(
       'account.c', 'arena.c', 'base64.c', 'buffer.c', 'capability.c', 'channel.c', 'clock.c',
-      'error.c', 'fd.c', 'path.c', 'places.c', 'program.c', 'socket.c', 'text.c',
+      'error.c', 'fd.c', 'path.c', 'pipes.c', 'places.c', 'program.c',
+      'pump.c', 'relay.c', 'socket.c', 'text.c',
       'units.c', 'wire.c',
     ),
     include_directories: top,

@@ -1,5 +1,6 @@
 #include "base/program.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -131,4 +132,40 @@ program_list_children(struct arena *arena, const char *thread, struct program_ch
 	for (next = (char *)buffer_bytes(&text); (child = (pid_t)strtol(next, &next, 10)) > 1;)
 		*ARENA_APPEND(arena, *children) = child;
 	return 0;
+}
+
+void
+program_list_all(struct arena *arena, struct process_list *processes)
+{
+	DIR *proc = opendir("/proc");
+	struct process_facts each;
+
+	*processes = (struct process_list){ 0 };
+	for (const struct dirent *entry; proc && (entry = readdir(proc));)
+		if (program_read_facts((pid_t)strtol(entry->d_name, NULL, 10), &each))
+			*ARENA_APPEND(arena, *processes) = each;
+	if (proc)
+		closedir(proc);
+}
+
+bool
+program_read_facts(pid_t pid, struct process_facts *facts)
+{
+	enum {
+		PARENT_FIELD = 4,
+		RESIDENT_FIELD = 24
+	}; /* as proc(5) numbers them */
+	char path[32], text[1024];
+	const char *at = NULL;
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+	if (fd_read_file(AT_FDCWD, path, text, sizeof(text)) > 0)
+		at = strrchr(text, ')');
+	*facts = (struct process_facts){ .pid = pid };
+	for (int field = 3; at && field <= RESIDENT_FIELD && (at = strchr(at + 1, ' ')); field++) {
+		if (field == PARENT_FIELD)
+			facts->parent = (pid_t)strtol(at, NULL, 10);
+		facts->resident = strtoull(at, NULL, 10);
+	}
+	return at != NULL;
 }

@@ -51,3 +51,18 @@ struct program_children {
 /* Those of the thread that has this path below /proc. None if it fails. */
 int program_list_children(struct arena *arena, const char *thread,
 			  struct program_children *children);
+
+struct process_facts {
+	pid_t pid, parent;
+	uint64_t resident; /* pages */
+};
+
+/* False if there is no such process. */
+bool program_read_facts(pid_t pid, struct process_facts *facts);
+
+struct process_list {
+	struct process_facts *items;
+	size_t count;
+};
+
+void program_list_all(struct arena *arena, struct process_list *processes); /* that /proc shows */

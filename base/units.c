@@ -186,3 +186,22 @@ units_count(uint64_t count)
 {
 	return format(count, no_units);
 }
+
+int
+units_parse_ports(const char *text, uint16_t *first, uint16_t *last)
+{
+	char *end;
+	unsigned long from = strtoul(text, &end, 10), to = from;
+
+	end += strspn(end, " ");
+	if (*end == '-')
+		to = strtoul(end + 1, &end, 10);
+	if (!isdigit((unsigned char)*text) || *end || from == 0 || to < from || to > UINT16_MAX)
+		return error_set(-EINVAL,
+				 "cannot use \"%.80s\": write a port from 1 to 65535, or a range "
+				 "such as 3000-3010.",
+				 text);
+	*first = from;
+	*last = to;
+	return 0;
+}

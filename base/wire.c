@@ -94,6 +94,19 @@ wire_text_in_place(struct wire *wire, char *text, size_t size)
 		text_copy(text, size, carried);
 }
 
+void
+wire_data(struct wire *wire, struct wire_data *data)
+{
+	uint32_t length = (uint32_t)MIN(data->length, UINT32_MAX);
+
+	wire_u32(wire, &length,
+		 wire->arena ? MIN(buffer_length(wire->buffer), UINT32_MAX) : UINT32_MAX - 1);
+	if (wire->arena)
+		*data = (struct wire_data){ arena_alloc(wire->arena, length + 1), length };
+	if (length > 0)
+		wire_bytes(wire, (char *)data->bytes, length);
+}
+
 void *
 wire_list(struct wire *wire, void *items, size_t *count, size_t size)
 {

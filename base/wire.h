@@ -26,6 +26,14 @@ void wire_optional_text(struct wire *wire, const char **text);
 void wire_text_in_place(struct wire *wire, char *text, size_t size); /* cut to fit */
 void wire_strings(struct wire *wire, struct strings *list);
 
+/* Any bytes. */
+struct wire_data {
+	const char *bytes;
+	size_t length;
+};
+
+void wire_data(struct wire *wire, struct wire_data *data);
+
 /* Carries the length of a list (see base/arena.h). Carry each of its elements next. */
 #define WIRE_LIST(wire, list)                                                                      \
 	((list).items = wire_list(wire, (list).items, &(list).count, sizeof(*(list).items)))

@@ -93,7 +93,7 @@ signal_group(pid_t init, int signal)
 
 /* Signals are sent only if init has left our session, and so leads a process group. */
 static void
-control(const struct spawned *spawned, enum request_type type, int signal)
+control(const struct spawned *spawned, enum request_type type, uint32_t value)
 {
 	static const int signals[REQUEST_TYPE_COUNT] = {
 		[REQUEST_FREEZE] = SIGSTOP, [REQUEST_THAW] = SIGCONT, [REQUEST_CANCEL] = SIGKILL
@@ -102,7 +102,7 @@ control(const struct spawned *spawned, enum request_type type, int signal)
 	if (type == REQUEST_CANCEL)
 		pidfd_send_signal(spawned->pidfd, SIGKILL, NULL, 0);
 	if (type != REQUEST_PROCEED && spawned->child > 0)
-		signal_group(spawned->child, signals[type] ? signals[type] : signal);
+		signal_group(spawned->child, signals[type] ? signals[type] : (int)value);
 }
 
 /* The helper changes a little of what the options mean, so it is used only where it must be. */

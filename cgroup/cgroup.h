@@ -11,12 +11,13 @@ struct cgroup_limits {
 	uint64_t memory; /* bytes, swap included */
 	uint64_t cpus;   /* thousandths of a CPU */
 	uint64_t tasks;  /* of all members */
+	bool survives;   /* when memory runs out, the kernel kills one member and not all */
 };
 
 struct cgroup_usage {
 	uint64_t peak_memory, cpu_ms; /* 0 where the kernel does not say */
-	bool out_of_memory;           /* the kernel killed something for want of memory */
-	bool tasks_refused;           /* a fork failed on the limit */
+	uint64_t out_of_memory;       /* how often the kernel has killed for want of memory */
+	uint64_t tasks_refused;       /* how many forks have failed on the limit */
 };
 
 struct cgroup_run;

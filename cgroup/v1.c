@@ -178,15 +178,15 @@ v1_read(struct cgroup_run *run, struct cgroup_usage *usage)
 {
 	/* The alarm comes before the kernel's kill, which the caller's own may forestall. */
 	struct pollfd alarm = { .fd = run->alarm, .events = POLLIN };
+	bool alarmed = poll(&alarm, 1, 0) > 0;
+	uint64_t kills = cgroup_read_number(run->directory, "memory.oom_control", "oom_kill");
 
 	*usage = (struct cgroup_usage){
 		.peak_memory =
 			cgroup_read_number(run->directory, "memory.max_usage_in_bytes", NULL),
 		.cpu_ms = read_number(CGROUP_CPUACCT, run->name, "cpuacct.usage", NULL) / 1000000,
-		.out_of_memory =
-			poll(&alarm, 1, 0) > 0 ||
-			cgroup_read_number(run->directory, "memory.oom_control", "oom_kill") > 0,
-		.tasks_refused = read_number(CGROUP_PIDS, run->name, "pids.events", "max") > 0,
+		.out_of_memory = MAX(kills, (uint64_t)alarmed),
+		.tasks_refused = read_number(CGROUP_PIDS, run->name, "pids.events", "max"),
 	};
 }
 

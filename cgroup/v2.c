@@ -191,7 +191,7 @@ v2_create(struct cgroup_run *run, const struct cgroup_limits *limits)
 	TRY(open_parent(run));
 	cgroup_sweep(run->parent, v2_remove);
 	TRY(cgroup_claim(run));
-	TRY(cgroup_set_number(run->directory, "memory.oom.group", 1));
+	TRY(cgroup_set_number(run->directory, "memory.oom.group", !limits->survives));
 	return set_limits(run->directory, run->controllers, limits);
 }
 
@@ -207,9 +207,8 @@ v2_read(struct cgroup_run *run, struct cgroup_usage *usage)
 	*usage = (struct cgroup_usage){
 		.peak_memory = cgroup_read_number(run->directory, "memory.peak", NULL),
 		.cpu_ms = cgroup_read_number(run->directory, "cpu.stat", "usage_usec") / 1000,
-		.out_of_memory =
-			cgroup_read_number(run->directory, "memory.events", "oom_kill") > 0,
-		.tasks_refused = cgroup_read_number(run->directory, "pids.events", "max") > 0,
+		.out_of_memory = cgroup_read_number(run->directory, "memory.events", "oom_kill"),
+		.tasks_refused = cgroup_read_number(run->directory, "pids.events", "max"),
 	};
 }
 

@@ -9,14 +9,14 @@ if get_option('static_parsers') and get_option('b_sanitize') == 'none'
 endif
 
 options = declare_dependency(
-  dependencies: base,
-  link_with: static_library('options', 'options.c', dependencies: base),
+  dependencies: plan,
+  link_with: static_library('options', 'options.c', 'print.c', dependencies: plan),
 )
 
 executable('osabox',
   files(
     'osabox/explain.c', 'osabox/invocation.c', 'osabox/main.c',
-    'osabox/run.c', 'osabox/serve.c',
+    'osabox/run.c', 'osabox/serve.c', 'osabox/session.c',
   ),
   link_args: static,
   dependencies: [options, gateway],
@@ -31,7 +31,7 @@ executable('osaboxctl',
   files(
     'osaboxctl/cgroup.c',
     'osaboxctl/doctor.c', 'osaboxctl/image.c', 'osaboxctl/kill.c', 'osaboxctl/log.c',
-    'osaboxctl/main.c', 'osaboxctl/policy.c', 'osaboxctl/print.c', 'osaboxctl/ps.c',
+    'osaboxctl/main.c', 'osaboxctl/policy.c', 'osaboxctl/ps.c',
     'osaboxctl/secret.c', 'osaboxctl/selftest.c',
   ),
   dependencies: [options, cgroup_setup, live, doctor, images_import, secrets_import, selftest],
@@ -39,6 +39,13 @@ executable('osaboxctl',
 )
 
 executable('osabox-probe', probe_sources,
+  link_args: static,
+  dependencies: base,
+  install: true,
+  install_dir: libexecdir,
+)
+
+executable('osabox-file', '../tools/file.c',
   link_args: static,
   dependencies: base,
   install: true,

@@ -79,5 +79,7 @@ wire_inherited(struct wire *wire, struct inherited *inherited)
 		wire_u64(wire, &limit->rlim_max);
 	}
 	wire_bool(wire, &inherited->quiet);
+	wire_u32(wire, &inherited->rows, UINT16_MAX);
+	wire_u32(wire, &inherited->columns, UINT16_MAX);
 	wire_u32(wire, &inherited->on_terminal, (1 << STREAM_COUNT) - 1);
 }

@@ -11,6 +11,7 @@
 struct inherited {
 	int streams[STREAM_COUNT]; /* -1 for one that is closed */
 	uint32_t on_terminal;      /* a bit for each stream that is to be init's own terminal */
+	uint32_t rows, columns;    /* of that terminal, if init has none yet */
 	uint64_t ignored_signals, blocked_signals; /* SIGNAL_BIT()s */
 	uint32_t umask;
 	/* An init that does not descend from the caller takes these, but raises none. */

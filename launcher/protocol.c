@@ -1,8 +1,9 @@
 #include "launcher/protocol.h"
 
-#include <signal.h>
+#include <poll.h>
 #include <sys/wait.h>
 
+#include "base/fd.h"
 #include "base/text.h"
 #include "plan/wire.h"
 
@@ -49,9 +50,9 @@ carry_exec(struct wire *wire, void *fields)
 }
 
 static void
-carry_signal(struct wire *wire, void *fields)
+carry_value(struct wire *wire, void *fields)
 {
-	wire_u32(wire, &((struct request_fields *)fields)->signal, _NSIG - 1);
+	wire_u32(wire, &((struct request_fields *)fields)->value, UINT32_MAX);
 }
 
 static const struct message_type requests[REQUEST_TYPE_COUNT] = {
@@ -59,9 +60,13 @@ static const struct message_type requests[REQUEST_TYPE_COUNT] = {
 	[REQUEST_SETUP] = { carry_setup },
 	[REQUEST_LATE_MOUNTS] = { carry_plan },
 	[REQUEST_EXEC] = { carry_exec, STREAM_COUNT },
-	[REQUEST_SIGNAL] = { carry_signal },
-	[REQUEST_SIGNAL_GROUP] = { carry_signal },
-	[REQUEST_SIGNAL_FOREGROUND] = { carry_signal },
+	[REQUEST_START_JOB] = { carry_value, 1 },
+	[REQUEST_END_JOB] = { carry_value },
+	[REQUEST_CONNECT] = { carry_value, 1 },
+	[REQUEST_RESIZE] = { carry_value },
+	[REQUEST_SIGNAL] = { carry_value },
+	[REQUEST_SIGNAL_GROUP] = { carry_value },
+	[REQUEST_SIGNAL_FOREGROUND] = { carry_value },
 };
 
 static void
@@ -89,11 +94,9 @@ carry_refusal(struct wire *wire, void *fields)
 	wire_text_in_place(wire, report->ending.text, sizeof(report->ending.text));
 }
 
-static void
-carry_ending(struct wire *wire, void *fields)
+void
+wire_ending(struct wire *wire, struct ending *ending)
 {
-	struct ending *ending = &((struct report_fields *)fields)->ending;
-
 	WIRE_ENUM(wire, &ending->cause, END_CAUSE_COUNT);
 	wire_int(wire, &ending->status);
 	wire_u32(wire, &ending->reached, ALL_LIMITS);
@@ -104,11 +107,18 @@ carry_ending(struct wire *wire, void *fields)
 	wire_text_in_place(wire, ending->text, sizeof(ending->text));
 }
 
+static void
+carry_ending(struct wire *wire, void *fields)
+{
+	wire_ending(wire, &((struct report_fields *)fields)->ending);
+}
+
 static const struct message_type reports[REPORT_TYPE_COUNT] = {
 	[REPORT_READY] = { carry_ready, SANDBOX_FD_COUNT },
 	[REPORT_STARTED] = { NULL, 1 },
 	[REPORT_REFUSED] = { carry_refusal },
 	[REPORT_ENDED] = { carry_ending },
+	[REPORT_REACHED] = { carry_ending },
 };
 
 const struct protocol launcher_requests = PROTOCOL(requests, LAUNCHER_BYTES_MAX);
@@ -154,11 +164,20 @@ request_late_mounts(int channel, const struct sandbox_plan *plan, const char *ro
 			    &(struct request_fields){ .plan = *plan, .roots = roots });
 }
 
-void
-request_control(int channel, enum request_type type, int signal)
+int
+request_with_fd(int channel, enum request_type type, uint32_t value, int fd)
 {
-	channel_send(channel, &launcher_requests, type,
-		     &(struct request_fields){ .signal = signal }, NULL);
+	if (!fd_await(channel, POLLOUT, 0))
+		return -EAGAIN;
+	return channel_send(channel, &launcher_requests, type,
+			    &(struct request_fields){ .value = value }, &fd);
+}
+
+void
+request_control(int channel, enum request_type type, uint32_t value)
+{
+	channel_send(channel, &launcher_requests, type, &(struct request_fields){ .value = value },
+		     NULL);
 }
 
 void

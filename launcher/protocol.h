@@ -23,6 +23,9 @@
 #include "plan/result.h"
 
 #define LAUNCHER_BYTES_MAX (8 << 20)
+#define KEPT_JOBS_MAX 128        /* with a process still alive, in one kept sandbox */
+#define KEPT_CONNECTIONS_MAX 128 /* to its published ports */
+#define TERMINAL_SIZE(rows, columns) ((uint32_t)(rows) << 16 | (columns))
 
 enum request_type {
 	REQUEST_CREATE,      /* to a builder */
@@ -30,10 +33,18 @@ enum request_type {
 	REQUEST_PROCEED,     /* init is in its cgroup */
 	REQUEST_LATE_MOUNTS, /* a spare's whole plan */
 	REQUEST_EXEC,        /* with a slot for each stream */
+	/* These three go from a session to its init: see launcher/init/jobs.h. */
+	REQUEST_START_JOB, /* of that number, with a slot for its channel */
+	REQUEST_END_JOB,
+	REQUEST_CONNECT, /* to that port, with a slot for a socket */
+	/* These two are for the supervisor of a kept sandbox to send, and to be sent. */
+	REQUEST_END_LARGEST, /* the job with the process that holds the most memory */
+	REQUEST_REACHED,
 	/* The rest control a command that has started. */
 	REQUEST_SIGNAL,
 	REQUEST_SIGNAL_GROUP,      /* its process group, as a terminal would */
 	REQUEST_SIGNAL_FOREGROUND, /* the job that has its terminal */
+	REQUEST_RESIZE,            /* its terminal, to TERMINAL_SIZE() */
 	REQUEST_FREEZE,            /* stop every process */
 	REQUEST_THAW,
 	REQUEST_CANCEL, /* end every process now */
@@ -50,7 +61,7 @@ struct request_fields {
 	uint32_t host_uid;
 	struct command_plan command;
 	struct inherited inherited;
-	uint32_t signal;
+	uint32_t value; /* a signal, a size, a port or the number of a job */
 };
 
 enum report_type {
@@ -60,6 +71,7 @@ enum report_type {
 	REPORT_STOPPED, /* by a signal */
 	REPORT_REFUSED, /* no command has run, or will */
 	REPORT_ENDED,
+	REPORT_REACHED, /* in answer to REQUEST_REACHED; `ending` has it */
 	REPORT_TYPE_COUNT,
 };
 
@@ -120,6 +132,8 @@ struct report_fields {
 
 extern const struct protocol launcher_requests, launcher_reports;
 
+void wire_ending(struct wire *wire, struct ending *ending);
+
 /* Makes it an END_ERROR with error_text() and this exit status. Keeps what was used. */
 void ending_fail(struct ending *ending, int exit_status);
 
@@ -128,7 +142,10 @@ int request_exec(int channel, const struct command_plan *command,
 		 const struct inherited *inherited);
 int request_late_mounts(int channel, const struct sandbox_plan *plan, const char *roots);
 
+/* Never waits, and records no message. */
+int request_with_fd(int channel, enum request_type type, uint32_t value, int fd);
+
 /* A peer that has gone is noticed by its channel's end, so these return nothing. */
-void request_control(int channel, enum request_type type, int signal);
+void request_control(int channel, enum request_type type, uint32_t value);
 void report_refusal(int channel, int code); /* with error_text() */
 void report_ending(int channel, const struct ending *ending);

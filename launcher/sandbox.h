@@ -58,7 +58,9 @@ struct sandbox_methods {
 	int (*exec)(struct sandbox *sandbox, const struct command_plan *command,
 		    const struct inherited *inherited);
 	enum sandbox_state (*step)(struct sandbox *sandbox);
-	void (*control)(struct sandbox *sandbox, enum request_type type, int signal);
+	void (*control)(struct sandbox *sandbox, enum request_type type, uint32_t value);
+	/* Of a kept sandbox: the LIMIT_BIT()s that it has met since the last call. */
+	uint32_t (*take_reached)(struct sandbox *sandbox);
 	/* Waits for the kernel to take the sandbox down, so report the result first. */
 	void (*destroy)(struct sandbox *sandbox);
 };

@@ -73,6 +73,7 @@ json_from_result(const struct sandbox_plan *plan, const struct result *result)
 		const char *name;
 		json_t *value;
 	} fields[] = {
+		{ "id", json_from_text(result->id) },
 		{ "outcome", json_string(outcome_names[result->outcome]) },
 		{ "exit_code", json_integer(result->exit_code) },
 		{ "signal", result->signal ? json_integer(result->signal) : json_null() },

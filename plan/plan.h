@@ -17,6 +17,7 @@
 #define PLAN_PROXY_PORT 61080          /* above the ports that the kernel hands out */
 #define PLAN_PROXY_SOCKET "/run/osabox/proxy.sock"
 #define PLAN_PROXY_ROOTS "/run/osabox/ca.pem"
+#define PLAN_FILE_TOOL "/run/osabox/file" /* in a kept sandbox */
 #define PLAN_TOOLS "/run/osabox/bin"
 
 enum plan_engine {
@@ -130,6 +131,10 @@ struct sandbox_plan {
 	uint64_t limits[LIMIT_COUNT]; /* LIMIT_NONE where there is none; a command has its own
 					 timeout */
 	bool require_cgroup;
+
+	bool kept;              /* it is a session's, and outlasts its commands */
+	uint64_t idle_ms;       /* after which such a one ends; or LIMIT_NONE */
+	struct strings publish; /* the ports that an agent may publish, as PORT or FIRST-LAST */
 };
 
 /* An empty plan, with no limits, for the calling user. */

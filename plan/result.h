@@ -50,6 +50,7 @@ struct result_egress {
 };
 
 struct result {
+	const char *id; /* the run's */
 	enum outcome outcome;
 	enum enforcer enforced_by;
 	int exit_code;       /* what `osabox run` exits with */

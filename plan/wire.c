@@ -44,6 +44,7 @@ wire_sandbox_plan(struct wire *wire, struct sandbox_plan *plan)
 		wire_limit(wire, limit);
 	wire_bool(wire, &plan->require_cgroup);
 	wire_bool(wire, &plan->listen);
+	wire_bool(wire, &plan->kept);
 }
 
 void

@@ -118,6 +118,8 @@ finish_level(struct draft *draft, const struct draft_section *section)
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		if (!key_line(section, limit_kinds[limit].key))
 			level.limits[limit] = limit_kinds[limit].fallback;
+	if (!key_line(section, "idle"))
+		level.idle = POLICY_IDLE_MS;
 	TRY(check_engine(draft, section, &level));
 	if (policy->levels.count == POLICY_LEVELS_MAX)
 		return ERROR_AT(draft, section->line, -E2BIG,

@@ -16,6 +16,8 @@ static const struct key_floor floors[LIMIT_COUNT] = {
 	[LIMIT_TMP_SIZE] = { 16 << 10, units_parse_size, units_size },
 	[LIMIT_WORK_SIZE] = { 16 << 10, units_parse_size, units_size },
 };
+static const struct key_floor idle_floor = { POLICY_IDLE_LEAST_MS, units_parse_duration,
+					     units_duration };
 static const struct key_floor count_floor = { 1, units_parse_count, units_count };
 static const struct key_floor bytes_floor = { 1 << 10, units_parse_size, units_size };
 
@@ -33,6 +35,7 @@ static const struct key level_keys[] = {
 	{ "timeout", LIMIT(level, LIMIT_TIMEOUT) },
 	{ "tmp_size", LIMIT(level, LIMIT_TMP_SIZE) },
 	{ "work_size", LIMIT(level, LIMIT_WORK_SIZE) },
+	{ "idle", FIELD(level.idle), KEY_LIMIT, .floor = &idle_floor },
 	{ "workdirs", FIELD(level.workdirs), KEY_LIST, KEY_NOT_EMPTY, .check = value_path },
 	{ "keep_env", FIELD(level.keep_env), KEY_LIST, .check = value_pattern },
 	{ "env", FIELD(level.env), KEY_LIST, KEY_PAIRS | KEY_ADDS, .check = value_assignment },
@@ -54,6 +57,7 @@ static const struct key grant_keys[] = {
 	{ "ca_file", FIELD(grant.ca_file), KEY_TEXT, .check = value_path },
 	{ "secrets", FIELD(grant.secrets), KEY_LIST, .check = value_name },
 	{ "capabilities", FIELD(grant.capabilities), KEY_LIST, .check = value_name },
+	{ "publish", FIELD(grant.publish), KEY_LIST, .check = value_ports },
 	{ "approve", FIELD(grant.approve), .kind = KEY_SWITCH },
 };
 

@@ -176,3 +176,16 @@ policy_load(const char *path, struct policy *policy)
 	*policy = (struct policy){ 0 };
 	return load_users(path, policy);
 }
+
+/* The copy owns nothing, so it is either found to be the same or replaced. */
+bool
+policy_is_current(const char *path, bool system, const struct policy *policy)
+{
+	struct policy copy = { .text = policy->text,
+			       .length = policy->length,
+			       .path = policy->path };
+	bool current = policy_refresh(path, system, &copy) == 0 && copy.text == policy->text;
+
+	policy_free(&copy);
+	return current;
+}

@@ -9,6 +9,9 @@
 #define POLICY_LEVELS_MAX 256
 #define POLICY_ADDED_MAX 512
 
+#define POLICY_IDLE_MS (30 * 60 * 1000)
+#define POLICY_IDLE_LEAST_MS 100
+
 /* A grant's budget, unless it sets one. */
 #define POLICY_REQUESTS 60
 #define POLICY_BYTES (20 << 20)
@@ -21,6 +24,7 @@ struct policy_level {
 	enum plan_engine engine;
 	const char *image, *seccomp; /* or NULL */
 	uint64_t limits[LIMIT_COUNT];
+	uint64_t idle; /* milliseconds, or LIMIT_NONE */
 	struct strings workdirs;
 	struct strings keep_env; /* names, or patterns for fnmatch() */
 	struct strings env;      /* NAME=VALUE */
@@ -32,6 +36,7 @@ struct policy_grant {
 	const char *name;
 	struct strings archive, read, write;
 	struct strings allow, tunnel, methods, resolve, secrets, capabilities;
+	struct strings publish;   /* PORT or FIRST-LAST */
 	const char *ca_file;      /* or NULL */
 	uint64_t requests, bytes; /* or LIMIT_NONE */
 	bool approve;
@@ -92,6 +97,8 @@ int policy_load(const char *path, struct policy *policy);
  * differs. With `system` and no `path`, only the system's or the built-in one: never the user's.
  */
 int policy_refresh(const char *path, bool system, struct policy *policy);
+/* Whether policy_refresh() would find just this policy. Records no message. */
+bool policy_is_current(const char *path, bool system, const struct policy *policy);
 int policy_parse(const char *text, size_t length, const char *path, struct policy *policy);
 void policy_free(struct policy *policy);
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/places.h"
+#include "base/units.h"
 #include "policy/spelling.h"
 
 #define NAME_LENGTH_MAX 128
@@ -148,6 +149,17 @@ value_assignment(struct arena *arena UNUSED, struct syntax_entry *entry)
 				text,
 				"put a comma between two variables, or quotes around one value.");
 	}
+	return 0;
+}
+
+int
+value_ports(struct arena *arena, struct syntax_entry *entry)
+{
+	uint16_t first, last;
+
+	TRY(units_parse_ports(entry->text, &first, &last));
+	entry->text = first == last ? arena_printf(arena, "%u", first)
+				    : arena_printf(arena, "%u-%u", first, last);
 	return 0;
 }
 

@@ -14,6 +14,7 @@ value_check value_protected_path; /* relative to the work directory */
 value_check value_variable;       /* NAME */
 value_check value_pattern;        /* NAME, with wildcards */
 value_check value_assignment;     /* NAME=VALUE */
+value_check value_ports;          /* PORT or FIRST-LAST */
 value_check value_method;
 value_check value_header;
 value_check value_user;

@@ -104,6 +104,15 @@ foreground_options(const struct foreground *foreground)
 }
 
 static void
+resize(struct foreground *foreground)
+{
+	uint32_t size = terminal_resize(&foreground->terminal);
+
+	if (size)
+		run_control(&foreground->run, REQUEST_RESIZE, size);
+}
+
+static void
 handle_signals(struct foreground *foreground)
 {
 	struct signalfd_siginfo info;
@@ -115,7 +124,7 @@ handle_signals(struct foreground *foreground)
 		if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU)
 			suspend(foreground, getpid());
 		else if (number == SIGWINCH && foreground->terminal.master >= 0)
-			terminal_resize(&foreground->terminal);
+			resize(foreground);
 		else
 			run_control(&foreground->run,
 				    from_terminal ? REQUEST_SIGNAL_GROUP : REQUEST_SIGNAL, number);
@@ -158,14 +167,35 @@ turn(struct foreground *foreground)
 	return true;
 }
 
+/* What a session's command leaves behind must not hold our caller's streams open. */
+static int
+exec(struct foreground *foreground)
+{
+	struct inherited inherited = foreground->inherited;
+	int status;
+
+	if (!foreground->in_session)
+		return run_exec(&foreground->run, &inherited);
+	status = pipes_interpose(&foreground->pipes, foreground->inherited.streams, true,
+				 inherited.streams);
+	if (status < 0)
+		job_refuse(&foreground->run.job);
+	else
+		status = run_exec(&foreground->run, &inherited);
+	FOR_EACH(stream, inherited.streams)
+		fd_close(stream);
+	return status;
+}
+
 void
 foreground_exec(struct foreground *foreground)
 {
 	struct run *run = &foreground->run;
 
 	foreground->over_at = clock_deadline(run->job.command.timeout_ms);
-	if (run_exec(run, &foreground->inherited) < 0)
+	if (exec(foreground) < 0)
 		return;
+	foreground->over_at = clock_deadline(run->job.command.timeout_ms); /* a session sets it */
 	if (run->sandbox->terminal >= 0)
 		terminal_attach(&foreground->terminal, fd_take(&run->sandbox->terminal));
 	let_go_of_streams();
@@ -211,10 +241,12 @@ bound_the_wait(const struct foreground *foreground)
 void
 foreground_report(struct foreground *foreground)
 {
-	const struct result *result = &foreground->run.job.result;
+	struct result *result = &foreground->run.job.result;
 
 	bound_the_wait(foreground);
 	terminal_detach(&foreground->terminal);
+	if (pipes_drain(&foreground->pipes, foreground->leftovers) < 0 && result->exit_code == 0)
+		result_fail(result);
 	if (result->egress.denied.count > 0 && !can_tell_at_once())
 		FOR_EACH_IN(denial, result->egress.denied)
 			say("%s", denial->reason);

@@ -1,15 +1,19 @@
 /* Runs a command as if it were this process: it gets our streams, our terminal and our signals. */
 #pragma once
 
+#include "base/pipes.h"
 #include "run/run.h"
 #include "run/terminal.h"
 
 struct foreground {
 	struct run run;
 	struct inherited inherited;
-	int signals; /* readable while one is waiting; -1 until they are caught */
+	int signals;      /* readable while one is waiting; -1 until they are caught */
+	bool in_session;  /* set it after session_attach() */
+	int leftovers[2]; /* for session_keep_output(), after foreground_report() */
 
 	struct terminal terminal; /* the rest is private */
+	struct pipes pipes;
 	uint64_t cancel_at, over_at;
 };
 

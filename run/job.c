@@ -40,6 +40,7 @@ job_init(struct job *job, const struct sandbox_plan *plan, struct event_listener
 	*job = (struct job){ .plan = plan, .command = COMMAND_PLAN_EMPTY, .listener = listener };
 	(void)!getrandom(&bits, JOB_ID_LENGTH / 2, GRND_INSECURE);
 	snprintf(job->id, sizeof(job->id), "%0*" PRIx64, JOB_ID_LENGTH, le64toh(bits));
+	job->result.id = job->id;
 }
 
 static void

@@ -33,8 +33,10 @@ run_decide(struct run *run, const struct request *request, const struct policy *
 {
 	/* Only a directory that exists can be hidden. If it cannot be made, the log says so. */
 	AUTO_CLOSE int state = place_open(PLACE_STATE);
+	struct request whole = *request;
 
-	return refuse_if_failed(run, request_plan(request, policy, &run->plan, &run->job.command));
+	request_note_caller(&whole);
+	return refuse_if_failed(run, request_plan(&whole, policy, &run->plan, &run->job.command));
 }
 
 int
@@ -48,15 +50,11 @@ static void
 hear_proxy(void *context, const struct event *event)
 {
 	struct run *run = context;
-	AUTO_JSON json_t *no = NULL;
 
-	if (event->kind == EVENT_REQUEST || run->answers) {
+	if (event->kind == EVENT_REQUEST || run->answers)
 		job_hear(&run->job, *event);
-		return;
-	}
-	no = json_pack("{sO sb ss}", "id", json_object_get(event->details, "id"), "allow", false,
-		       "reason", "no gateway is there to ask");
-	run_answer(run, no);
+	else
+		run_refuse_question(run, event);
 }
 
 static int
@@ -101,13 +99,13 @@ bool
 run_poll(struct run *run, struct pollfd *waits, size_t count, uint64_t wake_at)
 {
 	struct sandbox *sandbox = run->sandbox;
-	struct pollfd all[WAIT_FRONT + RUN_FRONT_WAITS_MAX] = {
-		[WAIT_SANDBOX] = { sandbox->fd, POLLIN, 0 },
-		[WAIT_PROXY] = { run->holds_events ? -1 : proxy_client_fd(run->proxy), POLLIN, 0 },
-		[WAIT_REGISTRY] = { registry_fd(run->registry), POLLIN, 0 },
-	};
+	AUTO_FREE struct pollfd *all = must(calloc(WAIT_FRONT + count, sizeof(*all)));
 	enum sandbox_state state;
 
+	all[WAIT_SANDBOX] = (struct pollfd){ sandbox->fd, POLLIN, 0 };
+	all[WAIT_PROXY] =
+		(struct pollfd){ run->holds_events ? -1 : proxy_client_fd(run->proxy), POLLIN, 0 };
+	all[WAIT_REGISTRY] = (struct pollfd){ registry_fd(run->registry), POLLIN, 0 };
 	for (size_t i = 0; i < count; i++)
 		all[WAIT_FRONT + i] = (struct pollfd){ waits[i].fd, waits[i].events, 0 };
 	poll(all, WAIT_FRONT + count, clock_timeout(MIN(wake_at, sandbox->wake_at)));
@@ -127,15 +125,34 @@ run_poll(struct run *run, struct pollfd *waits, size_t count, uint64_t wake_at)
 }
 
 void
-run_control(struct run *run, enum request_type type, int signal)
+run_control(struct run *run, enum request_type type, uint32_t value)
 {
-	run->sandbox->methods->control(run->sandbox, type, signal);
+	run->sandbox->methods->control(run->sandbox, type, value);
 }
 
 void
 run_answer(struct run *run, json_t *answer)
 {
-	proxy_client_answer(run->proxy, answer);
+	if (run->send_answer)
+		run->send_answer(run, answer);
+	else
+		proxy_client_answer(run->proxy, answer);
+}
+
+void
+run_refuse_question(struct run *run, const struct event *question)
+{
+	AUTO_JSON json_t *no =
+		json_pack("{sO sb ss}", "id", json_object_get(question->details, "id"), "allow",
+			  false, "reason", "no gateway is there to ask");
+
+	run_answer(run, no);
+}
+
+uint32_t
+run_take_reached(struct run *run)
+{
+	return run->sandbox->methods->take_reached(run->sandbox);
 }
 
 void

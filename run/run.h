@@ -15,8 +15,6 @@
 #include "policy/request/request.h"
 #include "run/job.h"
 
-#define RUN_FRONT_WAITS_MAX 4
-
 struct run {
 	struct sandbox_plan plan;
 	struct job job;
@@ -24,7 +22,8 @@ struct run {
 	bool answers;            /* set it if the listener calls run_answer() for each question */
 	bool holds_events;       /* set it while the listener can take no more of the proxy's */
 
-	struct audit audit; /* the rest is private */
+	struct audit audit;                                   /* the rest is private */
+	void (*send_answer)(struct run *run, json_t *answer); /* if the proxy is a session's */
 	struct proxy_client *proxy;
 	struct registry *registry;
 };
@@ -48,10 +47,14 @@ int run_exec(struct run *run, const struct inherited *inherited);
  */
 bool run_poll(struct run *run, struct pollfd *waits, size_t count, uint64_t wake_at);
 
-void run_control(struct run *run, enum request_type type, int signal);
+void run_control(struct run *run, enum request_type type, uint32_t value);
 
 /* To an EVENT_APPROVAL or EVENT_CALL: see netproxy/client/protocol.h. */
 void run_answer(struct run *run, json_t *answer);
+void run_refuse_question(struct run *run, const struct event *question); /* for want of a gateway */
+
+/* Of a kept sandbox: the LIMIT_BIT()s that it has met since the last call. */
+uint32_t run_take_reached(struct run *run);
 
 /* Ends the proxy, completes the result and logs it. */
 void run_finish(struct run *run);

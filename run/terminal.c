@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "launcher/protocol.h"
 
 #define RELAY_BYTES 16384
 #define SUSPEND_WINDOW_MS 2000
@@ -194,13 +195,15 @@ terminal_detach(struct terminal *terminal)
 	fd_close(&terminal->master);
 }
 
-void
+uint32_t
 terminal_resize(struct terminal *terminal)
 {
 	struct winsize size;
 
-	if (terminal->master >= 0 && ioctl(terminal->output, TIOCGWINSZ, &size) == 0)
-		ioctl(terminal->master, TIOCSWINSZ, &size);
+	if (terminal->master < 0 || ioctl(terminal->output, TIOCGWINSZ, &size) < 0 ||
+	    ioctl(terminal->master, TIOCSWINSZ, &size) == 0)
+		return 0;
+	return TERMINAL_SIZE(size.ws_row, size.ws_col);
 }
 
 static struct pollfd
@@ -266,7 +269,7 @@ terminal_relay(struct terminal *terminal, const struct pollfd waits[TERMINAL_WAI
 	if (waits[WAIT_MASTER].revents & POLLOUT)
 		buffer_write(inward, terminal->master);
 	if (waits[WAIT_MASTER].revents & ~POLLOUT)
-		terminal->hung_up = buffer_read(outward, terminal->master) < 0 &&
+		terminal->hung_up = buffer_read(outward, terminal->master) <= 0 &&
 				    (waits[WAIT_MASTER].revents & POLLHUP);
 	if (waits[WAIT_OUTPUT].revents)
 		caller_gone |= failed(buffer_write(outward, terminal->output));

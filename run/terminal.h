@@ -32,7 +32,8 @@ void terminal_detach(struct terminal *terminal);
 void terminal_claim(struct terminal *terminal);
 void terminal_release(struct terminal *terminal);
 
-void terminal_resize(struct terminal *terminal);
+/* Returns 0; or, if `master` is only a socket that is relayed, the value for REQUEST_RESIZE. */
+uint32_t terminal_resize(struct terminal *terminal);
 
 /* Fills in what to poll for, and returns when to wake regardless. Then relay what is ready. */
 uint64_t terminal_prepare(struct terminal *terminal, struct pollfd waits[TERMINAL_WAITS]);

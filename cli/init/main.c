@@ -1,4 +1,5 @@
 /* osabox-init: pid 1 of a sandbox that podman or gVisor made. */
+#include "launcher/init/main.h"
 #include "base/socket.h"
 #include "launcher/engines/gvisor/parts.h"
 #include "launcher/engines/podman/parts.h"

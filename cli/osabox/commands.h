@@ -1,9 +1,5 @@
-/*
- * The subcommands. argv[0] is the subcommand's name, and `closed` what fd_reserve_standard()
- * returned. Each returns the exit status.
- */
+/* Subcommands. argv[0] is the name of each, and `closed` is what fd_reserve_standard() returned. */
 #pragma once
 
-int run_command(int argc, char **argv, int closed);
-int explain_command(int argc, char **argv, int closed);
 int serve_command(int argc, char **argv, int closed);
+int session_command(int argc, char **argv, int closed);

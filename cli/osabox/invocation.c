@@ -5,15 +5,17 @@
 #define TEXT(field) OPTION_TEXT, offsetof(struct invocation, field)
 #define LIST(field) OPTION_LIST, offsetof(struct invocation, field)
 
+/* Each form has a stretch of these. */
 static const struct option_row rows[] = {
+	{ "--idle", "TIME", TEXT(request.idle),
+	  "end the session after so long unused (default: 30m)" },
+	{ "--publish", "[HOST_PORT:]PORT", LIST(publish), "reach PORT from the host's loopback" },
 	{ "--agent", "NAME", TEXT(request.agent), "who asks; the trust map then decides alone" },
 	{ "--trust", "NAME", TEXT(request.trust), "where the agent's input came from" },
-	{ "--session", "ID", TEXT(request.session), "runs with the same ID share a budget" },
 	{ "--workdir", "DIR", TEXT(request.workdir), "the writable directory (default: this one)" },
 	{ "--chdir", "DIR", TEXT(request.chdir), "where the command starts" },
 	{ "--archive", "DIR", TEXT(request.archive), "show DIR read-only at /archive" },
 	{ "--policy", "FILE", TEXT(policy), "the trust map to use" },
-	{ "--result", "FILE", TEXT(request.result), "write how the run ended there, as JSON" },
 	{ "--via", "WAY", TEXT(via_name), "auto, direct or helper" },
 	{ "--env", "NAME=VALUE", LIST(request.env), "set a variable" },
 	{ "--timeout", "TIME", TEXT(request.limits[LIMIT_TIMEOUT]), "wall time, such as 5s" },
@@ -30,16 +32,32 @@ static const struct option_row rows[] = {
 	{ "--allow", "HOST", LIST(request.allow), "allow HTTPS to this host" },
 	{ "--ro", "PATH", LIST(request.read_only), "show this path read-only" },
 	{ "--rw", "PATH", LIST(request.writable), "show this path writable" },
-	/* Last, since `fetch` has neither of these, and only `explain` the second. */
+	{ "--session", "ID", TEXT(request.session), "runs with the same ID share a budget" },
+	{ "--result", "FILE", TEXT(request.result), "write how the run ended there, as JSON" },
 	{ "-c", "TEXT", TEXT(script), "run TEXT with /bin/sh" },
 	{ "--json", NULL, OPTION_SWITCH, offsetof(struct invocation, json), "print JSON" },
 };
 
-static const struct option_table run_table = { "osabox run", "(-- COMMAND [ARG...] | -c TEXT)",
-					       rows, COUNT_OF(rows) - 1 };
-static const struct option_table fetch_table = { "osabox fetch", "URL", rows, COUNT_OF(rows) - 2 };
-static const struct option_table explain_table =
-	OPTION_TABLE("osabox explain", "[-- COMMAND [ARG...]]", rows);
+static const struct option_row exec_rows[] = {
+	{ "--chdir", "DIR", TEXT(request.chdir), "where the command starts" },
+	{ "--env", "NAME=VALUE", LIST(request.env), "set a variable" },
+	{ "--timeout", "TIME", TEXT(request.limits[LIMIT_TIMEOUT]), "wall time, such as 5s" },
+	{ "--result", "FILE", TEXT(request.result), "write how the run ended there, as JSON" },
+	{ "--background", NULL, OPTION_SWITCH, offsetof(struct invocation, background),
+	  "print the job's id, and do not wait" },
+	{ "-c", "TEXT", TEXT(script), "run TEXT with /bin/sh" },
+};
+
+#define COMMAND "(-- COMMAND [ARG...] | -c TEXT)"
+#define ROWS(first, dropped) rows + (first), COUNT_OF(rows) - (first) - (dropped)
+
+static const struct option_table tables[] = {
+	[INVOCATION_RUN] = { "osabox run", COMMAND, ROWS(2, 1) },
+	[INVOCATION_FETCH] = { "osabox fetch", "URL", ROWS(2, 2) },
+	[INVOCATION_EXPLAIN] = { "osabox explain", "[-- COMMAND [ARG...]]", ROWS(2, 0) },
+	[INVOCATION_SESSION_START] = { "osabox session start NAME", "", ROWS(0, 4) },
+	[INVOCATION_SESSION_EXEC] = OPTION_TABLE("osabox session exec NAME", COMMAND, exec_rows),
+};
 
 static int
 parse_via(const char *name, enum launcher_via *via)
@@ -54,14 +72,11 @@ parse_via(const char *name, enum launcher_via *via)
 }
 
 int
-invocation_parse(struct invocation *invocation, int argc, char **argv)
+invocation_parse(struct invocation *invocation, enum invocation_form form, int argc, char **argv)
 {
-	const struct option_table *table = same(argv[0], "run")     ? &run_table
-					   : same(argv[0], "fetch") ? &fetch_table
-								    : &explain_table;
 	struct arena *arena = &invocation->arena;
 	struct strings *command = &invocation->request.argv;
-	int next = options_parse(table, argc, argv, arena, invocation);
+	int next = options_parse(&tables[form], argc, argv, arena, invocation);
 
 	TRY(next);
 	if (invocation->via_name)
@@ -76,16 +91,22 @@ invocation_parse(struct invocation *invocation, int argc, char **argv)
 		strings_add(arena, command, "-c");
 		strings_add(arena, command, invocation->script);
 	}
-	if (table == &fetch_table && next == argc)
+	if (form == INVOCATION_FETCH && next == argc)
 		return error_set(-EINVAL, "no URL given. Write `osabox fetch https://HOST/PATH`.");
-	invocation->request.fetch = table == &fetch_table;
+	invocation->request.fetch = form == INVOCATION_FETCH;
 	if (invocation->request.fetch)
 		strings_add(arena, command, PLAN_TOOLS "/fetch");
 	while (next < argc)
 		strings_add(arena, command, argv[next++]);
-	if (table == &run_table && command->count == 0)
-		return error_set(-EINVAL, "no command given. Write `osabox run -- COMMAND` or "
-					  "`osabox run -c 'TEXT'`.");
+	if (form == INVOCATION_SESSION_START && command->count > 0)
+		return error_set(-EINVAL,
+				 "\"%s\" is no option. Start the session first, and then give "
+				 "`osabox session exec` the command.",
+				 command->items[0]);
+	if ((form == INVOCATION_RUN || form == INVOCATION_SESSION_EXEC) && command->count == 0)
+		return error_set(-EINVAL,
+				 "no command given. Write `%s -- COMMAND` or `%s -c 'TEXT'`.",
+				 tables[form].command, tables[form].command);
 	return 0;
 }
 

@@ -9,10 +9,20 @@ struct invocation {
 	struct request request;
 	const char *policy, *script, *via_name;
 	enum launcher_via via;
-	bool json;
+	struct strings publish;
+	bool json, background;
 };
 
-/* argv[0] is the subcommand. */
-int invocation_parse(struct invocation *invocation, int argc, char **argv);
+enum invocation_form {
+	INVOCATION_RUN,
+	INVOCATION_FETCH,
+	INVOCATION_EXPLAIN,
+	INVOCATION_SESSION_START,
+	INVOCATION_SESSION_EXEC,
+};
+
+/* The options begin at argv[1]. */
+int invocation_parse(struct invocation *invocation, enum invocation_form form, int argc,
+		     char **argv);
 
 void invocation_free(struct invocation *invocation);

@@ -5,6 +5,7 @@
 
 #include "base/fd.h"
 #include "cli/osabox/commands.h"
+#include "cli/osabox/run.h"
 #include "config.h"
 #include "plan/result.h"
 
@@ -16,6 +17,7 @@ static const struct {
 	{ "run", run_command, "run a command in a sandbox" },
 	{ "fetch", run_command, "fetch a URL through the proxy, as a sandbox would" },
 	{ "explain", explain_command, "show the sandbox that `run` would build, and why" },
+	{ "session", session_command, "keep a sandbox from command to command" },
 	{ "serve", serve_command, "run an agent gateway's commands, from a socket" },
 };
 

@@ -1,12 +1,10 @@
-/* osabox run, fetch and explain. */
+#include "cli/osabox/run.h"
+
 #include <stdio.h>
 
-#include "cli/osabox/commands.h"
 #include "cli/osabox/explain.h"
 #include "cli/osabox/invocation.h"
 #include "launcher/create.h"
-#include "run/foreground.h"
-#include "run/result_file.h"
 
 static int
 decide(const struct invocation *invocation, struct run *run)
@@ -25,7 +23,9 @@ static void
 prepare(struct invocation *invocation, int argc, char **argv, struct run *run,
 	struct result_file *file)
 {
-	if (invocation_parse(invocation, argc, argv) < 0) {
+	enum invocation_form form = same(argv[0], "run") ? INVOCATION_RUN : INVOCATION_FETCH;
+
+	if (invocation_parse(invocation, form, argc, argv) < 0) {
 		job_refuse(&run->job);
 	} else {
 		sandbox_expect(invocation->via);
@@ -48,6 +48,27 @@ launch(struct foreground *foreground, enum launcher_via via)
 		foreground_exec(foreground);
 }
 
+/* What is stored comes before what is said, since nobody may be reading. */
+void
+run_report(struct foreground *foreground, struct result_file *file)
+{
+	struct run *run = &foreground->run;
+	struct result *result = &run->job.result;
+
+	run_finish(run);
+	if (file->stream < 0 && result_file_write(file, &run->plan, result) < 0) {
+		result_say(result, "%s", error_text());
+		result->exit_code = EXIT_REFUSED;
+	}
+	if (!foreground->in_session)
+		run_destroy(run);
+	foreground_report(foreground);
+	if (result_file_write(file, &run->plan, result) < 0) {
+		say("%s", error_text());
+		result->exit_code = EXIT_REFUSED;
+	}
+}
+
 int
 run_command(int argc, char **argv, int closed)
 {
@@ -64,18 +85,7 @@ run_command(int argc, char **argv, int closed)
 	if (!result->message[0])
 		launch(&foreground, invocation.via);
 
-	/* What is stored comes before what is said, since nobody may be reading. */
-	run_finish(run);
-	if (file.stream < 0 && result_file_write(&file, &run->plan, result) < 0) {
-		result_say(result, "%s", error_text());
-		result->exit_code = EXIT_REFUSED;
-	}
-	run_destroy(run);
-	foreground_report(&foreground);
-	if (result_file_write(&file, &run->plan, result) < 0) {
-		say("%s", error_text());
-		result->exit_code = EXIT_REFUSED;
-	}
+	run_report(&foreground, &file);
 	run_free(run);
 	invocation_free(&invocation);
 	return result->exit_code;
@@ -86,7 +96,7 @@ explain(struct invocation *invocation, int argc, char **argv, struct run *run)
 {
 	struct enforcement enforcement;
 
-	TRY(invocation_parse(invocation, argc, argv));
+	TRY(invocation_parse(invocation, INVOCATION_EXPLAIN, argc, argv));
 	TRY(decide(invocation, run));
 	TRY(run_probe(run, invocation->via, &enforcement));
 	explain_print(&run->job, &enforcement, invocation->json);

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "cli/osaboxctl/commands.h"
-#include "cli/osaboxctl/print.h"
+#include "cli/print.h"
 
 static const struct option_table table = { "osaboxctl cgroup", "setup [USER] | remove", NULL, 0 };
 

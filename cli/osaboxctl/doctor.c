@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "cli/osaboxctl/commands.h"
-#include "cli/osaboxctl/print.h"
+#include "cli/print.h"
 
 static const char *const health_names[] = { "ok", "unused", "warning", "FAILED" };
 

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "cli/osaboxctl/commands.h"
-#include "cli/osaboxctl/print.h"
+#include "cli/print.h"
 #include "images/import.h"
 
 #define PROGRESS_INTERVAL_MS 100

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "cli/osaboxctl/commands.h"
-#include "cli/osaboxctl/print.h"
+#include "cli/print.h"
 #include "run/live.h"
 
 struct kill_options {

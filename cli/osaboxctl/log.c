@@ -9,7 +9,7 @@
 #include "base/places.h"
 #include "base/units.h"
 #include "cli/osaboxctl/commands.h"
-#include "cli/osaboxctl/print.h"
+#include "cli/print.h"
 
 #define FOLLOW_INTERVAL_MS 200
 

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "cli/osaboxctl/commands.h"
-#include "cli/osaboxctl/print.h"
+#include "cli/print.h"
 #include "policy/format.h"
 
 static int

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "cli/osaboxctl/commands.h"
-#include "cli/osaboxctl/print.h"
+#include "cli/print.h"
 #include "run/live.h"
 
 /* A longer cell pushes the rest of its own row aside, and no other row. */

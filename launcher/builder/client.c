@@ -15,6 +15,7 @@
 struct client {
 	struct sandbox sandbox; /* its `fd` is the connection */
 	struct message incoming;
+	bool ended, awaits_reached;
 	int interrupt;
 	uint64_t timeout_ms; /* for an answer */
 };
@@ -151,30 +152,49 @@ client_exec(struct sandbox *sandbox, const struct command_plan *command,
 static enum sandbox_state
 client_step(struct sandbox *sandbox)
 {
-	struct message *message = &((struct client *)sandbox)->incoming;
+	struct client *client = (struct client *)sandbox;
 	struct report_fields report = { 0 };
-	int status = channel_receive(sandbox->fd, &launcher_reports, message, &report, 0);
-	unsigned type = message->type;
+	int status = client->ended ? 0
+				   : channel_receive(sandbox->fd, &launcher_reports,
+						     &client->incoming, &report, 0);
+	unsigned type = client->incoming.type;
 
-	if (status == -EAGAIN)
-		return SANDBOX_RUNNING;
-	message_free(message);
-	if (status == 0 && type == REPORT_STOPPED)
-		return SANDBOX_STOPPED;
+	if (client->ended || status == -EAGAIN)
+		return client->ended ? SANDBOX_ENDED : SANDBOX_RUNNING;
+	message_free(&client->incoming);
+	client->awaits_reached = false;
 	sandbox->ending = report.ending;
+	if (status == 0 && (type == REPORT_STOPPED || type == REPORT_REACHED))
+		return type == REPORT_STOPPED ? SANDBOX_STOPPED : SANDBOX_RUNNING;
 	if (status < 0 || type != REPORT_ENDED) {
 		error_record(-EPIPE,
 			     "the helper's builder was ended, and the run with it. It may have "
 			     "met a [helper] ceiling, or been killed.");
 		ending_fail(&sandbox->ending, EXIT_REFUSED);
 	}
+	client->ended = true;
+	sandbox->wake_at = 0;
 	return SANDBOX_ENDED;
 }
 
-static void
-client_control(struct sandbox *sandbox, enum request_type type, int signal)
+static uint32_t
+client_take_reached(struct sandbox *sandbox)
 {
-	request_control(sandbox->fd, type, signal);
+	struct client *client = (struct client *)sandbox;
+	uint64_t deadline = clock_deadline(PROMPT_MS);
+
+	request_control(sandbox->fd, REQUEST_REACHED, 0);
+	for (client->awaits_reached = true; client->awaits_reached && !client->ended;
+	     client_step(sandbox))
+		if (!fd_await(sandbox->fd, POLLIN, deadline))
+			return 0;
+	return sandbox->ending.reached;
+}
+
+static void
+client_control(struct sandbox *sandbox, enum request_type type, uint32_t value)
+{
+	request_control(sandbox->fd, type, value);
 }
 
 static void
@@ -220,7 +240,8 @@ builder_create(const struct sandbox_plan *plan, const struct sandbox_options *op
 	       struct sandbox **sandbox)
 {
 	static const struct sandbox_methods methods = {
-		client_complete, client_exec, client_step, client_control, client_destroy,
+		client_complete, client_exec,         client_step,
+		client_control,  client_take_reached, client_destroy,
 	};
 	struct client *client = must(calloc(1, sizeof(*client)));
 	int status;

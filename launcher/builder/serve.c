@@ -163,8 +163,17 @@ pass_control(const struct builder *builder, struct message *message)
 
 	if (status == -EAGAIN)
 		return true;
+	if (status == 0 && message->type == REQUEST_REACHED) {
+		struct report_fields report = {
+			.ending.reached = builder->sandbox->methods->take_reached(builder->sandbox)
+		};
+
+		message_free(message);
+		return channel_send(builder->connection, &launcher_reports, REPORT_REACHED, &report,
+				    NULL) == 0;
+	}
 	builder->sandbox->methods->control(builder->sandbox, sound ? message->type : REQUEST_CANCEL,
-					   (int)fields.signal);
+					   fields.value);
 	message_free(message);
 	return sound;
 }

@@ -32,7 +32,7 @@ struct engine {
 	/* The rest is for an engine that comes with sandbox_options, as osabox-bwrap's does. */
 
 	/* Its init may become the command, and so reads no request but REQUEST_EXEC. */
-	void (*control)(const struct spawned *spawned, enum request_type type, int signal);
+	void (*control)(const struct spawned *spawned, enum request_type type, uint32_t value);
 	bool (*wants_enforcer)(const struct sandbox_plan *plan); /* a cgroup, or the watch */
 	bool (*prefers_direct)(const struct sandbox_plan *plan, const void *data);
 	/* Carry its data to a builder. The second refuses what the helper must not do. */

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "launcher/init/reaper.h"
 
 static int
 report(const struct setup *setup, enum report_type type, const struct report_fields *fields,
@@ -158,7 +157,7 @@ init_warn(struct setup *setup)
 int
 init_report_started(struct setup *setup)
 {
-	AUTO_CLOSE int master = fd_take(&setup->master);
+	AUTO_CLOSE int master = setup->relay_socket < 0 ? fd_take(&setup->master) : -1;
 
 	return report(setup, REPORT_STARTED, NULL, &master);
 }
@@ -180,16 +179,4 @@ init_set_up(struct setup *setup, const struct stage *stages)
 			_exit(0);
 		}
 	}
-}
-
-void
-init_main(struct setup *setup, const struct stage *stages)
-{
-	struct ending ending = { 0 };
-
-	init_set_up(setup, stages);
-	if (setup->command.argv.count > 0)
-		reaper_run(setup, &ending);
-	report_ending(setup->channel, &ending);
-	_exit(0);
 }

@@ -11,9 +11,6 @@
 /* Goes through `stages`, which end with an empty row. If one fails, reports that and exits. */
 void init_set_up(struct setup *setup, const struct stage *stages);
 
-/* The same, and then runs the command, reports its ending and exits. */
-_Noreturn void init_main(struct setup *setup, const struct stage *stages);
-
 /* Gives osabox-init its setup, in answer to its REPORT_WAITING. */
 int init_send_setup(int channel, const struct setup *setup);
 

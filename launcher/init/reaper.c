@@ -2,22 +2,31 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/program.h"
+#include "base/relay.h"
 #include "launcher/init/broker.h"
 #include "launcher/init/exec_error.h"
+
+#define LAST_RELAY_STEPS 16 /* enough for all that a pty holds */
 
 struct reaper {
 	struct setup *setup;
 	pid_t command;
 	int status;   /* its wait status, once `command` is 0 */
 	int listener; /* the broker's, or negative */
+	int signals;
+	bool childless;
+	bool relays; /* its terminal, to setup->relay_socket */
+	struct relay relay;
 };
 
 /* In the child of vfork(). It returns only if exec fails. */
@@ -74,6 +83,23 @@ start_command(struct reaper *reaper)
 	return 0;
 }
 
+/* gVisor has no list of a process's children, so there they are picked from all processes. */
+int
+reaper_list_children(const struct setup *setup, struct arena *arena,
+		     struct program_children *children)
+{
+	struct process_list all;
+
+	if (setup->plan->engine != PLAN_ENGINE_GVISOR)
+		return program_list_children(arena, "thread-self", children);
+	*children = (struct program_children){ 0 };
+	program_list_all(arena, &all);
+	FOR_EACH_IN(each, all)
+		if (each->parent == getpid())
+			*ARENA_APPEND(arena, *children) = each->pid;
+	return 0;
+}
+
 /*
  * With no pid namespace, kill(-1) would reach all of the caller's processes. There we signal
  * our children's process groups; as a subreaper we inherit their orphans for the next round.
@@ -88,7 +114,7 @@ signal_everyone(const struct reaper *reaper, int signal)
 		kill(-1, signal);
 		return;
 	}
-	if (program_list_children(&arena, "thread-self", &children) < 0 && reaper->command > 1)
+	if (reaper_list_children(reaper->setup, &arena, &children) < 0 && reaper->command > 1)
 		*ARENA_APPEND(&arena, children) = reaper->command;
 	FOR_EACH_IN(child, children)
 		if (kill(-*child, signal) < 0 || getpgid(*child) != *child)
@@ -108,61 +134,134 @@ note_exit(struct reaper *reaper, pid_t pid, int status)
 	}
 }
 
+/* Once a job's command has ended, its signals go to what it has left. */
+static void
+signal_command(const struct reaper *reaper, bool whole_group, int signal)
+{
+	if (reaper->command > 0)
+		kill(whole_group ? -reaper->command : reaper->command, signal);
+	else
+		signal_everyone(reaper, signal);
+}
+
+static void
+signal_foreground(const struct reaper *reaper, int signal)
+{
+	pid_t group = tcgetpgrp(reaper->setup->terminal);
+
+	if (group > 1)
+		kill(-group, signal);
+}
+
+static void
+resize(const struct reaper *reaper, uint32_t size)
+{
+	ioctl(reaper->setup->terminal, TIOCSWINSZ,
+	      &(struct winsize){ .ws_row = size >> 16, .ws_col = size & UINT16_MAX });
+	if (reaper->relays)
+		signal_foreground(reaper, SIGWINCH);
+}
+
+/* A terminal is relayed only under gVisor, whose older ptys send no signals of their own. */
+static void
+relay_terminal(struct reaper *reaper)
+{
+	static const struct {
+		int key, signal;
+	} keys[] = { { VINTR, SIGINT }, { VQUIT, SIGQUIT }, { VSUSP, SIGTSTP } };
+	struct buffer *typed = &reaper->relay.sides[0].read;
+	struct termios modes = { 0 };
+
+	relay_read(&reaper->relay);
+	tcgetattr(reaper->setup->terminal, &modes);
+	FOR_EACH(each, keys) {
+		const char *found =
+			memchr(buffer_bytes(typed), modes.c_cc[each->key], buffer_length(typed));
+
+		if (found && (modes.c_lflag & ISIG)) {
+			buffer_drop(typed, found + 1 - buffer_bytes(typed));
+			signal_foreground(reaper, each->signal);
+		}
+	}
+	relay_write(&reaper->relay);
+}
+
 /* Returns false if the run is to end. */
 static bool
 obey(const struct reaper *reaper)
 {
 	AUTO_MESSAGE struct message message = { 0 };
 	struct request_fields request = { 0 };
-	pid_t foreground = tcgetpgrp(reaper->setup->terminal);
 
 	if (channel_receive(reaper->setup->channel, &launcher_requests, &message, &request,
 			    CLOCK_NEVER) < 0)
 		return false;
-	if (message.type == REQUEST_SIGNAL)
-		kill(reaper->command, (int)request.signal);
-	if (message.type == REQUEST_SIGNAL_GROUP)
-		kill(-reaper->command, (int)request.signal);
-	if (message.type == REQUEST_SIGNAL_FOREGROUND && foreground > 1)
-		kill(-foreground, (int)request.signal);
+	if (message.type == REQUEST_SIGNAL || message.type == REQUEST_SIGNAL_GROUP)
+		signal_command(reaper, message.type == REQUEST_SIGNAL_GROUP, (int)request.value);
+	if (message.type == REQUEST_RESIZE)
+		resize(reaper, request.value);
+	if (message.type == REQUEST_SIGNAL_FOREGROUND)
+		signal_foreground(reaper, (int)request.value);
 	if (message.type == REQUEST_FREEZE || message.type == REQUEST_THAW)
 		signal_everyone(reaper, message.type == REQUEST_FREEZE ? SIGSTOP : SIGCONT);
 	return message.type != REQUEST_CANCEL;
 }
 
-/* Returns false at the deadline, which we keep too because the supervisor may be suspended. */
-static bool
-look_after(struct reaper *reaper, int signals)
+static void
+reap(struct reaper *reaper)
 {
-	struct pollfd waits[] = {
-		{ .fd = reaper->setup->channel, .events = POLLIN },
-		{ .fd = signals, .events = POLLIN },
-		{ .fd = reaper->listener, .events = POLLIN },
-	};
+	struct signalfd_siginfo info = { 0 };
+	bool had_command = reaper->command > 0;
+	int status;
+	pid_t pid = 0;
 
-	while (reaper->command > 0) {
-		struct signalfd_siginfo info = { 0 };
-		int ready = poll(waits, COUNT_OF(waits), clock_timeout(reaper->setup->deadline));
-		int status;
+	/* A hang-up goes to the session's leader, which is us and not the command. */
+	if (read(reaper->signals, &info, sizeof(info)) > 0 && info.ssi_signo == SIGHUP &&
+	    info.ssi_code == SI_KERNEL)
+		signal_command(reaper, true, SIGHUP);
+	while (had_command == (reaper->command > 0) &&
+	       (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0)
+		note_exit(reaper, pid, status);
+	reaper->childless = pid < 0;
+}
 
-		if (clock_now_ms() >= reaper->setup->deadline)
-			return false;
-		if ((ready < 0 && errno != EINTR) || (waits[0].revents && !obey(reaper)))
-			break;
-		if (waits[2].revents & POLLIN)
-			broker_answer(reaper->listener);
-		if (waits[2].revents & POLLHUP) /* every process is on its way out */
-			waits[2].fd = -1;
-		if (!waits[1].revents || read(signals, &info, sizeof(info)) < 0)
-			continue;
-		/* A hang-up goes to the session's leader, which is us and not the command. */
-		if (info.ssi_signo == SIGHUP && info.ssi_code == SI_KERNEL)
-			kill(-reaper->command, SIGHUP);
-		for (pid_t pid;
-		     reaper->command > 0 && (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;)
-			note_exit(reaper, pid, status);
-	}
-	return true;
+/* We keep the deadline too, because the supervisor may be suspended. */
+static enum end_cause
+turn(struct reaper *reaper)
+{
+	const struct setup *setup = reaper->setup;
+	AUTO_WAITS struct waits waits = { 0 };
+
+	waits_add(&waits, setup->channel, true, false);
+	waits_add(&waits, reaper->signals, true, false);
+	waits_add(&waits, reaper->listener, true, false);
+	if (reaper->relays)
+		relay_wait(&reaper->relay, &waits);
+	if (poll(waits.items, waits.count, clock_timeout(setup->deadline)) < 0 && errno != EINTR)
+		return END_CANCELLED;
+	if (clock_now_ms() >= setup->deadline)
+		return END_TIMEOUT;
+	if (waits_ready(&waits, setup->channel) && !obey(reaper))
+		return END_CANCELLED;
+	if (reaper->listener >= 0 && (waits.items[2].revents & POLLIN))
+		broker_answer(reaper->listener);
+	if (reaper->listener >= 0 && (waits.items[2].revents & POLLHUP))
+		fd_close(&reaper->listener); /* every process is on its way out */
+	if (reaper->relays)
+		relay_terminal(reaper);
+	if (waits_ready(&waits, reaper->signals))
+		reap(reaper);
+	return END_BY_ITSELF;
+}
+
+static enum end_cause
+await_command(struct reaper *reaper)
+{
+	enum end_cause cause = END_BY_ITSELF;
+
+	while (reaper->command > 0 && cause == END_BY_ITSELF)
+		cause = turn(reaper);
+	return cause;
 }
 
 /* Returns how many processes there were, the command apart. */
@@ -193,42 +292,97 @@ milliseconds(struct timeval time)
 }
 
 void
+reaper_count_usage(struct ending *ending, const struct rusage *usage)
+{
+	ending->cpu_ms += milliseconds(usage->ru_utime) + milliseconds(usage->ru_stime);
+	ending->peak_memory = MAX(ending->peak_memory, (uint64_t)usage->ru_maxrss * 1024);
+}
+
+void
 reaper_add_usage(struct ending *ending)
 {
 	struct rusage usage = { 0 };
 
 	getrusage(RUSAGE_CHILDREN, &usage);
-	ending->cpu_ms = milliseconds(usage.ru_utime) + milliseconds(usage.ru_stime);
-	ending->peak_memory = (uint64_t)usage.ru_maxrss * 1024;
+	ending->cpu_ms = ending->peak_memory = 0;
+	reaper_count_usage(ending, &usage);
 }
 
-void
-reaper_run(struct setup *setup, struct ending *ending)
+int
+reaper_catch_signals(void)
 {
-	struct reaper reaper = { .setup = setup, .listener = -1 };
-	AUTO_CLOSE int signals = -1;
-	int failure = EXIT_REFUSED;
 	sigset_t set;
 
 	sigemptyset(&set);
 	sigaddset(&set, SIGCHLD);
 	sigaddset(&set, SIGHUP);
 	signal(SIGCHLD, SIG_DFL);
-	signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-	if (signals < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+/* Returns false if the command could not be started. launcher/init/jobs.c has gVisor's exception.
+ */
+static bool
+begin(struct reaper *reaper, struct ending *ending)
+{
+	int failure = EXIT_REFUSED;
+
+	reaper->signals = reaper_catch_signals();
+	if (reaper->signals < 0 || (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 &&
+				    reaper->setup->plan->engine != PLAN_ENGINE_GVISOR))
 		error_record(-errno, "cannot look after the command: %m.");
 	else
-		failure = start_command(&reaper);
-	if (failure) {
+		failure = start_command(reaper);
+	if (failure)
 		ending_fail(ending, failure);
-		return;
-	}
 	/* The command alone holds its streams now, so that a reader sees it close them. */
 	close_range(0, 2, 0);
-	ending->cause = look_after(&reaper, signals) ? END_BY_ITSELF : END_TIMEOUT;
-	ending->survivors = end_everyone(&reaper);
-	ending->status = reaper.status;
+	return !failure;
+}
+
+static void
+describe_ending(const struct reaper *reaper, struct ending *ending)
+{
+	ending->status = reaper->status;
 	reaper_add_usage(ending);
-	if (setup->find_reached)
-		ending->reached = setup->find_reached();
+	if (reaper->setup->find_reached)
+		ending->reached = reaper->setup->find_reached();
+}
+
+void
+reaper_run(struct setup *setup, struct ending *ending)
+{
+	struct reaper reaper = { .setup = setup, .listener = -1 };
+
+	if (!begin(&reaper, ending))
+		return;
+	if (await_command(&reaper) == END_TIMEOUT)
+		ending->cause = END_TIMEOUT;
+	ending->survivors = end_everyone(&reaper);
+	describe_ending(&reaper, ending);
+}
+
+/* Any exit status but 0 has init kill what is left of the job. */
+void
+reaper_run_job(struct setup *setup)
+{
+	struct reaper reaper = { .setup = setup,
+				 .listener = -1,
+				 .relays = setup->relay_socket >= 0 };
+	struct ending ending = { 0 };
+
+	if (reaper.relays)
+		reaper.relay = relay_between(setup->relay_socket, setup->master);
+	if (begin(&reaper, &ending)) {
+		if (await_command(&reaper) != END_BY_ITSELF)
+			_exit(EXIT_FAILURE);
+		describe_ending(&reaper, &ending);
+	}
+	for (int i = 0; reaper.relays && i < LAST_RELAY_STEPS; i++)
+		relay_step(&reaper.relay);
+	report_ending(setup->channel, &ending);
+	for (reap(&reaper); !reaper.childless;)
+		if (turn(&reaper) != END_BY_ITSELF)
+			_exit(EXIT_FAILURE);
+	_exit(EXIT_SUCCESS);
 }

@@ -35,17 +35,21 @@ struct setup {
 	struct inherited inherited;
 	uint64_t deadline;
 	int terminal, master; /* the two ends of the command's pty, or -1 */
+	int relay_socket; /* to which the master is relayed where it cannot be handed out; or -1 */
 };
 
 static inline struct setup
 setup_initial(const struct sandbox_plan *plan)
 {
 	struct setup setup = {
-		plan,         .channel = -1,    .deadline = CLOCK_NEVER, .terminal = -1,
-		.master = -1, .uid = plan->uid, .gid = plan->gid
+		plan,         .channel = -1,      .deadline = CLOCK_NEVER, .terminal = -1,
+		.master = -1, .relay_socket = -1, .uid = plan->uid,        .gid = plan->gid
 	};
 
 	memcpy(setup.held, plan->limits, sizeof(setup.held));
+	/* The limit counts the reaper of each job, and so is raised by that of the first. */
+	if (plan->kept && setup.held[LIMIT_TASKS] != LIMIT_NONE)
+		setup.held[LIMIT_TASKS]++;
 	FOR_EACH(fd, setup.fds)
 		*fd = -1;
 	return setup;

@@ -15,7 +15,8 @@ int namespaces_listen_for_proxy(struct setup *setup);
 /* streams.c */
 int streams_close_inherited(struct setup *setup); /* all but the channel and the terminal */
 int streams_take(struct setup *setup);
-int streams_open_terminal(struct setup *setup); /* the next does this, if it is needed */
+int streams_open_terminal(struct setup *setup);       /* the next does this, if it is needed */
+int streams_open_asked_terminal(struct setup *setup); /* for a job with `on_terminal` */
 int streams_replace_terminal(struct setup *setup);
 
 /* rlimits.c */

@@ -65,6 +65,21 @@ streams_open_terminal(struct setup *setup)
 	return 0;
 }
 
+/* A descriptor that has come for such a stream is the socket to relay the terminal to. */
+int
+streams_open_asked_terminal(struct setup *setup)
+{
+	struct inherited *inherited = &setup->inherited;
+
+	if (!inherited->on_terminal)
+		return 0;
+	TRY(streams_open_terminal(setup));
+	ioctl(setup->master, TIOCSWINSZ,
+	      &(struct winsize){ .ws_row = inherited->rows, .ws_col = inherited->columns });
+	setup->relay_socket = fd_take(&inherited->streams[__builtin_ctz(inherited->on_terminal)]);
+	return 0;
+}
+
 static void
 copy_modes(const struct setup *setup, int model)
 {
@@ -102,7 +117,7 @@ streams_replace_terminal(struct setup *setup)
 	for (int fd = 0; fd < STREAM_COUNT; fd++) {
 		if (setup->host_uid == 0)
 			replace_null(fd);
-		if (!isatty(fd))
+		if (!isatty(fd) || (setup->inherited.on_terminal >> fd & 1))
 			continue;
 		if (setup->terminal < 0)
 			TRY(streams_open_terminal(setup));

@@ -21,6 +21,9 @@
 /* For so long before its deadline, a run is checked for being stuck at its memory limit. */
 #define MEMORY_LOOK_LEAD_MS 1000
 
+/* After a job has been killed for memory, the watch gives the kernel this long to free it. */
+#define MEMORY_SETTLE_MS 100
+
 struct supervisor {
 	struct sandbox sandbox;
 	const struct engine *engine;
@@ -28,6 +31,8 @@ struct supervisor {
 	struct spawned spawned;
 	struct spare *spare; /* until it is completed */
 	struct cgroup_run *cgroup;
+	struct cgroup_usage counted; /* of a kept sandbox, when it was last asked */
+	pid_t sweeper;               /* removes its cgroup if this process is killed; or 0 */
 	struct watch *watch;
 	struct watch_report seen;
 	struct covers *covers;
@@ -57,12 +62,12 @@ has_ended(const struct supervisor *supervisor)
 }
 
 static void
-tell_init(const struct supervisor *supervisor, enum request_type type, int signal)
+tell_init(const struct supervisor *supervisor, enum request_type type, uint32_t value)
 {
 	if (supervisor->engine->control)
-		supervisor->engine->control(&supervisor->spawned, type, signal);
+		supervisor->engine->control(&supervisor->spawned, type, value);
 	else
-		request_control(supervisor->spawned.channel, type, signal);
+		request_control(supervisor->spawned.channel, type, value);
 }
 
 static void
@@ -174,6 +179,12 @@ keep_time(struct supervisor *supervisor)
 
 	if (now >= supervisor->watch_at) {
 		supervisor->watch_at = watch_step(supervisor->watch, &supervisor->seen);
+		if (supervisor->setup.plan->kept &&
+		    (supervisor->seen.exceeded & LIMIT_BIT(LIMIT_MEMORY))) {
+			tell_init(supervisor, REQUEST_END_LARGEST, 0);
+			watch_forget(supervisor->watch, LIMIT_BIT(LIMIT_MEMORY), &supervisor->seen);
+			supervisor->watch_at = now + MEMORY_SETTLE_MS;
+		}
 		stop(supervisor, cause_of(supervisor->seen.exceeded));
 	}
 	if (now >= supervisor->deadline)
@@ -204,7 +215,8 @@ advance(struct supervisor *supervisor)
 			check_covers(supervisor);
 		} else if (fd != supervisor->spawned.channel) {
 			epoll_ctl(supervisor->sandbox.fd, EPOLL_CTL_DEL, fd, NULL);
-			stop(supervisor, END_MEMORY);
+			if (!supervisor->setup.plan->kept)
+				stop(supervisor, END_MEMORY);
 		}
 	}
 	if (!has_ended(supervisor))
@@ -252,7 +264,7 @@ add_usage(struct supervisor *supervisor, struct ending *ending)
 	if (usage.tasks_refused ||
 	    (!counts_forks && ending->survivors > 0 && ending->survivors + 1 >= tasks))
 		ending->reached |= LIMIT_BIT(LIMIT_TASKS);
-	if (usage.out_of_memory)
+	if (usage.out_of_memory && !supervisor->setup.plan->kept)
 		supervisor->cause = END_MEMORY;
 	if (supervisor->cause == END_BY_ITSELF)
 		supervisor->cause = cause_of(supervisor->seen.exceeded);
@@ -311,12 +323,27 @@ supervisor_step(struct sandbox *sandbox)
 }
 
 static void
-supervisor_control(struct sandbox *sandbox, enum request_type type, int signal)
+supervisor_control(struct sandbox *sandbox, enum request_type type, uint32_t value)
 {
 	if (type == REQUEST_CANCEL)
 		stop((struct supervisor *)sandbox, END_CANCELLED);
 	else
-		tell_init((struct supervisor *)sandbox, type, signal);
+		tell_init((struct supervisor *)sandbox, type, value);
+}
+
+static uint32_t
+supervisor_take_reached(struct sandbox *sandbox)
+{
+	struct supervisor *supervisor = (struct supervisor *)sandbox;
+	struct cgroup_usage before = supervisor->counted, *now = &supervisor->counted;
+	uint32_t reached = 0;
+
+	if (supervisor->watch)
+		reached = watch_take_reached(supervisor->watch);
+	if (supervisor->cgroup)
+		cgroup_read(supervisor->cgroup, now);
+	return reached | (now->out_of_memory > before.out_of_memory ? LIMIT_BIT(LIMIT_MEMORY) : 0) |
+	       (now->tasks_refused > before.tasks_refused ? LIMIT_BIT(LIMIT_TASKS) : 0);
 }
 
 static int
@@ -349,6 +376,9 @@ supervisor_destroy(struct sandbox *sandbox)
 	sandbox_close_fds(sandbox);
 	program_wait(spawned->child);
 	cgroup_destroy(supervisor->cgroup);
+	if (supervisor->sweeper > 0)
+		kill(supervisor->sweeper, SIGKILL);
+	program_wait(supervisor->sweeper);
 	covers_free(supervisor->covers);
 	spare_free(supervisor->spare);
 	message_free(&supervisor->incoming);
@@ -378,7 +408,7 @@ static int
 await_walls(struct supervisor *supervisor)
 {
 	struct setup *setup = &supervisor->setup;
-	bool boots = supervisor->engine->boots;
+	bool boots = supervisor->engine->boots || setup->plan->kept;
 
 	supervisor->deadline =
 		clock_deadline(boots ? ENGINE_BOOT_MS : setup->plan->limits[LIMIT_TIMEOUT]);
@@ -425,6 +455,7 @@ choose_enforcer(struct supervisor *supervisor, struct setup *setup)
 		.memory = limits[LIMIT_MEMORY],
 		.cpus = limits[LIMIT_CPUS],
 		.tasks = limits[LIMIT_TASKS] + (limits[LIMIT_TASKS] != LIMIT_NONE), /* init */
+		.survives = setup->plan->kept,
 	};
 	int version = cgroup_create(&wanted, &supervisor->cgroup);
 
@@ -464,6 +495,24 @@ spawn_init(struct supervisor *supervisor, struct setup *setup)
 	return supervisor->cgroup ? wake_on(supervisor, cgroup_alarm(supervisor->cgroup)) : 0;
 }
 
+/* The next run removes a cgroup that a killed supervisor has left. After a session none may come.
+ */
+static void
+start_sweeper(struct supervisor *supervisor)
+{
+	AUTO_CLOSE int own = pidfd_open(getpid(), 0);
+
+	supervisor->sweeper = own < 0 ? 0 : fork();
+	if (supervisor->sweeper != 0 || own < 0)
+		return;
+	close(supervisor->spawned.channel);
+	fd_await(own, POLLIN, CLOCK_NEVER);
+	kill_init(supervisor);
+	fd_await(supervisor->spawned.pidfd, POLLIN, CLOCK_NEVER);
+	cgroup_destroy(supervisor->cgroup);
+	_exit(0);
+}
+
 static int
 build(struct supervisor *supervisor, struct setup *setup)
 {
@@ -482,6 +531,8 @@ build(struct supervisor *supervisor, struct setup *setup)
 		TRY(watch_covers(supervisor, setup->plan));
 	TRY(spawn_init(supervisor, setup));
 	tell_init(supervisor, REQUEST_PROCEED, 0);
+	if (setup->plan->kept && supervisor->cgroup)
+		start_sweeper(supervisor);
 	return setup->spare ? await_report(supervisor, REPORT_WAITING) : await_walls(supervisor);
 }
 
@@ -489,8 +540,8 @@ static int
 create(struct setup *setup, const struct sandbox_options *options, struct sandbox **sandbox)
 {
 	static const struct sandbox_methods methods = {
-		supervisor_complete, supervisor_exec,    supervisor_step,
-		supervisor_control,  supervisor_destroy,
+		supervisor_complete, supervisor_exec,         supervisor_step,
+		supervisor_control,  supervisor_take_reached, supervisor_destroy,
 	};
 	static const struct engine *const engines[PLAN_ENGINE_COUNT] = {
 		[PLAN_ENGINE_NONE] = &native_engine,

@@ -93,6 +93,25 @@ watch_step(struct watch *watch, struct watch_report *report)
 }
 
 void
+watch_forget(struct watch *watch, uint32_t limits, struct watch_report *report)
+{
+	watch->report.reached &= ~limits;
+	watch->report.exceeded &= ~limits;
+	*report = watch->report;
+}
+
+uint32_t
+watch_take_reached(struct watch *watch)
+{
+	uint32_t reached;
+
+	check_scratch(watch);
+	reached = watch->report.reached;
+	watch->report.reached = 0;
+	return reached;
+}
+
+void
 watch_finish(struct watch *watch, struct watch_report *report)
 {
 	struct watch_view remains = watch->view;

@@ -22,6 +22,12 @@ void watch_begin(struct watch *watch, const struct watch_view *view);
 /* Does what is due, for a few milliseconds at most. Returns when to call again (base/clock.h). */
 uint64_t watch_step(struct watch *watch, struct watch_report *report);
 
+/* For a kept sandbox, which goes on: forgets that these LIMIT_BIT()s were met or exceeded. */
+void watch_forget(struct watch *watch, uint32_t limits, struct watch_report *report);
+
+/* The LIMIT_BIT()s that it has met since the last call. */
+uint32_t watch_take_reached(struct watch *watch);
+
 /* The last look, once every process has gone: a quick writer may have beaten the steps. */
 void watch_finish(struct watch *watch, struct watch_report *report);
 

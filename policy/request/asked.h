@@ -6,13 +6,16 @@
 struct request {
 	const char *agent, *trust, *session;
 	const char *workdir, *chdir, *archive;
-	const char *limits[LIMIT_COUNT], *requests, *bytes;
+	const char *limits[LIMIT_COUNT], *requests, *bytes, *idle;
 	const char *level;
 	struct strings grants, allow, read_only, writable;
 	struct strings env; /* NAME=VALUE */
 	struct strings argv;
 	const char *result; /* a file for the result: its directory is kept in its place */
 	const char *socket; /* of the server that asks: no sandbox may reach it */
-	bool bare;          /* no work directory, and none of the caller's files */
-	bool fetch;         /* bare, and with the proxy even if nothing is allowed */
+	struct strings caller_environment; /* these two are set by request_note_caller() */
+	bool caller_has_terminal;
+	bool kept;  /* the sandbox is for a session */
+	bool bare;  /* no work directory, and none of the caller's files */
+	bool fetch; /* bare, and with the proxy even if nothing is allowed */
 };

@@ -59,6 +59,7 @@ struct decision {
 
 /* terms.c: the row, the level, the grants, the limits and the egress. */
 int terms_decide(struct decision *decision);
+int terms_check_name(const char *flag, const char *name); /* passes over NULL */
 
 /* Refuses `flag`, given with `value`, because with --agent it would widen what the map gives. */
 int terms_refuse_widening(const struct decision *decision, const char *flag, const char *value);

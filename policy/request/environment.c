@@ -74,16 +74,17 @@ is_installed(const char *name)
 }
 
 static void
-set_defaults(struct command_plan *command, const char *workdir)
+set_defaults(const struct request *request, struct command_plan *command, const char *workdir)
 {
-	const char *terminal = getenv("TERM");
+	const char *terminal = command_get_variable(
+		&(struct command_plan){ .environment = request->caller_environment }, "TERM");
 
 	command_set_variable(command, "PATH", PLAN_PATH);
 	command_set_variable(command, "HOME", workdir);
 	command_set_variable(command, "LANG", DEFAULT_LOCALE);
 	command_set_variable(command, "USER", "sandbox");
 	command_set_variable(command, "LOGNAME", "sandbox");
-	if (terminal && (isatty(STDIN_FILENO) || isatty(STDOUT_FILENO) || isatty(STDERR_FILENO)))
+	if (terminal && request->caller_has_terminal)
 		command_set_variable(command, "TERM", terminal);
 }
 
@@ -105,7 +106,9 @@ keep_variables(struct decision *decision)
 {
 	bool lacking = false;
 
-	for (char **entry = environ; decision->level->keep_env.count && entry && *entry; entry++) {
+	if (decision->level->keep_env.count == 0)
+		return false;
+	FOR_EACH_IN(entry, decision->request->caller_environment) {
 		struct variable variable = split(decision, *entry);
 
 		if (!variable.value || !is_kept(decision, variable))
@@ -142,7 +145,7 @@ set_from_image(struct decision *decision)
 static void
 start_afresh(struct decision *decision)
 {
-	set_defaults(decision->command, decision->plan->workdir);
+	set_defaults(decision->request, decision->command, decision->plan->workdir);
 	set_from_image(decision);
 	/* One missing locale makes setlocale() fail whole, and programs then know only ASCII. */
 	if (keep_variables(decision) && !sets_locale(decision, &decision->level->env) &&
@@ -155,7 +158,7 @@ inherit(struct decision *decision)
 {
 	struct command_plan *command = decision->command;
 
-	for (char **entry = environ; entry && *entry; entry++)
+	FOR_EACH_IN(entry, decision->request->caller_environment)
 		strings_add(&command->arena, &command->environment, *entry);
 	if (decision->request->workdir || decision->request->chdir)
 		command_set_variable(command, "PWD", command->chdir);

@@ -6,8 +6,11 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/places.h"
+#include "plan/wire.h"
 #include "policy/request/decision.h"
 #include "workspace/git.h"
+
+#define FINGERPRINT_BYTES_MAX (16 << 20)
 
 static const char *
 keep(struct sandbox_plan *plan, const char *text)
@@ -123,6 +126,10 @@ add_mounts(struct decision *decision)
 	TRY(protect_git(decision));
 	if (plan->egress.count > 0)
 		egress_open(decision);
+	if (plan->kept)
+		plan_add_mount(plan, (struct plan_mount){ PLAN_BIND, .target = PLAN_FILE_TOOL,
+							  .source = place_program(&decision->arena,
+										  "osabox-file") });
 	return 0;
 }
 
@@ -247,6 +254,128 @@ request_plan(const struct request *request, const struct policy *policy, struct 
 	command->timeout_ms = plan->limits[LIMIT_TIMEOUT];
 	arena_free(&decision.arena);
 	return status;
+}
+
+void
+request_note_caller(struct request *request)
+{
+	request->caller_environment = (struct strings){ environ, 0 };
+	while (environ && environ[request->caller_environment.count])
+		request->caller_environment.count++;
+	request->caller_has_terminal =
+		isatty(STDIN_FILENO) || isatty(STDOUT_FILENO) || isatty(STDERR_FILENO);
+}
+
+static int
+decide_command(struct decision *decision)
+{
+	TRY(terms_decide(decision));
+	TRY(choose_chdir(decision->command, decision->plan->workdir, decision->request->chdir));
+	TRY(image_choose(decision));
+	TRY(environment_build(decision));
+	if (decision->plan->rung > 0 && decision->plan->egress.count > 0)
+		egress_open(decision);
+	decision->command->timeout_ms = decision->plan->limits[LIMIT_TIMEOUT];
+	return 0;
+}
+
+int
+request_command(const struct request *request, const struct policy *policy,
+		const struct sandbox_plan *plan, struct command_plan *command)
+{
+	struct sandbox_plan scratch;
+	struct decision decision = {
+		.request = request, .policy = policy, .plan = &scratch, .command = command
+	};
+	int status;
+
+	plan_init(&scratch);
+	scratch.workdir = plan->workdir;
+	note_names(&decision);
+	status = decide_command(&decision);
+	request_release(&scratch);
+	plan_free(&scratch);
+	arena_free(&decision.arena);
+	return status;
+}
+
+/* What depends on the process that asks is left out. */
+int
+request_fingerprint(const struct request *request, const struct policy *policy,
+		    struct buffer *print)
+{
+	struct command_plan command = COMMAND_PLAN_EMPTY;
+	struct wire wire = { .buffer = print };
+	struct request bare = *request;
+	struct sandbox_plan plan;
+	int status;
+
+	bare.caller_environment = (struct strings){ 0 };
+	bare.caller_has_terminal = false;
+	print->limit = FINGERPRINT_BYTES_MAX;
+	plan_init(&plan);
+	status = request_plan(&bare, policy, &plan, &command);
+	if (status == 0) {
+		const struct policy_level *level = NULL;
+		struct strings kept;
+
+		policy_find_level(policy, plan.origin.level, &level);
+		kept = level->keep_env;
+		wire_sandbox_plan(&wire, &plan);
+		wire_command_plan(&wire, &command);
+		wire_egress(&wire, &plan);
+		wire_text(&wire, &plan.origin.level);
+		wire_optional_text(&wire, &plan.seccomp);
+		wire_u64(&wire, &plan.idle_ms);
+		wire_strings(&wire, &plan.publish);
+		wire_strings(&wire, &kept);
+	}
+	request_release(&plan);
+	plan_free(&plan);
+	arena_free(&command.arena);
+	return wire.status < 0 ? error_set(wire.status, "the plan is too long for a session.")
+			       : status;
+}
+
+static bool
+may_publish(const struct sandbox_plan *plan, uint16_t port)
+{
+	uint16_t first, last;
+
+	FOR_EACH_IN(ports, plan->publish)
+		if (units_parse_ports(*ports, &first, &last) == 0 && first <= port && port <= last)
+			return true;
+	return !plan->origin.agent;
+}
+
+/* The host's port counts too: an agent could take one at which its user expects another service. */
+int
+request_check_publish(const struct sandbox_plan *plan, uint16_t port, uint16_t host_port)
+{
+	const struct plan_origin *origin = &plan->origin;
+	uint16_t refused = may_publish(plan, port) ? host_port : port;
+
+	if (port == 0)
+		return error_set(
+			-EINVAL,
+			"port 0 cannot be published. Give the port that the server listens on.");
+	if (plan->rung == 0)
+		return error_set(-EINVAL,
+				 "level %s has no sandbox, so its ports are the host's already.",
+				 origin->level);
+	if (refused == 0 || may_publish(plan, refused))
+		return 0;
+	return error_set(
+		-EPERM,
+		"publishing port %u would widen what the policy gives %s/%s (row %s). Ask a "
+		"human to add `publish = %u` to one of that row's grants (%s).",
+		refused, origin->agent, origin->trust, origin->row, refused, origin->policy);
+}
+
+int
+request_check_name(const char *what, const char *name)
+{
+	return terms_check_name(what, name);
 }
 
 int

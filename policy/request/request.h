@@ -1,6 +1,7 @@
 /* What a caller asks for, and the decision that turns it into a plan. */
 #pragma once
 
+#include "base/buffer.h"
 #include "plan/command.h"
 #include "policy/policy.h"
 #include "policy/request/asked.h"
@@ -12,6 +13,25 @@
  */
 int request_plan(const struct request *request, const struct policy *policy,
 		 struct sandbox_plan *plan, struct command_plan *command);
+
+/* Gives the request this process's environment, and says whether it has a terminal. */
+void request_note_caller(struct request *request);
+
+/* The plan of another command in a sandbox that this request has been given. Leaves `argv` alone.
+ */
+int request_command(const struct request *request, const struct policy *policy,
+		    const struct sandbox_plan *plan, struct command_plan *command);
+
+/* Fills a zeroed buffer with bytes that are the same for two requests only if their plans are. */
+int request_fingerprint(const struct request *request, const struct policy *policy,
+			struct buffer *print);
+
+/* Whether a session with this plan may publish that port at that one of the host, or at any if 0.
+ */
+int request_check_publish(const struct sandbox_plan *plan, uint16_t port, uint16_t host_port);
+
+/* Refuses what cannot be an agent's or a session's name. `what` is for the message. */
+int request_check_name(const char *what, const char *name);
 
 /* Fills only the origin, the egress and the secrets, as a proxy needs them. Looks at no file. */
 int request_egress(const struct request *request, const struct policy *policy,

@@ -28,8 +28,8 @@ terms_refuse_widening(const struct decision *decision, const char *flag, const c
 }
 
 /* These names reach the log and the keys of budgets, and must never pass for a pattern. */
-static int
-check_name(const char *flag, const char *name)
+int
+terms_check_name(const char *flag, const char *name)
 {
 	size_t length = 0;
 
@@ -52,9 +52,9 @@ check_name(const char *flag, const char *name)
 static int
 check_identity(const struct request *request)
 {
-	TRY(check_name("--agent", request->agent));
-	TRY(check_name("--trust", request->trust));
-	TRY(check_name("--session", request->session));
+	TRY(terms_check_name("--agent", request->agent));
+	TRY(terms_check_name("--trust", request->trust));
+	TRY(terms_check_name("--session", request->session));
 	if (request->agent && !request->trust)
 		return error_set(-EINVAL,
 				 "--agent needs --trust, since the level follows the source "
@@ -86,6 +86,8 @@ level_is_within(const struct policy_level *level, const struct policy_level *bou
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		if (level->limits[limit] > bound->limits[limit])
 			return false;
+	if (level->idle > bound->idle)
+		return false;
 	if (bound->workdirs.count &&
 	    !(level->workdirs.count && is_subset(&level->workdirs, &bound->workdirs)))
 		return false;
@@ -203,7 +205,7 @@ is_granted(const struct decision *decision, const char *host)
 	return false;
 }
 
-/* An agent's --allow adds nothing: a door of its own would escape the grant's methods. */
+/* An agent's --allow adds nothing: a way out of its own would escape the grant's methods. */
 static int
 add_typed_hosts(struct decision *decision)
 {
@@ -263,6 +265,24 @@ choose_budgets(struct decision *decision)
 	return 0;
 }
 
+static int
+choose_session_terms(struct decision *decision)
+{
+	static const struct limit_kind idle = { "--idle", 0, units_parse_duration, units_duration };
+	struct sandbox_plan *plan = decision->plan;
+
+	plan->kept = true;
+	plan->idle_ms = decision->level->idle;
+	TRY(read_budget(decision, &idle, decision->request->idle, &plan->idle_ms));
+	if (plan->idle_ms < POLICY_IDLE_LEAST_MS)
+		return error_set(-ERANGE, "--idle %s is too short. Give at least %d ms, or none.",
+				 decision->request->idle, POLICY_IDLE_LEAST_MS);
+	FOR_EACH_IN(grant, decision->grants)
+		FOR_EACH_IN(ports, grant->publish)
+			strings_add(&plan->arena, &plan->publish, *ports);
+	return 0;
+}
+
 int
 terms_decide(struct decision *decision)
 {
@@ -280,6 +300,8 @@ terms_decide(struct decision *decision)
 	FOR_EACH_IN(name, request->grants)
 		TRY(add_grant(decision, *name, !request->agent));
 	TRY(choose_limits(decision));
+	if (request->kept)
+		TRY(choose_session_terms(decision));
 	FOR_EACH_IN(grant, decision->grants)
 		add_egress(plan, grant);
 	TRY(add_typed_hosts(decision));

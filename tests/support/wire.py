@@ -58,7 +58,7 @@ class Plan:
 
     def late_mounts(self):
         ids = u32(self.engine, self.rung, self.uid, self.gid)
-        return ids + listed(self.mounts) + text(self.workdir) + u64(*self.limits) + u32(0, 0, 0)
+        return ids + listed(self.mounts) + text(self.workdir) + u64(*self.limits) + u32(0, 0, 0, 0)
 
     def encode(self):
         return self.late_mounts() + u32(self.spare, self.bwrap)
@@ -74,7 +74,7 @@ class Command:
         plan = listed([text(word) for word in self.argv]) + listed([text("PATH=/usr/bin:/bin")])
         plan += text("/usr") + u64(NO_LIMIT)
         inherited = u64(0, 0) + u32(0o022) + struct.pack("=i", self.nice)
-        inherited += u64(NO_LIMIT, NO_LIMIT) * RLIMIT_COUNT + u32(False, 0)
+        inherited += u64(NO_LIMIT, NO_LIMIT) * RLIMIT_COUNT + u32(False, 0, 0, 0)
         return frame(plan + inherited, EXEC, slots=self.streams)
 
 

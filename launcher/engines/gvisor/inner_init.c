@@ -30,7 +30,7 @@ close_dev(UNUSED struct setup *setup)
 static int
 make_task_limit(struct setup *setup)
 {
-	uint64_t tasks = setup->plan->limits[LIMIT_TASKS];
+	uint64_t tasks = setup->held[LIMIT_TASKS];
 	int status = 0;
 
 	if (tasks == LIMIT_NONE)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/pipes.h"
 #include "base/program.h"
 #include "launcher/engines/gvisor/parts.h"
 #include "launcher/init/init.h"
@@ -30,6 +31,7 @@ struct outer {
 	struct setup *setup;
 	struct ending *ending;
 	struct message report; /* from inside, as far as it has come */
+	struct pipes pipes;
 	pid_t runsc;
 	int listener, inner, signals;
 	bool ready, started, ended;
@@ -148,26 +150,35 @@ open_view(struct setup *setup)
 	return 0;
 }
 
-/* gVisor knows a terminal only as the one that it was started with. */
+/*
+ * gVisor reads and writes a file from offset 0, so it gets a pipe in place of one. And it knows a
+ * terminal only as the one that it was started with.
+ */
 static int
 pass_command(struct outer *outer)
 {
 	struct setup *setup = outer->setup;
 	struct inherited inherited;
+	int status;
 
 	TRY(init_await_command(setup));
+	if (setup->plan->kept)
+		return request_exec(outer->inner, &setup->command, &setup->inherited);
 	TRY(streams_take(setup));
 	TRY(init_warn(setup));
 	TRY(streams_replace_terminal(setup));
-	TRY(pipes_interpose(setup));
 	inherited = setup->inherited;
+	TRY(pipes_interpose(&outer->pipes, setup->inherited.streams, false, inherited.streams));
 	for (int fd = 0; fd < STREAM_COUNT; fd++) {
 		if (!isatty(fd))
 			continue;
-		inherited.streams[fd] = -1;
+		fd_close(&inherited.streams[fd]);
 		inherited.on_terminal |= 1U << fd;
 	}
-	return request_exec(outer->inner, &setup->command, &inherited);
+	status = request_exec(outer->inner, &setup->command, &inherited);
+	FOR_EACH(stream, inherited.streams)
+		fd_close(stream);
+	return status;
 }
 
 /* What comes from inside is not trusted to come in order. */
@@ -229,7 +240,7 @@ hear_supervisor(struct outer *outer)
 	    message.type == REQUEST_CANCEL)
 		kill_command(outer, END_BY_ITSELF);
 	else if (fd_await(outer->inner, POLLOUT, 0))
-		request_control(outer->inner, message.type, (int)request.signal);
+		request_control(outer->inner, message.type, request.value);
 }
 
 static int
@@ -245,7 +256,7 @@ hear_signals(struct outer *outer)
 			request_control(outer->inner,
 					info.ssi_signo == SIGHUP ? REQUEST_SIGNAL_GROUP
 								 : REQUEST_SIGNAL_FOREGROUND,
-					(int)info.ssi_signo);
+					info.ssi_signo);
 	while ((pid = waitpid(-1, NULL, WNOHANG)) > 0 && pid != outer->runsc)
 		;
 	if (pid != outer->runsc)
@@ -291,7 +302,8 @@ gvisor_relay_run(struct setup *setup, int runsc, int listener, struct ending *en
 	while (waitpid(-1, NULL, __WALL) > 0)
 		;
 	reaper_add_usage(ending);
-	if ((pipes_drain() < 0 && ending->cause == END_BY_ITSELF) || status < 0)
+	if ((pipes_drain(&outer.pipes, (int[2]){ 0 }) < 0 && ending->cause == END_BY_ITSELF) ||
+	    status < 0)
 		ending_fail(ending, EXIT_REFUSED);
 	return outer.started ? 0 : status;
 }

@@ -27,9 +27,5 @@ int gvisor_relay_run(struct setup *setup, int runsc, int listener, struct ending
 /* inner_init.c */
 extern const struct stage gvisor_stages[];
 
-/* pipes.c: puts in place of each stream one that gVisor may have; and passes on what is left. */
-int pipes_interpose(struct setup *setup);
-int pipes_drain(void);
-
 /* relay.c: inside, a thread that carries the proxy's two ports to its sockets. */
 int relay_start(struct setup *setup);

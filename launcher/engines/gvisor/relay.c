@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/pump.h"
 #include "base/socket.h"
 #include "launcher/engines/gvisor/parts.h"
-#include "launcher/engines/gvisor/pump.h"
 
 /* More than the proxy takes, so that it is the one to refuse, and says why. */
 #define CONNECTIONS_MAX 512
@@ -64,8 +64,10 @@ carry(int client, int proxy)
 	struct connection *connection = must(malloc(sizeof(*connection)));
 
 	*connection = (struct connection){
-		.ways = { { { .from = client, .to = proxy, .done = end_upload }, connection },
-			  { { .from = proxy, .to = client, .done = end_thread }, connection } },
+		.ways = { { { .from = client, .to = proxy, .stop = -1, .done = end_upload },
+			    connection },
+			  { { .from = proxy, .to = client, .stop = -1, .done = end_thread },
+			    connection } },
 		.open_ways = 2,
 	};
 	sem_wait(&room);

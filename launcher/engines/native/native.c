@@ -2,6 +2,7 @@
 #include "launcher/engines/engine.h"
 #include "launcher/engines/native/mounter.h"
 #include "launcher/init/init.h"
+#include "launcher/init/main.h"
 #include "launcher/init/stages.h"
 
 static const struct stage walls[] = {

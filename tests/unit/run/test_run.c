@@ -52,7 +52,7 @@ step(UNUSED struct sandbox *sandbox)
 }
 
 static void
-control(struct sandbox *sandbox, enum request_type type, UNUSED int signal)
+control(struct sandbox *sandbox, enum request_type type, UNUSED uint32_t signal)
 {
 	assert_int_equal(type, REQUEST_CANCEL);
 	note('k', 0);
@@ -75,7 +75,11 @@ hear(UNUSED void *context, const struct event *event)
 static int
 begin(UNUSED void **state)
 {
-	static const struct sandbox_methods methods = { complete, exec, step, control, destroy };
+	static const struct sandbox_methods methods = { .complete = complete,
+							.exec = exec,
+							.step = step,
+							.control = control,
+							.destroy = destroy };
 
 	memset(&fake, 0, sizeof(fake));
 	stops = 0;

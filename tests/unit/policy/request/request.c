@@ -86,6 +86,7 @@ decide(struct request request)
 
 	assert_int_equal(policy_load(NULL, &policy), 0);
 	request.workdir = request.workdir ? request.workdir : "work";
+	request_note_caller(&request);
 	status = request_plan(&request, &policy, &plan, &command);
 	policy_free(&policy);
 	return status;

@@ -1,4 +1,4 @@
-#include "cli/osaboxctl/print.h"
+#include "cli/print.h"
 
 #include <stdio.h>
 

@@ -1,0 +1,628 @@
+#include "run/session/jobs.h"
+
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include "base/pipes.h"
+#include "base/text.h"
+
+#define READS_AT_THE_END 32 /* twice the largest pipe */
+#define QUICK_MS 10         /* the watch has not looked at a command that is shorter */
+#define DEFAULT_ROWS 24
+#define DEFAULT_COLUMNS 80
+
+struct session_job {
+	struct job job;
+	uint32_t number;
+	int channel; /* -1 once no process of it is left */
+	struct message incoming;
+	struct peer *peer; /* that waits for its start or, in the foreground, for its end */
+	bool background, started, ended;
+	enum end_cause cause; /* for which we have had it ended */
+	uint64_t began_at, deadline;
+	struct clock_text began;
+
+	int terminal;   /* its pty's master or, under gVisor, a socket that is relayed to that */
+	int input;      /* in the background, unless it has a terminal */
+	int outputs[2]; /* pipes */
+	struct buffer unwritten, output;
+	bool closes_input; /* once all is written */
+	uint64_t dropped;  /* the offset of the first byte of `output` */
+};
+
+/* In the foreground, the client reads the terminal. */
+static int
+own_terminal(const struct session_job *job)
+{
+	return job->peer && !job->background ? -1 : job->terminal;
+}
+
+/* Returns whether it got something. */
+static bool
+read_output(struct session_job *job, int *fd)
+{
+	size_t excess;
+	ssize_t got;
+
+	if (*fd < 0)
+		return false;
+	got = buffer_read(&job->output, *fd);
+	/* A pty gives EIO once nobody has its other end. */
+	if (got <= 0 && got != -EAGAIN)
+		fd_close(fd);
+	excess = buffer_length(&job->output) - MIN(buffer_length(&job->output), JOB_OUTPUT_BYTES);
+	buffer_drop(&job->output, excess);
+	job->dropped += excess;
+	return got > 0;
+}
+
+static bool
+read_outputs(struct session_job *job)
+{
+	bool got = own_terminal(job) >= 0 && read_output(job, &job->terminal);
+
+	FOR_EACH(fd, job->outputs)
+		got |= read_output(job, fd);
+	return got;
+}
+
+static void
+write_input(struct session_job *job)
+{
+	int fd = job->input >= 0 ? job->input : own_terminal(job);
+	ssize_t sent = buffer_length(&job->unwritten) > 0 ? buffer_write(&job->unwritten, fd) : 0;
+
+	if (sent < 0 && sent != -EAGAIN) {
+		buffer_free(&job->unwritten);
+		job->closes_input = true;
+	}
+	if (job->closes_input && buffer_length(&job->unwritten) == 0)
+		fd_close(&job->input);
+}
+
+static void
+log_job(struct jobs *jobs, struct job *job)
+{
+	job_add_advice(job);
+	if (audit_run(&jobs->run->audit, job->plan, &job->command, &job->result) < 0)
+		result_say(&job->result, "%s", error_text());
+}
+
+static void
+refuse(struct jobs *jobs, struct session_job *job, int code)
+{
+	job->ended = true;
+	job_refuse(&job->job);
+	if (job->peer)
+		peer_refuse(TAKE(job->peer), code);
+	log_job(jobs, &job->job);
+}
+
+/* The log has its line before the client hears of the end. */
+static void
+end(struct jobs *jobs, struct session_job *job, struct ending ending)
+{
+	ending.wall_ms = clock_now_ms() - job->began_at;
+	for (int i = 0; i < READS_AT_THE_END && read_outputs(job); i++)
+		;
+	job_end(&job->job, &ending);
+	job->ended = true;
+	log_job(jobs, &job->job);
+	if (job->peer)
+		peer_send(job->peer, REPLY_ENDED, &(struct session_answer){ .ending = ending });
+}
+
+/* The limits bind the whole sandbox. A command that ends just after one was met is told of it. */
+static void
+add_causes(struct jobs *jobs, const struct session_job *job, struct ending *ending)
+{
+	bool killed = ending->status == SIGKILL ||
+		      ending->status == W_EXITCODE(EXIT_SIGNALED + SIGKILL, 0);
+
+	if (ending->status != 0 || clock_now_ms() >= job->began_at + QUICK_MS)
+		ending->reached |= run_take_reached(jobs->run);
+	if (ending->cause == END_CANCELLED)
+		ending->cause = job->cause;
+	if (ending->cause == END_BY_ITSELF && killed && (ending->reached & LIMIT_BIT(LIMIT_MEMORY)))
+		ending->cause = END_MEMORY;
+}
+
+static void
+tell_started(struct session_job *job)
+{
+	const struct session_answer answer = { .text = job->job.id,
+					       .plan = *job->job.plan,
+					       .enforced_by = job->job.result.enforced_by,
+					       .timeout_ms = job->job.command.timeout_ms };
+
+	job->started = true;
+	fcntl(job->terminal, F_SETFL, O_NONBLOCK);
+	if (job->peer && job->background)
+		peer_finish(TAKE(job->peer), json_pack("{ss}", "job", job->job.id), NULL);
+	else if (job->peer)
+		channel_send(job->peer->fd, &session_replies, REPLY_STARTED, &answer, &job->terminal);
+}
+
+static void
+take_report(struct jobs *jobs, struct session_job *job, struct report_fields *report)
+{
+	struct message *message = &job->incoming;
+
+	if (message->type == REPORT_REFUSED && !job->started) {
+		refuse(jobs, job, error_set(report->code, "%s", report->ending.text));
+		return;
+	}
+	if (message->type == REPORT_STARTED && job->terminal < 0)
+		job->terminal = fd_take(&message->fds[0]);
+	if (!job->started)
+		tell_started(job);
+	if (message->type == REPORT_STOPPED)
+		job_hear(&job->job, (struct event){ .kind = EVENT_STOPPED });
+	if (message->type == REPORT_ENDED) {
+		add_causes(jobs, job, &report->ending);
+		end(jobs, job, report->ending);
+	}
+}
+
+/* If the channel ends before the job has, so has the sandbox, and jobs_end_all() is to come. */
+static void
+hear_reaper(struct jobs *jobs, struct session_job *job)
+{
+	struct report_fields report = { 0 };
+	int status = channel_receive(job->channel, &launcher_reports, &job->incoming, &report, 0);
+
+	if (status == -EAGAIN)
+		return;
+	if (status < 0)
+		fd_close(&job->channel);
+	else if (!job->ended)
+		take_report(jobs, job, &report);
+	message_free(&job->incoming);
+}
+
+static void
+stop(struct jobs *jobs, struct session_job *job, enum end_cause cause)
+{
+	job->deadline = CLOCK_NEVER;
+	if (job->cause == END_BY_ITSELF)
+		job->cause = cause;
+	request_control(jobs->init, REQUEST_END_JOB, job->number);
+}
+
+static void
+control(struct jobs *jobs, struct session_job *job, enum request_type type, uint32_t value)
+{
+	if (job->channel < 0)
+		return;
+	if (type == REQUEST_CANCEL)
+		stop(jobs, job, END_CANCELLED);
+	else if (fd_await(job->channel, POLLOUT, 0))
+		request_control(job->channel, type, value);
+}
+
+static void
+pass_event(void *context, const struct event *event)
+{
+	struct session_job *job = context;
+	AUTO_FREE char *details = NULL;
+
+	/* The client finds these two for itself. */
+	if (!job->peer || job->background || event->kind == EVENT_DENIAL || event->kind == EVENT_LIMIT)
+		return;
+	details = json_dumps(event->details, JSON_COMPACT);
+	peer_send(job->peer, REPLY_EVENT,
+		  &(struct session_answer){ .text = details ? details : "", .event = *event });
+}
+
+/* A job in the background has pipes of ours, one of them for both outputs; or a terminal. */
+static int
+open_streams(struct session_job *job, struct inherited *inherited, int made[2])
+{
+	int in[2], out[2];
+
+	if (inherited->on_terminal) {
+		inherited->rows = inherited->rows ? inherited->rows : DEFAULT_ROWS;
+		inherited->columns = inherited->columns ? inherited->columns : DEFAULT_COLUMNS;
+		return 0;
+	}
+	TRY(pipes_open(in));
+	job->input = in[1];
+	inherited->streams[STDIN_FILENO] = made[0] = in[0];
+	TRY(pipes_open(out));
+	job->outputs[0] = out[0];
+	inherited->streams[STDOUT_FILENO] = inherited->streams[STDERR_FILENO] = made[1] = out[1];
+	fcntl(job->input, F_SETFL, O_NONBLOCK);
+	fcntl(job->outputs[0], F_SETFL, O_NONBLOCK);
+	return 0;
+}
+
+/* gVisor takes no terminal in and hands none out, so there the reaper relays one to a socket. */
+static int
+relay_terminal(struct session_job *job, struct inherited *inherited, int *made)
+{
+	for (int fd = 0; fd < STREAM_COUNT; fd++) {
+		struct winsize size;
+
+		if (ioctl(inherited->streams[fd], TIOCGWINSZ, &size) < 0)
+			continue;
+		inherited->on_terminal |= 1U << fd;
+		inherited->rows = size.ws_row;
+		inherited->columns = size.ws_col;
+	}
+	if (inherited->on_terminal)
+		TRY(channel_pair(&job->terminal, made));
+	for (int fd = 0; fd < STREAM_COUNT; fd++)
+		if (inherited->on_terminal >> fd & 1)
+			inherited->streams[fd] = *made;
+	return 0;
+}
+
+/* The session keeps the time, since a command can stop or starve its reaper. */
+static int
+start(struct jobs *jobs, struct session_job *job, struct inherited inherited)
+{
+	struct command_plan command = job->job.command;
+	int made[4] = { -1, -1, -1, -1 };
+	int status = channel_pair(&job->channel, &made[3]);
+
+	if (status == 0 && job->background)
+		status = open_streams(job, &inherited, made);
+	if (status == 0 && job->job.plan->engine == PLAN_ENGINE_GVISOR)
+		status = relay_terminal(job, &inherited, &made[2]);
+	if (status == 0)
+		status = request_with_fd(jobs->init, REQUEST_START_JOB, job->number, made[3]);
+	if (status < 0)
+		error_record(status, "cannot start a job in the session: %m.");
+	fd_close(&made[3]);
+	job->deadline = clock_deadline(command.timeout_ms);
+	command.timeout_ms = LIMIT_NONE;
+	if (status == 0)
+		status = request_exec(job->channel, &command, &inherited);
+	if (status < 0)
+		fd_close(&job->channel);
+	FOR_EACH(fd, made)
+		fd_close(fd);
+	return status;
+}
+
+static void
+free_job(struct session_job *job)
+{
+	fd_close(&job->channel);
+	fd_close(&job->terminal);
+	fd_close(&job->input);
+	FOR_EACH(fd, job->outputs)
+		fd_close(fd);
+	message_free(&job->incoming);
+	buffer_free(&job->unwritten);
+	buffer_free(&job->output);
+	job_free(&job->job);
+	free(job);
+}
+
+static bool
+is_over(const struct session_job *job)
+{
+	return job->ended && job->channel < 0 && !job->peer;
+}
+
+/* A command in the foreground has given its client all that there is to know, unless it left more. */
+static void
+prune(struct jobs *jobs)
+{
+	size_t over = 0, kept = 0;
+
+	for (size_t i = jobs->count; i-- > 0;) {
+		struct session_job *job = jobs->items[i];
+
+		if (!is_over(job))
+			continue;
+		while (read_outputs(job) && jobs->run->plan.rung > 0)
+			;
+		if (!job->started || (!job->background && buffer_length(&job->output) == 0) ||
+		    ++over > JOBS_ENDED_MAX)
+			free_job(TAKE(jobs->items[i]));
+	}
+	for (size_t i = 0; i < jobs->count; i++)
+		if (jobs->items[i])
+			jobs->items[kept++] = jobs->items[i];
+	jobs->count = kept;
+}
+
+static int
+admit(struct jobs *jobs)
+{
+	size_t live = 0;
+
+	FOR_EACH_IN(each, *jobs)
+		live += !is_over(*each);
+	if (live >= KEPT_JOBS_MAX)
+		return error_set(-EBUSY,
+				 "the session has %d jobs, which is the most. Kill one: see `osabox "
+				 "session jobs %s`.",
+				 KEPT_JOBS_MAX, jobs->run->plan.origin.session);
+	/* Opening the log sets room aside for the job's line. */
+	audit_close(&jobs->run->audit);
+	return audit_open(&jobs->run->audit);
+}
+
+void
+jobs_exec(struct jobs *jobs, struct peer *peer, const struct session_question *question,
+	  int (*decide)(void *context, const struct session_question *question,
+			struct command_plan *command),
+	  void *context)
+{
+	struct session_job *job = must(malloc(sizeof(*job)));
+	int status;
+
+	*job = (struct session_job){
+		.number = ++jobs->last_number,
+		.channel = -1,
+		.peer = peer,
+		.background = question->background,
+		.began_at = clock_now_ms(),
+		.began = clock_timestamp(),
+		.terminal = -1,
+		.input = -1,
+		.outputs = { -1, -1 },
+		.unwritten.limit = JOB_INPUT_BYTES,
+		.output.limit = JOB_OUTPUT_BYTES + JOB_OUTPUT_BYTES / 4,
+	};
+	job_init(&job->job, &jobs->run->plan, (struct event_listener){ pass_event, job });
+	job->job.result.enforced_by = jobs->run->sandbox->enforcement.enforced_by;
+	peer->answers = question->answers;
+	prune(jobs);
+	status = decide(context, question, &job->job.command);
+	if (status == 0)
+		status = admit(jobs);
+	if (status == 0)
+		status = start(jobs, job, question->inherited);
+	if (status < 0) {
+		refuse(jobs, job, status);
+		free_job(job);
+	} else {
+		jobs->items[jobs->count++] = job;
+	}
+}
+
+static struct session_job *
+find_own(const struct jobs *jobs, const struct peer *peer)
+{
+	FOR_EACH_IN(each, *jobs)
+		if ((*each)->peer == peer)
+			return *each;
+	return NULL;
+}
+
+void
+jobs_control_own(struct jobs *jobs, struct peer *peer, enum request_type type, uint32_t value)
+{
+	struct session_job *job = find_own(jobs, peer);
+
+	if (job && !job->ended)
+		control(jobs, job, type, value);
+}
+
+void
+jobs_keep_output(struct jobs *jobs, struct peer *peer, int fds[2])
+{
+	struct session_job *job = find_own(jobs, peer);
+
+	for (int i = 0; job && i < 2; i++) {
+		if (job->outputs[i] < 0)
+			job->outputs[i] = fd_take(&fds[i]);
+		fcntl(job->outputs[i], F_SETFL, O_NONBLOCK);
+	}
+}
+
+void
+jobs_detach(struct jobs *jobs, struct peer *peer)
+{
+	struct session_job *job = find_own(jobs, peer);
+
+	if (!job)
+		return;
+	job->peer = NULL;
+	if (!job->ended)
+		control(jobs, job, REQUEST_CANCEL, 0);
+}
+
+static int
+find(const struct jobs *jobs, const char *id, struct session_job **job)
+{
+	FOR_EACH_IN(each, *jobs) {
+		if (same((*each)->job.id, id)) {
+			*job = *each;
+			return 0;
+		}
+	}
+	return error_set(-ENOENT,
+			 "the session has no job \"%.80s\". It keeps the last %d that have ended: "
+			 "see `osabox session jobs %s`.",
+			 id, JOBS_ENDED_MAX, jobs->run->plan.origin.session);
+}
+
+int
+jobs_control(struct jobs *jobs, const struct session_question *question)
+{
+	struct session_job *job;
+
+	TRY(find(jobs, question->job, &job));
+	if (question->control == REQUEST_RESIZE && job->terminal < 0 && !job->ended)
+		return error_set(-ENOTTY, "the job %s has no terminal. Start it with `tty`.",
+				 job->job.id);
+	control(jobs, job, question->control, question->value);
+	return 0;
+}
+
+/* On a terminal, Ctrl-D stands for the end of the input. */
+int
+jobs_write(struct jobs *jobs, const struct session_question *question)
+{
+	struct session_job *job;
+	bool typed;
+
+	TRY(find(jobs, question->job, &job));
+	typed = job->background && job->terminal >= 0;
+	if (!typed && (job->input < 0 || job->closes_input))
+		return error_set(-EPIPE, "the job %s takes no more input.", job->job.id);
+	if (question->data.length + question->close > buffer_room(&job->unwritten))
+		return error_set(-ENOBUFS,
+				 "at most %d bytes may wait for a job to read them. Write less, or "
+				 "later.",
+				 JOB_INPUT_BYTES);
+	buffer_add(&job->unwritten, question->data.bytes, question->data.length);
+	if (question->close && typed)
+		buffer_add(&job->unwritten, "\004", 1);
+	job->closes_input = question->close && !typed;
+	write_input(job);
+	return 0;
+}
+
+static json_t *
+result_of(const struct session_job *job)
+{
+	return job->ended ? json_from_result(job->job.plan, &job->job.result) : json_null();
+}
+
+static bool
+may_print_more(const struct session_job *job)
+{
+	return job->channel >= 0 &&
+	       (!job->ended || job->terminal >= 0 || job->outputs[0] >= 0 || job->outputs[1] >= 0);
+}
+
+/* Once the command has ended, a read returns its result at once. */
+void
+jobs_read(struct jobs *jobs, struct peer *peer)
+{
+	struct session_job *job;
+	uint64_t next, from;
+	int status = find(jobs, peer->reading, &job);
+
+	if (status < 0) {
+		peer_refuse(peer, status);
+		return;
+	}
+	next = job->dropped + buffer_length(&job->output);
+	from = MIN(MAX(peer->after, job->dropped), next);
+	if (from == next && !job->ended && clock_now_ms() < peer->read_until)
+		return;
+	peer_finish(peer,
+		    json_pack("{sI sI so sb}", "next", (json_int_t)next, "dropped",
+			      (json_int_t)(from - MIN(from, peer->after)), "result", result_of(job),
+			      "open", may_print_more(job)),
+		    &(struct wire_data){ buffer_bytes(&job->output) + (from - job->dropped),
+					 next - from });
+}
+
+json_t *
+jobs_describe(const struct jobs *jobs)
+{
+	json_t *list = must(json_array());
+
+	FOR_EACH_IN(each, *jobs) {
+		const struct session_job *job = *each;
+		AUTO_JSON json_t *line = audit_describe(job->job.plan, &job->job.command);
+
+		if (job->started && (job->background || !is_over(job) || buffer_length(&job->output)))
+			json_array_append_new(
+				list,
+				json_pack("{ss sO ss sb sb so}", "job", job->job.id, "argv",
+					  json_object_get(line, "argv"), "started", job->began.text,
+					  "background", job->background, "running", job->channel >= 0,
+					  "result", result_of(job)));
+	}
+	return list;
+}
+
+size_t
+jobs_running(const struct jobs *jobs, bool foreground_only)
+{
+	size_t count = 0;
+
+	FOR_EACH_IN(each, *jobs)
+		count += !(*each)->ended && !(foreground_only && (*each)->background);
+	return count;
+}
+
+/*
+ * The jobs share one loopback, so the proxy cannot tell whose a request is. It counts for those in
+ * the foreground if there are any, and else for the others. The newest that can is asked a question.
+ */
+bool
+jobs_hear(struct jobs *jobs, const struct event *event)
+{
+	bool in_background = jobs_running(jobs, true) == 0;
+
+	for (size_t i = jobs->count; i-- > 0;) {
+		struct session_job *job = jobs->items[i];
+		bool answers = job->started && !job->background && job->peer && job->peer->answers;
+
+		if (job->ended || !job->started || job->background != in_background ||
+		    (event->kind != EVENT_REQUEST && !answers))
+			continue;
+		job_hear(&job->job, *event);
+		if (event->kind != EVENT_REQUEST)
+			return true;
+	}
+	return event->kind == EVENT_REQUEST;
+}
+
+uint64_t
+jobs_wait(const struct jobs *jobs, struct waits *waits)
+{
+	uint64_t wake_at = CLOCK_NEVER;
+
+	FOR_EACH_IN(each, *jobs) {
+		const struct session_job *job = *each;
+		bool writing = buffer_length(&job->unwritten) > 0;
+
+		waits_add(waits, job->channel, true, false);
+		waits_add(waits, job->input, false, writing);
+		waits_add(waits, job->started ? own_terminal(job) : -1, true, writing);
+		FOR_EACH(fd, job->outputs)
+			waits_add(waits, *fd, true, false);
+		if (!job->ended)
+			wake_at = MIN(wake_at, job->deadline);
+	}
+	return wake_at;
+}
+
+void
+jobs_step(struct jobs *jobs, const struct waits *waits)
+{
+	FOR_EACH_IN(each, *jobs) {
+		struct session_job *job = *each;
+
+		if (waits_ready(waits, job->terminal) || waits_ready(waits, job->outputs[0]) ||
+		    waits_ready(waits, job->outputs[1]))
+			read_outputs(job);
+		write_input(job);
+		if (waits_ready(waits, job->channel))
+			hear_reaper(jobs, job);
+		if (!job->ended && clock_now_ms() >= job->deadline)
+			stop(jobs, job, END_TIMEOUT);
+	}
+}
+
+void
+jobs_end_all(struct jobs *jobs, const struct ending *ending)
+{
+	FOR_EACH_IN(each, *jobs) {
+		if (!(*each)->ended && !(*each)->started)
+			tell_started(*each);
+		if (!(*each)->ended)
+			end(jobs, *each, *ending);
+		fd_close(&(*each)->channel);
+	}
+}
+
+void
+jobs_free(struct jobs *jobs)
+{
+	while (jobs->count > 0)
+		free_job(jobs->items[--jobs->count]);
+	fd_close(&jobs->init);
+}
