@@ -107,6 +107,9 @@ class Caller:
 
     def close(self):
         self.end_processes()
+        for session in self.state.glob("sessions/*/socket"):
+            self.osabox("session", "stop", session.parent.name, cwd="/")
+        self.end_processes()
         remove_tree(self.base)
 
     # Files. A relative path starts at the work directory.
