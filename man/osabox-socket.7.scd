@@ -17,7 +17,7 @@ in flight, and replies come in any order. An *id* is a string or a whole number,
 and must differ from those still in flight. Batches are refused. A message
 without an *id* gets no reply, and only *cancel* may be sent so.
 
-Closing the connection ends its runs. Shutting down only the sending side does
+Closing the connection ends its runs, but no session. Shutting down only the sending side does
 not: questions are refused, the replies still come, and then the server closes.
 
 Bytes that are not UTF-8 travel in base64, in a field whose name ends in
@@ -52,6 +52,10 @@ Only *agent* and *trust* choose the level. No parameter widens it.
 *session*, *archive*
 	As in *osabox*(1).
 
+*chdir*
+	The directory in which the command starts, as a path inside the sandbox. A
+	relative one begins at *workdir*.
+
 *stdin* or *stdin_base64*
 	What the command reads. The default is nothing.
 
@@ -65,13 +69,20 @@ Only *agent* and *trust* choose the level. No parameter widens it.
 	How many bytes of stdout, and of stderr, to keep: 1 MiB by default, 64 MiB at
 	most. The command runs on, and the rest is dropped.
 
+*keep_tail*
+	A number of bytes, 64 MiB at most. If stdout passes *max_output*, the result
+	also has that many of its last bytes, as *stdout_tail* or
+	*stdout_tail_base64*; likewise *stderr_tail*. A tail may overlap what was
+	kept of the start. Neither is cut within a character of UTF-8 text.
+
 *stream*
 	If true, output comes as *output* notifications and not in the result, with
 	no cap unless *max_output* is given. While you do not read, the command waits
 	to write, and its timeout counts on.
 
 The result has the fields of *--result* in *osabox*(1), and *stdout*, *stderr*
-and *truncated*, which says whether either was cut. Osabox's messages about
+and *truncated*, which says whether either was cut. Its *id* is not the call's:
+Osabox gives it to the command, and the audit log has it too. Osabox's messages about
 limits and denials are added to stderr. A command that fails, meets a limit or
 is not found gives a result; a run that never started gives an error.
 
@@ -91,12 +102,129 @@ denial is a result too, with status 403 or 429 and the reason as its body.
 ## cancel
 
 *id*: that of a call in flight. The result is *cancelled*: true, or false if
-there is none. A cancelled *run* still gets its result, with *outcome*
-"cancelled".
+there is none. A cancelled *run* or *session.exec* still gets its result, with
+*outcome* "cancelled". A cancelled *job.read* returns at once.
+
+# SESSIONS
+
+A session keeps one sandbox from command to command: see *osabox*(1). It outlives
+the connection and the server. Every method here but *session.list* requires
+*session*, its name. A method with no other result gives {}.
+
+A socket reaches only the sessions that it could have started: those of an
+*agent*, under the same policy file, whose sandbox is the one that this socket
+would build. So it neither lists nor touches one that a person started without
+*--agent*, and the helper's socket none under a user's own policy. On the command
+line, the user reaches them all.
+
+## session.start
+
+*agent*, *trust* and *workdir*, and optionally *archive* and *env*, as for *run*.
+*env* holds for every command. *idle_ms* is at most the level's *idle*. If the
+session is there already, the call succeeds if the plan is the same, and is
+refused if not.
+
+The result is that of *explain*, and *id*, *started* (a time), *idle_ms*, *jobs*
+(how many are running), *published* (a list of *port* and *host_port*) and
+*no_cgroup* (why it has none, or null).
+
+## session.exec
+
+*argv* or *command*, and optionally *chdir*, *env*, *timeout_ms*, *stdin* or
+*stdin_base64*, *max_output*, *keep_tail* and *stream*. These, the result and
+what comes from the server are as for *run*. It returns when the command exits.
+A child that still holds the streams lives on, and what it then prints is read
+with *job.read*, for which the result's *id* is the *job*.
+
+*background*
+	If true, the result is *job*, a string, and comes as soon as the command has
+	started. The job has no timeout but *timeout_ms*. Its input comes from
+	*job.write*, and its stdout and stderr go together to *job.read*, so *stdin*,
+	*max_output*, *keep_tail* and *stream* are errors.
+
+*tty*
+	If true, the job has a terminal, of 24 rows and 80 columns. It needs
+	*background*.
+
+A session's commands share one proxy, which cannot tell them apart. Its
+questions go to the newest *session.exec* that is in flight, and are refused if
+there is none.
+
+## job.read
+
+*job*, and optionally *after*, an offset in bytes into all that the job has
+printed, and *wait_ms*, for how long to wait if there is nothing past *after* and
+the command has not ended. Both are 0 by default. Reading takes nothing away.
+The result has:
+
+*data* or *data_base64*
+	All that is kept past *after*. The session keeps a job's last 1 MiB, and the
+	last 64 jobs that have ended.
+
+*next*
+	The *after* of the next read.
+
+*dropped*
+	How many bytes between *after* and *data* are no longer kept.
+
+*result*
+	Null while the command runs, and then the fields of *--result*.
+
+*open*
+	Whether more may come, from the command or from a child that outlives it.
+
+## job.write
+
+*job*, and *data* or *data_base64*, or *close*, or both. At most 1 MiB may wait
+for the job to read it; a write past that is refused whole. If *close* is true,
+the input ends after the data. On a terminal, that types Ctrl-D.
+
+## job.resize
+
+*job*, *rows* and *columns*, each from 1 to 65535. The job must have a terminal.
+
+## job.kill
+
+*job*. It ends the command and all that it has started, with *outcome*
+"cancelled"; *job.read* tells when. With *signal*, a number or a name such as
+"TERM" or "SIGTERM", it only sends that to the command's process group.
+
+## file.read
+
+*path*, and optionally *offset* and *length*, in bytes. The result has *data* or
+*data_base64*, and *eof*, which says whether the file ends there. *length* is
+32 MiB at most. Without it the rest of the file is read, and more than 32 MiB is
+an error.
+
+Both file methods run a small program in the sandbox, which is logged and
+limited as any command is, and reaches nothing that a command cannot. A relative
+*path* begins at the work directory. It must lead to a regular file.
+
+## file.write
+
+*path*, *data* or *data_base64*, and optionally *mode*, a number from 0 to 511
+(octal 777). It makes missing directories, and replaces the file's content in
+place. The call must fit a line of 16 MiB, which 11 MiB in base64 does.
+
+## session.publish
+
+*port*, on which a server in the sandbox listens, and optionally *host_port*. If
+that is 0 or not given, a free one is chosen. The result is *host_port*, on the
+host's 127.0.0.1. A grant's *publish* must list *port*, and a *host_port* other
+than 0.
+
+## session.list
+
+No parameters. The result is *sessions*: for each, what *session.start* gives.
+
+## session.stop
+
+It ends the session and its jobs, and returns once nothing of them is left.
 
 # FROM THE SERVER
 
-In each, the parameter *id* is that of your *run* or *fetch*.
+In each, the parameter *id* is that of your *run*, *session.exec* or
+*fetch*.
 
 *output* (a notification)
 	*id*, *stream* ("stdout" or "stderr"), and *data* or *data_base64*. For a
@@ -105,6 +233,8 @@ In each, the parameter *id* is that of your *run* or *fetch*.
 *egress* (a notification)
 	*id*, and the fields of a request's line in the audit log: *method*, *host*,
 	*path*, *status*, *bytes*, *verdict*, *reason* and more. For a *stream* run.
+	*advice* is there if the host got a secret's placeholder where the key is not
+	put: it says where to send it.
 
 *approve* (a request)
 	*id*, *agent*, *trust*, *session*, *grant*, *method*, *host*, *port*, *path*
@@ -168,13 +298,22 @@ no other call. Its *id* is null if the message's could not be read.
 	The policy is broken. The message has the file and line.
 
 *-32004*
-	The run was refused, or its sandbox could not be built. *data* is its result.
+	The call was refused, or its sandbox could not be built. For *run*, *fetch* and
+	a *session.exec* in the foreground, *data* is the result. In a session, other
+	causes are an unknown job, a port in use and a session out of this socket's
+	reach.
 
 *-32005*
 	256 calls are in flight on this connection already.
 
 *-32006*
 	*fetch* got no whole answer, or one of more than 32 MiB.
+
+*-32007*
+	There is no such session. If it has ended, the message says why.
+
+*-32008*
+	The file could not be read or written. The message says why.
 
 # SEE ALSO
 
