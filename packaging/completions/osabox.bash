@@ -4,7 +4,7 @@
 # Fills its caller's `options` (by name, the name of the value), `choices`, `commands` and `verbs`.
 _osabox_read_help() {
 	local line word words
-	local option='^ +(-[-a-z0-9]+) ([A-Z][^ ]*)? +(.*)' command='^  ([a-z][-a-z]*)  '
+	local option='^ +(-[-a-z0-9]+) ([[A-Z][^ ]*)? +(.*)' command='^  ([a-z][-a-z]*)  '
 	local list='^[a-z]+(, [a-z]+)* or [a-z]+$'
 	options=([--help]='') choices=() commands=() verbs=()
 	while IFS= read -r line; do
@@ -36,10 +36,11 @@ _osabox_offer_value() {
 }
 
 _osabox() {
-	local program=${1/#\~\//$HOME/} current=$2 index word waiting='' commands verbs
+	local current=$2 index word waiting='' commands verbs
+	local -a called=("${1/#\~\//$HOME/}")
 	local -A options choices
 	COMPREPLY=()
-	_osabox_read_help "$program"
+	_osabox_read_help "${called[@]}"
 	for ((index = 1; index < COMP_CWORD; index++)); do
 		word=${COMP_WORDS[index]}
 		if [[ $word == -- ]]; then
@@ -51,7 +52,8 @@ _osabox() {
 		elif [[ $word == -* && ${options[$word]-} ]]; then
 			waiting=$word
 		elif [[ $word && " ${commands[*]} " == *" $word "* ]]; then
-			_osabox_read_help "$program" "$word"
+			called+=("$word")
+			_osabox_read_help "${called[@]}"
 		elif [[ $word != -* ]]; then
 			verbs=()
 		fi

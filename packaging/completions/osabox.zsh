@@ -8,7 +8,7 @@ _osabox_read_help() {
 	local -x PATH=$PATH:/usr/local/sbin:/usr/sbin
 	specs=('--help[list the options]') subcommands=() verbs=()
 	for line in ${(f)"$("$@" --help 2>/dev/null </dev/null)"}; do
-		if [[ $line =~ '^ +(-[-a-z0-9]+) ([A-Z][^ ]*)? +(.*)' ]]; then
+		if [[ $line =~ '^ +(-[-a-z0-9]+) ([[A-Z][^ ]*)? +(.*)' ]]; then
 			name=$match[1] value=$match[2] help=$match[3] action=' '
 			[[ $value == DIR ]] && action='_files -/'
 			[[ $value == (FILE|PATH) ]] && action=_files
@@ -22,7 +22,8 @@ _osabox_read_help() {
 	done
 }
 
-local program=${(Q)words[1]/#\~\//$HOME/} curcontext=$curcontext state state_descr line
+local -a called=(${(Q)words[1]/#\~\//$HOME/})
+local curcontext=$curcontext state state_descr line
 local dashes=${words[(i)--]}
 local -a specs subcommands verbs
 local -A opt_args
@@ -34,16 +35,18 @@ if ((dashes < CURRENT)); then
 	return
 fi
 
-_osabox_read_help $program
+_osabox_read_help $called
 if [[ $service == osabox-bwrap ]]; then
 	# Its operands are mostly paths.
 	if [[ $PREFIX == -* ]]; then compadd -- ${${specs#\*}%%\[*}; else _files; fi
 	return
 fi
-if (($#subcommands)); then
+while (($#subcommands)); do
+	state=
 	_arguments -C $specs '1:command:{_describe command subcommands}' '*:: :->below' && return
 	[[ $state == below && -n ${(M)subcommands:#${words[1]}:*} ]] || return 1
-	_osabox_read_help $program $words[1]
-fi
+	called+=($words[1])
+	_osabox_read_help $called
+done
 (($#verbs)) && specs+=("1:action:($verbs)")
-_arguments $specs
+_arguments $specs '*: :_nothing'
