@@ -4,8 +4,8 @@ with osabox.Client() as box:
     print(box.run("ls", agent="steward", trust="host", workdir="/tmp/work").text)
 """
 
-from ._async import AsyncClient, AsyncStream
-from ._sync import Call, Client, Stream
+from ._async import AsyncClient, AsyncJob, AsyncSession, AsyncStream
+from ._sync import Call, Client, Job, Session, Stream
 from ._types import (
     Approval,
     Code,
@@ -15,15 +15,19 @@ from ._types import (
     Error,
     Explanation,
     Invocation,
+    JobOutput,
     Output,
     Refusal,
     Response,
     Result,
+    SessionInfo,
 )
 
 __all__ = [
     "Approval",
     "AsyncClient",
+    "AsyncJob",
+    "AsyncSession",
     "AsyncStream",
     "Call",
     "Client",
@@ -34,9 +38,13 @@ __all__ = [
     "Error",
     "Explanation",
     "Invocation",
+    "Job",
+    "JobOutput",
     "Output",
     "Refusal",
     "Response",
     "Result",
+    "Session",
+    "SessionInfo",
     "Stream",
 ]

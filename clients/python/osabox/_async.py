@@ -9,14 +9,23 @@ import socket
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, Protocol
 
 from . import _protocol as protocol
-from ._protocol import Approver, Capabilities, Errand, Event, Handlers, Path, R, Request
-from ._types import Refusal, Result
-
-P = ParamSpec("P")
-T = TypeVar("T")
+from ._protocol import (
+    Approver,
+    Capabilities,
+    Errand,
+    Event,
+    Handlers,
+    P,
+    Path,
+    R,
+    Request,
+    T,
+    method,
+)
+from ._types import JobOutput, Refusal, Result, SessionInfo
 
 
 class Connection:
@@ -122,7 +131,7 @@ class AsyncStream:
     """Like Stream, for `async with` and `async for`. Leaving the block ends the run."""
 
     def __init__(self, client: "AsyncClient", request: Request[Result]) -> None:
-        self._client, self._request = client, protocol.streamed(request)
+        self._client, self._request = client, request.adding(stream=True)
         self._events: deque[Event] = deque()
         self._reading: asyncio.Task[None] | None = None
 
@@ -170,32 +179,76 @@ class AsyncStream:
         self._connection.send(protocol.cancel(self._number))
 
 
+class Caller(Protocol):
+    async def _call(self, request: Request[R]) -> R: ...
+
+
 def waiting(
     build: Callable[P, Request[R]],
-) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, R]]:
-    """Makes a method that has the parameters of `build`."""
+) -> Callable[Concatenate[Caller, P], Coroutine[Any, Any, R]]:
+    """Makes a coroutine method that has the parameters of `build`."""
 
-    async def made(self: "AsyncClient", /, *arguments: P.args, **options: P.kwargs) -> R:
-        connection = self._connected()
-        number, future = connection.begin(build(*arguments, **options))
-        try:
-            return await future
-        except asyncio.CancelledError:
-            connection.send(protocol.cancel(number))
-            raise
+    async def made(self: Caller, /, *arguments: P.args, **options: P.kwargs) -> R:
+        return await self._call(build(*arguments, **options))
 
     made.__doc__ = build.__doc__
     return made
 
 
-def streaming(
-    build: Callable[P, Request[Result]],
-) -> Callable[Concatenate["AsyncClient", P], AsyncStream]:
-    def made(self: "AsyncClient", /, *arguments: P.args, **options: P.kwargs) -> AsyncStream:
-        return AsyncStream(self, build(*arguments, **options))
+class AsyncJob:
+    """Like Job. Cancelling a read() or a wait() loses no output, and the job goes on."""
 
-    made.__doc__ = build.__doc__
-    return made
+    def __init__(self, session: "AsyncSession", id: str, offset: int = 0) -> None:
+        self.session, self.id, self.offset = session, id, offset
+
+    async def _call(self, request: Request[R]) -> R:
+        return await self.session._call(request.adding(job=self.id))
+
+    write = waiting(protocol.write_job)
+    resize = waiting(protocol.resize_job)
+    kill = waiting(protocol.kill_job)
+
+    async def read(self, *, wait_ms: int = 0) -> JobOutput:
+        output = await self._call(protocol.read_job(self.offset, wait_ms))
+        self.offset = output.next
+        return output
+
+    async def wait(self, *, timeout_ms: int | None = None) -> Result:
+        return protocol.result_of(await self._call(protocol.wait_for_job(timeout_ms)))
+
+
+class AsyncSession:
+    """Like Session: `async with await client.start_session(...)` stops it at the end."""
+
+    def __init__(self, client: "AsyncClient", name: str, info: SessionInfo | None = None) -> None:
+        self._client, self.name, self.info = client, name, info
+
+    async def _call(self, request: Request[R]) -> R:
+        return await self._client._call(request.adding(session=self.name))
+
+    def _stream(self, request: Request[Result]) -> AsyncStream:
+        return self._client._stream(request.adding(session=self.name))
+
+    async def _spawn(self, request: Request[str]) -> AsyncJob:
+        return self.job(await self._call(request))
+
+    exec = waiting(protocol.execute)
+    stream = method(protocol.execute, _stream)
+    spawn = method(protocol.spawn, _spawn)
+    read_file = waiting(protocol.read_file)
+    write_file = waiting(protocol.write_file)
+    publish = waiting(protocol.publish)
+    stop = waiting(protocol.stop)
+
+    def job(self, id: str, *, offset: int = 0) -> AsyncJob:
+        return AsyncJob(self, id, offset)
+
+    async def __aenter__(self) -> "AsyncSession":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with protocol.unless_ended():
+            await self.stop()
 
 
 class AsyncClient:
@@ -216,10 +269,31 @@ class AsyncClient:
         self._shared: Connection | None = None
         self._connections: set[Connection] = set()
 
+    async def _call(self, request: Request[R]) -> R:
+        connection = self._connected()
+        number, future = connection.begin(request)
+        try:
+            return await future
+        except asyncio.CancelledError:
+            connection.send(protocol.cancel(number))
+            raise
+
+    def _stream(self, request: Request[Result]) -> AsyncStream:
+        return AsyncStream(self, request)
+
+    async def _start_session(self, request: Request[SessionInfo]) -> AsyncSession:
+        info = await self._call(request)
+        return AsyncSession(self, info.session, info)
+
     run = waiting(protocol.run)
-    stream = streaming(protocol.run)
+    stream = method(protocol.run, _stream)
     fetch = waiting(protocol.fetch)
     explain = waiting(protocol.explain)
+    start_session = method(protocol.start_session, _start_session)
+    sessions = waiting(protocol.sessions)
+
+    def session(self, name: str) -> AsyncSession:
+        return AsyncSession(self, name)
 
     async def __aenter__(self) -> "AsyncClient":
         await self.connect()

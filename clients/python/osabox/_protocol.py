@@ -1,6 +1,7 @@
 """osabox-socket(7), for both clients: bytes in and bytes out, with no waiting."""
 
 import base64
+import contextlib
 import itertools
 import json
 import logging
@@ -9,7 +10,8 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from operator import itemgetter
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 from ._types import (
     Approval,
@@ -20,11 +22,15 @@ from ._types import (
     Explanation,
     Fields,
     Invocation,
+    JobOutput,
     Output,
     Record,
+    RecordType,
     Refusal,
     Response,
     Result,
+    SessionInfo,
+    bytes_field,
     decode,
 )
 
@@ -32,8 +38,12 @@ DEFAULT_SOCKET = "/run/osabox/osabox.sock"
 LINE_MAX = 16 << 20
 ANSWER_MAX = 60_000
 READ_SIZE = 1 << 16
+ENDLESS = 1 << 52  # as an offset or a time
 
-R = TypeVar("R", bound=Record)
+P = ParamSpec("P")
+R = TypeVar("R")
+S = TypeVar("S")
+T = TypeVar("T")
 Path = str | os.PathLike[str]
 Event = Output | Egress
 Approver = Callable[[Approval], object]
@@ -89,8 +99,35 @@ def encode(**fields: object) -> bytes:
 @dataclass(frozen=True)
 class Request(Generic[R]):
     method: str
-    kind: type[R]
+    decode: Callable[[Fields], R]
     parameters: Fields
+
+    def adding(self, **parameters: object) -> "Request[R]":
+        return Request(self.method, self.decode, self.parameters | parameters)
+
+
+def method(
+    build: Callable[P, Request[R]], perform: Callable[[S, Request[R]], T]
+) -> Callable[Concatenate[S, P], T]:
+    """Makes a method that has the parameters of `build`."""
+
+    def made(self: S, /, *arguments: P.args, **options: P.kwargs) -> T:
+        return perform(self, build(*arguments, **options))
+
+    made.__doc__ = build.__doc__
+    return made
+
+
+def record(kind: type[RecordType]) -> Callable[[Fields], RecordType]:
+    return lambda raw: decode(kind, raw)
+
+
+def nothing(_: Fields) -> None:
+    return None
+
+
+def to_base64(data: str | bytes) -> str:
+    return base64.b64encode(data.encode() if isinstance(data, str) else data).decode()
 
 
 def command_fields(command: str | Sequence[Path] | None) -> Fields:
@@ -120,7 +157,7 @@ def explain(
         "env": None if env is None else dict(env),
         "timeout_ms": timeout_ms,
     }
-    return Request("explain", Explanation, parameters)
+    return Request("explain", record(Explanation), parameters)
 
 
 def run(
@@ -135,31 +172,154 @@ def run(
     timeout_ms: int | None = None,
     stdin: str | bytes = b"",
     max_output: int | None = None,
+    chdir: Path | None = None,
+    keep_tail: int | None = None,
 ) -> Request[Result]:
     """Runs a command: text for /bin/sh, or a list of words. Paths are absolute."""
-    parameters = explain(
+    place = explain(agent=agent, trust=trust, workdir=workdir, session=session, archive=archive)
+    request = execute(
         command,
-        agent=agent,
-        trust=trust,
-        workdir=workdir,
-        session=session,
-        archive=archive,
+        chdir=chdir,
         env=env,
         timeout_ms=timeout_ms,
-    ).parameters
-    data = stdin.encode() if isinstance(stdin, str) else stdin
-    parameters |= {"stdin_base64": base64.b64encode(data).decode() or None}
-    return Request("run", Result, parameters | {"max_output": max_output})
+        stdin=stdin,
+        max_output=max_output,
+        keep_tail=keep_tail,
+    )
+    return Request("run", request.decode, place.parameters | request.parameters)
 
 
 def fetch(url: str, *, agent: str, trust: str, session: str | None = None) -> Request[Response]:
     """Makes a GET request through the proxy, under the agent's grants."""
     parameters = {"url": url, "agent": agent, "trust": trust, "session": session}
-    return Request("fetch", Response, parameters)
+    return Request("fetch", record(Response), parameters)
 
 
-def streamed(request: Request[Result]) -> Request[Result]:
-    return Request(request.method, request.kind, request.parameters | {"stream": True})
+def start_session(
+    name: str,
+    *,
+    agent: str,
+    trust: str,
+    workdir: Path,
+    archive: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    idle_ms: int | None = None,
+) -> Request[SessionInfo]:
+    """Starts a sandbox that is kept between commands, or joins it if it has the same plan."""
+    place = explain(
+        agent=agent, trust=trust, workdir=workdir, session=name, archive=archive, env=env
+    )
+    parameters = place.parameters | {"idle_ms": idle_ms}
+    return Request("session.start", record(SessionInfo), parameters)
+
+
+def sessions() -> Request[list[SessionInfo]]:
+    """The running sessions that this socket can reach."""
+    return Request(
+        "session.list", lambda raw: [decode(SessionInfo, each) for each in raw["sessions"]], {}
+    )
+
+
+# A session adds its name to each of the following, and a job its id.
+
+
+def execute(
+    command: str | Sequence[Path],
+    *,
+    chdir: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout_ms: int | None = None,
+    stdin: str | bytes = b"",
+    max_output: int | None = None,
+    keep_tail: int | None = None,
+) -> Request[Result]:
+    """Runs a command in the session: text for /bin/sh, or a list of words."""
+    parameters = command_fields(command) | {
+        "chdir": chdir and os.fspath(chdir),
+        "env": None if env is None else dict(env),
+        "timeout_ms": timeout_ms,
+        "stdin_base64": to_base64(stdin) or None,
+        "max_output": max_output,
+        "keep_tail": keep_tail,
+    }
+    return Request("session.exec", record(Result), parameters)
+
+
+def spawn(
+    command: str | Sequence[Path],
+    *,
+    chdir: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout_ms: int | None = None,
+    tty: bool = False,
+) -> Request[str]:
+    """Starts a job in the background, with a terminal if `tty`. By default it has no timeout."""
+    request = execute(command, chdir=chdir, env=env, timeout_ms=timeout_ms)
+    parameters = request.parameters | {"background": True, "tty": tty}
+    return Request(request.method, itemgetter("job"), parameters)
+
+
+def read_file(path: Path, *, offset: int = 0, length: int | None = None) -> Request[bytes]:
+    """Reads up to 32 MiB, as a command would. A relative path begins at the work directory."""
+    parameters = {"path": os.fspath(path), "offset": offset, "length": length}
+    return Request("file.read", lambda raw: bytes_field(raw, "data"), parameters)
+
+
+def write_file(path: Path, data: str | bytes, *, mode: int | None = None) -> Request[None]:
+    """Writes up to 11 MiB, as a command would, and makes the missing directories."""
+    parameters = {"path": os.fspath(path), "data_base64": to_base64(data), "mode": mode}
+    return Request("file.write", nothing, parameters)
+
+
+def publish(port: int, *, host_port: int = 0) -> Request[int]:
+    """Gives the port of the host's 127.0.0.1 that now leads to `port`. By default, a free one."""
+    parameters = {"port": port, "host_port": host_port}
+    return Request("session.publish", itemgetter("host_port"), parameters)
+
+
+def stop() -> Request[None]:
+    """Ends the session and its jobs."""
+    return Request("session.stop", nothing, {})
+
+
+def read_job(after: int, wait_ms: int) -> Request[JobOutput]:
+    return Request("job.read", record(JobOutput), {"after": after, "wait_ms": wait_ms})
+
+
+def wait_for_job(timeout_ms: int | None) -> Request[JobOutput]:
+    """No output lies past that offset, so only the job's end or the timeout ends this read."""
+    return read_job(ENDLESS, ENDLESS if timeout_ms is None else timeout_ms)
+
+
+def result_of(output: JobOutput) -> Result:
+    if not (result := output.result):
+        raise TimeoutError("the job is still running. Wait again, or kill it.")
+    return result
+
+
+def write_job(data: str | bytes = b"", *, close: bool = False) -> Request[None]:
+    """Adds to the job's input. `close` then ends the input, or on a terminal types Ctrl-D."""
+    return Request("job.write", nothing, {"data_base64": to_base64(data), "close": close})
+
+
+def resize_job(rows: int, columns: int) -> Request[None]:
+    """Sets the size of the job's terminal."""
+    return Request("job.resize", nothing, {"rows": rows, "columns": columns})
+
+
+def kill_job(signal: int | str | None = None) -> Request[None]:
+    """Ends the job and all that it has started, or only sends `signal` to its process group."""
+    return Request("job.kill", nothing, {"signal": signal})
+
+
+@contextlib.contextmanager
+def unless_ended() -> Iterator[None]:
+    """Passes over the error of a session that is no longer there."""
+    try:
+        yield
+    except Error as error:
+        if error.code != Code.NO_SUCH_SESSION:
+            raise
 
 
 def cancel(number: int) -> bytes:
@@ -227,7 +387,7 @@ class Exchange:
     def __init__(self, handlers: Handlers) -> None:
         self._handlers = handlers
         self._numbers = itertools.count(1)
-        self._waiting: dict[int, tuple[type[Record], Future]] = {}
+        self._waiting: dict[int, tuple[Request[Any], Future]] = {}
         self._lock = threading.Lock()
         self._partial = bytearray()
         self._pid = os.getpid()
@@ -257,7 +417,7 @@ class Exchange:
             self.check_open()
             number = next(self._numbers)
             line = encode(id=number, method=request.method, params=given)
-            self._waiting[number] = request.kind, future
+            self._waiting[number] = request, future
         return number, line
 
     def receive(self, data: bytes) -> Iterator[Event | Errand]:
@@ -305,8 +465,8 @@ class Exchange:
         with self._lock:
             if message.get("id") not in self._waiting:
                 return
-            kind, future = self._waiting[message["id"]]
-            outcome = error or decode(kind, message["result"])
+            request, future = self._waiting[message["id"]]
+            outcome = error or request.decode(message["result"])
             del self._waiting[message["id"]]
         if future.done():
             return

@@ -7,14 +7,11 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Concatenate, Generic, ParamSpec, TypeVar
+from typing import Concatenate, Generic, Protocol
 
 from . import _protocol as protocol
-from ._protocol import Approver, Capabilities, Errand, Event, Handlers, Path, R, Request
-from ._types import Result
-
-P = ParamSpec("P")
-T = TypeVar("T")
+from ._protocol import Approver, Capabilities, Errand, Event, Handlers, P, Path, R, Request, method
+from ._types import JobOutput, Result, SessionInfo
 
 
 class Connection:
@@ -114,7 +111,7 @@ class Stream:
         self._connection = connection
         self._events: deque[Event] = deque()
         try:
-            self._call = connection.begin(protocol.streamed(request))
+            self._call = connection.begin(request.adding(stream=True))
         except BaseException:
             self.close()
             raise
@@ -150,40 +147,86 @@ class Stream:
         self._connection.close()
 
 
-def method(
-    build: Callable[P, Request[Result]], perform: Callable[["Client", Request[Result]], T]
-) -> Callable[Concatenate["Client", P], T]:
-    """Makes a method that has the parameters of `build`."""
-
-    def made(self: "Client", /, *arguments: P.args, **options: P.kwargs) -> T:
-        return perform(self, build(*arguments, **options))
-
-    made.__doc__ = build.__doc__
-    return made
+class Caller(Protocol):
+    def _begin(self, request: Request[R]) -> Call[R]: ...
 
 
-def waiting(build: Callable[P, Request[R]]) -> Callable[Concatenate["Client", P], R]:
-    def made(self: "Client", /, *arguments: P.args, **options: P.kwargs) -> R:
-        call = self._connection.begin(build(*arguments, **options))
-        try:
-            return call.result()
-        finally:
-            call.cancel()  # after a KeyboardInterrupt
-
-    made.__doc__ = build.__doc__
-    return made
+def call(caller: Caller, request: Request[R]) -> R:
+    begun = caller._begin(request)
+    try:
+        return begun.result()
+    finally:
+        begun.cancel()  # after a KeyboardInterrupt
 
 
-def start(client: "Client", request: Request[Result]) -> Call[Result]:
-    return client._connection.begin(request)
+def waiting(build: Callable[P, Request[R]]) -> Callable[Concatenate[Caller, P], R]:
+    perform: Callable[[Caller, Request[R]], R] = call
+    return method(build, perform)
 
 
-def stream(client: "Client", request: Request[Result]) -> Stream:
-    client._connection.exchange.check_open()
-    made = Stream(Connection(client._path, client._handlers), request)
-    with client._lock:
-        client._streams.add(made)
-    return made
+def start(caller: Caller, request: Request[Result]) -> Call[Result]:
+    return caller._begin(request)
+
+
+class Job:
+    """A command in a session. read() goes on from `offset`, so give each reader a Job."""
+
+    def __init__(self, session: "Session", id: str, offset: int = 0) -> None:
+        self.session, self.id, self.offset = session, id, offset
+
+    def _begin(self, request: Request[R]) -> Call[R]:
+        return self.session._begin(request.adding(job=self.id))
+
+    write = waiting(protocol.write_job)
+    resize = waiting(protocol.resize_job)
+    kill = waiting(protocol.kill_job)
+
+    def read(self, *, wait_ms: int = 0) -> JobOutput:
+        """What it has printed since the last read. If nothing, waits while the command runs."""
+        output = call(self, protocol.read_job(self.offset, wait_ms))
+        self.offset = output.next
+        return output
+
+    def wait(self, *, timeout_ms: int | None = None) -> Result:
+        """Leaves the output for read(). After a TimeoutError the job goes on."""
+        return protocol.result_of(call(self, protocol.wait_for_job(timeout_ms)))
+
+
+class Session:
+    """A sandbox that is kept between commands. It outlives its client, but `with` stops it."""
+
+    def __init__(self, client: "Client", name: str, info: SessionInfo | None = None) -> None:
+        self._client, self.name = client, name
+        self.info = info  # what start_session() was told
+
+    def _begin(self, request: Request[R]) -> Call[R]:
+        return self._client._begin(request.adding(session=self.name))
+
+    def _stream(self, request: Request[Result]) -> Stream:
+        return self._client._stream(request.adding(session=self.name))
+
+    def _spawn(self, request: Request[str]) -> Job:
+        return self.job(call(self, request))
+
+    exec = waiting(protocol.execute)
+    start = method(protocol.execute, start)
+    stream = method(protocol.execute, _stream)
+    spawn = method(protocol.spawn, _spawn)
+    read_file = waiting(protocol.read_file)
+    write_file = waiting(protocol.write_file)
+    publish = waiting(protocol.publish)
+    stop = waiting(protocol.stop)
+
+    def job(self, id: str, *, offset: int = 0) -> Job:
+        """Picks up a job by its id, or by that of a Result. Nothing is sent yet."""
+        return Job(self, id, offset)
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with protocol.unless_ended():
+            self.stop()
 
 
 class Client:
@@ -208,11 +251,31 @@ class Client:
         self._lock = threading.Lock()
         threading.Thread(target=self._connection.receive_all, name="osabox", daemon=True).start()
 
+    def _begin(self, request: Request[R]) -> Call[R]:
+        return self._connection.begin(request)
+
+    def _stream(self, request: Request[Result]) -> Stream:
+        self._connection.exchange.check_open()
+        made = Stream(Connection(self._path, self._handlers), request)
+        with self._lock:
+            self._streams.add(made)
+        return made
+
+    def _start_session(self, request: Request[SessionInfo]) -> Session:
+        info = call(self, request)
+        return Session(self, info.session, info)
+
     run = waiting(protocol.run)
     start = method(protocol.run, start)
-    stream = method(protocol.run, stream)
+    stream = method(protocol.run, _stream)
     fetch = waiting(protocol.fetch)
     explain = waiting(protocol.explain)
+    start_session = method(protocol.start_session, _start_session)
+    sessions = waiting(protocol.sessions)
+
+    def session(self, name: str) -> Session:
+        """Picks up a session that is running. Nothing is sent yet."""
+        return Session(self, name)
 
     def __enter__(self) -> "Client":
         return self

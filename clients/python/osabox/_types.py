@@ -24,6 +24,8 @@ class Code(enum.IntEnum):
     REFUSED = -32004
     TOO_MANY_CALLS = -32005
     FETCH_FAILED = -32006
+    NO_SUCH_SESSION = -32007
+    FILE_FAILED = -32008
 
 
 class Error(Exception):
@@ -50,17 +52,19 @@ class Record:
     raw: Fields = dataclasses.field(repr=False, compare=False)
 
 
-R = TypeVar("R", bound=Record)
+RecordType = TypeVar("RecordType", bound=Record)
 
 
-def decode(kind: type[R], raw: Fields) -> R:
+def bytes_field(raw: Fields, name: str) -> bytes:
+    encoded = raw.get(f"{name}_base64")
+    return base64.b64decode(encoded) if encoded else (raw.get(name) or "").encode()
+
+
+def decode(kind: type[RecordType], raw: Fields) -> RecordType:
     values: Fields = {}
     for field in dataclasses.fields(kind):
-        value = raw.get(field.name)
-        if field.type is bytes:
-            encoded = raw.get(f"{field.name}_base64")
-            value = base64.b64decode(encoded) if encoded else (value or "").encode()
-        values[field.name] = value
+        name = field.name
+        values[name] = bytes_field(raw, name) if field.type is bytes else raw.get(name)
     values["raw"] = raw
     return kind(**values)
 
@@ -93,6 +97,9 @@ class Result(Record):
     stdout: bytes
     stderr: bytes
     truncated: bool
+    id: str = ""
+    stdout_tail: bytes = b""  # with `keep_tail`, if stdout was cut
+    stderr_tail: bytes = b""
 
     @property
     def ok(self) -> bool:
@@ -135,6 +142,37 @@ class Explanation(Record):
     grants: list[str]
     allow: list[str]
     limits: Fields
+
+
+@dataclass(frozen=True)
+class SessionInfo(Explanation):
+    session: str
+    id: str
+    started: str
+    idle_ms: int | None
+    jobs: int  # how many are running
+    published: list[Mapping[str, int]]  # each has "port" and "host_port"
+    no_cgroup: str | None
+
+
+@dataclass(frozen=True)
+class JobOutput(Record):
+    """A piece of a job's stdout and stderr. It may end within a line, or within a character."""
+
+    data: bytes
+    next: int  # the offset just past `data`
+    dropped: int  # how many bytes before `data` the session no longer has
+    open: bool  # whether more may come, from the command or from a child that outlives it
+
+    @property
+    def text(self) -> str:
+        return self.data.decode(errors="replace")
+
+    @property
+    def result(self) -> Result | None:
+        """None while the command runs. It has no output of its own."""
+        ended = self.raw.get("result")
+        return decode(Result, {"truncated": False} | ended) if ended else None
 
 
 @dataclass(frozen=True)
