@@ -3,7 +3,8 @@ gateway = declare_dependency(
   link_with: static_library('gateway',
     files(
       'rpc/call.c', 'rpc/connection.c', 'rpc/listen.c', 'rpc/output.c',
-      'rpc/questions.c', 'rpc/rpc.c', 'rpc/spare.c', 'rpc/task.c', 'rpc/worker.c',
+      'rpc/questions.c', 'rpc/rpc.c', 'rpc/sessions.c', 'rpc/spare.c', 'rpc/task.c',
+      'rpc/worker.c',
     ),
     dependencies: run,
   ),

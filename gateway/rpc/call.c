@@ -1,6 +1,7 @@
 #include "gateway/rpc/call.h"
 
 #include <inttypes.h>
+#include <signal.h>
 
 #include "base/base64.h"
 
@@ -13,6 +14,17 @@ static const char *const method_names[METHOD_COUNT] = {
 	[METHOD_FETCH] = "fetch",
 	[METHOD_EXPLAIN] = "explain",
 	[METHOD_CANCEL] = "cancel",
+	[METHOD_SESSION_START] = "session.start",
+	[METHOD_SESSION_EXEC] = "session.exec",
+	[METHOD_SESSION_PUBLISH] = "session.publish",
+	[METHOD_SESSION_LIST] = "session.list",
+	[METHOD_SESSION_STOP] = "session.stop",
+	[METHOD_JOB_READ] = "job.read",
+	[METHOD_JOB_WRITE] = "job.write",
+	[METHOD_JOB_RESIZE] = "job.resize",
+	[METHOD_JOB_KILL] = "job.kill",
+	[METHOD_FILE_READ] = "file.read",
+	[METHOD_FILE_WRITE] = "file.write",
 };
 
 /* JSON strings can hold a NUL, which would cut a C string short. */
@@ -48,6 +60,38 @@ read_count(UNUSED struct call *call, json_t *value, void *field)
 {
 	*(uint64_t *)field = json_integer_value(value);
 	return json_is_integer(value) && json_integer_value(value) >= 0;
+}
+
+static bool
+read_port(struct call *call, json_t *value, void *field)
+{
+	return read_count(call, value, field) && *(uint64_t *)field <= UINT16_MAX;
+}
+
+static bool
+read_short(struct call *call, json_t *value, void *field)
+{
+	return read_port(call, value, field) && *(uint64_t *)field > 0;
+}
+
+static bool
+read_mode(struct call *call, json_t *value, void *field)
+{
+	return read_count(call, value, field) && *(uint64_t *)field <= 0777;
+}
+
+static bool
+read_signal(struct call *call, json_t *value, void *field)
+{
+	const char *name = whole_text(value);
+
+	if (!name)
+		return read_short(call, value, field) && *(uint64_t *)field < NSIG;
+	name += starts_with(name, "SIG") ? strlen("SIG") : 0;
+	for (int number = 1; number < NSIG; number++)
+		if (sigabbrev_np(number) && same(sigabbrev_np(number), name))
+			*(uint64_t *)field = number;
+	return *(uint64_t *)field > 0;
 }
 
 static bool
@@ -103,6 +147,20 @@ read_base64(UNUSED struct call *call, json_t *value, void *field)
 #define FETCH (1 << METHOD_FETCH)
 #define EXPLAIN (1 << METHOD_EXPLAIN)
 #define CANCEL (1 << METHOD_CANCEL)
+#define START (1 << METHOD_SESSION_START)
+#define EXEC (1 << METHOD_SESSION_EXEC)
+#define PUBLISH (1 << METHOD_SESSION_PUBLISH)
+#define STOP (1 << METHOD_SESSION_STOP)
+#define JOB_READ (1 << METHOD_JOB_READ)
+#define JOB_WRITE (1 << METHOD_JOB_WRITE)
+#define JOB_RESIZE (1 << METHOD_JOB_RESIZE)
+#define JOB_KILL (1 << METHOD_JOB_KILL)
+#define FILE_READ (1 << METHOD_FILE_READ)
+#define FILE_WRITE (1 << METHOD_FILE_WRITE)
+#define JOBS (JOB_READ | JOB_WRITE | JOB_RESIZE | JOB_KILL)
+#define FILES (FILE_READ | FILE_WRITE)
+#define DECIDING (RUN | FETCH | EXPLAIN | START)
+#define IN_SESSION (START | EXEC | PUBLISH | STOP | JOBS | FILES)
 #define FIELD(name) offsetof(struct call, name)
 
 /* Nothing here names a level, a grant or a path to bind: only the trust map does. */
@@ -114,21 +172,47 @@ static const struct parameter {
 	size_t offset;
 	const char *expected;
 } known[] = {
-	{ "agent", RUN | FETCH | EXPLAIN, RUN | FETCH | EXPLAIN,
-	  read_text, FIELD(request.agent), "a string" },
-	{ "trust", RUN | FETCH | EXPLAIN, RUN | FETCH | EXPLAIN,
-	  read_text, FIELD(request.trust), "a string" },
-	{ "session", RUN | FETCH | EXPLAIN, 0, read_text, FIELD(request.session), "a string" },
-	{ "workdir", RUN | EXPLAIN, RUN, read_path, FIELD(request.workdir), "an absolute path" },
-	{ "archive", RUN | EXPLAIN, 0, read_path, FIELD(request.archive), "an absolute path" },
-	{ "argv", RUN | EXPLAIN, 0, read_words, FIELD(request.argv), "a list of strings, not empty" },
-	{ "command", RUN | EXPLAIN, 0, read_text, FIELD(command), "a string" },
-	{ "env", RUN | EXPLAIN, 0, read_variables, FIELD(request.env), "an object of strings" },
-	{ "timeout_ms", RUN | EXPLAIN, 0, read_count, FIELD(timeout_ms), "a whole number" },
-	{ "stdin", RUN, 0, read_bytes, FIELD(input), "a string" },
-	{ "stdin_base64", RUN, 0, read_base64, FIELD(input), "a string in base64" },
-	{ "max_output", RUN, 0, read_count, FIELD(max_output), "a whole number" },
-	{ "stream", RUN, 0, read_switch, FIELD(stream), "true or false" },
+	{ "agent", DECIDING, DECIDING, read_text, FIELD(request.agent), "a string" },
+	{ "trust", DECIDING, DECIDING, read_text, FIELD(request.trust), "a string" },
+	{ "session", RUN | FETCH | EXPLAIN | IN_SESSION, IN_SESSION,
+	  read_text, FIELD(request.session), "a string" },
+	{ "workdir", RUN | EXPLAIN | START, RUN | START,
+	  read_path, FIELD(request.workdir), "an absolute path" },
+	{ "archive", RUN | EXPLAIN | START, 0,
+	  read_path, FIELD(request.archive), "an absolute path" },
+	{ "argv", RUN | EXPLAIN | EXEC, 0,
+	  read_words, FIELD(request.argv), "a list of strings, not empty" },
+	{ "command", RUN | EXPLAIN | EXEC, 0, read_text, FIELD(command), "a string" },
+	{ "chdir", RUN | EXEC, 0, read_text, FIELD(request.chdir), "a string" },
+	{ "env", RUN | EXPLAIN | START | EXEC, 0,
+	  read_variables, FIELD(request.env), "an object of strings" },
+	{ "timeout_ms", RUN | EXPLAIN | EXEC, 0, read_count, FIELD(timeout_ms), "a whole number" },
+	{ "stdin", RUN | EXEC, 0, read_bytes, FIELD(input), "a string" },
+	{ "stdin_base64", RUN | EXEC, 0, read_base64, FIELD(input), "a string in base64" },
+	{ "max_output", RUN | EXEC, 0, read_count, FIELD(max_output), "a whole number" },
+	{ "keep_tail", RUN | EXEC, 0, read_count, FIELD(keep_tail), "a whole number" },
+	{ "stream", RUN | EXEC, 0, read_switch, FIELD(stream), "true or false" },
+	{ "idle_ms", START, 0, read_count, FIELD(idle_ms), "a whole number" },
+	{ "background", EXEC, 0, read_switch, FIELD(background), "true or false" },
+	{ "tty", EXEC, 0, read_switch, FIELD(tty), "true or false" },
+	{ "port", PUBLISH, PUBLISH, read_short, FIELD(port), "a number from 1 to 65535" },
+	{ "host_port", PUBLISH, 0, read_port, FIELD(host_port), "a number from 0 to 65535" },
+	{ "job", JOBS, JOBS, read_text, FIELD(job), "a string" },
+	{ "after", JOB_READ, 0, read_count, FIELD(offset), "a whole number" },
+	{ "wait_ms", JOB_READ, 0, read_count, FIELD(wait_ms), "a whole number" },
+	{ "data", JOB_WRITE | FILE_WRITE, 0, read_bytes, FIELD(input), "a string" },
+	{ "data_base64", JOB_WRITE | FILE_WRITE, 0,
+	  read_base64, FIELD(input), "a string in base64" },
+	{ "close", JOB_WRITE, 0, read_switch, FIELD(close), "true or false" },
+	{ "rows", JOB_RESIZE, JOB_RESIZE, read_short, FIELD(rows), "a number from 1 to 65535" },
+	{ "columns", JOB_RESIZE, JOB_RESIZE,
+	  read_short, FIELD(columns), "a number from 1 to 65535" },
+	{ "signal", JOB_KILL, 0,
+	  read_signal, FIELD(signal), "a signal's number, or its name, such as \"TERM\"" },
+	{ "path", FILES, FILES, read_text, FIELD(path), "a string" },
+	{ "offset", FILE_READ, 0, read_count, FIELD(offset), "a whole number" },
+	{ "length", FILE_READ, 0, read_count, FIELD(length), "a whole number" },
+	{ "mode", FILE_WRITE, 0, read_mode, FIELD(mode), "a number from 0 to 511 (octal 777)" },
 	{ "url", FETCH, FETCH, read_text, FIELD(url), "a string" },
 	{ "id", CANCEL, CANCEL, read_id, FIELD(target), "a string or a whole number" },
 };
@@ -141,8 +225,22 @@ call_find_method(const char *name)
 		if (same(*candidate, name))
 			return (int)(candidate - method_names);
 	return error_set(-ENOENT,
-			 "there is no method \"%.100s\". There are run, fetch, explain and cancel.",
+			 "there is no method \"%.100s\". There are run, fetch, explain and cancel, "
+			 "and those of sessions: see osabox-socket(7).",
 			 name);
+}
+
+bool
+call_is_for_sessions(const struct call *call)
+{
+	return call->method >= METHOD_SESSION_START;
+}
+
+/* A session's process is a copy of the worker that starts it, which must hold nothing else. */
+bool
+call_shares_worker(const struct call *call)
+{
+	return call->method == METHOD_RUN || call->method > METHOD_SESSION_START;
 }
 
 static int
@@ -170,6 +268,40 @@ is_given(json_t *parameters, const char *name)
 }
 
 static int
+check_job(const struct call *call, json_t *parameters)
+{
+	static const char *const foreground_only[] = { "stdin", "stdin_base64", "max_output",
+						       "keep_tail" };
+
+	if (call->tty && !call->background)
+		return error_set(-EINVAL, "`tty` needs `background`. Set both.");
+	if (call->background && call->stream)
+		return error_set(-EINVAL, "`stream` does not go with `background`. Use job.read.");
+	FOR_EACH(name, foreground_only)
+		if (call->background && is_given(parameters, *name))
+			return error_set(-EINVAL,
+					 "`%s` does not go with `background`. Use job.write and "
+					 "job.read.",
+					 *name);
+	return 0;
+}
+
+static int
+check_data(const struct call *call, json_t *parameters)
+{
+	int given = is_given(parameters, "data") + is_given(parameters, "data_base64");
+
+	if (given > 1 || (given == 0 && call->method == METHOD_FILE_WRITE))
+		return error_set(-EINVAL, "give exactly one of `data` and `data_base64`.");
+	if (given == 0 && call->method == METHOD_JOB_WRITE && !call->close)
+		return error_set(-EINVAL, "job.write needs `data`, `data_base64` or `close`.");
+	if (call->length != LIMIT_NONE && call->length > CALL_FILE_MAX)
+		return error_set(-EINVAL, "`length` may be %d at most. Read the file in pieces.",
+				 CALL_FILE_MAX);
+	return 0;
+}
+
+static int
 check_together(const struct call *call, json_t *parameters)
 {
 	int commands = is_given(parameters, "argv") + is_given(parameters, "command");
@@ -179,14 +311,38 @@ check_together(const struct call *call, json_t *parameters)
 		    !is_given(parameters, parameter->name))
 			return error_set(-EINVAL, "%s needs `%s`: %s.", method_names[call->method],
 					 parameter->name, parameter->expected);
-	if (commands > 1 || (commands == 0 && call->method == METHOD_RUN))
+	if (commands > 1 || (commands == 0 && ((RUN | EXEC) & 1 << call->method)))
 		return error_set(-EINVAL, "give exactly one of `argv` and `command`.");
 	if (is_given(parameters, "stdin") && is_given(parameters, "stdin_base64"))
 		return error_set(-EINVAL, "give only one of `stdin` and `stdin_base64`.");
 	if (call->max_output != LIMIT_NONE && call->max_output > MOST_OUTPUT && !call->stream)
 		return error_set(-EINVAL, "`max_output` may be %d at most. For more, set `stream`.",
 				 MOST_OUTPUT);
-	return 0;
+	if (call->keep_tail > MOST_OUTPUT)
+		return error_set(-EINVAL, "`keep_tail` may be %d at most.", MOST_OUTPUT);
+	TRY(check_job(call, parameters));
+	return check_data(call, parameters);
+}
+
+/* A read asks for one byte more than it gives, to learn whether the file ends. */
+static void
+choose_file_command(struct call *call)
+{
+	struct arena *arena = &call->arena;
+	struct strings *argv = &call->request.argv;
+	bool reads = call->method == METHOD_FILE_READ;
+
+	strings_add(arena, argv, PLAN_FILE_TOOL);
+	strings_add(arena, argv, reads ? "read" : "write");
+	strings_add(arena, argv, call->path);
+	if (reads) {
+		strings_add(arena, argv, arena_printf(arena, "%" PRIu64, call->offset));
+		strings_add(arena, argv,
+			    arena_printf(arena, "%" PRIu64, MIN(call->length, CALL_FILE_MAX) + 1));
+		call->max_output = CALL_FILE_MAX + 1;
+	} else if (call->mode != LIMIT_NONE) {
+		strings_add(arena, argv, arena_printf(arena, "%" PRIo64, call->mode));
+	}
 }
 
 static void
@@ -202,6 +358,10 @@ complete(struct call *call)
 	if (call->url)
 		FOR_EACH(word, fetch)
 			strings_add(&call->arena, &request->argv, *word);
+	if (call->path)
+		choose_file_command(call);
+	if (call->idle_ms != LIMIT_NONE)
+		request->idle = arena_printf(&call->arena, "%" PRIu64 "ms", call->idle_ms);
 	if (call->timeout_ms != LIMIT_NONE)
 		request->limits[LIMIT_TIMEOUT] =
 			arena_printf(&call->arena, "%" PRIu64 "ms", call->timeout_ms);
@@ -218,7 +378,8 @@ call_read(struct call *call, json_t *parameters)
 	json_t *value;
 
 	call->parameters = parameters;
-	call->timeout_ms = call->max_output = LIMIT_NONE;
+	call->timeout_ms = call->max_output = call->idle_ms = LIMIT_NONE;
+	call->length = call->mode = LIMIT_NONE;
 	call->input.limit = SIZE_MAX / 4; /* the line's length bounds it */
 	if (parameters && !json_is_object(parameters))
 		return error_set(-EINVAL, "`params` must be an object.");

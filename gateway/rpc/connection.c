@@ -25,7 +25,7 @@
 /* A worker, and the call that it is serving. */
 struct slot {
 	json_t *id;      /* NULL once it has replied */
-	bool idle;       /* it waits for another run */
+	bool idle;       /* it waits for another call */
 	unsigned reuses; /* left */
 	pid_t pid;
 	struct rpc_peer worker;
@@ -111,7 +111,7 @@ start_worker(struct connection *connection, struct call *call)
 	}
 	connection->slots[connection->count++] = (struct slot){
 		.id = json_incref(call->id),
-		.reuses = call->method == METHOD_RUN ? REUSES_MAX : 0,
+		.reuses = call_shares_worker(call) ? REUSES_MAX : 0,
 		.pid = pid,
 		.worker = rpc_peer(fd_take(&ours), SIZE_MAX / 4),
 	};
@@ -163,7 +163,7 @@ slots_tend_idle(struct connection *connection)
 static int
 slots_assign(struct connection *connection, struct call *call)
 {
-	struct slot *slot = call->method == METHOD_RUN ? find_idle(connection) : NULL;
+	struct slot *slot = call_shares_worker(call) ? find_idle(connection) : NULL;
 
 	if (!slot)
 		return start_worker(connection, call);
@@ -171,7 +171,8 @@ slots_assign(struct connection *connection, struct call *call)
 	slot->idle = false;
 	slot->reuses--;
 	rpc_queue(&slot->worker, "",
-		  json_pack("{sO sO}", "call", call->id, "params", call->parameters));
+		  json_pack("{sO si sO*}", "call", call->id, "method", call->method, "params",
+			    call->parameters));
 	rpc_flush(&slot->worker);
 	return 0;
 }

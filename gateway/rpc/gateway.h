@@ -6,6 +6,9 @@
  *        `- worker                a call at a time: one run, in run/          worker.c, task.c
  *            `- init ── command
  *
+ * A session is a process of its own, which outlives all of these, and a worker is its client. A
+ * command in its foreground is a run like any other; the other methods are in sessions.c.
+ *
  * A call has a process to itself, so it can harm no other. One worker stays after its reply, for
  * the next run, and meanwhile builds most of that run's sandbox (spare.c). Each process ends what
  * is below it when the socket to the one above it closes.

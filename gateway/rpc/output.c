@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 #define READ_BYTES 65536
-#define DRAIN_READS 32 /* twice the largest pipe; at rung 0 a writer may have outlived the run */
+#define DRAIN_READS 32 /* twice the largest pipe; a writer may have outlived the command */
 #define LONGEST_CHARACTER 4
 
 struct output
@@ -18,6 +18,7 @@ output_from(int pipe, const char *name, const struct call *call, struct rpc_peer
 		.connection = connection,
 		.fd = pipe,
 		.kept = { .limit = SIZE_MAX / 4, .bulk = true },
+		.tail = { .limit = SIZE_MAX / 4, .bulk = true },
 		.room = call->max_output,
 	};
 }
@@ -68,6 +69,16 @@ cut(struct output *output)
 	output->truncated = true;
 }
 
+static void
+add_to_tail(struct output *output, const char *bytes, size_t length)
+{
+	struct buffer *tail = &output->tail;
+	size_t most = output->call->keep_tail, taken = MIN(length, most);
+
+	buffer_drop(tail, buffer_length(tail) - MIN(buffer_length(tail), most - taken));
+	buffer_add(tail, bytes + length - taken, taken);
+}
+
 bool
 output_read(struct output *output)
 {
@@ -79,6 +90,8 @@ output_read(struct output *output)
 		fd_close(&output->fd);
 	if (got <= 0)
 		return false;
+	if (output->call->keep_tail > 0)
+		add_to_tail(output, bytes, got);
 	taken = MIN((size_t)got, output->room);
 	output->room -= taken;
 	buffer_add(&output->kept, bytes, taken);
@@ -103,8 +116,33 @@ output_drain(struct output *output)
 {
 	for (int i = 0; i < DRAIN_READS && output_read(output); i++)
 		;
-	fd_close(&output->fd);
 	pass_on(output, buffer_length(&output->kept));
+}
+
+/* Text that begins in the middle of a character is still text, from the next one on. */
+static void
+begin_whole(struct buffer *tail)
+{
+	const char *bytes = buffer_bytes(tail);
+	size_t partial = 0;
+
+	while (partial < LONGEST_CHARACTER - 1 && (bytes[partial] & 0xc0) == 0x80)
+		partial++;
+	if (partial > 0 && text_is_utf8(bytes + partial, buffer_length(tail) - partial))
+		buffer_drop(tail, partial);
+}
+
+void
+output_add_to_result(struct output *output)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+
+	rpc_add_bytes(output->connection, output->name, &output->kept);
+	if (!output->truncated || output->call->keep_tail == 0)
+		return;
+	begin_whole(&output->tail);
+	rpc_add_bytes(output->connection, arena_printf(&arena, "%s_tail", output->name),
+		      &output->tail);
 }
 
 void
@@ -112,4 +150,5 @@ output_free(struct output *output)
 {
 	fd_close(&output->fd);
 	buffer_free(&output->kept);
+	buffer_free(&output->tail);
 }

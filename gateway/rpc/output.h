@@ -10,6 +10,7 @@ struct output {
 	struct rpc_peer *connection;
 	int fd; /* the pipe, or -1 once it has ended */
 	struct buffer kept;
+	struct buffer tail; /* its last `keep_tail` bytes */
 	uint64_t room;
 	bool truncated;
 };
@@ -23,7 +24,13 @@ bool output_read(struct output *output);
 /* Adds a line of Osabox's own, whatever the cap. */
 void output_say(struct output *output, const char *message);
 
-/* Takes what is still in the pipe, and closes it. Of a stream, nothing is kept after that. */
+/*
+ * Takes what is still in the pipe, which stays open if it has not ended. Of a stream, nothing is
+ * kept after that.
+ */
 void output_drain(struct output *output);
+
+/* Adds its fields to the result that is being queued. */
+void output_add_to_result(struct output *output);
 
 void output_free(struct output *output);

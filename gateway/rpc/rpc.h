@@ -28,6 +28,8 @@ enum rpc_code {
 	RPC_REFUSED = -32004,
 	RPC_TOO_MANY = -32005,
 	RPC_NO_ANSWER = -32006,
+	RPC_NO_SESSION = -32007,
+	RPC_FILE_FAILED = -32008,
 };
 
 /* These take `result`, `data` (or NULL) and `parameters` over. `id` may be NULL. */

@@ -6,7 +6,9 @@
 #include "audit/audit.h"
 #include "gateway/rpc/output.h"
 #include "gateway/rpc/questions.h"
+#include "gateway/rpc/sessions.h"
 #include "run/explain.h"
+#include "run/session/client.h"
 
 /* With this much unsent, the command's pipes and the proxy are left to fill, and so they wait. */
 #define BACKLOG_MAX (256 << 10)
@@ -100,11 +102,22 @@ open_output(struct task *task, struct output *output, const char *name, int *the
 static int
 start(struct task *task, struct inherited *inherited)
 {
+	struct request *request = &task->call->request;
+	struct run *run = &task->run;
+
 	TRY(open_input(&task->call->input, &inherited->streams[STDIN_FILENO]));
 	TRY(open_output(task, &task->out, "stdout", &inherited->streams[STDOUT_FILENO]));
 	TRY(open_output(task, &task->err, "stderr", &inherited->streams[STDERR_FILENO]));
-	TRY(run_create(&task->run, SANDBOX_DEFAULTS, TAKE(task->worker->spare.sandbox)));
-	return run_exec(&task->run, inherited);
+	if (!call_is_for_sessions(task->call)) {
+		TRY(run_create(run, SANDBOX_DEFAULTS, TAKE(task->worker->spare.sandbox)));
+		return run_exec(run, inherited);
+	}
+	TRY(session_attach(run, request->session, request));
+	TRY(run_exec(run, inherited));
+	/* The questions for the gateway name these. */
+	request->agent = run->plan.origin.agent;
+	request->trust = run->plan.origin.trust;
+	return 0;
 }
 
 /* Returns false if the run is to be cancelled. */
@@ -174,6 +187,8 @@ execute(struct task *task)
 		;
 	output_drain(&task->out);
 	output_drain(&task->err);
+	if (call_is_for_sessions(task->call))
+		session_keep_output(&task->run, (int[]){ task->out.fd, task->err.fd });
 	return 0;
 }
 
@@ -187,8 +202,8 @@ queue_result(struct task *task)
 	json_object_set_new(result, "truncated",
 			    json_boolean(task->out.truncated || task->err.truncated));
 	rpc_begin_result(task->connection, WORKER_REPLY, task->call->id, result);
-	rpc_add_bytes(task->connection, task->out.name, &task->out.kept);
-	rpc_add_bytes(task->connection, task->err.name, &task->err.kept);
+	output_add_to_result(&task->out);
+	output_add_to_result(&task->err);
 	rpc_end_result(task->connection);
 }
 
@@ -267,6 +282,78 @@ run(struct task *task)
 		queue_result(task);
 }
 
+/* The session decides, and writes the log. */
+static void
+run_in_session(struct task *task)
+{
+	const struct result *result = &task->run.job.result;
+	int status = execute(task);
+
+	if (status < 0)
+		job_refuse(&task->run.job);
+	run_finish(&task->run);
+	if (status < 0)
+		rpc_queue(task->connection, WORKER_REPLY,
+			  rpc_error(task->call->id, sessions_error_code(status), result->message,
+				    json_from_result(&task->run.plan, result)));
+	else if (task->call->path)
+		sessions_reply_for_file(task->call, result, &task->out, &task->err);
+	else
+		queue_result(task);
+}
+
+/* A read waits until the connection has something to say. If that is no cancel, it waits on. */
+static int
+read_job(struct task *task, json_t **reply)
+{
+	struct rpc_peer *connection = task->connection;
+	uint64_t deadline = clock_deadline(task->call->wait_ms);
+	AUTO_BUFFER struct buffer data = { .limit = SIZE_MAX / 4, .bulk = true };
+	int status;
+
+	do {
+		bool wanted = hear_connection(task);
+		const struct session_question question = {
+			.job = task->call->job,
+			.after = task->call->offset,
+			.wait_ms = wanted ? deadline - MIN(deadline, clock_now_ms()) : 0,
+		};
+
+		status = session_ask(task->call->request.session, ASK_READ, &question,
+				     wanted ? connection->fd : -1, reply, &data);
+	} while (status == -EINTR);
+	TRY(status);
+	json_put_bytes(*reply, "data", buffer_bytes(&data), buffer_length(&data));
+	return 0;
+}
+
+static void
+serve_session(struct task *task)
+{
+	const struct gateway *gateway = task->worker->gateway;
+	struct policy *policy = &task->worker->policy;
+	struct call *call = task->call;
+	json_t *reply = NULL;
+	int status;
+
+	spare_release(&task->worker->spare);
+	if (policy_refresh(gateway->policy, gateway->system, policy) < 0) {
+		rpc_queue(task->connection, WORKER_REPLY,
+			  rpc_error(call->id, RPC_BROKEN_POLICY, error_text(), NULL));
+		return;
+	}
+	session_act_for_gateway(gateway->socket, policy->path);
+	if (call->request.argv.count > 0 && !call->background) {
+		run_in_session(task);
+		return;
+	}
+	status = call->method == METHOD_JOB_READ ? read_job(task, &reply)
+						 : sessions_serve(gateway, call, &reply);
+	rpc_queue(task->connection, WORKER_REPLY,
+		  status < 0 ? rpc_error(call->id, sessions_error_code(status), error_text(), NULL)
+			     : rpc_result(call->id, reply));
+}
+
 void
 task_serve(struct worker *worker, struct call *call)
 {
@@ -279,6 +366,8 @@ task_serve(struct worker *worker, struct call *call)
 	task.run.answers = true;
 	if (call->method == METHOD_EXPLAIN)
 		rpc_queue(connection, WORKER_REPLY, explain(&task));
+	else if (call_is_for_sessions(call))
+		serve_session(&task);
 	else
 		run(&task);
 	rpc_flush(connection);
@@ -288,6 +377,7 @@ task_serve(struct worker *worker, struct call *call)
 	json_decref(task.unanswered);
 	while (rpc_flush(connection) && buffer_length(&connection->out) > 0)
 		poll(&(struct pollfd){ connection->fd, POLLOUT, 0 }, 1, -1);
-	spare_remember(&worker->spare, &task.run);
+	if (!call_is_for_sessions(call))
+		spare_remember(&worker->spare, &task.run);
 	run_free(&task.run);
 }

@@ -40,7 +40,8 @@ static bool
 serve_next(struct worker *worker)
 {
 	AUTO_JSON json_t *message = await_line(worker);
-	AUTO_CALL struct call call = { .method = METHOD_RUN,
+	AUTO_CALL struct call call = { .method = json_integer_value(
+					       json_object_get(message, "method")),
 				       .id = json_object_get(message, "call") };
 
 	if (!call.id)
@@ -48,7 +49,7 @@ serve_next(struct worker *worker)
 	if (call_read(&call, json_object_get(message, "params")) < 0)
 		return false;
 	/* A new init is a copy of us, and its size would count in the run's peak. */
-	if (!worker->spare.sandbox)
+	if (!worker->spare.sandbox && call.method == METHOD_RUN)
 		malloc_trim(0);
 	task_serve(worker, &call);
 	return true;
@@ -64,7 +65,7 @@ worker_main(const struct gateway *gateway, struct call *call, int socket)
 	/* The frames that own the first call came with the fork, and are never returned to. */
 	call_free(call);
 	json_object_clear(call->parameters);
-	while (call->method == METHOD_RUN && worker.connection.fd >= 0 && serve_next(&worker))
+	while (call_shares_worker(call) && worker.connection.fd >= 0 && serve_next(&worker))
 		;
 	spare_release(&worker.spare);
 	policy_free(&worker.policy);

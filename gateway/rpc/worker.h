@@ -3,8 +3,8 @@
  * behind a mark, and gets the client's answers to its questions, a line of `true` to cancel, and
  * one of `false` once the client can answer no more.
  *
- * After a `run` it waits for another, as a line with `call`, its id, and `params`, until its input
- * ends.
+ * If call_shares_worker(), it then waits for another call until its input ends: a line with `call`,
+ * its id, `method`, a number, and `params`.
  */
 #pragma once
 

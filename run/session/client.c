@@ -16,6 +16,8 @@ struct attached {
 	char name[];
 };
 
+static struct session_question gateway; /* for which this process acts, if `socket` is set */
+
 static int
 send_question(int fd, enum session_ask type, const struct session_question *question)
 {
@@ -26,6 +28,26 @@ send_question(int fd, enum session_ask type, const struct session_question *ques
 				 "the request is too long for a session, which takes %zu bytes.",
 				 session_asks.bytes_max);
 	return 0; /* if the session has gone, so has its reply */
+}
+
+void
+session_act_for_gateway(const char *socket, const char *policy)
+{
+	gateway = (struct session_question){ .socket = socket, .policy = policy };
+}
+
+/* The session judges a gateway on the same connection, so no other can take its name meanwhile. */
+static int
+call_session(const char *name)
+{
+	AUTO_CLOSE int fd = place_call_session(name);
+	int status;
+
+	TRY(fd);
+	status = gateway.socket ? channel_send(fd, &session_asks, ASK_ADMIT, &gateway, NULL) : 0;
+	if (status < 0 && status != -EPIPE && status != -ECONNRESET)
+		return error_set(status, "cannot reach the session %s: %m.", name);
+	return fd_take(&fd);
 }
 
 /* A session that has ended meanwhile says why to the next caller. */
@@ -70,7 +92,7 @@ int
 session_ask(const char *name, enum session_ask type, const struct session_question *question,
 	    int interrupt, json_t **reply, struct buffer *data)
 {
-	AUTO_CLOSE int fd = place_call_session(name);
+	AUTO_CLOSE int fd = call_session(name);
 	struct pollfd waits[] = { { fd, POLLIN, 0 }, { interrupt, POLLIN, 0 } };
 
 	TRY(fd);
@@ -121,7 +143,7 @@ start_new(const struct session_spec *spec, json_t **reply)
 static int
 join(const struct session_spec *spec, json_t **reply)
 {
-	AUTO_CLOSE int fd = place_call_session(spec->request.session);
+	AUTO_CLOSE int fd = call_session(spec->request.session);
 	AUTO_BUFFER struct buffer print = { 0 };
 	struct session_question question = { 0 };
 	struct policy policy = { 0 };
@@ -288,7 +310,7 @@ session_attach(struct run *run, const char *name, const struct request *request)
 		.control = attached_control,
 		.destroy = attached_destroy,
 	};
-	int fd = place_call_session(name);
+	int fd = call_session(name);
 	struct attached *attached;
 
 	if (fd < 0) {

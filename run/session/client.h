@@ -10,6 +10,12 @@
 #include "run/session/server.h"
 
 /*
+ * From now on, this process reaches only the sessions that a gateway with this socket and this
+ * policy file could have started. The others give -EPERM. Both paths stay the caller's.
+ */
+void session_act_for_gateway(const char *socket, const char *policy);
+
+/*
  * Starts the session's process, which outlives this one. Returns 1, or 0 if the session is there
  * already with the same plan. The reply is `explain`'s, with the session's own fields.
  */

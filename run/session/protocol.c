@@ -76,16 +76,19 @@ carry_publish(struct wire *wire, void *fields)
 	wire_u32(wire, &question->host_port, UINT16_MAX);
 }
 
+static void
+carry_admit(struct wire *wire, void *fields)
+{
+	wire_text(wire, &((struct session_question *)fields)->socket);
+	wire_text(wire, &((struct session_question *)fields)->policy);
+}
+
 static const struct message_type asks[ASK_COUNT] = {
-	[ASK_DESCRIBE] = { carry_data },
-	[ASK_EXEC] = { carry_exec, STREAM_COUNT },
-	[ASK_CONTROL] = { carry_control },
-	[ASK_ANSWER] = { carry_data },
-	[ASK_KEEP_OUTPUT] = { NULL, 2 },
-	[ASK_READ] = { carry_read },
-	[ASK_WRITE] = { carry_write },
-	[ASK_CONTROL_JOB] = { carry_job_control },
-	[ASK_PUBLISH] = { carry_publish },
+	[ASK_DESCRIBE] = { carry_data },   [ASK_EXEC] = { carry_exec, STREAM_COUNT },
+	[ASK_CONTROL] = { carry_control }, [ASK_ANSWER] = { carry_data },
+	[ASK_KEEP_OUTPUT] = { NULL, 2 },   [ASK_READ] = { carry_read },
+	[ASK_WRITE] = { carry_write },     [ASK_CONTROL_JOB] = { carry_job_control },
+	[ASK_PUBLISH] = { carry_publish }, [ASK_ADMIT] = { carry_admit },
 };
 
 static void
@@ -145,10 +148,8 @@ carry_ended(struct wire *wire, void *fields)
 }
 
 static const struct message_type replies[REPLY_COUNT] = {
-	[REPLY_DONE] = { carry_done },
-	[REPLY_REFUSED] = { carry_refused },
-	[REPLY_STARTED] = { carry_started, 1 },
-	[REPLY_EVENT] = { carry_event },
+	[REPLY_DONE] = { carry_done },          [REPLY_REFUSED] = { carry_refused },
+	[REPLY_STARTED] = { carry_started, 1 }, [REPLY_EVENT] = { carry_event },
 	[REPLY_ENDED] = { carry_ended },
 };
 

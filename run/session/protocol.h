@@ -8,7 +8,8 @@
  *                           ◄──  REPLY_ENDED
  *     ASK_KEEP_OUTPUT       ──►
  *
- * Such a command is cancelled if its connection ends before it does.
+ * Such a command is cancelled if its connection ends before it does. A gateway's worker begins each
+ * connection with ASK_ADMIT, which gets no reply unless it is refused.
  */
 #pragma once
 
@@ -28,6 +29,7 @@ enum session_ask {
 	ASK_CONTROL_JOB,
 	ASK_PUBLISH,
 	ASK_STOP,
+	ASK_ADMIT,
 	ASK_COUNT,
 };
 
@@ -45,6 +47,7 @@ struct session_question {
 	struct wire_data data; /* to write; an answer, in JSON; or for ASK_DESCRIBE a fingerprint */
 	bool close;
 	uint32_t port, host_port;
+	const char *socket, *policy; /* the paths of a gateway's */
 };
 
 enum session_reply {

@@ -69,8 +69,8 @@ fits(const struct session *session, const struct policy *policy, const struct wi
 }
 
 /*
- * Both plans are made now. The work directory changes while the session lives, and its plan with it,
- * and that is no reason to refuse.
+ * Both plans are made now. The work directory changes while the session lives, and its plan with
+ * it, and that is no reason to refuse.
  */
 static int
 check_policy(struct session *session)
@@ -84,13 +84,15 @@ check_policy(struct session *session)
 	now = (struct policy){ 0 };
 	TRY(policy_refresh(session->spec->policy, session->spec->system, &now));
 	status = request_fingerprint(&session->request, &now, &print);
-	if (status < 0 || !fits(session, &session->policy,
-				&(struct wire_data){ buffer_bytes(&print), buffer_length(&print) })) {
+	if (status < 0 ||
+	    !fits(session, &session->policy,
+		  &(struct wire_data){ buffer_bytes(&print), buffer_length(&print) })) {
 		policy_free(&now);
-		return error_set(-EPERM,
-				 "the policy has changed, and would no longer give the session %s its "
-				 "sandbox. Stop the session, and start it again.",
-				 name_of(session));
+		return error_set(
+			-EPERM,
+			"the policy has changed, and would no longer give the session %s its "
+			"sandbox. Stop the session, and start it again.",
+			name_of(session));
 	}
 	policy_free(&session->policy);
 	session->policy = now;
@@ -136,15 +138,14 @@ describe(const struct session *session)
 	uint64_t idle = run->plan.idle_ms;
 
 	json_object_update_new(
-		object,
-		json_pack("{ss ss ss so sI so so}", "session", name_of(session), "id", run->job.id,
-			  "started", session->began.text, "idle_ms",
-			  idle == LIMIT_NONE ? json_null() : json_integer((json_int_t)idle), "jobs",
-			  (json_int_t)jobs_running(&session->jobs, false), "published",
-			  published_describe(&session->published), "no_cgroup",
-			  json_from_text(run->sandbox->enforcement.no_cgroup[0]
-						 ? run->sandbox->enforcement.no_cgroup
-						 : NULL)));
+		object, json_pack("{ss ss ss so sI so so}", "session", name_of(session), "id",
+				  run->job.id, "started", session->began.text, "idle_ms",
+				  idle == LIMIT_NONE ? json_null() : json_integer((json_int_t)idle),
+				  "jobs", (json_int_t)jobs_running(&session->jobs, false),
+				  "published", published_describe(&session->published), "no_cgroup",
+				  json_from_text(run->sandbox->enforcement.no_cgroup[0]
+							 ? run->sandbox->enforcement.no_cgroup
+							 : NULL)));
 	return object;
 }
 
@@ -156,10 +157,11 @@ serve_describe(struct session *session, struct peer *peer, struct session_questi
 	if (question->data.length > 0) {
 		TRY(check_policy(session));
 		if (!fits(session, &session->policy, &question->data))
-			return error_set(-EEXIST,
-					 "the session %s is there already, with another sandbox. Stop "
-					 "it first, or choose another name.",
-					 name_of(session));
+			return error_set(
+				-EEXIST,
+				"the session %s is there already, with another sandbox. Stop "
+				"it first, or choose another name.",
+				name_of(session));
 		session->used_at = clock_now_ms();
 	}
 	peer_finish(peer, describe(session), NULL);
@@ -169,7 +171,8 @@ serve_describe(struct session *session, struct peer *peer, struct session_questi
 static int
 serve_exec(struct session *session, struct peer *peer, struct session_question *question)
 {
-	memcpy(question->inherited.streams, peer->incoming.fds, sizeof(question->inherited.streams));
+	memcpy(question->inherited.streams, peer->incoming.fds,
+	       sizeof(question->inherited.streams));
 	jobs_exec(&session->jobs, peer, question, decide, session);
 	return 0;
 }
@@ -255,6 +258,35 @@ serve_stop(struct session *session, struct peer *peer, UNUSED struct session_que
 	return 0;
 }
 
+/* Whether the gateway at that socket would have built this sandbox. */
+static bool
+fits_socket(const struct session *session, const char *socket)
+{
+	AUTO_BUFFER struct buffer print = { 0 };
+	struct request request = session->request;
+
+	if (request.socket && same(request.socket, socket))
+		return true;
+	request.socket = socket;
+	return request_fingerprint(&request, &session->policy, &print) == 0 &&
+	       fits(session, &session->policy,
+		    &(struct wire_data){ buffer_bytes(&print), buffer_length(&print) });
+}
+
+/* A gateway gets no more through a session than its own trust map would give it. */
+static int
+serve_admit(struct session *session, UNUSED struct peer *peer, struct session_question *question)
+{
+	if (session->request.agent && same(session->policy.path, question->policy) &&
+	    fits_socket(session, question->socket))
+		return 0;
+	return error_set(-EPERM,
+			 "the session %s is out of this socket's reach: it was started with no "
+			 "agent, under another policy, or with the socket in view. Choose another "
+			 "name, or ask a human to stop it.",
+			 name_of(session));
+}
+
 static const struct {
 	int (*serve)(struct session *session, struct peer *peer, struct session_question *question);
 	bool is_use; /* it keeps the session from being idle */
@@ -270,6 +302,7 @@ static const struct {
 	[ASK_CONTROL_JOB] = { serve_control_job },
 	[ASK_PUBLISH] = { serve_publish, true },
 	[ASK_STOP] = { serve_stop },
+	[ASK_ADMIT] = { serve_admit },
 };
 
 /* Returns false if the client has gone, or makes no sense. */
@@ -371,7 +404,8 @@ turn(struct session *session)
 		  false);
 	waits_add(&waits, session->signals, !session->stopping, false);
 	published_wait(&session->published, &waits);
-	if (!run_poll(&session->run, waits.items, waits.count, MIN(MIN(jobs_at, reads_at), ends_at)))
+	if (!run_poll(&session->run, waits.items, waits.count,
+		      MIN(MIN(jobs_at, reads_at), ends_at)))
 		return false;
 	if (published_step(&session->published, &waits, session->jobs.init) || used)
 		session->used_at = clock_now_ms();
@@ -382,9 +416,10 @@ turn(struct session *session)
 	if (waits_ready(&waits, session->signals))
 		stop(session, "its process was told to end.");
 	if (clock_now_ms() >= idle_at(session))
-		stop(session, arena_printf(&session->run.job.command.arena,
-					   "it was idle for %s. --idle, or `idle` in its level, sets that.",
-					   units_duration(session->run.plan.idle_ms).text));
+		stop(session,
+		     arena_printf(&session->run.job.command.arena,
+				  "it was idle for %s. --idle, or `idle` in its level, sets that.",
+				  units_duration(session->run.plan.idle_ms).text));
 	return true;
 }
 

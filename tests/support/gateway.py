@@ -28,6 +28,7 @@ TIMEOUT = 15
 
 NOT_JSON, NOT_A_REQUEST, NO_METHOD, BAD_PARAMETER, FAILED = -32700, -32600, -32601, -32602, -32603
 NOT_ADMITTED, TOO_LONG, BROKEN_POLICY, REFUSED, TOO_MANY, NO_ANSWER = range(-32001, -32007, -1)
+NO_SESSION, FILE_FAILED = -32007, -32008
 
 POLICY = """\
 [trust]
@@ -170,8 +171,9 @@ class Connection:
 
     def params(self, method="run", **params):
         """Adds what the method requires, but for the command. None leaves a parameter out."""
-        usual = {} if method == "cancel" else {"agent": "tester", "trust": "host"}
-        if method == "run":
+        decides = method == "session.start" or not (method == "cancel" or "." in method)
+        usual = {"agent": "tester", "trust": "host"} if decides else {}
+        if method in ("run", "session.start"):
             usual["workdir"] = str(self.workdir)
         return {name: value for name, value in (usual | params).items() if value is not None}
 
@@ -201,6 +203,40 @@ class Connection:
         for id in ids:
             result = self.result(id)
             assert (result["outcome"], result["exit_code"]) == ("exited", 0), result
+
+
+class Session:
+    """A session, through a connection. The server's caller stops it when the test ends."""
+
+    def __init__(self, client, name="dev", **params):
+        self.client, self.name = client, name
+        self.started = self.call("session.start", **params)
+
+    def ask(self, method, **params):
+        return self.client.ask(method, session=self.name, **params)
+
+    def call(self, method, **params):
+        return self.client.result(self.ask(method, **params))
+
+    def error(self, method, code, **params):
+        """Returns its message."""
+        return self.client.error(self.ask(method, **params), code)["message"]
+
+    def sh(self, command, **params):
+        return self.call("session.exec", command=command, **params)
+
+    def background(self, command, **params):
+        return self.sh(command, background=True, **params)["job"]
+
+    def read_until(self, job, wanted=None, after=0):
+        """The job's output and the last reply, once it has printed `wanted`, or else has ended."""
+        output = b""
+        while True:
+            reply = self.call("job.read", job=job, after=after, wait_ms=2000 * TIMEOUT)
+            output, after = output + data_of(reply, "data"), reply["next"]
+            if wanted in output if wanted else reply["result"]:
+                return output, reply
+            assert reply["open"], output
 
 
 class Server:
