@@ -42,12 +42,13 @@ ENGINES = [
     pytest.param("gvisor", marks=needs("runsc")),
 ]
 
-# Asks osabox-userns for a namespace as osabox does, and prints the errno that it answers.
+# Asks osabox-userns for a namespace as osabox does, and prints the errno that it answers. That
+# follows the 16 bytes of base/channel.h's header.
 ASK = f"""
-socketpair(my $ours, my $theirs, 1, 5, 0) or die "socketpair: $!";
+socketpair(my $ours, my $theirs, 1, 1, 0) or die "socketpair: $!";
 if (!fork) {{ open(STDOUT, ">&", $theirs); exec "{apparmor.PROGRAM}" or die "exec: $!" }}
-close $theirs; sysread($ours, my $answer, 4) or die "no answer";
-print -unpack("i", $answer), "\\n"; wait
+close $theirs; read($ours, my $answer, 20) == 20 or die "no answer";
+print -unpack("x16 i", $answer), "\\n"; wait
 """
 
 

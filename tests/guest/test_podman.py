@@ -34,7 +34,8 @@ WALLS = {
     "echo $(id -u) $(id -G) $(id -un) $(stat -c %u .)": "65534 65534 sandbox 65534",
     "cat /proc/sys/kernel/hostname /etc/hostname": "osabox\nosabox",
     "grep -E '^Cap' /proc/1/status /proc/self/status | cut -f2 | uniq": "0" * 16,
-    "grep -E '^(NoNewPrivs|Seccomp)' /proc/self/status | cut -f2": "1\n2\n2",
+    # Init's stack of five filters, and the command's own.
+    "grep -E '^(NoNewPrivs|Seccomp)' /proc/self/status | cut -f2": "1\n2\n6",
     "tail -n +3 /proc/net/dev | cut -d: -f1 | tr -d ' '": "lo",
     "ls -d /sys /run/.containerenv /run/secrets /osabox-init /etc/resolv.conf 2>&-": "",
     "env | grep -i -e proxy -e container -e planted": "",
