@@ -67,8 +67,9 @@ take_slot(int slots, uid_t uid, uint64_t wanted, unsigned *number)
 	} while (clock_now_ms() < deadline);
 	return error_set(
 		-EUSERS,
-		"you have reached the helper's ceiling of connections = %u. Wait for a run "
-		"to end, or have it raised under [helper] in the helper's policy.",
+		"you have reached the helper's ceiling of connections = %u. Each run and each "
+		"session holds one. Wait for a run to end, stop a session (see `osabox session "
+		"list`), or have it raised under [helper] in the helper's policy.",
 		count);
 }
 
@@ -222,7 +223,7 @@ start_program(const struct call *call, int slot, int cgroup)
 	if (child < 0 && errno == EAGAIN)
 		return error_set(-EAGAIN,
 				 "you have reached the helper's ceiling of tasks. Wait for "
-				 "a run to end, or have it raised under [helper].");
+				 "a run to end, stop a session, or have it raised under [helper].");
 	if (child < 0)
 		return error_set(-errno, "the helper cannot start a process in a new user "
 					 "namespace: %m. Run `osaboxctl doctor` as root.");

@@ -27,6 +27,7 @@ Where the host has cgroup v2, each starts in a cgroup under the user's ceilings,
 and each counts as one of the user's *connections*. That includes the builder of
 a gateway's spare sandbox, which waits for up to 60 s after a run: see
 *osabox-socket*(7). So a gateway's connection can hold two while it is idle.
+A session's builder holds one until the session ends.
 
 Stopping or restarting *osaboxd* ends no run. On *SIGTERM*, *SIGINT* or *SIGHUP*
 it serves the connections that it has accepted, removes the sockets if it
