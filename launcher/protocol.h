@@ -47,6 +47,7 @@ enum request_type {
 	REQUEST_RESIZE,            /* its terminal, to TERMINAL_SIZE() */
 	REQUEST_FREEZE,            /* stop every process */
 	REQUEST_THAW,
+	REQUEST_WAKE,   /* to the supervisor: an idle sandbox is about to get work */
 	REQUEST_CANCEL, /* end every process now */
 	REQUEST_TYPE_COUNT,
 };

@@ -39,6 +39,7 @@ struct supervisor {
 	const char *uncovered; /* a protected path that the host has replaced */
 	bool memory_was_full;  /* just before the deadline */
 	uint64_t began_at, deadline, watch_at, kill_at;
+	uint64_t settled_at; /* the memory of a job that was killed for it is free by then */
 
 	struct message incoming;
 	uint32_t heard; /* a bit for each type of report that has come */
@@ -128,6 +129,17 @@ begin_watch(struct supervisor *supervisor)
 	supervisor->watch_at = 0;
 }
 
+static void
+wake_watch(struct supervisor *supervisor)
+{
+	uint64_t due = supervisor->watch ? watch_wake(supervisor->watch) : CLOCK_NEVER;
+
+	if (supervisor->watch_at == CLOCK_NEVER)
+		return;
+	supervisor->watch_at = MAX(due, supervisor->settled_at);
+	supervisor->sandbox.wake_at = MIN(supervisor->sandbox.wake_at, supervisor->watch_at);
+}
+
 /* Returns the type of one report, or a negative errno if there was none. */
 static int
 hear_init(struct supervisor *supervisor)
@@ -183,7 +195,7 @@ keep_time(struct supervisor *supervisor)
 		    (supervisor->seen.exceeded & LIMIT_BIT(LIMIT_MEMORY))) {
 			tell_init(supervisor, REQUEST_END_LARGEST, 0);
 			watch_forget(supervisor->watch, LIMIT_BIT(LIMIT_MEMORY), &supervisor->seen);
-			supervisor->watch_at = now + MEMORY_SETTLE_MS;
+			supervisor->watch_at = supervisor->settled_at = now + MEMORY_SETTLE_MS;
 		}
 		stop(supervisor, cause_of(supervisor->seen.exceeded));
 	}
@@ -202,7 +214,7 @@ keep_time(struct supervisor *supervisor)
 static int
 advance(struct supervisor *supervisor)
 {
-	struct epoll_event ready[4];
+	struct epoll_event ready[5];
 	int count = epoll_wait(supervisor->sandbox.fd, ready, COUNT_OF(ready), 0);
 	int type = count > 0 ? hear_init(supervisor) : -EAGAIN;
 
@@ -213,6 +225,8 @@ advance(struct supervisor *supervisor)
 			supervisor->init_gone = type < 0; /* its last reports come first */
 		} else if (fd == covers_fd(supervisor->covers)) {
 			check_covers(supervisor);
+		} else if (supervisor->watch && fd == watch_fd(supervisor->watch)) {
+			wake_watch(supervisor);
 		} else if (fd != supervisor->spawned.channel) {
 			epoll_ctl(supervisor->sandbox.fd, EPOLL_CTL_DEL, fd, NULL);
 			if (!supervisor->setup.plan->kept)
@@ -327,6 +341,8 @@ supervisor_control(struct sandbox *sandbox, enum request_type type, uint32_t val
 {
 	if (type == REQUEST_CANCEL)
 		stop((struct supervisor *)sandbox, END_CANCELLED);
+	else if (type == REQUEST_WAKE)
+		wake_watch((struct supervisor *)sandbox);
 	else
 		tell_init((struct supervisor *)sandbox, type, value);
 }
@@ -412,9 +428,11 @@ await_walls(struct supervisor *supervisor)
 
 	supervisor->deadline =
 		clock_deadline(boots ? ENGINE_BOOT_MS : setup->plan->limits[LIMIT_TIMEOUT]);
-	if (supervisor->sandbox.enforcement.enforced_by != ENFORCER_NONE)
+	if (supervisor->sandbox.enforcement.enforced_by != ENFORCER_NONE) {
 		TRY(watch_create(setup->plan->workdir, setup->held, setup->has_cgroup,
-				 &supervisor->watch));
+				 supervisor->spawned.init, &supervisor->watch));
+		TRY(wake_on(supervisor, watch_fd(supervisor->watch)));
+	}
 	TRY(await_report(supervisor, REPORT_READY));
 	supervisor->deadline = CLOCK_NEVER;
 	if (boots && supervisor->cause == END_TIMEOUT)

@@ -38,7 +38,7 @@
 struct tally {
 	int64_t bytes, empty_files;
 	int64_t used_before; /* the file system's growth as the walk began */
-	uint64_t cost_ms;
+	uint64_t began_at, cost_ms;
 	bool met_changed; /* an old inode had changed before its first visit */
 	bool obscured;    /* the run may have written where we cannot look */
 };
@@ -198,6 +198,7 @@ begin_walk(struct growth *growth, int proc)
 	/* If the first walk is begun again, remember that it had found changed files. */
 	growth->tally = (struct tally){
 		.used_before = growth->used,
+		.began_at = clock_now_ms(),
 		.met_changed = !growth->judged && growth->tally.met_changed,
 	};
 	growth->rise_in_walk = 0;
@@ -263,6 +264,26 @@ alarmed(const struct growth *growth)
 	return growth->grown + growth->rise > growth->limit;
 }
 
+bool
+growth_has_seen(const struct growth *growth, uint64_t time)
+{
+	return !growth->tree && growth->tally.began_at >= time;
+}
+
+uint64_t
+growth_next_walk(const struct growth *growth)
+{
+	if (growth->tree)
+		return 0;
+	return alarmed(growth) ? growth->rest_until : growth->routine_at;
+}
+
+void
+growth_wake(struct growth *growth)
+{
+	growth->interval = LOOK_MIN_MS;
+}
+
 uint64_t
 growth_step(struct growth *growth, int proc)
 {
@@ -270,7 +291,7 @@ growth_step(struct growth *growth, int proc)
 	bool busy = look(growth) > BUSY_BYTES;
 
 	growth->interval = busy ? LOOK_MIN_MS : MIN(2 * growth->interval, LOOK_MAX_MS);
-	if (!growth->tree && now >= (alarmed(growth) ? growth->rest_until : growth->routine_at))
+	if (!growth->tree && now >= growth_next_walk(growth))
 		begin_walk(growth, proc);
 	if (growth->tree)
 		walk_for(growth, alarmed(growth) ? SLICE_MS : QUIET_SLICE_MS, UINT64_MAX);

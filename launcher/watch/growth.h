@@ -11,6 +11,15 @@ int growth_create(const char *path, uint64_t limit, struct growth **growth);
 /* Works for a few milliseconds at most. `proc` is the sandbox's, or -1. Returns when next. */
 uint64_t growth_step(struct growth *growth, int proc);
 
+/* Whether a whole walk has seen all that was written before that time. */
+bool growth_has_seen(const struct growth *growth, uint64_t time);
+
+/* When a step is next needed if nothing is written meanwhile. */
+uint64_t growth_next_walk(const struct growth *growth);
+
+/* The command may be about to write: the next steps come at their shortest interval. */
+void growth_wake(struct growth *growth);
+
 /* The last look. It walks only if the limit could have been passed. */
 void growth_finish(struct growth *growth);
 

@@ -21,7 +21,7 @@ struct sampler {
 	uint64_t bound, bytes; /* the quick upper bound and the true figure, when last measured */
 	uint64_t host_free;    /* the host's free memory at that time */
 	uint64_t measured_at, cost_ms;
-	uint64_t last_bytes, last_tasks, changed_at; /* of the quick count */
+	uint64_t last_bytes, last_tasks, changed_at; /* of the quick count; 0 is now */
 };
 
 /* Takes one sample, adds what it shows to the report, and returns when the next is due. */

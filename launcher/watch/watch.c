@@ -4,10 +4,14 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "launcher/watch/growth.h"
+#include "launcher/watch/idle.h"
 #include "launcher/watch/sample.h"
 
 #define FIRST_LOOK_MS 10 /* a run that is shorter pays only for the last look */
 #define SCRATCH_INTERVAL_MS 200
+#define IDLE_CHECK_MS 1000
+#define STILL_IDLE_CHECK_MS 1500 /* at this rate, 500 idle sandboxes take 2% of a CPU */
+#define IDLE_LOOK_MS 60000       /* between the looks that even an idle sandbox gets */
 
 struct watch {
 	const uint64_t *limits;
@@ -16,42 +20,103 @@ struct watch {
 	struct watch_report report;
 	struct sampler sampler;
 	struct growth *growth; /* NULL without a limit */
-	uint64_t sample_due, growth_due, scratch_due;
+	struct idle *idle;
+	uint64_t idle_since; /* nothing has run since then; 0 if the sandbox is not idle */
+	uint64_t sample_due, growth_due, scratch_due, idle_due;
 };
 
 int
-watch_create(const char *workdir, const uint64_t limits[LIMIT_COUNT], bool has_cgroup,
+watch_create(const char *workdir, const uint64_t limits[LIMIT_COUNT], bool has_cgroup, pid_t init,
 	     struct watch **watch)
 {
-	struct growth *growth = NULL;
-
-	if (workdir && limits[LIMIT_WORK_SIZE] != LIMIT_NONE)
-		TRY(growth_create(workdir, limits[LIMIT_WORK_SIZE], &growth));
 	*watch = must(malloc(sizeof(**watch)));
 	**watch = (struct watch){
 		.limits = limits,
 		.has_cgroup = has_cgroup,
 		.view = { -1, -1, -1, -1, -1 },
-		.growth = growth,
 		.sample_due = CLOCK_NEVER,
 		.growth_due = CLOCK_NEVER,
 		.scratch_due = CLOCK_NEVER,
+		.idle_due = CLOCK_NEVER,
 	};
-	return 0;
+	if (workdir && limits[LIMIT_WORK_SIZE] != LIMIT_NONE)
+		TRY(growth_create(workdir, limits[LIMIT_WORK_SIZE], &(*watch)->growth));
+	return idle_create(init, &(*watch)->idle);
+}
+
+static uint64_t
+next_look(const struct watch *watch)
+{
+	return MIN(watch->scratch_due, MIN(watch->sample_due, watch->growth_due));
+}
+
+static void
+look_closely(struct watch *watch, uint64_t first)
+{
+	if (!watch->has_cgroup && watch->view.proc >= 0)
+		watch->sample_due = MIN(watch->sample_due, first);
+	if (watch->growth) {
+		watch->growth_due = MIN(watch->growth_due, first);
+		growth_wake(watch->growth);
+	}
+	if (watch->view.tmp >= 0 || watch->view.shm >= 0)
+		watch->scratch_due = MIN(watch->scratch_due, first);
+	watch->sampler.changed_at = watch->idle_since = 0;
 }
 
 void
 watch_begin(struct watch *watch, const struct watch_view *view)
 {
-	uint64_t first = clock_now_ms() + FIRST_LOOK_MS;
-
 	watch->view = *view;
-	if (!watch->has_cgroup && view->proc >= 0)
-		watch->sample_due = first;
-	if (watch->growth)
-		watch->growth_due = first;
-	if (view->tmp >= 0 || view->shm >= 0)
-		watch->scratch_due = first;
+	watch->idle_due = clock_deadline(IDLE_CHECK_MS);
+	look_closely(watch, clock_deadline(FIRST_LOOK_MS));
+}
+
+int
+watch_fd(const struct watch *watch)
+{
+	return idle_fd(watch->idle);
+}
+
+uint64_t
+watch_wake(struct watch *watch)
+{
+	idle_end(watch->idle);
+	look_closely(watch, clock_deadline(FIRST_LOOK_MS));
+	watch->idle_due = clock_deadline(IDLE_CHECK_MS);
+	return MIN(next_look(watch), watch->idle_due);
+}
+
+static void
+check_idle(struct watch *watch, uint64_t now)
+{
+	bool is_idle = idle_check(watch->idle);
+
+	if (is_idle && !watch->idle_since)
+		watch->idle_since = now - IDLE_CHECK_MS;
+	if (!is_idle && watch->idle_since)
+		look_closely(watch, now);
+	watch->idle_due = now + (is_idle ? STILL_IDLE_CHECK_MS : IDLE_CHECK_MS);
+}
+
+/* When to take the next look of a kind that has just been taken, and would be due at `due`. */
+static uint64_t
+put_off(const struct watch *watch, uint64_t due)
+{
+	return watch->idle_since ? MAX(due, clock_deadline(IDLE_LOOK_MS)) : due;
+}
+
+/* What an idle sandbox wrote last must still be walked, however soon that is due. */
+static uint64_t
+step_growth(const struct watch *watch)
+{
+	uint64_t due = growth_step(watch->growth, watch->view.proc);
+
+	if (!watch->idle_since)
+		return due;
+	if (growth_has_seen(watch->growth, watch->idle_since))
+		return put_off(watch, due);
+	return MAX(due, growth_next_walk(watch->growth));
 }
 
 static void
@@ -77,19 +142,20 @@ watch_step(struct watch *watch, struct watch_report *report)
 {
 	uint64_t now = clock_now_ms();
 
-	/* /tmp is checked whenever we are awake anyway. */
-	if (now >= MIN(watch->scratch_due, MIN(watch->sample_due, watch->growth_due)) &&
-	    watch->scratch_due != CLOCK_NEVER) {
+	if (now >= watch->idle_due)
+		check_idle(watch, now);
+	/* /tmp is checked whenever we look anyway. */
+	if (now >= next_look(watch) && watch->scratch_due != CLOCK_NEVER) {
 		check_scratch(watch);
-		watch->scratch_due = now + SCRATCH_INTERVAL_MS;
+		watch->scratch_due = put_off(watch, now + SCRATCH_INTERVAL_MS);
 	}
 	if (now >= watch->sample_due)
-		watch->sample_due =
-			sample_take(&watch->sampler, &watch->view, watch->limits, &watch->report);
+		watch->sample_due = put_off(watch, sample_take(&watch->sampler, &watch->view,
+							       watch->limits, &watch->report));
 	if (now >= watch->growth_due)
-		watch->growth_due = growth_step(watch->growth, watch->view.proc);
+		watch->growth_due = step_growth(watch);
 	give_report(watch, report);
-	return MIN(watch->scratch_due, MIN(watch->sample_due, watch->growth_due));
+	return MIN(next_look(watch), watch->idle_due);
 }
 
 void
@@ -130,6 +196,7 @@ watch_free(struct watch *watch)
 {
 	if (!watch)
 		return;
+	idle_free(watch->idle);
 	growth_free(watch->growth);
 	fd_close(&watch->view.proc);
 	fd_close(&watch->view.tmp);

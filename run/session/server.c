@@ -173,6 +173,7 @@ serve_exec(struct session *session, struct peer *peer, struct session_question *
 {
 	memcpy(question->inherited.streams, peer->incoming.fds,
 	       sizeof(question->inherited.streams));
+	run_control(&session->run, REQUEST_WAKE, 0);
 	jobs_exec(&session->jobs, peer, question, decide, session);
 	return 0;
 }
@@ -223,6 +224,7 @@ static int
 serve_write(struct session *session, struct peer *peer, struct session_question *question)
 {
 	TRY(check_policy(session)); /* what is typed into a shell is a command too */
+	run_control(&session->run, REQUEST_WAKE, 0);
 	TRY(jobs_write(&session->jobs, question));
 	peer_finish(peer, json_object(), NULL);
 	return 0;
