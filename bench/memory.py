@@ -10,13 +10,22 @@ from bench.crowd import BATCH, IDLER, await_idlers, gather, launch, supervisors
 from bench.page import Report, factors, number, table
 from bench.processes import cpu_seconds, kibibytes, tidying, wait_until
 from bench.servers import Client, is_listening, run_request
-from bench.setting import PATIENT_POLICY, USER, Setting, measure_as, need_root, users
+from bench.setting import (
+    PATIENT_POLICY,
+    BenchmarkError,
+    Setting,
+    measure_as,
+    need_root,
+    ordinary_user,
+)
 from bench.timing import BWRAP
 
-BARE, RUN, GATEWAY = "bare", "`osabox run`", "the gateway"
+BARE, RUN, GATEWAY, SESSION = "bare", "`osabox run`", "the gateway", "a session"
 OWN = ("PSS", "Page tables")
 KERNEL = ("Slab", "Stacks", "Per-CPU", "Other")
-IDLE_SECONDS = 2
+IDLE_SECONDS = 3
+REST_SECONDS = 3.5  # by then, the watch has found a sandbox idle and has walked its directory
+AIM_COUNT = 500
 QUIET_KIB = 512  # by which the kernel's memory may move in half a second, and count as settled
 
 Costs = dict[str, float]
@@ -44,13 +53,13 @@ def cpu_share(pids: list[int]) -> float:
     return (sum(map(cpu_seconds, pids)) - before) / (end - start)
 
 
-def weigh(start_all: Callable[[], object], count: int) -> Costs:
+def weigh(start_all: Callable[[], object], count: int, watched: bool = True) -> Costs:
     """In KiB for each sandbox, but for the CPU, which is that of all."""
     wait_until(has_settled, "the kernel's memory to settle")
     before = kernel_memory()
     with tidying():
         _kept = start_all()
-        time.sleep(1)
+        time.sleep(REST_SECONDS if watched else 1)
         pids = supervisors()
         share = cpu_share(pids)
         sums = {part: size - before[part] for part, size in kernel_memory().items()}
@@ -78,6 +87,15 @@ def fill_gateway(setting: Setting, policy: str, count: int) -> list[Client]:
     return clients
 
 
+def start_sessions(setting: Setting, policy: str, count: int) -> None:
+    """They have no job. They become our children, and so end with the rest."""
+    for index in range(count):
+        argv = setting.osabox("session", "start", f"idle{index}", "--policy", policy)
+        if launch(setting, argv).wait() != 0:
+            said = (setting.base / "complaints").read_text().splitlines()[-1:]
+            raise BenchmarkError(f"a session did not start: {''.join(said)}")
+
+
 def measure(uid: int, count: int, setting: Setting) -> dict[str, Costs]:
     """As root, since a supervisor is not dumpable, and hides its memory from its own user."""
     setting.hand_over(uid)
@@ -88,15 +106,15 @@ def measure(uid: int, count: int, setting: Setting) -> dict[str, Costs]:
         RUN: setting.osabox("run", "--policy", policy, "--", *IDLER),
     }
     found = {
-        name: weigh(functools.partial(gather, setting, argv, count), count)
+        name: weigh(functools.partial(gather, setting, argv, count), count, name == RUN)
         for name, argv in commands.items()
     }
     found[GATEWAY] = weigh(functools.partial(fill_gateway, setting, policy, count), count)
     bare = found.pop(BARE)
-    return {
-        name: costs | {part: costs[part] - bare[part] for part in KERNEL}
-        for name, costs in found.items()
-    }
+    for costs in found.values():
+        costs.update({part: costs[part] - bare[part] for part in KERNEL})
+    found[SESSION] = weigh(functools.partial(start_sessions, setting, policy, count), count)
+    return found
 
 
 def total(costs: Costs, parts: tuple[str, ...] = OWN + KERNEL) -> float:
@@ -116,17 +134,11 @@ def cells(costs: Costs, peer: Costs) -> list[str]:
 
 def report(programs: Path, rounds: int) -> Report:
     need_root("read the supervisors' memory")
-    count = max(1, rounds // 2)
-    found = {
-        user: measure_as(0, functools.partial(measure, uid, count), programs, rounds)
-        for user, uid in users().items()
-    }
-    rows = [
-        [f"{name}, as {user}", *cells(costs, ways[BWRAP])]
-        for user, ways in found.items()
-        for name, costs in ways.items()
-    ]
+    count = AIM_COUNT if rounds >= 100 else rounds  # few rounds ask for a quick trial
+    ways = measure_as(0, functools.partial(measure, ordinary_user(), count), programs, rounds)
+    rows = [[name, *cells(costs, ways[BWRAP])] for name, costs in ways.items()]
     headings = ["Processes", *OWN, "× bwrap", *KERNEL, "All, × bwrap", f"CPU of all {count}"]
-    ways = found[USER]
     ratios = {f"for {name}": total(ways[name]) / total(ways[BWRAP]) for name in (RUN, GATEWAY)}
-    return Report(table(["KiB for each", *headings], rows), {"memory": factors(ratios)})
+    shares = [f"{ways[name]['CPU']:.1%} for {name}" for name in (RUN, GATEWAY, SESSION)]
+    aims = {"memory": factors(ratios), "idle": ", ".join(shares)}
+    return Report(table(["KiB for each", *headings], rows), aims)

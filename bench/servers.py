@@ -6,7 +6,7 @@ import pwd
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,11 +75,15 @@ def helping(setting: Setting, uid: int, policy: str = PATIENT_POLICY) -> Iterato
         yield Server(pid, path, uid)
 
 
+def request(number: int, method: str, parameters: Mapping[str, object]) -> bytes:
+    call = {"jsonrpc": "2.0", "id": number, "method": method, "params": parameters}
+    return json.dumps(call).encode() + b"\n"
+
+
 def run_request(number: int, argv: Sequence[str], work: Path) -> bytes:
     """The shipped policy gives this agent the `strict` level."""
     parameters = {"agent": "bench", "trust": "any", "argv": argv, "workdir": str(work)}
-    call = {"jsonrpc": "2.0", "id": number, "method": "run", "params": parameters}
-    return json.dumps(call).encode() + b"\n"
+    return request(number, "run", parameters)
 
 
 class Client:
@@ -87,6 +91,12 @@ class Client:
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.connect(str(path))
         self.replies = self.socket.makefile("rb")
+
+    def call(self, method: str, parameters: Mapping[str, object]) -> None:
+        self.socket.sendall(request(1, method, parameters))
+        reply = self.replies.readline()
+        if "result" not in json.loads(reply or "{}"):
+            raise BenchmarkError(f"{method} failed: {reply!r}")
 
     def time(self, request: bytes) -> float:
         """The milliseconds from the request to the end of the reply."""
