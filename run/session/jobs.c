@@ -452,6 +452,12 @@ jobs_control(struct jobs *jobs, const struct session_question *question)
 	if (question->control == REQUEST_RESIZE && job->terminal < 0 && !job->ended)
 		return error_set(-ENOTTY, "the job %s has no terminal. Start it with `tty`.",
 				 job->job.id);
+	/* Through init it may come after the next write, so only a relayed terminal goes so. */
+	if (question->control == REQUEST_RESIZE &&
+	    ioctl(job->terminal, TIOCSWINSZ,
+		  &(struct winsize){ .ws_row = question->value >> 16,
+				     .ws_col = question->value & UINT16_MAX }) == 0)
+		return 0;
 	control(jobs, job, question->control, question->value);
 	return 0;
 }
