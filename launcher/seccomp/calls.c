@@ -7,6 +7,7 @@
 #include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -113,6 +114,23 @@ const struct call_refusal call_refusals[] = {
 	/* In gVisor init has threads. They share its limits, and their ids are not known here. */
 	{ "prlimit64", EPERM, .tests = { { TEST_DIFFERS, 0, 0 }, { TEST_NOT_NULL, 2, 0 } },
 	  .without = FILTER_HOST },
+	/*
+	 * Linux drops a SIGKILL or SIGSTOP that is sent to init from inside, and gVisor delivers
+	 * it. Init blocks all other signals. A filter cannot tell whom a descriptor stands for.
+	 */
+	{ "kill tkill rt_sigqueueinfo", EPERM,
+	  .tests = { { TEST_EQUALS, 0, INIT }, { TEST_EQUALS, 1, SIGKILL } },
+	  .without = FILTER_HOST },
+	{ "kill tkill rt_sigqueueinfo", EPERM,
+	  .tests = { { TEST_EQUALS, 0, INIT }, { TEST_EQUALS, 1, SIGSTOP } },
+	  .without = FILTER_HOST },
+	{ "tgkill rt_tgsigqueueinfo", EPERM, .tests = { { TEST_EQUALS, 0, INIT } },
+	  .without = FILTER_HOST },
+	{ "fcntl", EPERM, .tests = { { TEST_EQUALS, 1, F_SETSIG }, { TEST_EQUALS, 2, SIGKILL } },
+	  .without = FILTER_HOST },
+	{ "fcntl", EPERM, .tests = { { TEST_EQUALS, 1, F_SETSIG }, { TEST_EQUALS, 2, SIGSTOP } },
+	  .without = FILTER_HOST },
+	{ "pidfd_send_signal", ENOSYS, .without = FILTER_HOST },
 
 	/*
 	 * See rlimits_stop_core_dumps(). Programs that hold keys set this limit to 0, and some give

@@ -133,6 +133,8 @@ every_call_gets_the_tables_answer(UNUSED void **state)
 
 			if (number == NUMBER(sched_setaffinity) && (traits & FILTER_WATCHED))
 				assert_int_equal(answer, SECCOMP_RET_ERRNO | CALL_IGNORED);
+			else if (number == NUMBER(pidfd_send_signal) && !(traits & FILTER_HOST))
+				assert_int_equal(answer, SECCOMP_RET_ERRNO | ENOSYS);
 			else if (answer != answer_in_table(number, traits))
 				fail_msg("variant %u gives call %d %#x, not %#x", traits, number,
 					 answer, answer_in_table(number, traits));
