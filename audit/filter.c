@@ -67,10 +67,10 @@ audit_filter_prepare(struct audit_filter *filter)
 					 *outcome, strings_join(&arena, &known, ", "));
 	FOR_EACH_IN(event, filter->event)
 		if (!strings_contain(&(struct strings){ events, COUNT_OF(events) }, *event))
-			return error_set(
-				-EINVAL,
-				"\"%s\" is no event. Give run, request, call, omitted or release.",
-				*event);
+			return error_set(-EINVAL,
+					 "\"%s\" is no event. Give run, session, request, call, "
+					 "omitted or release.",
+					 *event);
 	FOR_EACH_IN(verdict, filter->verdict)
 		if (!same(*verdict, "allowed") && !same(*verdict, "denied"))
 			return error_set(-EINVAL, "\"%s\" is no verdict. Give allowed or denied.",

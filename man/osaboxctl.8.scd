@@ -111,7 +111,8 @@ Prints the trust map, its levels and its grants as tables.
 Tries to escape from each level of the policy, and prints attempts against
 levels. An attempt is *blocked* only if its control succeeded without the wall;
 otherwise it is *escaped* or *inconclusive*. It touches none of your files and
-sends nothing off the machine.
+sends nothing off the machine. At a level with walls it also tries attempts in
+sessions of its own, which it stops before it ends.
 
 *--level* _NAME_
 	Try only this level. May be repeated.
@@ -204,12 +205,15 @@ Under cgroup v2 with systemd it refuses, since systemd delegates cgroups there.
 
 ## ps
 
-Lists your live runs, oldest first, or everyone's if you are root. It sees those
+Lists your live runs and sessions, oldest first, or everyone's if you are root. It sees those
 that were started in its own network namespace. Text is quoted as in *log*.
 
 The user is the kernel's word. The agent, trust, session, level, age and command
 are the word of that user's *osabox*. One that does not answer within a second,
 as after Ctrl-Z, is listed with its id and user alone.
+
+A session of *osabox session start* has one row for all its jobs. In place of a
+command it shows [session _NAME_], with each published _HOST_PORT_:_PORT_.
 
 Tasks, memory and CPU time are summed over the run's processes. Memory is what
 is resident: a page counts for each process that shares it, and files in _/tmp_
@@ -223,14 +227,18 @@ distributions load on demand.
 *--json*
 	Print a list of objects with *id*, *uid*, *user*, *answered*, *agent*,
 	*trust*, *session*, *level*, *age_ms*, *tasks*, *memory* (in bytes),
-	*cpu_ms*, *ports* (a list of numbers), *workdir*, *argv* and *argv_truncated*.
-	What is not known is null.
+	*cpu_ms*, *ports* (a list of numbers), *workdir*, *argv*, *argv_truncated*,
+	*kept* (true for a session) and *published* (a list of objects with *port* and
+	*host_port*, or null if there are none). What is not known is null.
 
 ## kill
 
 Ends the run whose id is _ID_, or alone starts with it, and waits up to 10
 seconds until it has gone. Its processes get SIGKILL, even if it is suspended,
 and its outcome is *cancelled*. Only root can end another user's run.
+
+Given a session's id, it ends the session with all its jobs and published ports.
+To end one of your own by its name, use *osabox session stop*.
 
 *--json*
 	Print an object with the run's *id* and *uid*.
@@ -247,7 +255,7 @@ its values pass.
 *--agent* _NAME_, *--session* _ID_
 	Lines of this agent, in any letter case, or of this session.
 
-*--event* *run*|*request*|*call*|*omitted*|*release*
+*--event* *run*|*session*|*request*|*call*|*omitted*|*release*
 	Lines of this kind. Any other is an error.
 
 *--outcome* _OUTCOME_
@@ -288,7 +296,8 @@ U+FFFD. Fields and events may be added, so pass over those that you do not know.
 	When the line was written, in UTC: 2026-01-31T23:59:59.123Z.
 
 *event*
-	*run*, for a run that ended or was refused; *request*, for a request to
+	*run*, for a run or a session's command that ended or was refused; *session*,
+	for a change to a session; *request*, for a request to
 	*osabox-proxy*(8); *call*, for a capability that a command invoked;
 	*omitted*, for denials that were counted; *release*, for a system secret that
 	a proxy was given.
@@ -313,6 +322,18 @@ A *run* has every field of the result that *osabox*(1) describes, and these:
 *abridged*
 	Present, and true, if the line was too long or the disk too full for all of
 	it. *argv* then has 256 bytes, and *egress.denied* is empty.
+
+A *session* has *agent*, *trust*, *session*, *uid*, *workdir* and *grants* as a
+*run* does, its *level*, and *change*, which is one of these:
+
+*started*
+	Its sandbox is ready. A start that is refused leaves a *run* line.
+
+*published*
+	With *port*, inside, and *host_port*, on the host's 127.0.0.1.
+
+*ended*
+	With *message*, which says why, and is null after *osabox session stop*.
 
 A *request* has *session*, *agent*, *method*, *host*, *port*, *path*, *grant*,
 *address* (the one dialled), *status*, *bytes*, *verdict* (*allowed* or

@@ -17,6 +17,7 @@ struct registry {
 	const struct sandbox *sandbox;
 	uint64_t began_at;
 	int listener;
+	json_t *published; /* or NULL */
 };
 
 static void
@@ -58,8 +59,16 @@ registry_open(const struct job *job, const struct sandbox *sandbox)
 	if (fd < 0 || bind_to(fd, REGISTRY_RUN, job->id) < 0 || listen(fd, SOMAXCONN) < 0)
 		return NULL;
 	registry = must(malloc(sizeof(*registry)));
-	*registry = (struct registry){ job, sandbox, clock_now_ms(), fd_take(&fd) };
+	*registry = (struct registry){ job, sandbox, clock_now_ms(), fd_take(&fd), NULL };
 	return registry;
+}
+
+void
+registry_set_published(struct registry *registry, json_t *published)
+{
+	json_decref(registry ? registry->published : published);
+	if (registry)
+		registry->published = published;
 }
 
 int
@@ -77,11 +86,12 @@ describe(const struct registry *registry, int caller)
 	AUTO_BUFFER struct buffer bytes = { .limit = ANSWER_BYTES_MAX };
 	AUTO_FREE char *text = NULL;
 
-	json_object_update_new(answer, json_pack("{so sI si sb}", "level",
-						 json_from_text(plan->origin.level), "age_ms",
-						 (json_int_t)(clock_now_ms() - registry->began_at),
-						 "init", registry->sandbox->enforcement.init,
-						 "proxy", plan->listen));
+	json_object_update_new(answer,
+			       json_pack("{so sI si sb sb sO*}", "level",
+					 json_from_text(plan->origin.level), "age_ms",
+					 (json_int_t)(clock_now_ms() - registry->began_at), "init",
+					 registry->sandbox->enforcement.init, "proxy", plan->listen,
+					 "kept", plan->kept, "published", registry->published));
 	text = must(json_dumps(answer, JSON_COMPACT));
 	channel_send(caller, &registry_answers, ANSWER_DIAG, NULL,
 		     &registry->sandbox->fds[SANDBOX_FD_DIAG]);
@@ -123,6 +133,7 @@ registry_step(struct registry *registry)
 void
 registry_close(struct registry *registry)
 {
+	registry_set_published(registry, NULL);
 	if (registry)
 		fd_close(&registry->listener);
 	free(registry);

@@ -17,7 +17,8 @@
 
 enum registry_answer {
 	ANSWER_DIAG, /* with a slot for the sandbox's SANDBOX_FD_DIAG */
-	/* A text of JSON: the fields of audit_describe(), `level`, `age_ms`, `init` and `proxy`. */
+	/* A text of JSON: the fields of audit_describe(), `level`, `age_ms`, `init`, `proxy`,
+	 * `kept` and `published`. */
 	ANSWER_DESCRIPTION,
 };
 
@@ -25,9 +26,12 @@ extern const struct protocol registry_answers;
 
 /*
  * The job and the sandbox must last until the final registry_step(). A failure gives NULL,
- * which the other three accept, and only hides the run.
+ * which the others accept, and only hides the run.
  */
 struct registry *registry_open(const struct job *job, const struct sandbox *sandbox);
+
+/* Takes over a session's list of published ports, to be told to callers. */
+void registry_set_published(struct registry *registry, json_t *published);
 
 /* What to poll, or -1. */
 int registry_fd(const struct registry *registry);

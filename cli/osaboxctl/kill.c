@@ -1,4 +1,4 @@
-/* osaboxctl kill: cancels a live run, and waits until it has gone. */
+/* osaboxctl kill: cancels a live run or session, and waits until it has gone. */
 #include <unistd.h>
 
 #include "cli/osaboxctl/commands.h"

@@ -53,6 +53,10 @@ static const struct layout {
 	{ "call",
 	  { "uid", "agent", "session", "grant", "verdict", "reason", "message" },
 	  print_call },
+	{ "session",
+	  { "change", "agent", "trust", "session", "level", "host_port", "port", "workdir",
+	    "message" },
+	  NULL },
 };
 
 static const struct {
@@ -107,8 +111,10 @@ print_line(json_t *line)
 		FOR_EACH(shown, layout->keys)
 			if (*shown)
 				print_field(label_of(*shown), json_object_get(line, *shown));
-		printf(" -- ");
-		layout->print_subject(line);
+		if (layout->print_subject) {
+			printf(" -- ");
+			layout->print_subject(line);
+		}
 	} else {
 		json_object_foreach(line, key, value)
 			if (!same(key, "time") && !same(key, "event") && !same(key, "version"))
@@ -133,7 +139,7 @@ static const struct option_row rows[] = {
 	{ "--agent", "NAME", OPTION_LIST, AT(filter.agent), "only this agent's lines" },
 	{ "--session", "ID", OPTION_LIST, AT(filter.session), "only this session's lines" },
 	{ "--event", "EVENT", OPTION_LIST, AT(filter.event),
-	  "only run, request, call, omitted or release lines" },
+	  "only run, session, request, call, omitted or release lines" },
 	{ "--outcome", "OUTCOME", OPTION_LIST, AT(filter.outcome), "only runs that ended so" },
 	{ "--verdict", "VERDICT", OPTION_LIST, AT(filter.verdict),
 	  "only requests and calls that were allowed, or denied" },

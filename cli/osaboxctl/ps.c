@@ -1,4 +1,4 @@
-/* osaboxctl ps: the live runs, oldest first. */
+/* osaboxctl ps: the live runs and sessions, oldest first. */
 #include <inttypes.h>
 #include <pwd.h>
 #include <stdio.h>
@@ -25,9 +25,9 @@ static const struct {
 	const char *key;
 	json_type type;
 } claims[] = {
-	{ "agent", JSON_STRING }, { "trust", JSON_STRING },   { "session", JSON_STRING },
-	{ "level", JSON_STRING }, { "age_ms", JSON_INTEGER }, { "workdir", JSON_STRING },
-	{ "argv", JSON_ARRAY },
+	{ "agent", JSON_STRING }, { "trust", JSON_STRING },    { "session", JSON_STRING },
+	{ "level", JSON_STRING }, { "age_ms", JSON_INTEGER },  { "workdir", JSON_STRING },
+	{ "argv", JSON_ARRAY },   { "published", JSON_ARRAY },
 };
 
 static const char *
@@ -89,6 +89,20 @@ cell(struct arena *arena, const struct column *column, const json_t *run)
 }
 
 static void
+print_session(struct arena *arena, const json_t *run)
+{
+	const json_t *each;
+	size_t index;
+
+	printf("[session %s", show_word(arena, json_object_get(run, "session")));
+	json_array_foreach(json_object_get(run, "published"), index, each)
+		printf("%s %lld:%lld", index == 0 ? ", publishes" : "",
+		       json_integer_value(json_object_get(each, "host_port")),
+		       json_integer_value(json_object_get(each, "port")));
+	putchar(']');
+}
+
+static void
 print_table(struct arena *arena, const json_t *list)
 {
 	int widths[COUNT_OF(columns)];
@@ -112,6 +126,8 @@ print_table(struct arena *arena, const json_t *list)
 			printf("%-*s  ", widths[i], cell(arena, &columns[i], run));
 		if (!json_is_true(json_object_get(run, "answered")))
 			printf("[no answer: suspended or busy]");
+		else if (json_is_true(json_object_get(run, "kept")))
+			print_session(arena, run);
 		else if (json_array_size(json_object_get(run, "argv")) == 0 &&
 			 !json_is_true(json_object_get(run, "argv_truncated")))
 			printf("[no command]");
@@ -133,12 +149,13 @@ describe(struct arena *arena, const struct live_run *run)
 	uid_t uid = run->supervisor.uid;
 	const struct passwd *account = getpwuid(uid);
 	json_t *object = must(json_pack(
-		"{ss sI so sb so so so sO? sb}", "id", run->id, "uid", (json_int_t)uid, "user",
+		"{ss sI so sb so so so sO? sb sb}", "id", run->id, "uid", (json_int_t)uid, "user",
 		json_from_text(account ? account->pw_name : arena_printf(arena, "%u", uid)),
 		"answered", run->answer != NULL, "tasks", count_or_null(run->measured, run->tasks),
 		"memory", count_or_null(run->measured, run->memory), "cpu_ms",
 		count_or_null(run->measured, run->cpu_ms), "ports", run->ports, "argv_truncated",
-		json_is_true(json_object_get(run->answer, "argv_truncated"))));
+		json_is_true(json_object_get(run->answer, "argv_truncated")), "kept",
+		json_is_true(json_object_get(run->answer, "kept"))));
 
 	FOR_EACH(claim, claims) {
 		json_t *value = json_object_get(run->answer, claim->key);

@@ -5,6 +5,7 @@
 
 #include "base/socket.h"
 #include "run/explain.h"
+#include "run/registry.h"
 #include "run/session/jobs.h"
 #include "run/session/place.h"
 #include "run/session/publish.h"
@@ -246,6 +247,7 @@ serve_publish(struct session *session, struct peer *peer, struct session_questio
 	TRY(check_policy(session));
 	TRY(host_port = published_add(&session->published, &session->run.plan, question->port,
 				      question->host_port));
+	registry_set_published(session->run.registry, published_describe(&session->published));
 	log_change(session, "published",
 		   json_pack("{si si}", "port", question->port, "host_port", host_port));
 	peer_finish(peer, json_pack("{si}", "host_port", host_port), NULL);

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import secrets
+import shlex
 import signal
 import socket
 import struct
@@ -16,6 +17,7 @@ import pytest
 from support.caller import wait_until
 from support.places import program
 from support.processes import state_of
+from support.session import Session
 
 WAIT = ["-c", "echo ready; exec sleep 60"]
 CHANNEL_H = (Path(__file__).parents[2] / "base/channel.h").read_text()
@@ -299,3 +301,61 @@ def test_ps_writes_to_no_descriptor_but_a_sock_diag_socket(tmp_path):
         assert run["answered"] and run["ports"] is None
         with pytest.raises(BlockingIOError):
             ours.recv(1, socket.MSG_DONTWAIT)
+
+
+def start_session(caller, *options):
+    """Returns the session, and what `ps` says of it."""
+    session = Session(caller, *options, name=secrets.token_hex(4))
+    [run] = listed(caller, session=session.name)
+    return session, run
+
+
+@pytest.mark.also_via_helper
+def test_ps_shows_a_session_with_its_ports(caller):
+    session, run = start_session(caller)
+    assert (run["kept"], run["published"], run["argv"]) == (True, None, [])
+    assert row(caller, run["id"]).endswith(f"  [session {session.name}]")
+    first, second = session.publish(8000), session.publish(9000)
+    job = session.background("exec python3 -u -m http.server 8000 --bind 127.0.0.1")
+    session.wait_for_output(job, "Serving")
+    [run] = listed(caller, session=session.name)
+    assert run["published"] == [
+        {"port": 8000, "host_port": first},
+        {"port": 9000, "host_port": second},
+    ]
+    assert run["ports"] in ([8000], None) and run["memory"] > 1 << 20
+    shown = f"  [session {session.name}, publishes {first}:8000 {second}:9000]"
+    assert row(caller, run["id"]).endswith(shown)
+
+
+def test_a_run_on_a_sessions_budgets_is_not_kept(user):
+    _, run = start(user, *WAIT)
+    assert (run["kept"], run["published"]) == (False, None)
+
+
+@pytest.mark.also_via_helper
+def test_kill_ends_a_session_and_the_log_tells_its_story(caller):
+    session, run = start_session(caller)
+    port = session.publish(8000)
+    session.background("sleep 60")
+    assert caller.ctl("kill", run["id"]).check() == ""
+    assert not listed(caller, session=session.name)
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", port))
+    assert "`osaboxctl kill` ended it" in session.sh("true").stderr
+    assert "outcome=cancelled" in caller.ctl("log", "--event", "run").check()
+    lines = caller.ctl("log", "--event", "session").check().splitlines()
+    who, where = f"session={session.name} level={run['level']}", f"workdir={caller.work}"
+    assert [shlex.split(line)[1:] for line in lines] == [
+        ["session", "change=started", *who.split(), where],
+        ["session", "change=published", *who.split(), f"host_port={port}", "port=8000", where],
+        ["session", "change=ended", *who.split(), where, "message=`osaboxctl kill` ended it."],
+    ]
+    session.start().check()
+
+
+def test_root_sees_and_kills_a_users_session(root, user):
+    session, run = start_session(user)
+    assert listed(root, id=run["id"], uid=user.uid, kept=True)
+    assert root.ctl("kill", run["id"]).check() == ""
+    assert not listed(user, session=session.name)
