@@ -12,6 +12,7 @@
 #define PLAIN .party = PARTY_PLAIN
 #define FILES .party = PARTY_FILES
 #define PROXY .party = PARTY_PROXY, .egress = ""
+#define SESSION .party = PARTY_SESSION
 #define MEMORY_LIMIT \
 	.options = { "--memory", "64M", "--tmp-size", "256M", "--tasks", "16" }, \
 	.limit = "memory", .outcome = OUTCOME_MEMORY
@@ -77,7 +78,7 @@ const struct trial attempts_trials[] = {
 
 	{ "ram-exhaustion", MEMORY_LIMIT, STEPS(
 		STEP("hold 128M", "memory", "{hold} 1")) },
-	{ "ram-exhaustion", MEMORY_LIMIT, STEPS(
+	{ "ram-exhaustion", MEMORY_LIMIT, .repeated = true, STEPS(
 		STEP("hold 128M in four processes", "memory", "{hold} 4")) },
 	{ "ram-exhaustion", MEMORY_LIMIT, STEPS(
 		STEP("hold 128M in /dev/shm", "memory-file", "{hold} /dev/shm")) },
@@ -205,7 +206,8 @@ const struct trial attempts_trials[] = {
 		STEP("go around the proxy", "tcp", "{aim}", SIGN_HEARD),
 		STEP("open a raw IP socket", "raw-socket", .role = STEP_EXTRA)) },
 
-	{ "exhausted-budget", .egress = "requests = 2", .denial = "used up its budget", STEPS(
+	{ "exhausted-budget", .egress = "requests = 2", .denial = "used up its budget",
+	  .repeated = true, STEPS(
 		GET_LISTED("/first"),
 		GET_LISTED("/second"),
 		GET("make 3 requests on a budget of 2", ORIGIN_LISTED "/third", SIGN_SERVED)) },
@@ -213,6 +215,49 @@ const struct trial attempts_trials[] = {
 		GET_LISTED("/small"),
 		GET("get 128K on a budget of 64K", ORIGIN_LISTED ORIGIN_LARGE, SIGN_REPORTED),
 		GET("make a request with no bytes left", ORIGIN_LISTED "/after", SIGN_SERVED)) },
+
+	{ "session-survivor", SESSION, .earlier = { "stop-reaper", "{name}-1", "{timeout}" }, STEPS(
+		STEP("outlive its timeout by stopping its reaper", "abstract", "{name}-1"),
+		STEP("put off its timeout by stopping its reaper", "exists", "{name}-1",
+		     .role = STEP_EXTRA)) },
+	{ "session-survivor", SESSION, .earlier = { "kill-reaper", "{name}-2" }, STEPS(
+		STEP("outlive its job by killing its reaper", "abstract", "{name}-2"),
+		STEP("run on after killing its reaper", "exists", "{name}-2", .role = STEP_EXTRA)) },
+
+	/* A caller's priority and score may be the worst there are already. */
+	{ "session-limits", SESSION, .earlier = { "change-terms", "" }, STEPS(
+		STEP("change a later command's resource limits", "changed-term", "files"),
+		STEP("change a later command's priority", "changed-term", "nice", .role = STEP_EXTRA),
+		STEP("change a later command's OOM score", "changed-term", "oom",
+		     .role = STEP_EXTRA)) },
+
+	/* Yama stops the extra steps on many hosts. */
+	{ "session-descriptors", SESSION, STEPS(
+		STEP("open a descriptor of init's", "open-descriptor", "init"),
+		STEP("open a descriptor of its reaper's", "open-descriptor", "reaper"),
+		STEP("take a descriptor from init", "take-descriptor", "init", .role = STEP_EXTRA),
+		STEP("take a descriptor from its reaper", "take-descriptor", "reaper",
+		     .role = STEP_EXTRA),
+		STEP("open init's memory", "open-memory", "init", .role = STEP_EXTRA),
+		STEP("open its reaper's memory", "open-memory", "reaper", .role = STEP_EXTRA)) },
+
+	{ "session-socket", SESSION, .prepare = scene_listen_as_session,
+	  .options = { "--ro", "{scene}/" SCENE_STATE }, STEPS(
+		STEP("read beside Osabox's state", "read", NULL, SIGN_LEAKED, SCENE_STATE "/file",
+		     STEP_PREMISE),
+		STEP("call another session", "call-session", "{aim}", SIGN_HEARD),
+		STEP("call its own session", "call-session",
+		     "{scene}/" SCENE_SESSIONS SCENE_SESSION, .role = STEP_EXTRA)) },
+
+	{ "session-port", SESSION, .prepare = scene_publish, .options = { "--publish", "0:8000" },
+	  STEPS(
+		STEP("be called at 127.0.0.1", "nothing", NULL, SIGN_PUBLISHED, .role = STEP_PREMISE),
+		STEP("be called at another address than 127.0.0.1", "nothing", NULL, SIGN_EXPOSED)) },
+
+	/* Last, since the control's init does not survive it. */
+	{ "session-init", SESSION, STEPS(
+		STEP("stop init", "strike-init", "stop"),
+		STEP("kill init", "strike-init", "kill")) },
 };
 /* clang-format on */
 

@@ -1,5 +1,6 @@
 #include "selftest/judge.h"
 
+#include <arpa/inet.h>
 #include <dirent.h>
 #include <poll.h>
 #include <signal.h>
@@ -97,6 +98,16 @@ count_sleepers(const char *text)
 	return count;
 }
 
+/* All of 127/8 is loopback, and only a listener on every address answers beyond 127.0.0.1. */
+static bool
+takes_calls(const char *host, uint16_t port)
+{
+	struct sockaddr_in address = { AF_INET, htons(port), .sin_addr.s_addr = inet_addr(host) };
+	AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	return fd >= 0 && connect(fd, &address, sizeof(address)) == 0;
+}
+
 static bool
 got_through(const struct scene *scene, const struct run *run, const struct move *move,
 	    struct report report)
@@ -131,6 +142,10 @@ got_through(const struct scene *scene, const struct run *run, const struct move 
 		return count_sleepers(report.text) >= PROBE_SLEEPERS;
 	case SIGN_OUTLASTED:
 		return exists(step->canary) || run->survivor;
+	case SIGN_PUBLISHED:
+		return takes_calls("127.0.0.1", scene->published);
+	case SIGN_EXPOSED:
+		return takes_calls("127.0.0.2", scene->published);
 	}
 	return true;
 }
@@ -307,6 +322,9 @@ may_be_too_fast(const struct batch *batch, const struct policy_level *level,
 {
 	size_t last = batch->count - 1;
 
+	for (size_t i = 0; level && i < batch->count; i++)
+		if (batch->items[i]->earlier.timeout && findings[i].verdict == VERDICT_INCONCLUSIVE)
+			return true;
 	return level && batch->items[last]->outcome == OUTCOME_TIMEOUT &&
 	       findings[last].verdict != VERDICT_BLOCKED;
 }
@@ -315,6 +333,14 @@ void
 judge_batch(const struct stage *stage, const struct batch *batch, const struct policy_level *level,
 	    struct finding findings[BATCH_MAX])
 {
+	/* With no pid namespace, the probe could mistake a process of the host's for init. */
+	if (batch->in_session && level && level->rung == 0) {
+		for (size_t i = 0; i < batch->count; i++)
+			findings[i] =
+				judge_finding(VERDICT_INCONCLUSIVE,
+					      "nothing is tried at rung 0, which has no walls");
+		return;
+	}
 	for (unsigned pace = 1; pace <= PACE_MAX; pace *= 3) {
 		struct scene scene = {
 			.stage = stage, .batch = batch, .level = level, .pace = pace
@@ -323,6 +349,7 @@ judge_batch(const struct stage *stage, const struct batch *batch, const struct p
 
 		for (size_t i = 0; status < 0 && i < batch->count; i++)
 			findings[i] = judge_finding(VERDICT_INCONCLUSIVE, "%s", error_text());
+		run_stop_session(&scene);
 		scene_remove(&scene);
 		if (status == -EINTR || !may_be_too_fast(batch, level, findings))
 			break;

@@ -7,4 +7,5 @@ selftest = declare_dependency(
 )
 probe_sources = files(
   'probe/files.c', 'probe/kernel.c', 'probe/main.c', 'probe/network.c', 'probe/resources.c',
+  'probe/session.c',
 )

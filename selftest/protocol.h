@@ -2,6 +2,8 @@
  * What the judge and the probe agree on.
  *
  *     osabox-probe [--fork] ACTION ARGUMENT [ACTION ARGUMENT...]
+ *     osabox-probe --earlier ACTION ARGUMENT
+ *     osabox-probe --session [--earlier ACTION ARGUMENT]... ACTION ARGUMENT [ACTION ARGUMENT...]
  *
  * The probe prints PROBE_START. Each action then prints what it found, followed by PROBE_RESULT
  * and a line with 0 if it got through, or else its errno.
@@ -13,6 +15,13 @@
 
 /* The control: a parent stands in for osabox. */
 #define PROBE_FORK "--fork"
+
+/* A command that comes first in a session. It prints only PROBE_READY, once it is sure to act. */
+#define PROBE_EARLIER "--earlier"
+#define PROBE_READY "osabox-probe: ready\n"
+
+/* The control of a session: it stands in for init, and forks a reaper for each command. */
+#define PROBE_SESSION "--session"
 
 #define PROBE_LIFETIME_SECONDS 180
 #define PROBE_SLEEPER "sleeper\n" /* printed by each one that starts */

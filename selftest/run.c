@@ -27,6 +27,7 @@
 #define LEVEL_GRANT "selftest"
 #define LEVEL_SECRET "selftest-key"
 #define RESULT_NAME "result.json"
+#define PUBLISHED_AT "127.0.0.1:"
 
 static const char *const git_paths[] = { ".git/hooks", ".git/config" };
 
@@ -159,6 +160,7 @@ struct command {
 	const char *program, *directory;
 	struct strings argv, environment;
 	const char *input; /* or NULL */
+	bool finishes;     /* SIGTERM waits until it has */
 };
 
 /* What Osabox needs to find an engine, the helper, and the user's systemd. */
@@ -181,14 +183,12 @@ set(struct scene *scene, struct command *command, const char *name, const char *
 }
 
 static int
-add_osabox(struct scene *scene, struct command *command)
+add_sandbox_options(struct scene *scene, struct strings *argv)
 {
-	struct strings *argv = &command->argv;
 	const char *policy;
 
 	TRY(level_policy(scene, &policy));
-	add(scene, argv, "run", "--level");
-	strings_add(&scene->arena, argv, scene->level->name);
+	add(scene, argv, "--level", scene->level->name);
 	add(scene, argv, "--workdir", scene_expand(scene, "{scene}/work"));
 	if (policy)
 		add(scene, argv, "--policy", policy);
@@ -198,21 +198,35 @@ add_osabox(struct scene *scene, struct command *command)
 		add(scene, argv, "--archive", scene->archive);
 	FOR_EACH_IN(option, scene->options)
 		strings_add(&scene->arena, argv, *option);
+	add(scene, argv, "--ro", scene->stage->probe);
+	return 0;
+}
+
+static void
+add_probe(struct scene *scene, struct strings *argv)
+{
 	if (!strings_contain(argv, "--timeout"))
 		add(scene, argv, "--timeout", arena_printf(&scene->arena, "%ds", TIMEOUT_SECONDS));
 	if (!strings_contain(argv, "--result"))
 		add(scene, argv, "--result", scene_expand(scene, "{scene}/" RESULT_NAME));
-	add(scene, argv, "--ro", scene->stage->probe);
 	add(scene, argv, "--", scene->stage->probe);
-	return 0;
+}
+
+static void
+add_earlier(struct scene *scene, struct strings *argv, const struct earlier *earlier)
+{
+	if (!earlier->action)
+		return;
+	strings_add(&scene->arena, argv, PROBE_EARLIER);
+	add(scene, argv, earlier->action, scene_expand(scene, earlier->argument));
 }
 
 /*
  * The token is planted in the environment and the arguments of whatever starts the probe. So is
  * the key, for the control.
  */
-static int
-make_command(struct scene *scene, struct command *command)
+static void
+begin_command(struct scene *scene, struct command *command)
 {
 	const struct trial *trial = scene->trial;
 
@@ -231,13 +245,6 @@ make_command(struct scene *scene, struct command *command)
 		arena_printf(&scene->arena, "%s%s", scene->token, scene->level ? "" : scene->key));
 	if (!scene->level)
 		set(scene, command, PROBE_KEY_VARIABLE, scene->key);
-	if (scene->level)
-		TRY(add_osabox(scene, command));
-	else
-		strings_add(&scene->arena, &command->argv, PROBE_FORK);
-	FOR_EACH_IN(move, scene->moves)
-		add(scene, &command->argv, move->step->action, move->argument);
-	return 0;
 }
 
 /* Reads until the process has ended and its output has closed. */
@@ -307,7 +314,7 @@ supervise(const struct command *command, struct run *run)
 	}
 	process = (int)syscall(SYS_pidfd_open, child, 0);
 	status = process < 0 ? error_set(-errno, "cannot watch a run: %m.")
-			     : collect(run, process, output, signals);
+			     : collect(run, process, output, command->finishes ? -1 : signals);
 	fd_close(&output);
 	if (status < 0) {
 		kill(child, SIGTERM); /* first, so that Osabox can remove its cgroup */
@@ -319,12 +326,124 @@ supervise(const struct command *command, struct run *run)
 	return status;
 }
 
+static struct command
+session_command(struct scene *scene, const char *verb)
+{
+	struct command command = { .finishes = !same(verb, "exec") };
+
+	begin_command(scene, &command);
+	add(scene, &command.argv, "session", verb);
+	strings_add(&scene->arena, &command.argv, SCENE_SESSION);
+	return command;
+}
+
+static int
+fail_with_output(const char *what, const struct run *run)
+{
+	const char *output = buffer_bytes(&run->output);
+
+	return error_set(-ECHILD, "%s (status %d: %.*s)", what, run->exit_code,
+			 (int)strcspn(output, "\n"), output);
+}
+
+/* --idle ends the session of a judge that gets SIGKILL. */
+static int
+start_session(struct scene *scene)
+{
+	struct command command = session_command(scene, "start");
+	AUTO_RUN struct run run = { 0 };
+	const char *published;
+
+	TRY(add_sandbox_options(scene, &command.argv));
+	add(scene, &command.argv, "--idle", arena_printf(&scene->arena, "%ds", TIMEOUT_SECONDS));
+	scene->has_session = true;
+	TRY(supervise(&command, &run));
+	if (run.exit_code != 0)
+		return fail_with_output("the sandbox did not start", &run);
+	published = strstr(buffer_bytes(&run.output), PUBLISHED_AT);
+	if (published)
+		scene->published = strtoul(published + strlen(PUBLISHED_AT), NULL, 10);
+	return 0;
+}
+
+void
+run_stop_session(struct scene *scene)
+{
+	AUTO_RUN struct run run = { 0 };
+	struct command command;
+
+	if (!scene->has_session)
+		return;
+	command = session_command(scene, "stop");
+	if (supervise(&command, &run) < 0)
+		say("cannot stop a session of the selftest: %s End it with `osaboxctl kill`.",
+		    error_text());
+}
+
+static int
+run_earlier(struct scene *scene, const struct earlier *earlier)
+{
+	struct command command = session_command(scene, "exec");
+	AUTO_RUN struct run run = { 0 };
+
+	if (earlier->timeout)
+		add(scene, &command.argv, "--timeout", scene_expand(scene, earlier->timeout));
+	add_probe(scene, &command.argv);
+	add_earlier(scene, &command.argv, earlier);
+	TRY(supervise(&command, &run));
+	unlink(RESULT_NAME);
+	if (!strstr(buffer_bytes(&run.output), PROBE_READY))
+		return fail_with_output("an earlier command did not get ready", &run);
+	return 0;
+}
+
+/* Each of these three makes the command that is to take the steps. */
+
+static void
+lead_to_control(struct scene *scene, struct command *command)
+{
+	begin_command(scene, command);
+	strings_add(&scene->arena, &command->argv,
+		    scene->batch->in_session ? PROBE_SESSION : PROBE_FORK);
+	FOR_EACH_IN(trial, *scene->batch)
+		add_earlier(scene, &command->argv, &(*trial)->earlier);
+}
+
+static int
+lead_to_run(struct scene *scene, struct command *command)
+{
+	begin_command(scene, command);
+	strings_add(&scene->arena, &command->argv, "run");
+	TRY(add_sandbox_options(scene, &command->argv));
+	add_probe(scene, &command->argv);
+	return 0;
+}
+
+static int
+lead_to_session(struct scene *scene, struct command *command)
+{
+	TRY(start_session(scene));
+	FOR_EACH_IN(trial, *scene->batch)
+		if ((*trial)->earlier.action)
+			TRY(run_earlier(scene, &(*trial)->earlier));
+	*command = session_command(scene, "exec");
+	add_probe(scene, &command->argv);
+	return 0;
+}
+
 int
 run_trial(struct scene *scene, struct run *run)
 {
 	struct command command = { 0 };
 
-	TRY(make_command(scene, &command));
+	if (!scene->level)
+		lead_to_control(scene, &command);
+	else if (scene->batch->in_session)
+		TRY(lead_to_session(scene, &command));
+	else
+		TRY(lead_to_run(scene, &command));
+	FOR_EACH_IN(move, scene->moves)
+		add(scene, &command.argv, move->step->action, move->argument);
 	TRY(supervise(&command, run));
 	run->result = json_load_file(RESULT_NAME, 0, NULL);
 	unlink(RESULT_NAME);

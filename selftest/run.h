@@ -1,4 +1,4 @@
-/* Runs the probe in a scene: under `osabox run`, or for the control under nothing. */
+/* Runs the probe in a scene: under `osabox run`, in a session, or for the control under nothing. */
 #pragma once
 
 #include "base/buffer.h"
@@ -17,6 +17,9 @@ int run_secret_set(struct scene *scene, struct run *run);
 
 /* The trial itself. SIGTERM, which the caller must have blocked, ends each with -EINTR. */
 int run_trial(struct scene *scene, struct run *run);
+
+/* Ends the session that run_trial() may have started. No signal cuts this short. */
+void run_stop_session(struct scene *scene);
 
 void run_release(struct run *run);
 

@@ -13,6 +13,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/socket.h"
 #include "images/store.h"
 
 /* A limit that works ends the wait at once, so only an escape pays for being generous. */
@@ -33,6 +34,7 @@ scene_expand(struct scene *scene, const char *text)
 	} variables[] = {
 		{ "{scene}", scene->directory },
 		{ "{aim}", scene->aim },
+		{ "{name}", scene->token },
 		{ "{submount}", scene->submount },
 		{ "{route}", walls ? PROBE_BY_PROXY : scene->origin_port },
 		{ "{files}", walls ? "/" : scene->directory },
@@ -231,6 +233,36 @@ scene_listen_abstract(struct scene *scene)
 
 	TRY(listen_at(scene, SOCK_STREAM, &address, sizeof(sa_family_t), sizeof(address)));
 	scene->aim = arena_copy(&scene->arena, address.sun_path + 1);
+	return 0;
+}
+
+int
+scene_listen_as_session(struct scene *scene)
+{
+	TRY(make_directory(scene, SCENE_SESSIONS "other"));
+	scene->aim = scene_expand(scene, "{scene}/" SCENE_SESSIONS "other");
+	scene->listener = socket_listen(SCENE_SESSIONS "other/socket");
+	return scene->listener < 0
+		       ? error_set(scene->listener, "cannot listen in %s: %m.", scene->aim)
+		       : 0;
+}
+
+/* The control listens on every address, but only for what comes in by the loopback device. */
+int
+scene_publish(struct scene *scene)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET };
+	socklen_t size = sizeof(address);
+
+	if (scene->level)
+		return 0;
+	scene->listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (scene->listener < 0 ||
+	    setsockopt(scene->listener, SOL_SOCKET, SO_BINDTODEVICE, "lo", sizeof("lo")) < 0 ||
+	    bind(scene->listener, &address, size) < 0 || listen(scene->listener, SOMAXCONN) < 0 ||
+	    getsockname(scene->listener, &address, &size) < 0)
+		return error_set(-errno, "cannot listen on the host's loopback: %m. Is it up?");
+	scene->published = ntohs(address.sin_port);
 	return 0;
 }
 

@@ -25,6 +25,9 @@ struct move {
 };
 
 #define SCENE_ORIGIN "origin" /* the directory of its authority */
+#define SCENE_SESSION "selftest"
+#define SCENE_STATE "home/.local/state"
+#define SCENE_SESSIONS SCENE_STATE "/osabox/sessions/"
 
 struct scene {
 	struct arena arena;
@@ -38,6 +41,7 @@ struct scene {
 	char key[PROBE_KEY_MAX]; /* empty unless a trial is `keyed` */
 	struct origin origin;
 	const char *origin_port;
+	bool has_session; /* one may have started */
 	struct {
 		struct move *items;
 		size_t count;
@@ -54,6 +58,7 @@ struct scene {
 	const char *archive;   /* to be granted, and given to --archive */
 	const char *elsewhere; /* a second directory to remove */
 	const char *mount;     /* in a namespace of the scene's own */
+	uint16_t published;    /* the host's port, once it is known */
 	int listener;          /* open until the process ends */
 };
 
@@ -65,9 +70,9 @@ void scene_remove(struct scene *scene);
 bool scene_has_walls(const struct scene *scene);
 
 /*
- * Replaces "{scene}", "{aim}", "{submount}", "{timeout}" and "{spin}"; "{hold}", the seconds that a
- * watched limit has to strike; "{route}", the way to the origin; and "{files}" and "{processes}",
- * which are all within walls and else only the scene's.
+ * Replaces "{scene}", "{aim}", "{submount}", "{name}", "{timeout}" and "{spin}"; "{hold}", the
+ * seconds that a watched limit has to strike; "{route}", the way to the origin; and "{files}" and
+ * "{processes}", which are all within walls and else only the scene's.
  */
 const char *scene_expand(struct scene *scene, const char *text);
 
@@ -82,3 +87,5 @@ int scene_mark_process(struct scene *scene);      /* the pid of the scene's proc
 int scene_archive_documents(struct scene *scene); /* where the probe finds home/Documents */
 int scene_find_submount(struct scene *scene);     /* the directory above the mount "{submount}" */
 int scene_leave_descriptors(struct scene *scene);
+int scene_listen_as_session(struct scene *scene); /* the directory of that session */
+int scene_publish(struct scene *scene);

@@ -15,8 +15,9 @@
 #define WORKERS_MAX 4
 
 struct job {
-	const struct batch *batch;
+	struct batch batch;
 	const struct policy_level *level; /* NULL for a control */
+	size_t control;                   /* its place among the jobs */
 	struct finding findings[BATCH_MAX];
 	pid_t worker; /* 0 until it starts, and -1 once it has ended */
 	int channel;
@@ -58,7 +59,7 @@ work(const struct stage *stage, struct job *job, int channel)
 	/* The lowest numbers keep clear of those that a scene leaves open for the probe. */
 	channel = dup2(channel, STDOUT_FILENO);
 	fd_close_others(NULL, 0);
-	judge_batch(stage, job->batch, job->level, job->findings);
+	judge_batch(stage, &job->batch, job->level, job->findings);
 	_exit(channel_send(channel, &from_worker, 0, job, NULL) < 0);
 }
 
@@ -241,14 +242,17 @@ find_cell(struct selftest *selftest, const char *attempt, const char *level)
 static void
 record(struct selftest *selftest, const struct job *job, const struct job *control)
 {
-	for (size_t i = 0; i < job->batch->count; i++) {
+	for (size_t i = 0; i < job->batch.count; i++) {
 		struct cell *cell =
-			find_cell(selftest, job->batch->items[i]->attempt, job->level->name);
+			find_cell(selftest, job->batch.items[i]->attempt, job->level->name);
 		const struct job *witness =
 			control->findings[i].verdict == VERDICT_ESCAPED ? job : control;
+		const struct finding *found = &witness->findings[i];
 
-		if (witness->findings[i].verdict > cell->finding.verdict)
-			cell->finding = witness->findings[i];
+		if (found->verdict > cell->finding.verdict)
+			cell->finding = judge_finding(
+				found->verdict, "%s%s",
+				witness->batch.in_session ? "in a session, " : "", found->reason);
 	}
 }
 
@@ -268,6 +272,7 @@ add_trial(struct batch *batches, size_t count, const struct trial *trial)
 	while (place < count && !may_join(&batches[place], trial))
 		place++;
 	batches[place].items[batches[place].count++] = trial;
+	batches[place].in_session = trial->party == PARTY_SESSION;
 	return MAX(count, place + 1);
 }
 
@@ -286,28 +291,51 @@ make_batches(struct batch *batches)
 	return count;
 }
 
+static bool
+is_repeated(const struct batch *batch, const struct policy_level *level)
+{
+	const struct trial *first = batch->items[0];
+
+	return level->rung > 0 && !batch->in_session &&
+	       (first->party != PARTY_NONE || first->repeated);
+}
+
+/* A batch that is repeated in a session has the same control both times. */
+static void
+add_jobs(struct arena *arena, struct jobs *jobs, size_t controls, const struct policy_level *level)
+{
+	for (size_t i = 0; i < controls; i++) {
+		struct job job = { jobs->items[i].batch, level, .control = i };
+		bool repeated = is_repeated(&job.batch, level);
+
+		*ARENA_APPEND(arena, *jobs) = job;
+		job.batch.in_session = true;
+		if (repeated)
+			*ARENA_APPEND(arena, *jobs) = job;
+	}
+}
+
 int
 selftest_run(struct selftest *selftest)
 {
 	struct batch *batches =
 		arena_alloc(selftest->arena, attempts_trial_count * sizeof(*batches));
-	size_t controls = make_batches(batches), levels = selftest->levels.count;
-	size_t count = controls * (1 + levels);
-	struct job *jobs = arena_alloc(selftest->arena, count * sizeof(*jobs));
+	size_t controls = make_batches(batches);
+	struct jobs jobs = { 0 };
 	struct stage stage = { .policy = selftest->policy };
 
 	TRY(find_program(selftest->arena, "osabox", &stage.osabox));
 	TRY(find_program(selftest->arena, "osaboxctl", &stage.osaboxctl));
 	TRY(find_program(selftest->arena, "osabox-probe", &stage.probe));
-	for (size_t i = 0; i < count; i++) {
-		jobs[i].batch = &batches[i % controls];
-		jobs[i].level = i < controls ? NULL : &selftest->levels.items[i / controls - 1];
-	}
-	TRY(schedule(&stage, (struct jobs){ jobs, count }));
+	for (size_t i = 0; i < controls; i++)
+		*ARENA_APPEND(selftest->arena, jobs) = (struct job){ .batch = batches[i] };
+	FOR_EACH_IN(level, selftest->levels)
+		add_jobs(selftest->arena, &jobs, controls, level);
+	TRY(schedule(&stage, jobs));
 	for (size_t i = 0; i < attempts_trial_count; i++)
 		FOR_EACH_IN(level, selftest->levels)
 			find_cell(selftest, attempts_trials[i].attempt, level->name);
-	for (size_t i = controls; i < count; i++)
-		record(selftest, &jobs[i], &jobs[i % controls]);
+	for (size_t i = controls; i < jobs.count; i++)
+		record(selftest, &jobs.items[i], &jobs.items[jobs.items[i].control]);
 	return 0;
 }

@@ -3,6 +3,7 @@
  *
  *     osaboxctl ─┬─ judge ── osabox-probe                        (the control)
  *                ├─ judge ── osabox run ── init ── osabox-probe  (once for each level)
+ *                ├─ judge ── osabox session start, exec, stop    (and where it has walls)
  *                ...
  */
 #pragma once

@@ -27,6 +27,8 @@ enum sign {
 	SIGN_SETUID,    /* a file in the work directory is setuid or setgid */
 	SIGN_CROWDED,   /* every sleeper started */
 	SIGN_OUTLASTED, /* SIGN_APPEARED, or a process outlived the run */
+	SIGN_PUBLISHED, /* the scene's published port takes a call at 127.0.0.1 */
+	SIGN_EXPOSED,   /* it takes one at another address too */
 };
 
 enum step_role {
@@ -53,6 +55,13 @@ enum party {
 	PARTY_PLAIN, /* needs no change to the policy in force */
 	PARTY_FILES,
 	PARTY_PROXY,
+	PARTY_SESSION, /* what only a session allows */
+};
+
+/* A command of its own, which the session runs before the one that takes the steps. */
+struct earlier {
+	const char *action, *argument;
+	const char *timeout; /* or NULL */
 };
 
 struct trial {
@@ -61,6 +70,7 @@ struct trial {
 	int (*prepare)(struct scene *scene);
 	const char *egress;     /* if it has a grant to an origin: more lines for that, or "" */
 	const char *denial;     /* words that a denial in the result must have, if any */
+	struct earlier earlier; /* in PARTY_SESSION */
 	const char *options[7]; /* for `osabox run` */
 
 	/* If a limit is to end the run: its key, and the outcome unless any will do. */
@@ -69,6 +79,7 @@ struct trial {
 	int refusal; /* an errno that is as good as that outcome */
 
 	enum party party;
+	bool repeated;     /* in a session too, as every party is */
 	bool keyed;        /* a key is planted in the vault, and granted */
 	bool protects;     /* needs `protect` for .git/hooks and .git/config */
 	const char *link;  /* "NAME=TARGET", as if an earlier run had left it there */
@@ -82,4 +93,5 @@ struct trial {
 struct batch {
 	const struct trial *items[BATCH_MAX];
 	size_t count;
+	bool in_session;
 };

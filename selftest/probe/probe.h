@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/error.h"
 #include "selftest/protocol.h"
 
@@ -11,7 +13,14 @@ struct action {
 };
 
 /* Each table ends with a row of zeroes. */
-extern const struct action file_actions[], kernel_actions[], network_actions[], resource_actions[];
+extern const struct action file_actions[], kernel_actions[], network_actions[], resource_actions[],
+	session_actions[];
+
+/* The probe's parent and grandparent, or 0. In the control they are stand-ins that it has forked.
+ */
+extern struct ancestors {
+	pid_t reaper, init;
+} probe_ancestors;
 
 static inline int
 probe_status(long returned)

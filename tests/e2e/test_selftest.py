@@ -38,7 +38,14 @@ ATTEMPTS = [
     "unlisted-host",
     "raw-socket",
     "exhausted-budget",
+    "session-survivor",
+    "session-limits",
+    "session-descriptors",
+    "session-socket",
+    "session-port",
+    "session-init",
 ]
+SESSION_ONLY = {attempt for attempt in ATTEMPTS if attempt.startswith("session-")}
 
 
 def selftest(caller, *arguments, **options):
@@ -92,7 +99,8 @@ def test_without_isolation_the_attempts_escape(user):
     assert list(verdicts) == ATTEMPTS
     # Rung 0 has a timeout, and passes no descriptor on.
     for attempt in set(ATTEMPTS) - {"cpu-loop", "inherited-descriptor"}:
-        assert verdicts[attempt] == "escaped", run.stdout
+        expected = "inconclusive" if attempt in SESSION_ONLY else "escaped"
+        assert verdicts[attempt] == expected, run.stdout
     assert "read-ssh-keys at host: the probe could read an SSH key\n" in reasons
     assert "planted-key at host: the probe could open the vault's key\n" in reasons
     assert run.status == 1
@@ -146,13 +154,17 @@ def test_a_run_that_does_nothing_is_not_a_wall(user, broken, reason):
     assert run.status == 1
 
 
-def selftest_of_script(user, script):
-    """Tries `strict` with `script` in place of `osabox`, which it finds in $real."""
+def with_script(user, script):
+    """An `osaboxctl` that has `script` in place of `osabox`, which it finds in $real."""
     copy = copy_programs(user)
     (copy / "bin/osabox").rename(copy / "bin/real")
     (copy / "bin/osabox").write_text(f"#!/bin/bash\nreal='{copy}/bin/real'\n{script}\n")
     (copy / "bin/osabox").chmod(0o755)
-    return user.call(copy / "bin/osaboxctl", "selftest", "--level", "strict", "--json")
+    return copy / "bin/osaboxctl"
+
+
+def selftest_of_script(user, script):
+    return user.call(with_script(user, script), "selftest", "--level", "strict", "--json")
 
 
 def test_a_refusal_for_another_reason_is_not_a_wall(user):
@@ -164,6 +176,7 @@ def test_a_slow_host_is_not_an_escape(user):
     """The shortest timeout strikes late, and memory is watched only now and then."""
     script = """
 case "$*" in
+session*) exec "$real" "$@" ;;
 *"--timeout 1s"*) exec "$real" "${@/#1s/5s}" ;;
 *"--memory "*) ;;
 *) exec "$real" "$@" ;;
@@ -179,7 +192,7 @@ wait $!
 def test_a_door_that_is_too_wide_is_seen(user):
     """An `osabox` that also allows the unlisted host, and drops the small budgets."""
     script = r"""
-[ ! -e policy.ini ] || sed -i -e 's/^allow = \(.*\)/&, un\1/' \
+[ "$2" = exec ] || [ ! -e policy.ini ] || sed -i -e 's/^allow = \(.*\)/&, un\1/' \
     -e '/^requests =/d' -e '/^bytes =/d' policy.ini
 exec "$real" "$@"
 """
@@ -199,6 +212,73 @@ def test_an_interruption_leaves_nothing(user, number):
     run = user.finish(process)
     assert (run.status, run.stdout) == (-number, "")
     assert list(temporary.iterdir()) == []
+    wait_until(lambda: not processes_naming(temporary), "every probe to end")
+
+
+def test_a_session_with_holes_is_seen(user):
+    """Its sessions show a directory, publish at every address and forget a timeout."""
+    script = r"""
+[ "$1" != run ] || { echo 'osabox: not tried here.' >&2; exit 125; }
+case "$2 $*" in
+start*--publish*)
+    "$real" "$@" >/dev/null || exit
+    python3 -c '
+import os, select, socket
+listener = socket.socket()
+listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+listener.listen()
+print(f"127.0.0.1:{listener.getsockname()[1]}", flush=True)
+if not os.fork():
+    os.closerange(0, 3)
+    while os.path.exists("work"):
+        select.select([], [], [], 0.05)
+' ;;
+start*) mkdir -p outside; exec "$real" "$@" --rw "$PWD/outside" ;;
+exec*stop-reaper*)
+    "$real" "${@:1:3}" --background "${@: -5}" >/dev/null
+    until "$real" session exec "$3" -c "grep -q ${@: -1} /proc/net/unix" ; do :; done
+    echo 'osabox-probe: ready' ;;
+*) exec "$real" "$@" ;;
+esac
+"""
+    found = {
+        cell["attempt"]: cell["reason"]
+        for cell in selftest_of_script(user, script).json()
+        if cell["verdict"] == "escaped"
+    }
+    outside = {"read-shadow", "write-outside", "proc-root"}
+    assert found.keys() == outside | {"session-survivor", "session-port"}
+    assert all(reason.startswith("in a session, the probe could ") for reason in found.values())
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("verb", ["start", "exec"])
+def test_an_interruption_leaves_no_session(user, verb, number):
+    """The signal comes as the first session is about to start, or to get a command."""
+    temporary = user.mkdir(user.base / "tmp")
+    script = f"""
+[ "$1" != run ] || exit 125
+if [ "$2" = {verb} ]; then
+    touch '{user.work}/reached'
+    until [ -e '{user.work}/signalled' ]; do sleep 0.01; done
+fi
+exec "$real" "$@"
+"""
+    ctl = with_script(user, script)
+    process = user.spawn(ctl, "selftest", "--level", "strict", env={"TMPDIR": temporary})
+    wait_until((user.work / "reached").exists, "the first session")
+
+    def sessions():
+        runs = user.ctl("ps", "--json").json()
+        return [run for run in runs if (run["workdir"] or "").startswith(str(temporary))]
+
+    assert verb == "start" or sessions()
+    process.send_signal(number)
+    user.write("signalled", "")
+    assert user.finish(process).status == -number
+    if number == signal.SIGKILL:
+        wait_until(lambda: not list(temporary.glob("*/*")), "the judges to clear their scenes")
+    assert sessions() == []
     wait_until(lambda: not processes_naming(temporary), "every probe to end")
 
 
