@@ -52,13 +52,25 @@ streams_take(struct setup *setup)
 	return 0;
 }
 
+/* gVisor lacks TIOCGPTPEER, so there the pty is opened by its name. */
+static int
+open_peer(int master)
+{
+	int fd = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+	char name[32];
+
+	if (fd < 0 && errno == ENOTTY && ptsname_r(master, name, sizeof(name)) == 0)
+		fd = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC);
+	return fd;
+}
+
 /* It becomes our controlling terminal. */
 int
 streams_open_terminal(struct setup *setup)
 {
 	setup->master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
 	if (setup->master >= 0 && unlockpt(setup->master) == 0)
-		setup->terminal = ioctl(setup->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+		setup->terminal = open_peer(setup->master);
 	if (setup->terminal < 0 || ioctl(setup->terminal, TIOCSCTTY, 0) < 0)
 		return error_set(-errno, "cannot give the command a terminal of its own: %m. "
 					 "Redirect its streams.");

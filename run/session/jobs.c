@@ -250,11 +250,14 @@ relay_terminal(struct session_job *job, struct inherited *inherited, int *made)
 		inherited->rows = size.ws_row;
 		inherited->columns = size.ws_col;
 	}
-	if (inherited->on_terminal)
-		TRY(channel_pair(&job->terminal, made));
+	if (!inherited->on_terminal)
+		return 0;
+	TRY(channel_pair(&job->terminal, made));
+	/* It goes in once: gVisor shuts a host's socket down when it closes any copy. */
 	for (int fd = 0; fd < STREAM_COUNT; fd++)
 		if (inherited->on_terminal >> fd & 1)
-			inherited->streams[fd] = *made;
+			inherited->streams[fd] =
+				fd == __builtin_ctz(inherited->on_terminal) ? *made : -1;
 	return 0;
 }
 
