@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/program.h"
 #include "base/socket.h"
 #include "gateway/rpc/gateway.h"
 #include "gateway/rpc/rpc.h"
@@ -118,6 +119,24 @@ take_signals(int signals, struct servers *servers)
 	return going;
 }
 
+/*
+ * A connection's process is in our session, in the kernel's sense, and a worker leads its own. A
+ * kept sandbox's process, which comes to us too and is to outlive us, does neither.
+ */
+static bool
+has_workers(void)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	struct program_children children;
+
+	if (program_list_children(&arena, "thread-self", &children) < 0)
+		return waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT) == 0;
+	FOR_EACH_IN(child, children)
+		if (getsid(*child) == *child || getsid(*child) == getsid(0))
+			return true;
+	return false;
+}
+
 /* Their workers then come to us. In a container, our end would kill them before they log. */
 static void
 stop_servers(int signals, struct servers *servers)
@@ -127,8 +146,7 @@ stop_servers(int signals, struct servers *servers)
 	FOR_EACH_IN(pid, *servers)
 		if (*pid > 0)
 			kill(*pid, SIGKILL);
-	while (take_signals(signals, servers) &&
-	       waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+	while (take_signals(signals, servers) && has_workers() &&
 	       poll(&(struct pollfd){ signals, POLLIN, 0 }, 1, clock_timeout(deadline)) > 0)
 		;
 }
