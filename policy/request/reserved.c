@@ -122,6 +122,22 @@ check_coverable(const struct decision *decision, const struct location *place,
 			 bind->location.real, place->real, bind->asker);
 }
 
+/* A mount hides only the socket that is there. A session would see that of the next server. */
+static int
+check_lasting(struct decision *decision, const char *path, const char *real)
+{
+	const struct request *request = decision->request;
+
+	if (!request->kept || !request->socket || !same(path, request->socket) ||
+	    appearances(decision, real).count == 0)
+		return 0;
+	return error_set(
+		-EPERM,
+		"a session cannot be shown the directory of the server's socket, %s. Choose "
+		"another work directory, or move the socket.",
+		real);
+}
+
 static int
 hide_place(struct decision *decision, const char *path, struct strings *hidden)
 {
@@ -135,6 +151,7 @@ hide_place(struct decision *decision, const char *path, struct strings *hidden)
 				 bound->source, place.real);
 	TRY(check_coverable(decision, &place, hidden));
 	if (place.status == 0 && !is_within_any(place.real, hidden)) {
+		TRY(check_lasting(decision, path, place.real));
 		hide(decision, place.real);
 		strings_add(&decision->arena, hidden, place.real);
 	}
