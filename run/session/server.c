@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
+#include "base/places.h"
 #include "base/socket.h"
 #include "run/explain.h"
 #include "run/registry.h"
@@ -113,6 +114,9 @@ decide(void *context, const struct session_question *question, struct command_pl
 	command->argv = strings_copy(&command->arena, &asked->argv);
 	if (command->argv.count == 0)
 		return error_set(-EINVAL, "no command given.");
+	/* With no sandbox, nothing is mounted at the tool's path. */
+	if (session->run.plan.rung == 0 && same(command->argv.items[0], PLAN_FILE_TOOL))
+		command->argv.items[0] = (char *)place_program(&command->arena, "osabox-file");
 	TRY(check_policy(session));
 	request.env = strings_copy(&arena, &request.env);
 	FOR_EACH_IN(entry, asked->env)
