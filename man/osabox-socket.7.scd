@@ -108,14 +108,18 @@ there is none. A cancelled *run* or *session.exec* still gets its result, with
 # SESSIONS
 
 A session keeps one sandbox from command to command: see *osabox*(1). It outlives
-the connection and the server. Every method here but *session.list* requires
+the connection and the server. It stays in the server's cgroup, so a systemd
+service that runs *osabox serve* needs *KillMode=process* for that. Every method here but *session.list* requires
 *session*, its name. A method with no other result gives {}.
 
 A socket reaches only the sessions that it could have started: those of an
 *agent*, under the same policy file, whose sandbox is the one that this socket
 would build. So it neither lists nor touches one that a person started without
 *--agent*, and the helper's socket none under a user's own policy. On the command
-line, the user reaches them all.
+line, the user reaches them all. No session may have the socket in a directory
+that it can see.
+
+Each of these calls reads the policy first, and so fails while that is broken.
 
 ## session.start
 

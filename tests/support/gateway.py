@@ -9,6 +9,7 @@ import ctypes
 import itertools
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -46,6 +47,8 @@ rung = 0
 
 # Runs a test against the helper's socket too.
 on_both = pytest.mark.parametrize("server", ["serve", "helper"], indirect=True)
+# And against a server of root's.
+on_each = pytest.mark.parametrize("server", ["serve", "root", "helper"], indirect=True)
 
 
 def data_of(fields, name):
@@ -229,12 +232,12 @@ class Session:
         return self.sh(command, background=True, **params)["job"]
 
     def read_until(self, job, wanted=None, after=0):
-        """The job's output and the last reply, once it has printed `wanted`, or else has ended."""
+        """The output and the last reply, once the pattern is found or, with none, at the end."""
         output = b""
         while True:
             reply = self.call("job.read", job=job, after=after, wait_ms=2000 * TIMEOUT)
             output, after = output + data_of(reply, "data"), reply["next"]
-            if wanted in output if wanted else reply["result"]:
+            if re.search(wanted, output, re.DOTALL) if wanted else reply["result"]:
                 return output, reply
             assert reply["open"], output
 
@@ -350,6 +353,12 @@ class HelperServer(Server):
         namespace = os.open(f"/proc/{self.process.pid}/ns/mnt", os.O_RDONLY)
         assert ctypes.CDLL(None).setns(namespace, CLONE_NEWNS) == 0
 
+    def close(self):
+        # The helper may have built their sandboxes, and stop() waits for its children.
+        for session in self.caller.state.glob("sessions/*/socket"):
+            self.caller.osabox("session", "stop", session.parent.name, cwd="/")
+        super().close()
+
     def stop(self, number=signal.SIGTERM):
         try:
             wait_until(lambda: not children(self.process.pid), "each server to end with its peer")
@@ -362,7 +371,8 @@ def server(request, user):
     kind = getattr(request, "param", "serve")
     if kind == "helper" and os.geteuid() != 0:
         pytest.skip("needs root, and the tests were started by an ordinary user")
-    with contextlib.closing((HelperServer if kind == "helper" else Server)(user)) as made:
+    caller = request.getfixturevalue("root") if kind == "root" else user
+    with contextlib.closing((HelperServer if kind == "helper" else Server)(caller)) as made:
         made.start()
         yield made
 
