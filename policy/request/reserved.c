@@ -122,7 +122,7 @@ check_coverable(const struct decision *decision, const struct location *place,
 			 bind->location.real, place->real, bind->asker);
 }
 
-/* A mount hides only the socket that is there. A session would see that of the next server. */
+/* A mount hides only the socket that is there, so the session could not outlive the server. */
 static int
 check_lasting(struct decision *decision, const char *path, const char *real)
 {
