@@ -12,6 +12,7 @@ from support.caller import ordinary_ids  # noqa: E402
 from support.helper import Helper  # noqa: E402
 from support.levels import provide_level  # noqa: E402
 from support.processes import Orphans  # noqa: E402
+from support.session import Session  # noqa: E402
 
 ROOT_ON_GVISOR = ("test_walls", "test_ordinary_work")
 
@@ -84,7 +85,7 @@ def pytest_collection_modifyitems(items):
         )
         if sanitizer.ACTIVE and (repeats or item.get_closest_marker("not_sanitized")):
             return False
-        return values.get("caller") != "helped" or levels == {"strict"}
+        return values.get("caller") != "helped" or levels <= {"strict", "session"}
 
     items[:] = filter(wanted, items)
 
@@ -142,11 +143,13 @@ def level(request):
     return provide_level(request)
 
 
-@pytest.fixture(params=["direct", "host", *LEVELS, "gvisor"])
+@pytest.fixture(params=["direct", "host", *LEVELS, "gvisor", "session"])
 def launch(request, caller):
     """Words to put before a command. The control, `direct`, shows what it does without Osabox."""
     if request.param == "direct":
         return []
+    if request.param == "session":
+        return Session(caller).argv("--")
     return caller.launch("--level", provide_level(request), "--")
 
 

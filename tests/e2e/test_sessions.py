@@ -1,0 +1,332 @@
+"""A session keeps its sandbox from command to command, and leaves nothing when it ends."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+
+import pytest
+
+from support import wait_until
+from support.levels import provide_level
+from support.ordinary_work import CASES
+from support.origin_client import AGENT, STATUS
+from support.processes import children, has_ended
+from support.session import Session
+from support.terminal import Terminal
+
+pytest_plugins = ["support.origin_fixtures"]
+pytestmark = pytest.mark.also_via_helper
+
+# A daemon that is known by the lock which it holds.
+DAEMON = "(setsid flock /tmp/{0} sh -c 'touch /tmp/{0}.up; exec sleep 60' >/dev/null 2>&1 &); " + (
+    "until [ -e /tmp/{0}.up ]; do sleep 0.02; done"
+)
+
+
+@pytest.fixture(params=["strict", "gvisor"])
+def level(request):
+    return provide_level(request)
+
+
+@pytest.fixture
+def session(caller, level):
+    return Session(caller, "--level", level)
+
+
+def is_alive(session, daemon):
+    return session.sh(f"flock -n /tmp/{daemon} true").status == 1
+
+
+def audit(caller, event):
+    lines = map(json.loads, (caller.state / "audit.jsonl").read_text().splitlines())
+    return [line for line in lines if line["event"] == event]
+
+
+def descendants(pid):
+    return [each for child in children(pid) for each in (child, *descendants(child))]
+
+
+def test_tmp_and_processes_last_but_cd_and_export_do_not(caller, session):
+    session.sh(f"echo kept > /tmp/f; cd /tmp; export X=1; {DAEMON.format('d')}").check()
+    assert session.sh('cat /tmp/f; pwd; echo "${X-unset}"').check() == f"kept\n{caller.work}\nunset\n"
+    assert is_alive(session, "d")
+
+
+def test_a_run_of_the_same_name_and_another_session_have_their_own_sandboxes(user):
+    Session(user).sh("touch /tmp/f").check()
+    assert user.run("--session", "dev", "-c", "test -e /tmp/f").status == 1
+    assert Session(user, name="other").sh("test -e /tmp/f").status == 1
+
+
+@pytest.mark.direct_only
+def test_ordinary_work(caller, session):
+    for case in CASES:
+        run = session.sh(case.script)
+        assert (run.status, run.stdout) == (0, case.stdout), (case.name, run.stderr)
+        session.sh("chmod -R u+rwx . /tmp/*; find . /tmp -mindepth 1 -delete")
+
+
+def test_streams_status_result_and_log_are_those_of_a_run(caller, level, session):
+    script = 'cat; echo "$X" >&2; pwd; exit 3'
+    options = ["--env", "X=x", "--chdir", caller.mkdir("below")]
+    kept = session.sh(script, *options, input="in\n")
+    fresh = caller.run("--level", level, "--session", "dev", *options, "-c", script, input="in\n")
+    assert (kept.status, kept.stdout, kept.stderr) == (3, fresh.stdout, fresh.messages)
+
+    def lasting(fields):
+        varying = ("id", "time", "wall_ms", "cpu_ms", "peak_memory")
+        return {name: None if name in varying else value for name, value in fields.items()}
+
+    assert lasting(kept.result) == lasting(fresh.result)
+    first, second = audit(caller, "run")
+    assert lasting(first) == lasting(second) and first["id"] == kept.result["id"]
+
+
+def test_a_missing_command_or_directory_is_named(session):
+    run = session.exec("--", "no-such-command")
+    assert run.status == 127 and "no-such-command" in run.stderr
+    run = session.sh("true", "--chdir", "nowhere")
+    assert run.status == 125 and "nowhere" in run.stderr
+    assert session.sh("echo on").check() == "on\n"
+
+
+def test_commands_run_at_once(caller, session):
+    session.sh("mkfifo /tmp/fifo").check()
+    reader = caller.spawn(*session.argv("--", "cat", "/tmp/fifo"))
+    session.sh("echo met > /tmp/fifo").check()
+    assert caller.finish(reader).check() == "met\n"
+
+
+def test_exec_returns_though_a_child_holds_its_output(session):
+    run = session.sh("mkfifo /tmp/go; (read x < /tmp/go; echo late; sleep 60) & echo early")
+    assert run.check() == "early\n"
+    session.sh("echo > /tmp/go").check()
+    session.wait_for_output(run.result["id"], "late\n")
+
+
+def test_a_timeout_ends_its_commands_daemons_and_spares_anothers(session):
+    session.sh(DAEMON.format("spared")).check()
+    run = session.sh(f"{DAEMON.format('ended')}; echo up; sleep 60", "--timeout", "3s")
+    assert (run.status, run.stdout, run.result["outcome"]) == (124, "up\n", "timeout")
+    assert (is_alive(session, "ended"), is_alive(session, "spared")) == (False, True)
+
+
+@pytest.mark.parametrize("name", ["KILL", "STOP"])
+def test_signalling_its_reaper_lets_no_command_outlive_its_timeout(user, name):
+    session = Session(user)
+    run = session.sh(f"{DAEMON.format('d')}; kill -{name} $PPID 1; sleep 60", "--timeout", "2s")
+    assert run.status == {"KILL": 137, "STOP": 124}[name]
+    assert not is_alive(session, "d")
+    assert session.sh("ls /tmp/d.up").status == 0
+
+
+def test_kill_ends_one_jobs_whole_tree(session):
+    jobs = [session.background(f"{DAEMON.format(name)}; echo up; sleep 60") for name in "ab"]
+    for job in jobs:
+        session.wait_for_output(job, "up")
+    session.command("kill", jobs[0]).check()
+    assert session.wait_for_result(jobs[0])["outcome"] == "cancelled"
+    assert session.jobs()[jobs[1]]["result"] is None
+    assert [is_alive(session, name) for name in "ab"] == [False, True]
+
+
+def test_a_command_ends_with_its_caller(user):
+    session = Session(user)
+    client = user.spawn(*session.argv("-c", f"{DAEMON.format('d')}; echo up; sleep 60"))
+    assert client.stdout.readline() == b"up\n" and is_alive(session, "d")
+    client.kill()
+    wait_until(lambda: not is_alive(session, "d"), "the daemon to end")
+
+
+def test_a_job_in_the_background_has_only_the_timeout_that_it_is_given(user):
+    session = Session(user, "--timeout", "200ms")
+    endless = session.background("sleep 60")
+    assert session.wait_for_result(session.background("sleep 60", "--timeout", "400ms"))[
+        "outcome"
+    ] == ("timeout")
+    assert session.exec("--", "sleep", "60").status == 124
+    assert session.jobs()[endless]["result"] is None
+
+
+def test_output_follows_and_says_what_was_dropped(user):
+    session = Session(user)
+    job = session.background("echo out; sleep 0.2; echo err >&2")
+    assert session.command("output", job, "--follow").check() == "out\nerr\n"
+    job = session.background("head -c 3M /dev/zero; echo end")
+    session.wait_for_result(job)
+    run = session.command("output", job)
+    assert len(run.stdout) == 1 << 20 and run.stdout.endswith("end\n")
+    assert f"{(2 << 20) + 4} bytes" in run.stderr
+
+
+def test_a_shell_on_a_terminal(caller, session):
+    terminal = Terminal(caller)
+    process = terminal.spawn(*session.argv("--", "env", "PS1=in> ", "bash", "--norc", "-i"))
+    terminal.expect("in> ")
+    terminal.type("[ -t 0 ] && echo size $(stty size)\n")
+    terminal.expect("size 24 80")
+    terminal.type("exit 7\n")
+    assert process.wait(30) == 7
+    terminal.close()
+
+
+@pytest.mark.not_on_gvisor("the host's kernel sees one process, and ends it whole")
+def test_the_job_that_takes_too_much_memory_ends_and_says_why(caller, level):
+    session = Session(caller, "--level", level, "--memory", "64M")
+    session.sh(DAEMON.format("d")).check()
+    hog = "import time; x = [bytearray(b'x' * (1 << 20)) for _ in range(128)]; time.sleep(20)"
+    run = session.exec("--", "python3", "-c", hog)
+    assert run.result["outcome"] == "memory" and "memory" in run.stderr
+    assert is_alive(session, "d")
+    assert session.sh("sleep 0.1").result["limits_hit"] == []
+
+
+def test_the_job_that_meets_the_tasks_limit_says_so(user):
+    session = Session(user, "--tasks", "12")
+    run = session.sh("for i in $(seq 24); do sleep 60 & done; wait", "--timeout", "5s")
+    assert run.status != 0 and "tasks" in run.result["limits_hit"]
+    session.command("kill", run.result["id"])
+    wait_until(lambda: session.sh("true | true").status == 0, "room for a command")
+
+
+def test_a_command_cannot_change_what_the_next_inherits(user):
+    session = Session(user)
+    probe = "ulimit -a; nice; ionice; umask; grep -E '^(Sig[BI]|Cap|NoNew|Seccomp)' /proc/self/status"
+    before = session.sh(probe).check()
+    session.sh(
+        "for p in 1 $PPID; do prlimit -p $p --nofile=9:9; renice 9 $p; ionice -c 3 -p $p; done"
+    )
+    assert session.sh(probe).check() == before
+
+
+def test_starting_again_needs_the_same_plan(user):
+    session = Session(user, "--memory", "512M")
+    session.sh("touch /tmp/f").check()
+    assert session.start("--memory", "512M").status == 0
+    run = session.start("--memory", "256M")
+    assert run.status == 125 and "another sandbox" in run.stderr
+    assert session.sh("test -e /tmp/f").status == 0
+    assert [each["session"] for each in user.osabox("session", "list", "--json").json()] == ["dev"]
+
+
+def test_a_policy_that_no_longer_gives_the_plan_refuses_the_next_command(user):
+    policy = "[trust]\n*/* = walled\n[level walled]\nrung = 2\n"
+    user.write_policy(policy)
+    session = Session(user)
+    user.write_policy(f"{policy}; a comment\n[level other]\nrung = 1\n")
+    session.sh("true").check()
+    user.write_policy(f"{policy}memory = 100M\n")
+    run = session.sh("touch ran")
+    assert run.status == 125 and "policy has changed" in run.stderr
+    assert not (user.work / "ran").exists()
+
+
+def test_an_agents_command_cannot_widen_its_session(user):
+    session = Session(user, *AGENT)
+    assert session.sh("true", "--timeout", "30s").status == 0
+    for options in (["--timeout", "2h"], ["--env", "HTTPS_PROXY=x"], ["--rw", "/tmp"]):
+        assert session.sh("touch ran", *options).status == 125
+    assert session.start(*AGENT, "--idle", "none").status == 125
+    assert not (user.work / "ran").exists()
+
+
+def test_commands_share_a_proxy_and_a_budget(caller, egress):
+    egress.grant(requests=2)
+    session = Session(caller, *AGENT)
+    runs = [session.sh(f"{STATUS} https://{host}.test/") for host in "aaa"]
+    assert [run.stdout for run in runs] == ["200 ", "200 ", "429 "]
+    assert runs[1].result["egress"]["requests"] == 1
+    assert runs[2].result["limits_hit"] == ["requests"] and "requests" in runs[2].stderr
+
+
+def test_an_idle_session_ends_and_the_next_command_is_told(caller):
+    session = Session(caller, "--idle", "1s")
+    assert session.sh("sleep 1.5; echo busy").check() == "busy\n"
+    wait_until(lambda: caller.osabox("session", "list", "--json").json() == [], "it to end")
+    run = session.sh("true")
+    assert run.status == 125 and "idle for 1s" in run.stderr
+    assert [line["change"] for line in audit(caller, "session")] == ["started", "ended"]
+    session.start().check()
+
+
+@pytest.mark.parametrize("ending", ["stop", "session", "init"])
+def test_nothing_is_left(caller, level, orphans, request, ending):
+    session = Session(caller, "--level", level)
+    session.sh(DAEMON.format("d")).check()
+    port = session.publish(8000)
+    (server,) = orphans.unreaped()
+    top = request.getfixturevalue("helper").builders()[0] if caller.via else server
+    processes = [server, top, *descendants(top)]
+    if ending == "stop":
+        session.stop()
+    else:
+        os.kill(server if ending == "session" else processes[2], signal.SIGKILL)
+    assert orphans.survivors() == {}
+    wait_until(lambda: all(map(has_ended, processes)), "every process to end")
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", port))
+    run = session.sh("true")
+    assert run.status == 125 and re.search("no session" if ending == "stop" else "ended", run.stderr)
+    session.start().check()
+    assert session.sh("test -e /tmp/d.up").status == 1
+    session.stop()
+
+
+def test_a_command_is_told_when_its_session_stops(user):
+    session = Session(user)
+    client = user.spawn(*session.argv("-c", "echo up; sleep 60"))
+    assert client.stdout.readline() == b"up\n"
+    session.stop()
+    assert user.finish(client).status == 137
+    assert audit(user, "run")[0]["outcome"] == "cancelled"
+
+
+def test_no_other_user_reaches_a_session(user, root):
+    Session(user)
+    path = user.state / "sessions/dev/socket"
+    hung_up = (
+        "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); "
+        "s.settimeout(1); print(s.recv(1))"
+    )
+    assert "timed out" in user.call("python3", "-c", hung_up, path).stderr
+    assert root.call("python3", "-c", hung_up, path).check() == "b''\n"
+
+
+def test_no_sandbox_sees_a_sessions_socket(user):
+    Session(user)
+    test = ["test", "-S", user.state / "sessions/dev/socket"]
+    assert user.call(*test).status == 0
+    assert user.run("--ro", user.home / ".local", "--", *test).status == 1
+
+
+def test_the_limit_on_jobs(user):
+    session = Session(user, "--tasks", "none")
+    script = "for i in $(seq 129); do osabox session exec dev --background -- sleep 60 || exit; done"
+    run = user.call("sh", "-c", script, stdout=subprocess.PIPE)
+    assert len(run.stdout.split()) == 128 and "128 jobs" in run.stderr
+    session.stop()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["start"], "NAME"),
+        (["start", "../up"], "name"),
+        (["start", "new", "--", "true"], "exec"),
+        (["start", "new", "--idle", "soon"], "--idle"),
+        (["exec", "dev"], "no command"),
+        (["exec", "absent", "--", "true"], "osabox session start absent"),
+        (["output", "dev", "x"], "no job"),
+        (["kill", "dev"], "JOB"),
+        (["stop", "absent"], "no session"),
+        (["restart"], "--help"),
+    ],
+)
+def test_bad_arguments(user, arguments, said):
+    Session(user)
+    run = user.osabox("session", *arguments)
+    assert run.status == 125 and said in run.stderr
+    assert len(user.osabox("session", "list", "--json").json()) == 1
