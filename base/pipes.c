@@ -31,7 +31,8 @@ reopen_pipe(int fd)
 	struct statfs system;
 	char path[32];
 
-	if (fstatfs(fd, &system) < 0 || system.f_type != PIPEFS_MAGIC || fchmod(fd, OPEN_TO_ALL) < 0)
+	if (fstatfs(fd, &system) < 0 || system.f_type != PIPEFS_MAGIC ||
+	    fchmod(fd, OPEN_TO_ALL) < 0)
 		return -ENOTSUP;
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 	copy = open(path, (fcntl(fd, F_GETFL) & O_ACCMODE) | O_NONBLOCK | O_CLOEXEC);

@@ -8,6 +8,8 @@
 
 #define FIRST_REQUEST_TIMEOUT_MS 10000
 
+#define NOT_KEPT "a session cannot be a spare, nor have another engine."
+
 struct builder {
 	int connection;
 	struct sandbox *sandbox;
@@ -98,6 +100,8 @@ create(struct builder *builder, const struct engine *other)
 
 	TRY(find_host_uid(&host_uid));
 	TRY(await_plan(builder, REQUEST_CREATE, fields));
+	if (fields->plan.kept && (fields->spare || fields->has_engine_data))
+		return error_set(-EPERM, NOT_KEPT);
 	options.roots = fields->roots;
 	options.spare = fields->spare;
 	if (fields->has_engine_data) {
@@ -118,6 +122,8 @@ complete(struct builder *builder)
 
 	channel_send(builder->connection, &launcher_reports, REPORT_WAITING, NULL, NULL);
 	TRY(await_plan(builder, REQUEST_LATE_MOUNTS, fields));
+	if (fields->plan.kept)
+		return error_set(-EPERM, NOT_KEPT);
 	return builder->sandbox->methods->complete(builder->sandbox, &fields->plan, fields->roots);
 }
 
@@ -169,8 +175,10 @@ pass_control(const struct builder *builder, struct message *message)
 		};
 
 		message_free(message);
-		return channel_send(builder->connection, &launcher_reports, REPORT_REACHED, &report,
-				    NULL) == 0;
+		if (channel_send(builder->connection, &launcher_reports, REPORT_REACHED, &report,
+				 NULL) == 0)
+			return true;
+		sound = false;
 	}
 	builder->sandbox->methods->control(builder->sandbox, sound ? message->type : REQUEST_CANCEL,
 					   fields.value);

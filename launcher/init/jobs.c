@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/program.h"
 #include "launcher/init/init.h"
@@ -14,6 +15,7 @@
 #include "launcher/init/stages.h"
 
 #define SESSION_CHANNEL STDIN_FILENO
+#define STRAYS_WAIT_MS 250
 
 /*
  * gVisor before 2023 has no subreapers, so every orphan comes to init. There a job's processes are
@@ -36,6 +38,7 @@ struct jobs {
 	struct job items[KEPT_JOBS_MAX];
 	size_t count;
 	struct ports ports;
+	uint64_t report_at; /* when ended jobs are reported, though strays remain */
 };
 
 static const struct stage job_stages[] = {
@@ -76,8 +79,9 @@ spawn(struct jobs *jobs, uint32_t number, int *channel)
 						  "command can start. Kill one of its jobs."));
 		return;
 	}
-	jobs->items[jobs->count++] = (struct job){ number, fd_take(channel), reaper,
-						   .ending = must(calloc(1, sizeof(struct ending))) };
+	jobs->items[jobs->count++] =
+		(struct job){ number, fd_take(channel), reaper,
+			      .ending = must(calloc(1, sizeof(struct ending))) };
 }
 
 /* The job that a child of init's belongs to, or NULL. */
@@ -121,12 +125,20 @@ kill_strays(struct jobs *jobs)
 	return found;
 }
 
-/* Until the last stray has gone, nobody can tell whose it is. */
+/*
+ * Nobody can tell whose a stray is, so an ended job is reported once the last has gone. But one
+ * that is traced, or waits for a disk, is killed and yet does not go.
+ */
 static void
 sweep(struct jobs *jobs)
 {
-	if (kill_strays(jobs))
+	bool strays = kill_strays(jobs);
+
+	if (strays && jobs->report_at == CLOCK_NEVER)
+		jobs->report_at = clock_deadline(STRAYS_WAIT_MS);
+	if (strays && clock_now_ms() < jobs->report_at)
 		return;
+	jobs->report_at = CLOCK_NEVER;
 	for (size_t i = jobs->count; i-- > 0;) {
 		struct job *job = &jobs->items[i];
 
@@ -230,9 +242,9 @@ turn(struct jobs *jobs, int signals)
 		waits_add(&waits, *channel, true, false);
 	waits_add(&waits, signals, true, false);
 	ports_wait(&jobs->ports, &waits);
-	poll(waits.items, waits.count, -1);
+	poll(waits.items, waits.count, clock_timeout(jobs->report_at));
 	ports_step(&jobs->ports, &waits);
-	if (waits_ready(&waits, signals))
+	if (waits_ready(&waits, signals) || clock_now_ms() >= jobs->report_at)
 		reap(jobs, signals);
 	FOR_EACH(channel, channels)
 		if (waits_ready(&waits, *channel) && !obey(jobs, *channel))
@@ -247,6 +259,7 @@ jobs_serve(struct setup *setup, struct ending *ending)
 	AUTO_CLOSE int signals = reaper_catch_signals();
 
 	jobs.setup = setup;
+	jobs.report_at = CLOCK_NEVER;
 	jobs.tagged = setup->plan->engine == PLAN_ENGINE_GVISOR;
 	if (signals < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
 	    (!jobs.tagged && access("/proc/thread-self/children", R_OK) < 0)) {

@@ -9,7 +9,8 @@ static bool
 dial(struct port_connection *connection, int family)
 {
 	uint16_t port = htons(connection->port);
-	const struct sockaddr_in ipv4 = { AF_INET, port, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	const struct sockaddr_in ipv4 = { AF_INET, port,
+					  .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
 	const struct sockaddr_in6 ipv6 = { AF_INET6, port, .sin6_addr = IN6ADDR_LOOPBACK_INIT };
 	int *fd = &connection->relay.sides[1].fd;
 	int status;
@@ -17,7 +18,8 @@ dial(struct port_connection *connection, int family)
 	fd_close(fd);
 	*fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	connection->family = family;
-	status = family == AF_INET ? connect(*fd, &ipv4, sizeof(ipv4)) : connect(*fd, &ipv6, sizeof(ipv6));
+	status = family == AF_INET ? connect(*fd, &ipv4, sizeof(ipv4))
+				   : connect(*fd, &ipv6, sizeof(ipv6));
 	return status == 0 || errno == EINPROGRESS;
 }
 

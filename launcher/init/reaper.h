@@ -9,7 +9,8 @@ void reaper_run(struct setup *setup, struct ending *ending);
 /* The same for a job of a kept sandbox, whose processes live on after its command. It reports. */
 _Noreturn void reaper_run_job(struct setup *setup);
 
-int reaper_list_children(const struct setup *setup, struct arena *arena, struct program_children *children);
+int reaper_list_children(const struct setup *setup, struct arena *arena,
+			 struct program_children *children);
 
 /* Returns a signalfd for SIGCHLD and SIGHUP, which must be blocked; or -1. */
 int reaper_catch_signals(void);

@@ -22,6 +22,8 @@
 #define MEMORY_LOOK_LEAD_MS 1000
 
 /* After a job has been killed for memory, the watch gives the kernel this long to free it. */
+#define MEMORY_TRIES 8      /* jobs that are ended in a row, to get under the limit */
+#define MEMORY_CALM_MS 1000 /* under the limit, after which they are counted anew */
 #define MEMORY_SETTLE_MS 100
 
 struct supervisor {
@@ -37,6 +39,7 @@ struct supervisor {
 	struct watch_report seen;
 	struct covers *covers;
 	const char *uncovered; /* a protected path that the host has replaced */
+	unsigned jobs_ended;   /* in a row, for memory */
 	bool memory_was_full;  /* just before the deadline */
 	uint64_t began_at, deadline, watch_at, kill_at;
 	uint64_t settled_at; /* the memory of a job that was killed for it is free by then */
@@ -184,6 +187,19 @@ look_at_memory(struct supervisor *supervisor, uint64_t now)
 	return now + MEMORY_LOOK_LEAD_MS / 4;
 }
 
+/* Shared memory can outlive every job. If ending jobs does not help, the sandbox has to go. */
+static void
+end_largest_job(struct supervisor *supervisor, uint64_t now)
+{
+	if (now > supervisor->settled_at + MEMORY_CALM_MS)
+		supervisor->jobs_ended = 0;
+	if (++supervisor->jobs_ended > MEMORY_TRIES)
+		return;
+	tell_init(supervisor, REQUEST_END_LARGEST, 0);
+	watch_forget(supervisor->watch, LIMIT_BIT(LIMIT_MEMORY), &supervisor->seen);
+	supervisor->watch_at = supervisor->settled_at = now + MEMORY_SETTLE_MS;
+}
+
 static void
 keep_time(struct supervisor *supervisor)
 {
@@ -192,11 +208,8 @@ keep_time(struct supervisor *supervisor)
 	if (now >= supervisor->watch_at) {
 		supervisor->watch_at = watch_step(supervisor->watch, &supervisor->seen);
 		if (supervisor->setup.plan->kept &&
-		    (supervisor->seen.exceeded & LIMIT_BIT(LIMIT_MEMORY))) {
-			tell_init(supervisor, REQUEST_END_LARGEST, 0);
-			watch_forget(supervisor->watch, LIMIT_BIT(LIMIT_MEMORY), &supervisor->seen);
-			supervisor->watch_at = supervisor->settled_at = now + MEMORY_SETTLE_MS;
-		}
+		    (supervisor->seen.exceeded & LIMIT_BIT(LIMIT_MEMORY)))
+			end_largest_job(supervisor, now);
 		stop(supervisor, cause_of(supervisor->seen.exceeded));
 	}
 	if (now >= supervisor->deadline)

@@ -9,6 +9,8 @@
 
 #define READS_AT_THE_END 32 /* twice the largest pipe */
 #define QUICK_MS 10         /* the watch has not looked at a command that is shorter */
+#define INIT_WAIT_MS 10000  /* for it to end a job */
+#define INIT_BUSY_MS 1000   /* for it to catch up with a burst of connections */
 #define DEFAULT_ROWS 24
 #define DEFAULT_COLUMNS 80
 
@@ -42,14 +44,17 @@ own_terminal(const struct session_job *job)
 static bool
 read_output(struct session_job *job, int *fd)
 {
+	char chunk[64 << 10];
 	size_t excess;
 	ssize_t got;
 
 	if (*fd < 0)
 		return false;
-	got = buffer_read(&job->output, *fd);
+	got = read(*fd, chunk, sizeof(chunk));
+	if (got > 0)
+		buffer_add(&job->output, chunk, got);
 	/* A pty gives EIO once nobody has its other end. */
-	if (got <= 0 && got != -EAGAIN)
+	if (got == 0 || (got < 0 && errno != EAGAIN))
 		fd_close(fd);
 	excess = buffer_length(&job->output) - MIN(buffer_length(&job->output), JOB_OUTPUT_BYTES);
 	buffer_drop(&job->output, excess);
@@ -65,6 +70,14 @@ read_outputs(struct session_job *job)
 	FOR_EACH(fd, job->outputs)
 		got |= read_output(job, fd);
 	return got;
+}
+
+/* What is there now. Another job could keep the pipe full for ever. */
+static void
+drain_outputs(struct session_job *job)
+{
+	for (int i = 0; i < READS_AT_THE_END && read_outputs(job); i++)
+		;
 }
 
 static void
@@ -104,8 +117,7 @@ static void
 end(struct jobs *jobs, struct session_job *job, struct ending ending)
 {
 	ending.wall_ms = clock_now_ms() - job->began_at;
-	for (int i = 0; i < READS_AT_THE_END && read_outputs(job); i++)
-		;
+	drain_outputs(job);
 	job_end(&job->job, &ending);
 	job->ended = true;
 	log_job(jobs, &job->job);
@@ -141,7 +153,8 @@ tell_started(struct session_job *job)
 	if (job->peer && job->background)
 		peer_finish(TAKE(job->peer), json_pack("{ss}", "job", job->job.id), NULL);
 	else if (job->peer)
-		channel_send(job->peer->fd, &session_replies, REPLY_STARTED, &answer, &job->terminal);
+		channel_send(job->peer->fd, &session_replies, REPLY_STARTED, &answer,
+			     &job->terminal);
 }
 
 static void
@@ -184,9 +197,10 @@ hear_reaper(struct jobs *jobs, struct session_job *job)
 static void
 stop(struct jobs *jobs, struct session_job *job, enum end_cause cause)
 {
-	job->deadline = CLOCK_NEVER;
-	if (job->cause == END_BY_ITSELF)
+	if (job->cause == END_BY_ITSELF) {
 		job->cause = cause;
+		job->deadline = clock_deadline(INIT_WAIT_MS);
+	}
 	request_control(jobs->init, REQUEST_END_JOB, job->number);
 }
 
@@ -208,7 +222,8 @@ pass_event(void *context, const struct event *event)
 	AUTO_FREE char *details = NULL;
 
 	/* The client finds these two for itself. */
-	if (!job->peer || job->background || event->kind == EVENT_DENIAL || event->kind == EVENT_LIMIT)
+	if (!job->peer || job->background || event->kind == EVENT_DENIAL ||
+	    event->kind == EVENT_LIMIT)
 		return;
 	details = json_dumps(event->details, JSON_COMPACT);
 	peer_send(job->peer, REPLY_EVENT,
@@ -273,6 +288,9 @@ start(struct jobs *jobs, struct session_job *job, struct inherited inherited)
 		status = open_streams(job, &inherited, made);
 	if (status == 0 && job->job.plan->engine == PLAN_ENGINE_GVISOR)
 		status = relay_terminal(job, &inherited, &made[2]);
+	if (job->job.plan->engine == PLAN_ENGINE_GVISOR) /* where init tags each job with it */
+		inherited.rlimits[RLIMIT_RSS] = (struct rlimit){ RLIM_INFINITY, RLIM_INFINITY };
+	fd_await(jobs->init, POLLOUT, clock_deadline(INIT_BUSY_MS));
 	if (status == 0)
 		status = request_with_fd(jobs->init, REQUEST_START_JOB, job->number, made[3]);
 	if (status < 0)
@@ -310,7 +328,8 @@ is_over(const struct session_job *job)
 	return job->ended && job->channel < 0 && !job->peer;
 }
 
-/* A command in the foreground has given its client all that there is to know, unless it left more. */
+/* A command in the foreground has given its client all that there is to know, unless it left more.
+ */
 static void
 prune(struct jobs *jobs)
 {
@@ -321,8 +340,7 @@ prune(struct jobs *jobs)
 
 		if (!is_over(job))
 			continue;
-		while (read_outputs(job) && jobs->run->plan.rung > 0)
-			;
+		drain_outputs(job);
 		if (!job->started || (!job->background && buffer_length(&job->output) == 0) ||
 		    ++over > JOBS_ENDED_MAX)
 			free_job(TAKE(jobs->items[i]));
@@ -341,10 +359,11 @@ admit(struct jobs *jobs)
 	FOR_EACH_IN(each, *jobs)
 		live += !is_over(*each);
 	if (live >= KEPT_JOBS_MAX)
-		return error_set(-EBUSY,
-				 "the session has %d jobs, which is the most. Kill one: see `osabox "
-				 "session jobs %s`.",
-				 KEPT_JOBS_MAX, jobs->run->plan.origin.session);
+		return error_set(
+			-EBUSY,
+			"the session has %d jobs, which is the most. Kill one: see `osabox "
+			"session jobs %s`.",
+			KEPT_JOBS_MAX, jobs->run->plan.origin.session);
 	/* Opening the log sets room aside for the job's line. */
 	audit_close(&jobs->run->audit);
 	return audit_open(&jobs->run->audit);
@@ -396,6 +415,12 @@ find_own(const struct jobs *jobs, const struct peer *peer)
 		if ((*each)->peer == peer)
 			return *each;
 	return NULL;
+}
+
+bool
+jobs_has_own(const struct jobs *jobs, const struct peer *peer)
+{
+	return find_own(jobs, peer) != NULL;
 }
 
 void
@@ -535,13 +560,14 @@ jobs_describe(const struct jobs *jobs)
 		const struct session_job *job = *each;
 		AUTO_JSON json_t *line = audit_describe(job->job.plan, &job->job.command);
 
-		if (job->started && (job->background || !is_over(job) || buffer_length(&job->output)))
+		if (job->started &&
+		    (job->background || !is_over(job) || buffer_length(&job->output)))
 			json_array_append_new(
 				list,
 				json_pack("{ss sO ss sb sb so}", "job", job->job.id, "argv",
 					  json_object_get(line, "argv"), "started", job->began.text,
-					  "background", job->background, "running", job->channel >= 0,
-					  "result", result_of(job)));
+					  "background", job->background, "running",
+					  job->channel >= 0, "result", result_of(job)));
 	}
 	return list;
 }
@@ -558,7 +584,8 @@ jobs_running(const struct jobs *jobs, bool foreground_only)
 
 /*
  * The jobs share one loopback, so the proxy cannot tell whose a request is. It counts for those in
- * the foreground if there are any, and else for the others. The newest that can is asked a question.
+ * the foreground if there are any, and else for the others. The newest that can is asked a
+ * question.
  */
 bool
 jobs_hear(struct jobs *jobs, const struct event *event)
@@ -599,6 +626,18 @@ jobs_wait(const struct jobs *jobs, struct waits *waits)
 	return wake_at;
 }
 
+/* Under gVisor a command can stop init, and so keep it from ending a job. */
+static void
+pass_deadline(struct jobs *jobs, struct session_job *job)
+{
+	if (job->cause == END_BY_ITSELF) {
+		stop(jobs, job, END_TIMEOUT);
+	} else {
+		job->deadline = CLOCK_NEVER;
+		jobs->init_is_stuck = true;
+	}
+}
+
 void
 jobs_step(struct jobs *jobs, const struct waits *waits)
 {
@@ -612,7 +651,7 @@ jobs_step(struct jobs *jobs, const struct waits *waits)
 		if (waits_ready(waits, job->channel))
 			hear_reaper(jobs, job);
 		if (!job->ended && clock_now_ms() >= job->deadline)
-			stop(jobs, job, END_TIMEOUT);
+			pass_deadline(jobs, job);
 	}
 }
 

@@ -1,4 +1,5 @@
-/* A session's commands: starting each in the kept sandbox, its time, its output and its log line. */
+/* A session's commands: starting each in the kept sandbox, its time, its output and its log line.
+ */
 #pragma once
 
 #include "run/run.h"
@@ -10,15 +11,16 @@
 
 struct jobs {
 	struct run *run;
-	int init; /* the channel on which it takes REQUEST_START_JOB */
+	int init;           /* the channel on which it takes REQUEST_START_JOB */
+	bool init_is_stuck; /* it has not ended a job when it was told to */
 	uint32_t last_number;
 	struct session_job *items[KEPT_JOBS_MAX + JOBS_ENDED_MAX + 1]; /* the oldest first */
 	size_t count;
 };
 
 /*
- * Starts what the peer asks for, and replies to it. `decide` makes the command's plan. The question's
- * streams stay the caller's.
+ * Starts what the peer asks for, and replies to it. `decide` makes the command's plan. The
+ * question's streams stay the caller's.
  */
 void jobs_exec(struct jobs *jobs, struct peer *peer, const struct session_question *question,
 	       int (*decide)(void *context, const struct session_question *question,
@@ -26,6 +28,7 @@ void jobs_exec(struct jobs *jobs, struct peer *peer, const struct session_questi
 	       void *context);
 
 /* These act on the peer's own command in the foreground, if it has one. */
+bool jobs_has_own(const struct jobs *jobs, const struct peer *peer);
 void jobs_control_own(struct jobs *jobs, struct peer *peer, enum request_type type, uint32_t value);
 void jobs_keep_output(struct jobs *jobs, struct peer *peer, int fds[2]);
 void jobs_detach(struct jobs *jobs, struct peer *peer); /* call it before the peer is freed */

@@ -1,8 +1,27 @@
 #include "run/session/peer.h"
 
 #include "base/fd.h"
+#include "base/socket.h"
+
+#define STATUS_BYTES_MAX (1 << 20) /* it lists every group */
 
 #define EVENT_BACKLOG_MAX (1 << 20)
+
+/* A process in a sandbox has a second pid, which would be on the same line. */
+bool
+peer_is_ours(int fd)
+{
+	AUTO_BUFFER struct buffer status = { .limit = STATUS_BYTES_MAX };
+	AUTO_ARENA struct arena arena = { 0 };
+	AUTO_CLOSE int file = -1;
+	struct ucred caller;
+
+	if (socket_peer(fd, &caller) < 0 || caller.uid != geteuid())
+		return false;
+	file = open(arena_printf(&arena, "/proc/%d/status", caller.pid), O_RDONLY | O_CLOEXEC);
+	return buffer_read_all(&status, file) >= 0 &&
+	       strstr(buffer_bytes(&status), arena_printf(&arena, "\nNSpid:\t%d\n", caller.pid));
+}
 
 struct peer *
 peer_open(int fd)
@@ -47,7 +66,8 @@ peer_finish(struct peer *peer, json_t *reply, const struct wire_data *data)
 void
 peer_refuse(struct peer *peer, int code)
 {
-	peer_send(peer, REPLY_REFUSED, &(struct session_answer){ .text = error_text(), .code = code });
+	peer_send(peer, REPLY_REFUSED,
+		  &(struct session_answer){ .text = error_text(), .code = code });
 	peer->done = true;
 }
 

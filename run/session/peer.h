@@ -16,6 +16,9 @@ struct peer {
 	uint64_t after, read_until;
 };
 
+/* Whether it is of our user, and in no sandbox: one may have been shown the socket. */
+bool peer_is_ours(int fd);
+
 struct peer *peer_open(int fd);
 void peer_free(struct peer *peer);
 

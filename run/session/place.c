@@ -112,7 +112,8 @@ place_claim_session(const char *name)
 				 "session list`.",
 				 SESSIONS_MAX);
 	if (directory < 0)
-		return error_set(directory, "cannot make a directory for the session %s: %m.", name);
+		return error_set(directory, "cannot make a directory for the session %s: %m.",
+				 name);
 	empty(directory);
 	return fd_take(&directory);
 }

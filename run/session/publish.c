@@ -58,13 +58,16 @@ published_describe(const struct published *published)
 	return list;
 }
 
-/* Past the limit, new connections wait in the listener's queue. */
+/* Past the limit, or while init is behind, new connections wait in the listener's queue. */
 void
-published_wait(const struct published *published, struct waits *waits)
+published_wait(const struct published *published, struct waits *waits, int init)
 {
+	bool behind = published->ports.count > 0 && !fd_await(init, POLLOUT, 0);
+
+	waits_add(waits, init, false, behind);
 	FOR_EACH_IN(each, published->ports)
 		waits_add(waits, each->listener,
-			  published->connections.count < KEPT_CONNECTIONS_MAX, false);
+			  !behind && published->connections.count < KEPT_CONNECTIONS_MAX, false);
 	FOR_EACH_IN(relay, published->connections)
 		relay_wait(relay, waits);
 }
@@ -100,7 +103,8 @@ published_step(struct published *published, const struct waits *waits, int init)
 	}
 	FOR_EACH_IN(port, published->ports)
 		if (waits_ready(waits, port->listener) &&
-		    published->connections.count < KEPT_CONNECTIONS_MAX)
+		    published->connections.count < KEPT_CONNECTIONS_MAX &&
+		    fd_await(init, POLLOUT, 0))
 			accept_one(published, port, init);
 	return traffic;
 }

@@ -27,7 +27,7 @@ int published_add(struct published *published, const struct sandbox_plan *plan, 
 
 json_t *published_describe(const struct published *published);
 
-void published_wait(const struct published *published, struct waits *waits);
+void published_wait(const struct published *published, struct waits *waits, int init);
 
 /* `init` is the channel to it. Returns whether there was traffic. */
 bool published_step(struct published *published, const struct waits *waits, int init);

@@ -4,7 +4,7 @@
 #include <sys/signalfd.h>
 
 #include "base/places.h"
-#include "base/socket.h"
+
 #include "run/explain.h"
 #include "run/registry.h"
 #include "run/session/jobs.h"
@@ -176,6 +176,8 @@ serve_describe(struct session *session, struct peer *peer, struct session_questi
 static int
 serve_exec(struct session *session, struct peer *peer, struct session_question *question)
 {
+	if (jobs_has_own(&session->jobs, peer))
+		return error_set(-EPROTO, "a connection to a session carries one command.");
 	memcpy(question->inherited.streams, peer->incoming.fds,
 	       sizeof(question->inherited.streams));
 	run_control(&session->run, REQUEST_WAKE, 0);
@@ -339,9 +341,8 @@ static void
 accept_peer(struct session *session)
 {
 	AUTO_CLOSE int fd = accept4(session->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-	struct ucred caller;
 
-	if (fd < 0 || socket_peer(fd, &caller) < 0 || caller.uid != geteuid())
+	if (fd < 0 || !peer_is_ours(fd))
 		return;
 	session->peers[session->peer_count++] = peer_open(fd_take(&fd));
 	hear_peer(session, session->peers[session->peer_count - 1]);
@@ -411,7 +412,7 @@ turn(struct session *session)
 	waits_add(&waits, session->listener, !session->stopping && session->peer_count < PEERS_MAX,
 		  false);
 	waits_add(&waits, session->signals, !session->stopping, false);
-	published_wait(&session->published, &waits);
+	published_wait(&session->published, &waits, session->jobs.init);
 	if (!run_poll(&session->run, waits.items, waits.count,
 		      MIN(MIN(jobs_at, reads_at), ends_at)))
 		return false;
@@ -421,6 +422,8 @@ turn(struct session *session)
 	if (waits_ready(&waits, session->listener))
 		accept_peer(session);
 	step_peers(session, &waits);
+	if (session->jobs.init_is_stuck)
+		stop(session, "a job could not be ended, except with the whole sandbox.");
 	if (waits_ready(&waits, session->signals))
 		stop(session, "its process was told to end.");
 	if (clock_now_ms() >= idle_at(session))
@@ -514,6 +517,7 @@ send_last_replies(struct session *session)
 		peer->done = true;
 		while (peer_flush(peer) && fd_await(peer->fd, POLLOUT, deadline))
 			;
+		jobs_detach(&session->jobs, peer);
 		peer_free(peer);
 	}
 }

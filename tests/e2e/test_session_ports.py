@@ -1,5 +1,6 @@
 """A published port leads from the host's loopback to a server in the session."""
 
+import contextlib
 import os
 import socket
 import threading
@@ -118,3 +119,10 @@ def test_an_agent_needs_a_grant_for_both_ports(user):
 def test_bad_ports(user, ports):
     run = Session(user).command("publish", ports)
     assert run.status == 125 and "ort" in run.stderr.replace("ORT", "ort")
+
+
+def test_a_burst_of_connections_is_served_whole(user):
+    port = start_echo(Session(user, "--tasks", "256"))
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(connect(port)) for _ in range(120)]
+        assert [client.recv(5) for client in clients] == [b"hello"] * 120

@@ -51,7 +51,9 @@ def descendants(pid):
 
 def test_tmp_and_processes_last_but_cd_and_export_do_not(caller, session):
     session.sh(f"echo kept > /tmp/f; cd /tmp; export X=1; {DAEMON.format('d')}").check()
-    assert session.sh('cat /tmp/f; pwd; echo "${X-unset}"').check() == f"kept\n{caller.work}\nunset\n"
+    assert (
+        session.sh('cat /tmp/f; pwd; echo "${X-unset}"').check() == f"kept\n{caller.work}\nunset\n"
+    )
     assert is_alive(session, "d")
 
 
@@ -194,7 +196,9 @@ def test_the_job_that_meets_the_tasks_limit_says_so(user):
 
 def test_a_command_cannot_change_what_the_next_inherits(user):
     session = Session(user)
-    probe = "ulimit -a; nice; ionice; umask; grep -E '^(Sig[BI]|Cap|NoNew|Seccomp)' /proc/self/status"
+    probe = (
+        "ulimit -a; nice; ionice; umask; grep -E '^(Sig[BI]|Cap|NoNew|Seccomp)' /proc/self/status"
+    )
     before = session.sh(probe).check()
     session.sh(
         "for p in 1 $PPID; do prlimit -p $p --nofile=9:9; renice 9 $p; ionice -c 3 -p $p; done"
@@ -269,7 +273,9 @@ def test_nothing_is_left(caller, level, orphans, request, ending):
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))
     run = session.sh("true")
-    assert run.status == 125 and re.search("no session" if ending == "stop" else "ended", run.stderr)
+    assert run.status == 125 and re.search(
+        "no session" if ending == "stop" else "ended", run.stderr
+    )
     session.start().check()
     assert session.sh("test -e /tmp/d.up").status == 1
     session.stop()
@@ -304,7 +310,9 @@ def test_no_sandbox_sees_a_sessions_socket(user):
 
 def test_the_limit_on_jobs(user):
     session = Session(user, "--tasks", "none")
-    script = "for i in $(seq 129); do osabox session exec dev --background -- sleep 60 || exit; done"
+    script = (
+        "for i in $(seq 129); do osabox session exec dev --background -- sleep 60 || exit; done"
+    )
     run = user.call("sh", "-c", script, stdout=subprocess.PIPE)
     assert len(run.stdout.split()) == 128 and "128 jobs" in run.stderr
     session.stop()
@@ -330,3 +338,44 @@ def test_bad_arguments(user, arguments, said):
     run = user.osabox("session", *arguments)
     assert run.status == 125 and said in run.stderr
     assert len(user.osabox("session", "list", "--json").json()) == 1
+
+
+def test_memory_that_no_job_holds_ends_the_session(user):
+    session = Session(user, "--memory", "32M", "--tmp-size", "64M")
+    run = session.sh("head -c 60M /dev/zero > /dev/shm/held; sleep 20")
+    assert run.result["outcome"] == "memory"
+    if run.result["enforced_by"] != "rlimit":
+        pytest.skip("a cgroup lets nothing past the limit")
+    fill = "head -c 30M /dev/zero >> /dev/shm/held; sleep 20"
+    wait_until(lambda: "has ended" in session.sh(fill).stderr, "the session to end", seconds=40)
+    assert "memory" in session.sh("true").stderr
+
+
+def test_a_killed_process_that_is_traced_holds_up_no_other_job(user):
+    session = Session(user, "--level", "sandbox")
+    allow = (
+        "import ctypes, os, time; ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1), 0, 0, 0)"
+    )
+    traced = session.background(f"exec python3 -uc '{allow}; print(os.getpid()); time.sleep(90)'")
+    session.wait_for_output(traced, "\n")
+    seize = f"ctypes.CDLL(None).ptrace(0x4206, {session.output(traced).strip()}, None, None)"
+    tracer = session.background(
+        f"python3 -uc 'import ctypes, time; print({seize}); time.sleep(90)'"
+    )
+    session.wait_for_output(tracer, "\n")
+    if session.output(tracer) != "0\n":
+        pytest.skip("this host forbids ptrace")
+    session.command("kill", traced).check()
+    assert session.sh("sleep 90", "--timeout", "200ms").status == 124
+    assert session.jobs()[tracer]["result"] is None
+
+
+def test_no_process_in_a_sandbox_is_served(user):
+    """Even in one that shows it the socket."""
+    session = Session(user)
+    inside = ["unshare", "--user", "--map-current-user", "--fork"]
+    if user.call(*inside, "true").status != 0:
+        pytest.skip("this host denies user namespaces")
+    assert user.call(*inside, *session.argv("--", "true")).status == 0
+    assert user.call(*inside, "--pid", *session.argv("--", "touch", "ran")).status == 125
+    assert not (user.work / "ran").exists()

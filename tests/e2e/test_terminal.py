@@ -235,6 +235,12 @@ def test_hangup_ends_the_run(caller, orphans, launch):
     terminal.expect("ready")
     terminal.close()
     assert caller.finish(process).shell_status == 128 + signal.SIGHUP
+    if "session" in launch:
+        jobs = ["session", "jobs", "dev", "--json"]
+        wait_until(
+            lambda: not any(job["running"] for job in caller.osabox(*jobs).json()), "its end"
+        )
+        caller.osabox("session", "stop", "dev").check()
     assert orphans.survivors() == {}
 
 
