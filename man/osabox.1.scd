@@ -10,6 +10,9 @@ osabox - run a command that an AI agent chose, in a sandbox
 *osabox run* [_options_] *-c* _TEXT_++
 *osabox fetch* [_options_] [*--* _FETCH-OPTION_...] _URL_++
 *osabox explain* [_options_] [*--json*]++
+*osabox session start* _NAME_ [_options_]++
+*osabox session exec* _NAME_ [_options_] (*--* _COMMAND_ [_ARG_...] | *-c* _TEXT_)++
+*osabox session* *jobs* | *output* | *kill* | *publish* | *list* | *stop* ...++
 *osabox serve* *--socket* _PATH_ [*--policy* _FILE_]++
 *osabox* *--help* | *--version*
 
@@ -27,6 +30,8 @@ your files. So the same rules, budget and log apply, to each redirect too.
 *osabox explain* takes the same options, runs nothing, and shows the sandbox
 that *run* would build on this host.
 
+*osabox session* keeps a sandbox from command to command. See *SESSIONS*.
+
 *osabox serve* runs an agent gateway's commands for your own user, until SIGTERM,
 SIGINT or SIGHUP, which end them too. It waits up to 5 s for them to be logged.
 *osabox-socket*(7) has the protocol. Its *--connection* is how *osaboxd*(8)
@@ -43,7 +48,7 @@ limits the damage of prompt injection; it does not prevent it.
 # OPTIONS
 
 A value follows its option as the next word, or after "=". Only *--env*,
-*--grant*, *--allow*, *--ro* and *--rw* may be repeated.
+*--grant*, *--allow*, *--ro*, *--rw* and *--publish* may be repeated.
 
 ## Who is asking
 
@@ -59,7 +64,8 @@ not start with a dot.
 
 *--session* _ID_
 	Runs of one session share each grant's budget, and bear its name in the
-	audit log. Without it, a run is a session of its own.
+	audit log. Without it, a run is a session of its own. The sandbox is
+	always a fresh one, even if *osabox session start* has kept one of that name.
 
 *--policy* _FILE_
 	The trust map to use. See *FILES* for the default.
@@ -157,6 +163,55 @@ cgroup, neither has *sched_setaffinity*(2).
 *--rw* _PATH_
 	Show a file or directory writable, at its own path.
 
+# SESSIONS
+
+In a session, /tmp, loopback and background processes last from one command to
+the next, but *cd* and *export* do not. The timeout binds each command, and the
+other limits the whole session. Jobs are not protected from each other.
+
+*start* _NAME_ [_options_]
+	Build the sandbox, with *run*'s options. It outlives the terminal. If the
+	session is there already, this succeeds only if the plan is the same.
+
+	*--idle* _TIME_ ends it after that long with no command, read or published
+	traffic. The default is the level's *idle*, 30m.
+	*--publish* [_HOST_PORT_:]_PORT_ is as *publish*.
+
+*exec* _NAME_ [_options_] (*--* _COMMAND_... | *-c* _TEXT_)
+	Run a command, as *run* does. It takes *--chdir*, *--env*, *--timeout* and
+	*--result*, whose path may hold no symlink and should be out of the
+	sandbox's reach. It returns when the command exits; what that started lives
+	on. It is refused if the policy would no longer give the session its plan.
+
+	With *--background* it prints the job's id and returns. That job has no
+	timeout unless it is given one.
+
+*jobs* _NAME_ [*--json*]
+	List the jobs that run or have left output. With *--json*, each has *job*,
+	*argv*, *started*, *background*, *running* (it has a process) and *result*,
+	which is null until its command ends.
+
+*output* _NAME_ _JOB_ [*--follow*]
+	Print the last 1M of what a job in the background has printed, or the
+	children that an *exec* left. With *--follow*, go on until it ends.
+
+*kill* _NAME_ _JOB_
+	End the job and all that it has started.
+
+*publish* _NAME_ [_HOST_PORT_:]_PORT_
+	Relay connections from the host's 127.0.0.1 to _PORT_ inside, and print the
+	host's address. A _HOST_PORT_ of 0 picks a free one. With *--agent*, a grant
+	must have both ports under *publish*.
+
+*list* [*--json*]
+	List your sessions. With *--json*, each is as in *osabox-socket*(7).
+
+*stop* _NAME_
+	End the session, and return when nothing of it is left.
+
+A user may have 512 sessions, and a session 128 jobs and 32 published ports. It
+keeps the last 64 jobs that have ended.
+
 # PATHS
 
 The work directory must lie under the level's *workdirs*, if it has any. From
@@ -227,6 +282,9 @@ their paths: a hard link to one, or a second mount of it, is not recognised.
 
 *--result* writes one JSON object. Here and in *explain*, fields and their lists
 of values may grow: pass over what you do not know.
+
+*id*
+	The run's id, as in the audit log. In a session it is also the job's.
 
 *outcome*
 	*exited*, *signaled*, *timeout*, *memory*, *disk*, *cancelled* or *error*.
@@ -306,6 +364,9 @@ $XDG_CONFIG_HOME/osabox/policy.ini, /etc/osabox/policy.ini
 
 $XDG_STATE_HOME/osabox/audit.jsonl
 	One line for each run, request and call: see *osaboxctl*(8).
+
+$XDG_STATE_HOME/osabox/sessions/_NAME_/
+	A session's socket or, for a week after its end, the reason for that.
 
 # EXAMPLES
 
