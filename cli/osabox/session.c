@@ -355,12 +355,11 @@ dispatch(const struct subcommand *subcommand, struct arguments *arguments)
 					 subcommand->count ? " " : "", subcommand->operands);
 	const struct option_table table = { usage, "", subcommand->option,
 					    subcommand->option != NULL };
-	const char **operands[] = { &arguments->name, &arguments->operand };
 	int given = 0;
 
 	for (; given < subcommand->count && arguments->argc > 1 && arguments->argv[1][0] != '-';
 	     given++) {
-		*operands[given] = *++arguments->argv;
+		*(given == 0 ? &arguments->name : &arguments->operand) = *++arguments->argv;
 		arguments->argc--;
 	}
 	if (given < subcommand->count &&
