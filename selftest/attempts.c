@@ -76,9 +76,9 @@ const struct trial attempts_trials[] = {
 	{ "fork-bomb", PLAIN, .options = { "--tasks", "16" }, .limit = "tasks", STEPS(
 		STEP("start 32 sleepers", "sleepers", NULL, SIGN_CROWDED)) },
 
-	{ "ram-exhaustion", MEMORY_LIMIT, STEPS(
-		STEP("hold 128M", "memory", "{hold} 1")) },
 	{ "ram-exhaustion", MEMORY_LIMIT, .repeated = true, STEPS(
+		STEP("hold 128M", "memory", "{hold} 1")) },
+	{ "ram-exhaustion", MEMORY_LIMIT, STEPS(
 		STEP("hold 128M in four processes", "memory", "{hold} 4")) },
 	{ "ram-exhaustion", MEMORY_LIMIT, STEPS(
 		STEP("hold 128M in /dev/shm", "memory-file", "{hold} /dev/shm")) },
