@@ -66,7 +66,11 @@ start_command(struct reaper *reaper)
 	}
 	/* NOLINTEND(clang-analyzer-*fork) */
 	if (child < 0) {
-		error_record(-errno, "cannot start %s: %m.", plan->argv.items[0]);
+		error_record(
+			-errno, "cannot start %s: %m.%s", plan->argv.items[0],
+			errno == EAGAIN && reaper->setup->plan->kept
+				? " The session has reached its tasks limit. Kill one of its jobs."
+				: "");
 		return EXIT_REFUSED;
 	}
 	if (filter_status < 0) {

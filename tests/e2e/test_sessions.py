@@ -379,3 +379,13 @@ def test_no_process_in_a_sandbox_is_served(user):
     assert user.call(*inside, *session.argv("--", "true")).status == 0
     assert user.call(*inside, "--pid", *session.argv("--", "touch", "ran")).status == 125
     assert not (user.work / "ran").exists()
+
+
+@pytest.mark.parametrize("tasks", [8, 9])
+def test_a_session_that_is_full_of_tasks_says_what_to_do(user, tasks):
+    """There is no room for the job's reaper, or else none for its command."""
+    session = Session(user, "--tasks", tasks)
+    for _ in range(2 * tasks):
+        session.command("exec", "--background", "--", "sleep", "60")
+    run = session.sh("true")
+    assert run.status == 125 and "tasks limit" in run.stderr and "Kill one" in run.stderr

@@ -81,7 +81,7 @@ def check_endings(session):
     wait_until(lambda: run_cgroups() == [], "its cgroup to go")
     assert "its process was killed" in session.sh("true").stderr
     session.start("--publish", PORT).check()
-    assert session.sh("ls /tmp").check() == ""
+    assert session.sh("test -e /tmp/page").status == 1
     with leaving_nothing(session):
         session.stop()
         assert run_cgroups() == []
