@@ -88,7 +88,7 @@ def test_the_result_is_the_same_either_way(helped, level, script):
     def seen(via):
         helped.via = ["--via", via]
         run = helped.run("--level", level, "-c", script)
-        for measured in ("wall_ms", "cpu_ms", "peak_memory", "enforced_by"):
+        for measured in ("id", "wall_ms", "cpu_ms", "peak_memory", "enforced_by"):
             del run.result[measured]
         return run.status, run.stdout, run.messages, run.result
 

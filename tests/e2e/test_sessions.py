@@ -389,3 +389,16 @@ def test_a_session_that_is_full_of_tasks_says_what_to_do(user, tasks):
         session.command("exec", "--background", "--", "sleep", "60")
     run = session.sh("true")
     assert run.status == 125 and "tasks limit" in run.stderr and "Kill one" in run.stderr
+
+
+@pytest.mark.not_sanitized("it waits for gVisor")
+@pytest.mark.parametrize("level", ["gvisor"], indirect=True)
+def test_a_job_that_init_does_not_end_takes_the_session_with_it(user, level, egress):
+    """With a grant, gVisor's init has threads, through which a command can stop it."""
+    egress.rung = 3
+    egress.grant()
+    session = Session(user, *AGENT)
+    stop_init = "for t in $(ls /proc/1/task); do kill -STOP $t; done"
+    run = session.sh(f"{stop_init}; sleep 40; echo outlived", "--timeout", "2s")
+    assert run.status != 0 and run.stdout == ""
+    assert "could not be ended" in session.sh("true").stderr
