@@ -38,6 +38,7 @@ show_levels(struct arena *arena, const struct policy *policy)
 	table_add_heading(&table, "engine");
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		table_add_heading(&table, limit_kinds[limit].key);
+	table_add_heading(&table, "idle");
 	FOR_EACH_IN(level, policy->levels) {
 		table_add(&table, level->name);
 		table_add(&table, units_count(level->rung).text);
@@ -48,6 +49,7 @@ show_levels(struct arena *arena, const struct policy *policy)
 			table_add(&table,
 				  applies ? limit_text(limit, level->limits[limit]).text : "");
 		}
+		table_add(&table, limit_text(LIMIT_TIMEOUT, level->idle).text);
 	}
 	putchar('\n');
 	table_print(&table);

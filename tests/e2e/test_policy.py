@@ -124,7 +124,7 @@ def test_show_prints_the_installed_map(user, prefix):
     shown = tables(user, path)
     assert ["researcher/*", "strict", "2", "web"] in shown
     assert ["*/*", "strict", "2", "-"] in shown
-    assert ["strict", "2", "native", "1G", "2", "64", "60s", "256M", "256M"] in shown
+    assert ["strict", "2", "native", "1G", "2", "64", "60s", "256M", "256M", "30m"] in shown
     assert ["grant archive", "archive", f"{user.home}/Documents"] in shown
 
 
