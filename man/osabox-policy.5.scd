@@ -141,15 +141,15 @@ Those two take up to 512 entries in a section.
 *timeout* = _duration_
 	Default 60s, at least 10ms.
 
-*idle* = _duration_
-	A session ends after this long with no command, read or published traffic.
-	Default 30m.
-
 *tmp_size* = _size_
 	For each of _/tmp_ and _/dev/shm_. Default 256M, at least 16K.
 
 *work_size* = _size_
 	How much the work directory may grow. Default 256M, at least 16K.
+
+*idle* = _duration_
+	A session ends after this long with no command, read or published traffic.
+	Default 30m, at least 100ms.
 
 *workdirs* = _path_, ...
 	If set, the work directory must lie under one of these. A level lifts a
@@ -193,10 +193,6 @@ Those two take up to 512 entries in a section.
 *write* = _path_, ...
 	What the command may read and write.
 
-*publish* = _port_, ...
-	Ports, and ranges such as 8000-8099, that an agent's session may publish on
-	the host's loopback. The host's port must be among them too, or be 0.
-
 *allow* = _host_, ...
 	Each is _host_ or \*._domain_, then optionally :_port_ (default 443), then
 	optionally /_whole_/_segments_ of a path. There is no scheme. Host names
@@ -236,6 +232,10 @@ Those two take up to 512 entries in a section.
 *capabilities* = _name_, ...
 	The functions that the command may have its gateway carry out, with *call*:
 	see *CAPABILITIES*. The grant needs no hosts.
+
+*publish* = _port_, ...
+	Ports, and ranges such as 8000-8099, that an agent's session may publish on
+	the host's loopback. The host's port must be among them too, or be 0.
 
 *approve* = _switch_
 	Ask the gateway before each request.
