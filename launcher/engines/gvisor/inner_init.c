@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -26,7 +27,7 @@ close_dev(UNUSED struct setup *setup)
 	return chown("/dev", 1, 1) < 0 ? error_set(-errno, "cannot close gVisor's /dev: %m.") : 0;
 }
 
-/* gVisor ignores RLIMIT_NPROC, but has a pids controller. The empty /sys then covers it again. */
+/* With gVisor's pids controller. The empty /sys then covers it again. */
 static int
 make_task_limit(struct setup *setup)
 {
@@ -48,11 +49,17 @@ make_task_limit(struct setup *setup)
 	return status < 0 ? error_set(status, "cannot limit the tasks in gVisor: %m.") : 0;
 }
 
-/* This thread alone: the relay's are not the command's. */
+/*
+ * This thread alone: the relay's are not the command's. A gVisor that mounts every controller asks
+ * the pids controller about some forks only. It does keep RLIMIT_NPROC, which counts the relay too.
+ */
 static int
-enter_task_limit(UNUSED struct setup *setup)
+enter_task_limit(struct setup *setup)
 {
-	if (group_tasks >= 0 && dprintf(group_tasks, "%d", getpid()) < 0)
+	rlim_t most = setup->held[LIMIT_TASKS] + 1 + (setup->plan->listen ? RELAY_THREADS_MAX : 0);
+
+	if (group_tasks >= 0 && (dprintf(group_tasks, "%d", getpid()) < 0 ||
+				 setrlimit(RLIMIT_NPROC, &(struct rlimit){ most, most }) < 0))
 		return error_set(-errno, "cannot limit the tasks in gVisor: %m.");
 	fd_close(&group_tasks);
 	return 0;

@@ -29,3 +29,6 @@ extern const struct stage gvisor_stages[];
 
 /* relay.c: inside, a thread that carries the proxy's two ports to its sockets. */
 int relay_start(struct setup *setup);
+
+#define RELAY_CONNECTIONS_MAX 512
+#define RELAY_THREADS_MAX (1 + 2 * RELAY_CONNECTIONS_MAX)

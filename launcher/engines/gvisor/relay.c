@@ -10,7 +10,6 @@
 #include "launcher/engines/gvisor/parts.h"
 
 /* More than the proxy takes, so that it is the one to refuse, and says why. */
-#define CONNECTIONS_MAX 512
 
 struct connection {
 	struct way {
@@ -102,7 +101,7 @@ relay_start(struct setup *setup)
 		return 0;
 	ports[0] = (struct pollfd){ fd_take(&setup->fds[SANDBOX_FD_PROXY_PORT]), POLLIN, 0 };
 	ports[1] = (struct pollfd){ fd_take(&setup->fds[SANDBOX_FD_HTTPS_PORT]), POLLIN, 0 };
-	sem_init(&room, 0, CONNECTIONS_MAX);
+	sem_init(&room, 0, RELAY_CONNECTIONS_MAX);
 	code = pthread_create(&thread, NULL, relay_main, NULL);
 	return code ? error_set(-code, "cannot start the relay to the proxy: %m.") : 0;
 }
