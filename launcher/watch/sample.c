@@ -170,3 +170,9 @@ sample_take(struct sampler *sampler, const struct watch_view *view,
 		report->exceeded |= LIMIT_BIT(LIMIT_TASKS);
 	return next_due(sampler, &count);
 }
+
+uint64_t
+sample_tasks(const struct watch_view *view)
+{
+	return count_all(view, false).tasks;
+}

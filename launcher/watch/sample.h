@@ -27,3 +27,5 @@ struct sampler {
 /* Takes one sample, adds what it shows to the report, and returns when the next is due. */
 uint64_t sample_take(struct sampler *sampler, const struct watch_view *view,
 		     const uint64_t limits[LIMIT_COUNT], struct watch_report *report);
+
+uint64_t sample_tasks(const struct watch_view *view); /* that there are now */

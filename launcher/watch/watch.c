@@ -172,6 +172,9 @@ watch_take_reached(struct watch *watch)
 	uint32_t reached;
 
 	check_scratch(watch);
+	/* A refused fork leaves no trace. The command that has just ended had a task too. */
+	if (!watch->has_cgroup && sample_tasks(&watch->view) + 1 >= watch->limits[LIMIT_TASKS])
+		watch->report.reached |= LIMIT_BIT(LIMIT_TASKS);
 	reached = watch->report.reached;
 	watch->report.reached = 0;
 	return reached;
