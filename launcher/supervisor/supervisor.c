@@ -21,9 +21,10 @@
 /* For so long before its deadline, a run is checked for being stuck at its memory limit. */
 #define MEMORY_LOOK_LEAD_MS 1000
 
-/* After a job has been killed for memory, the watch gives the kernel this long to free it. */
 #define MEMORY_TRIES 8      /* jobs that are ended in a row, to get under the limit */
 #define MEMORY_CALM_MS 1000 /* under the limit, after which they are counted anew */
+
+/* After a job has been killed for memory, the watch gives the kernel this long to free it. */
 #define MEMORY_SETTLE_MS 100
 
 struct supervisor {

@@ -30,5 +30,6 @@ extern const struct stage gvisor_stages[];
 /* relay.c: inside, a thread that carries the proxy's two ports to its sockets. */
 int relay_start(struct setup *setup);
 
+/* More than the proxy takes, so that it is the one to refuse, and says why. */
 #define RELAY_CONNECTIONS_MAX 512
 #define RELAY_THREADS_MAX (1 + 2 * RELAY_CONNECTIONS_MAX)

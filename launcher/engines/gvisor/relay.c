@@ -9,8 +9,6 @@
 #include "base/socket.h"
 #include "launcher/engines/gvisor/parts.h"
 
-/* More than the proxy takes, so that it is the one to refuse, and says why. */
-
 struct connection {
 	struct way {
 		struct pump pump;
