@@ -15,6 +15,7 @@
 /* Where a sandbox that has egress finds its way out. */
 #define PLAN_PROXY_ADDRESS "127.0.0.2" /* also that of each allowed name, in /etc/hosts */
 #define PLAN_PROXY_PORT 61080          /* above the ports that the kernel hands out */
+#define PLAN_HTTPS_PORT 443
 #define PLAN_PROXY_SOCKET "/run/osabox/proxy.sock"
 #define PLAN_PROXY_ROOTS "/run/osabox/ca.pem"
 #define PLAN_FILE_TOOL "/run/osabox/file" /* in a kept sandbox */

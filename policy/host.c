@@ -4,10 +4,9 @@
 #include <strings.h>
 
 #include "base/error.h"
+#include "plan/plan.h"
 #include "policy/target.h"
 #include "policy/value.h"
-
-#define PORT_HTTPS 443
 
 struct endpoint {
 	char *host;       /* in lower case; an IPv6 address keeps its brackets */
@@ -43,7 +42,7 @@ read_endpoint(struct arena *arena, const char *text, struct endpoint *endpoint)
 	    strstr(arena_printf(arena, "%s.", host), "-."))
 		return "write a host name such as example.org, in ASCII (xn--...).";
 	endpoint->port = target.port;
-	target.port = PORT_HTTPS; /* which is not written out */
+	target.port = PLAN_HTTPS_PORT; /* which is not written out */
 	endpoint->host =
 		arena_printf(arena, "%s%s", wildcard ? "*." : "", target_text(&target).text);
 	return NULL;
@@ -96,7 +95,7 @@ value_allow(struct arena *arena, struct syntax_entry *entry)
 	}
 	if (fault)
 		return value_refuse(entry->text, fault);
-	if (endpoint.port == 0 || endpoint.port == PORT_HTTPS)
+	if (endpoint.port == 0 || endpoint.port == PLAN_HTTPS_PORT)
 		entry->text = arena_printf(arena, "%s%s", endpoint.host, path);
 	else
 		entry->text = arena_printf(arena, "%s:%u%s", endpoint.host, endpoint.port, path);

@@ -5,11 +5,11 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "plan/plan.h"
 
 #define DIGITS "0123456789"
 #define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyz" DIGITS "-_"
 #define LABEL_LENGTH_MAX 63
-#define PORT_HTTPS 443
 
 static bool
 read_port(const char *text, uint16_t *port)
@@ -106,7 +106,7 @@ target_text(const struct target *target)
 	int length = snprintf(shown.text, sizeof(shown.text),
 			      strchr(target->host, ':') ? "[%s]" : "%s", target->host);
 
-	if (target->port != PORT_HTTPS)
+	if (target->port != PLAN_HTTPS_PORT)
 		snprintf(shown.text + length, sizeof(shown.text) - length, ":%u", target->port);
 	return shown;
 }

@@ -17,7 +17,6 @@
 #define KILL_TIMEOUT_MS 10000
 #define WAKE_AFTER_MS 300
 #define RETRY_MS 10
-#define HTTPS_PORT 443
 #define DUMP_PART_MAX (32 << 10) /* the most that the kernel sends at once */
 
 /* The fields of /proc/PID/stat, as proc(5) numbers them. */
@@ -142,7 +141,7 @@ take_port(const struct nlmsghdr *entry, void *context)
 	if (mnl_nlmsg_get_payload_len(entry) < sizeof(*listener))
 		return;
 	port = ntohs(listener->id.idiag_sport);
-	if (!ports->has_proxy || (port != PLAN_PROXY_PORT && port != HTTPS_PORT) ||
+	if (!ports->has_proxy || (port != PLAN_PROXY_PORT && port != PLAN_HTTPS_PORT) ||
 	    listener->idiag_family != AF_INET ||
 	    listener->id.idiag_src[0] != inet_addr(PLAN_PROXY_ADDRESS))
 		ports->listens[port] = true;

@@ -4,7 +4,6 @@
 
 #include "gateway/rpc/rpc.h"
 
-#define HTTPS_PORT 443
 #define ANSWER_MAX 60000 /* it must fit a packet of the proxy's channel */
 
 /* Who is asking comes from the call, and never from the proxy, which reads hostile bytes. */
@@ -36,7 +35,7 @@ question_ask(const struct call *call, json_t *event)
 		AUTO_ARENA struct arena arena = { 0 };
 
 		host = strchr(host, ':') ? arena_printf(&arena, "[%s]", host) : host;
-		host = port == HTTPS_PORT ? host : arena_printf(&arena, "%s:%d", host, port);
+		host = port == PLAN_HTTPS_PORT ? host : arena_printf(&arena, "%s:%d", host, port);
 		json_object_set_new(parameters, "url", json_sprintf("https://%s%s", host, path));
 	}
 	return rpc_request(id, same(kind, "call") ? "call" : "approve", parameters);

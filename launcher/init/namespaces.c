@@ -9,8 +9,6 @@
 #include "launcher/init/stages.h"
 #include "launcher/restriction.h"
 
-#define HTTPS_PORT 443
-
 /* A process may map its own ids, and only those, once it has given up setgroups(). */
 int
 namespaces_write_maps(int proc, uid_t uid, uid_t outer_uid, gid_t gid, gid_t outer_gid)
@@ -96,5 +94,5 @@ namespaces_listen_for_proxy(struct setup *setup)
 	if (!setup->plan->listen)
 		return 0;
 	TRY(listen_on(PLAN_PROXY_PORT, &setup->fds[SANDBOX_FD_PROXY_PORT]));
-	return listen_on(HTTPS_PORT, &setup->fds[SANDBOX_FD_HTTPS_PORT]);
+	return listen_on(PLAN_HTTPS_PORT, &setup->fds[SANDBOX_FD_HTTPS_PORT]);
 }

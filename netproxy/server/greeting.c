@@ -33,7 +33,7 @@ accept_connect(struct connection *connection)
 		return connection_refuse(connection, 400, "malformed",
 					 "a CONNECT inside TLS is not passed on. Send it to the "
 					 "proxy in HTTPS_PROXY.");
-	if (target_parse(authority, strlen(authority), 443, &exchange->target) < 0) {
+	if (target_parse(authority, strlen(authority), PLAN_HTTPS_PORT, &exchange->target) < 0) {
 		exchange->target = (struct target){ 0 };
 		exchange->path = authority;
 		return connection_refuse(connection, 400, "malformed", "%s", error_text());
@@ -201,8 +201,9 @@ route(struct connection *connection, const struct tls_hello *hello)
 {
 	static const struct stage accepting_tls = { .step = accept_tls };
 	struct target *target = &connection->target, named = { 0 };
-	bool has_name = target_parse(hello->name, strlen(hello->name), 443, &named) == 0 &&
-			!strchr(hello->name, ':');
+	bool has_name =
+		target_parse(hello->name, strlen(hello->name), PLAN_HTTPS_PORT, &named) == 0 &&
+		!strchr(hello->name, ':');
 	const struct plan_egress *tunnel;
 
 	if (!target->host[0] && !has_name)

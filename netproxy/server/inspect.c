@@ -392,7 +392,7 @@ inspect_start(struct connection *connection)
 					 "Use https://%s/ instead, or ask a human.",
 					 exchange->target.host);
 	}
-	if (after_scheme && split_url(exchange, url + strlen(SCHEME), 443) < 0)
+	if (after_scheme && split_url(exchange, url + strlen(SCHEME), PLAN_HTTPS_PORT) < 0)
 		return connection_refuse(connection, 400, "malformed", "%s", error_text());
 	if (!after_scheme && (url[0] != '/' || !connection->client.tls))
 		return connection_refuse(

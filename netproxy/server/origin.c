@@ -239,7 +239,7 @@ ask_upstream(struct connection *connection)
 
 	if (rules_find_pin(exchange->grant, &exchange->target, &pin))
 		describe(&pin, authority.text, sizeof(authority.text));
-	else if (exchange->target.port == 443)
+	else if (exchange->target.port == PLAN_HTTPS_PORT)
 		snprintf(authority.text + length, sizeof(authority.text) - length, ":443");
 	(void)buffer_printf(&connection->origin.output, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n\r\n",
 			    authority.text, authority.text);
