@@ -111,8 +111,8 @@ _a_/_t_, to settle which applies.
 ## [defaults] and [level NAME]
 
 Each level starts from [defaults]. A key of the level *replaces* the default,
-and that includes the lists *workdirs* and *keep_env*. Only *protect* and *env*
-*add* to the default's list, so no level loses a protection by naming another.
+and that includes the lists *workdirs* and *keep_env*. Only *protect*, *hide*, *hold*
+and *env* *add* to the default's list, so no level loses a protection by naming another.
 Those two take up to 512 entries in a section.
 
 *rung* = _number_
@@ -181,6 +181,33 @@ Those two take up to 512 entries in a section.
 
 *require_cgroup* = _switch_
 	Refuse to run where no cgroup can enforce the limits.
+
+*home* = *workdir* | *tmp* | *session* | *project*
+	Where *HOME* is.
+
+*snapshot* = _switch_
+	Keep what each command changes in the work directory, for *osabox changes*
+	and *osabox undo*. *--snapshot* does the same.
+
+*snapshot_skip* = _pattern_, ...
+	What a snapshot does not keep. A change there is listed as not restorable.
+	These patterns, and those of *hide* and *hold*, are as in *gitignore*(5),
+	relative to the work directory. Put quotes around one that holds a space.
+
+*snapshot_size* = _size_
+	The bound on one work directory's store. The oldest commands are dropped
+	first. A run is refused if the directory itself does not fit. Default 4G.
+
+*hide* = _pattern_, ...
+	What the command can neither read nor change.
+
+*hold* = _pattern_, ...
+	Files that run later, outside the sandbox. When a command ends, its changes
+	to them are taken back, and wait for *osabox accept*. That holds at any depth,
+	for new paths too, and in any letter case.
+
+*git* = _switch_
+	Let git work as it does outside, and hold what it would run later.
 
 ## [grant NAME]
 

@@ -163,6 +163,10 @@ cgroup, neither has *sched_setaffinity*(2).
 *--rw* _PATH_
 	Show a file or directory writable, at its own path.
 
+*--snapshot*
+	Keep what each command changes in the work directory, as the level's
+	*snapshot* does.
+
 # SESSIONS
 
 In a session, /tmp, loopback and background processes last from one command to
@@ -309,6 +313,14 @@ of values may grow: pass over what you do not know.
 *egress*
 	This run's *requests* and *bytes*, and *denied*: a list of *host*, *reason*
 	(a sentence) and *kind* (a word), with each host and kind once, 32 at most.
+
+*changes*
+	Null without a snapshot. Otherwise the lists *added*, *modified*, *deleted*
+	and *skipped* (changed, and not restorable), of paths relative to the work
+	directory, and *truncated*: whether a list was cut at 1000.
+
+*held*
+	The paths whose changes were taken back, and wait for *osabox accept*.
 
 *message*
 	What Osabox said about the ending, or an empty string.

@@ -66,6 +66,16 @@ egress(const struct result_egress *count)
 }
 
 json_t *
+json_from_changes(const struct result_changes *changes)
+{
+	return must(json_pack("{so so so so sb}", "added", json_from_strings(&changes->added),
+			      "modified", json_from_strings(&changes->modified), "deleted",
+			      json_from_strings(&changes->deleted), "skipped",
+			      json_from_strings(&changes->skipped), "truncated",
+			      changes->truncated));
+}
+
+json_t *
 json_from_result(const struct sandbox_plan *plan, const struct result *result)
 {
 	bool decided = plan->origin.level != NULL;
@@ -88,6 +98,9 @@ json_from_result(const struct sandbox_plan *plan, const struct result *result)
 		{ "limits_hit", limits_hit(result) },
 		{ "enforced_by", json_string(enforcer_names[result->enforced_by]) },
 		{ "egress", egress(&result->egress) },
+		{ "changes",
+		  result->changes.known ? json_from_changes(&result->changes) : json_null() },
+		{ "held", json_from_strings(&result->changes.held) },
 		{ "message", json_from_text(result->message) },
 	};
 	json_t *object = must(json_object());

@@ -14,5 +14,7 @@ json_t *json_from_strings(const struct strings *list);
 /* Sets the field `name` to the bytes if text_suits_json(), and else `name`_base64. */
 void json_put_bytes(json_t *object, const char *name, const char *bytes, size_t length);
 
+json_t *json_from_changes(const struct result_changes *changes); /* all but `held` */
+
 /* What --result holds. For a run that was refused, the plan may be as plan_init() left it. */
 json_t *json_from_result(const struct sandbox_plan *plan, const struct result *result);

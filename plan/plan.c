@@ -2,6 +2,13 @@
 
 #include <unistd.h>
 
+const char *const plan_home_names[PLAN_HOME_COUNT] = {
+	[PLAN_HOME_WORKDIR] = "workdir",
+	[PLAN_HOME_TMP] = "tmp",
+	[PLAN_HOME_SESSION] = "session",
+	[PLAN_HOME_PROJECT] = "project",
+};
+
 const char *const plan_engine_names[PLAN_ENGINE_COUNT] = {
 	[PLAN_ENGINE_NONE] = "none",
 	[PLAN_ENGINE_NATIVE] = "native",

@@ -59,7 +59,8 @@ enum plan_mount_flag {
 	PLAN_RESOLVED = 1 << 4, /* `source` was checked as it stands: a symlink in it is an error */
 	PLAN_LATE = 1 << 5,     /* from here on, the steps depend on the request */
 	PLAN_ROOTS = 1 << 6, /* the file's text is the certificates that the proxy's client gives */
-	PLAN_ALL_FLAGS = (1 << 7) - 1,
+	PLAN_HOME = 1 << 7,  /* a kept home, whose growth counts towards work_size */
+	PLAN_ALL_FLAGS = (1 << 8) - 1,
 };
 
 struct plan_mount {
@@ -101,6 +102,26 @@ struct plan_secret {
 	bool system;
 };
 
+enum plan_home {
+	PLAN_HOME_WORKDIR,
+	PLAN_HOME_TMP,
+	PLAN_HOME_SESSION,
+	PLAN_HOME_PROJECT,
+	PLAN_HOME_COUNT,
+};
+
+extern const char *const plan_home_names[PLAN_HOME_COUNT];
+
+/* What is done in the work directory before and after each command. The lists are of patterns. */
+struct plan_workspace {
+	bool snapshot;
+	struct strings skip;
+	uint64_t snapshot_size; /* the bound on the store, or LIMIT_NONE */
+	struct strings hold, hide;
+	bool git;               /* its hooks, and the settings that run a program, are held */
+	const char *git_common; /* a linked worktree's common directory, if it is bound; or NULL */
+};
+
 struct sandbox_plan {
 	struct arena arena;
 	struct plan_origin origin;
@@ -128,6 +149,7 @@ struct sandbox_plan {
 	bool listen;                 /* open the proxy's ports inside */
 
 	const char *workdir; /* absolute and free of symlinks; the same inside and outside */
+	struct plan_workspace workspace;
 
 	uint64_t limits[LIMIT_COUNT]; /* LIMIT_NONE where there is none; a command has its own
 					 timeout */

@@ -49,6 +49,17 @@ struct result_egress {
 	} denied; /* each host and kind once */
 };
 
+#define RESULT_PATHS_MAX 1000 /* in each list */
+
+/* Paths relative to the work directory. */
+struct result_changes {
+	bool known; /* a snapshot was made */
+	struct strings added, modified, deleted;
+	struct strings skipped; /* changed, and not restorable */
+	struct strings held;
+	bool truncated;
+};
+
 struct result {
 	const char *id; /* the run's */
 	enum outcome outcome;
@@ -58,6 +69,7 @@ struct result {
 	uint32_t limits_hit; /* LIMIT_BIT()s */
 	uint64_t wall_ms, cpu_ms, peak_memory;
 	struct result_egress egress;
+	struct result_changes changes;
 	char message[ERROR_TEXT_MAX]; /* empty if Osabox has nothing to say */
 };
 

@@ -92,3 +92,15 @@ wire_egress(struct wire *wire, struct sandbox_plan *plan)
 		wire_bool(wire, &secret->system);
 	}
 }
+
+void
+wire_workspace(struct wire *wire, struct plan_workspace *workspace)
+{
+	wire_bool(wire, &workspace->snapshot);
+	wire_strings(wire, &workspace->skip);
+	wire_u64(wire, &workspace->snapshot_size);
+	wire_strings(wire, &workspace->hold);
+	wire_strings(wire, &workspace->hide);
+	wire_bool(wire, &workspace->git);
+	wire_optional_text(wire, &workspace->git_common);
+}

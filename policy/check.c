@@ -120,6 +120,8 @@ finish_level(struct draft *draft, const struct draft_section *section)
 			level.limits[limit] = limit_kinds[limit].fallback;
 	if (!key_line(section, "idle"))
 		level.idle = POLICY_IDLE_MS;
+	if (!key_line(section, "snapshot_size"))
+		level.snapshot_size = POLICY_SNAPSHOT_SIZE;
 	TRY(check_engine(draft, section, &level));
 	if (policy->levels.count == POLICY_LEVELS_MAX)
 		return ERROR_AT(draft, section->line, -E2BIG,

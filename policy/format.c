@@ -4,6 +4,7 @@ static const char *
 format_scalar(struct arena *arena, const struct key *key, const void *field)
 {
 	const uint64_t *limit = field;
+	const enum plan_home *home = field;
 
 	switch (key->kind) {
 	case KEY_TEXT:
@@ -20,6 +21,8 @@ format_scalar(struct arena *arena, const struct key *key, const void *field)
 		return arena_printf(arena, "%u", *(const uint32_t *)field);
 	case KEY_ENGINE:
 		return plan_engine_names[*(const enum plan_engine *)field];
+	case KEY_HOME:
+		return *home == PLAN_HOME_WORKDIR ? NULL : plan_home_names[*home];
 	default:
 		return NULL;
 	}

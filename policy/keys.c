@@ -42,6 +42,14 @@ static const struct key level_keys[] = {
 	{ "protect", FIELD(level.protect), KEY_LIST, KEY_ADDS, .check = value_protected_path },
 	{ "seccomp", FIELD(level.seccomp), KEY_TEXT, .check = value_path },
 	{ "require_cgroup", FIELD(level.require_cgroup), .kind = KEY_SWITCH },
+	{ "home", FIELD(level.home), .kind = KEY_HOME },
+	{ "snapshot", FIELD(level.snapshot), .kind = KEY_SWITCH },
+	{ "snapshot_skip", FIELD(level.snapshot_skip), KEY_LIST, .check = value_file_pattern },
+	{ "snapshot_size", FIELD(level.snapshot_size), KEY_LIMIT,
+	  .floor = &floors[LIMIT_WORK_SIZE] },
+	{ "hide", FIELD(level.hide), KEY_LIST, KEY_ADDS, .check = value_file_pattern },
+	{ "hold", FIELD(level.hold), KEY_LIST, KEY_ADDS, .check = value_file_pattern },
+	{ "git", FIELD(level.git), .kind = KEY_SWITCH },
 };
 
 static const struct key grant_keys[] = {
@@ -184,6 +192,16 @@ read_engine(struct arena *arena, const char *text, enum plan_engine *engine)
 }
 
 static int
+read_home(struct arena *arena, const char *text, enum plan_home *home)
+{
+	int index = choose(arena, text, plan_home_names, PLAN_HOME_COUNT);
+
+	TRY(index);
+	*home = index;
+	return 0;
+}
+
+static int
 read_rung(const char *text, uint32_t *rung)
 {
 	uint64_t value;
@@ -231,6 +249,8 @@ keys_set(struct arena *arena, const struct key *key, struct syntax_entry *entry,
 		return read_rung(entry->text, field);
 	case KEY_ENGINE:
 		return read_engine(arena, entry->text, field);
+	case KEY_HOME:
+		return read_home(arena, entry->text, field);
 	case KEY_VERSION:
 		return read_version(entry->text, field);
 	default:

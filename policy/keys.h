@@ -4,7 +4,7 @@
 #include "policy/policy.h"
 #include "policy/value.h"
 
-#define KEYS_MAX 16 /* in one section */
+#define KEYS_MAX 32 /* in one section */
 #define KEYS_RUNG_MAX 3
 
 enum key_kind {
@@ -15,6 +15,7 @@ enum key_kind {
 	KEY_STORE,   /* bool: true for "system" */
 	KEY_RUNG,    /* uint32_t */
 	KEY_ENGINE,  /* enum plan_engine */
+	KEY_HOME,    /* enum plan_home */
 	KEY_VERSION, /* uint64_t */
 };
 

@@ -11,6 +11,7 @@
 
 #define POLICY_IDLE_MS (30 * 60 * 1000)
 #define POLICY_IDLE_LEAST_MS 100
+#define POLICY_SNAPSHOT_SIZE (UINT64_C(4) << 30)
 
 /* A grant's budget, unless it sets one. */
 #define POLICY_REQUESTS 60
@@ -30,6 +31,10 @@ struct policy_level {
 	struct strings env;      /* NAME=VALUE */
 	struct strings protect;  /* relative to the work directory, with no ".." */
 	bool require_cgroup;
+	enum plan_home home;
+	bool snapshot, git;
+	uint64_t snapshot_size;                   /* or LIMIT_NONE */
+	struct strings snapshot_skip, hide, hold; /* patterns, as in .gitignore */
 };
 
 struct policy_grant {

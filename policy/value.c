@@ -8,6 +8,7 @@
 #include "base/places.h"
 #include "base/units.h"
 #include "policy/spelling.h"
+#include "workspace/pattern.h"
 
 #define NAME_LENGTH_MAX 128
 #define QUOTED_MAX 200
@@ -104,6 +105,19 @@ value_protected_path(struct arena *arena, struct syntax_entry *entry)
 			path,
 			"put commas between paths, and quotes around each one that holds a space.");
 	return tidy_path(arena, path, entry);
+}
+
+int
+value_file_pattern(struct arena *arena UNUSED, struct syntax_entry *entry)
+{
+	const char *fault = pattern_fault(entry->text);
+
+	if (strlen(entry->text) >= PATH_MAX)
+		fault = "it is longer than any path can be.";
+	if (!entry->quoted && strpbrk(entry->text, " \t#;\""))
+		fault = "put commas between patterns, a space before a comment, and quotes around "
+			"a whole pattern that holds a space, # or ;";
+	return fault ? value_refuse(entry->text, fault) : 0;
 }
 
 /* The length of the variable's name that `text` starts with. */

@@ -11,6 +11,7 @@ typedef int value_check(struct arena *arena, struct syntax_entry *entry);
 value_check value_name;           /* of an agent, a level, a grant... */
 value_check value_path;           /* absolute, or below ~ */
 value_check value_protected_path; /* relative to the work directory */
+value_check value_file_pattern;   /* as in .gitignore */
 value_check value_variable;       /* NAME */
 value_check value_pattern;        /* NAME, with wildcards */
 value_check value_assignment;     /* NAME=VALUE */

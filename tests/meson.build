@@ -8,6 +8,7 @@ unit_tests = []
 foreach folder : [
   'audit', 'base', 'cgroup', 'helper', 'launcher/seccomp', 'launcher/watch', 'tools',
   'netproxy/rules', 'netproxy/server', 'netproxy/tls', 'policy', 'policy/request', 'run', 'secrets',
+  'workspace',
 ]
   subdir('unit' / folder)
 endforeach

@@ -1,4 +1,10 @@
+workspace_sources = files(
+  'git.c',
+  'git_config.c',
+  'pattern.c',
+  'tree.c',
+)
 workspace = declare_dependency(
-  dependencies: base,
-  link_with: static_library('workspace', files('git.c', 'git_config.c'), dependencies: base),
+  dependencies: plan,
+  link_with: static_library('workspace', workspace_sources, dependencies: plan),
 )

@@ -32,6 +32,8 @@ static const struct option_row rows[] = {
 	{ "--allow", "HOST", LIST(request.allow), "allow HTTPS to this host" },
 	{ "--ro", "PATH", LIST(request.read_only), "show this path read-only" },
 	{ "--rw", "PATH", LIST(request.writable), "show this path writable" },
+	{ "--snapshot", NULL, OPTION_SWITCH, offsetof(struct invocation, request.snapshot),
+	  "keep what changes, for `osabox changes` and `osabox undo`" },
 	{ "--session", "ID", TEXT(request.session), "runs with the same ID share a budget" },
 	{ "--result", "FILE", TEXT(request.result), "write how the run ended there, as JSON" },
 	{ "-c", "TEXT", TEXT(script), "run TEXT with /bin/sh" },

@@ -15,6 +15,7 @@ struct request {
 	const char *socket; /* of the server that asks: no sandbox may reach it */
 	struct strings caller_environment; /* these two are set by request_note_caller() */
 	bool caller_has_terminal;
+	bool snapshot;
 	bool kept;  /* the sandbox is for a session */
 	bool bare;  /* no work directory, and none of the caller's files */
 	bool fetch; /* bare, and with the proxy even if nothing is allowed */

@@ -196,6 +196,22 @@ pin_result(struct decision *decision)
 			       (struct plan_mount){ PLAN_PIN, .target = parent.real });
 }
 
+static void
+choose_workspace(struct decision *decision)
+{
+	const struct policy_level *level = decision->level;
+	struct sandbox_plan *plan = decision->plan;
+
+	plan->workspace = (struct plan_workspace){
+		.snapshot = level->snapshot || decision->request->snapshot,
+		.skip = strings_copy(&plan->arena, &level->snapshot_skip),
+		.snapshot_size = level->snapshot_size,
+		.hold = strings_copy(&plan->arena, &level->hold),
+		.hide = strings_copy(&plan->arena, &level->hide),
+		.git = level->git,
+	};
+}
+
 static int
 decide(struct decision *decision)
 {
@@ -205,6 +221,7 @@ decide(struct decision *decision)
 	/* Even after a refusal: see note_writable(). */
 	binds_gather(decision);
 	TRY(status);
+	choose_workspace(decision);
 	TRY(workdir_check(decision));
 	if (plan->rung > 0)
 		TRY(workdir_check_fitness(decision));
@@ -324,6 +341,7 @@ request_fingerprint(const struct request *request, const struct policy *policy,
 		wire_sandbox_plan(&wire, &plan);
 		wire_command_plan(&wire, &command);
 		wire_egress(&wire, &plan);
+		wire_workspace(&wire, &plan.workspace);
 		wire_text(&wire, &plan.origin.level);
 		wire_optional_text(&wire, &plan.seccomp);
 		wire_u64(&wire, &plan.idle_ms);

@@ -79,6 +79,28 @@ same_or_both_absent(const char *a, const char *b)
 	return a && b ? same(a, b) : a == b;
 }
 
+/* The order of patterns matters, since one may be negated. */
+static bool
+is_same_list(const struct strings *a, const struct strings *b)
+{
+	for (size_t i = 0; i < MIN(a->count, b->count); i++)
+		if (!same(a->items[i], b->items[i]))
+			return false;
+	return a->count == b->count;
+}
+
+static bool
+guards_as_much(const struct policy_level *level, const struct policy_level *bound)
+{
+	if (bound->snapshot && !(level->snapshot && level->snapshot_size == bound->snapshot_size &&
+				 is_same_list(&level->snapshot_skip, &bound->snapshot_skip)))
+		return false;
+	return level->git == bound->git && level->home == bound->home &&
+	       level->snapshot_size <= bound->snapshot_size &&
+	       (bound->hide.count == 0 || is_same_list(&level->hide, &bound->hide)) &&
+	       (bound->hold.count == 0 || is_same_list(&level->hold, &bound->hold));
+}
+
 /* Whether `level` gives nothing that `bound` does not. What cannot be compared must be equal. */
 static bool
 level_is_within(const struct policy_level *level, const struct policy_level *bound)
@@ -90,6 +112,8 @@ level_is_within(const struct policy_level *level, const struct policy_level *bou
 		return false;
 	if (bound->workdirs.count &&
 	    !(level->workdirs.count && is_subset(&level->workdirs, &bound->workdirs)))
+		return false;
+	if (!guards_as_much(level, bound))
 		return false;
 	if (bound->rung == 0)
 		return true;

@@ -20,7 +20,7 @@ LAYERS = {
     "cgroup": [],
     "secrets": [],
     "images": [],
-    "workspace": [],
+    "workspace": ["plan"],
     "audit": ["plan"],
     "policy": ["plan", "images", "workspace"],
     "launcher": ["plan", "cgroup"],
