@@ -145,7 +145,8 @@ Those two take up to 512 entries in a section.
 	For each of _/tmp_ and _/dev/shm_. Default 256M, at least 16K.
 
 *work_size* = _size_
-	How much the work directory may grow. Default 256M, at least 16K.
+	How much the work directory and a kept *home* may grow, together. Deleting
+	makes room. Default 256M, at least 16K.
 
 *idle* = _duration_
 	A session ends after this long with no command, read or published traffic.

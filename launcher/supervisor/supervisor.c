@@ -443,7 +443,7 @@ await_walls(struct supervisor *supervisor)
 	supervisor->deadline =
 		clock_deadline(boots ? ENGINE_BOOT_MS : setup->plan->limits[LIMIT_TIMEOUT]);
 	if (supervisor->sandbox.enforcement.enforced_by != ENFORCER_NONE) {
-		TRY(watch_create(setup->plan->workdir, setup->held, setup->has_cgroup,
+		TRY(watch_create(setup->plan, setup->held, setup->has_cgroup,
 				 supervisor->spawned.init, &supervisor->watch));
 		TRY(wake_on(supervisor, watch_fd(supervisor->watch)));
 	}

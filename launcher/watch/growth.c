@@ -1,14 +1,15 @@
 /*
- * Measures how much the work directory has grown. The file system's free space is cheap to read,
- * but other programs change it too, so it only decides when to walk the tree. Growth is the size
- * that a walk finds, less the size that each file older than the run had when it was first visited.
+ * Growth is the size that a walk finds, less the size that each file older than the run had when it
+ * was first met. The file system's free space is cheap to read, but other programs change it too:
+ * it says when to walk, and is never charged to the run.
  *
- * Only a small tree is walked whole before the command starts. In a larger one, the command may
- * change an old file before a walk visits it. Only for such files, and for unreadable directories,
- * is growth estimated from the free space: see judge().
+ * Only a small tree is walked whole before the command starts. In a larger one the first walk races
+ * with the command. What an old file gains before it is met goes uncounted, and what is deleted
+ * before it is met shows only in the free space: see look().
  */
 #include "launcher/watch/growth.h"
 
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
@@ -19,189 +20,204 @@
 #include "launcher/watch/inodes.h"
 #include "launcher/watch/walk.h"
 
-#define EMPTY_FILE_BYTES 4096  /* a new empty file counts too, since inodes can run out */
+#define INODE_BYTES 4096       /* an empty file counts too, since inodes can run out */
 #define BUSY_BYTES (256 << 10) /* after such a rise, free space is read again sooner */
+#define MAX_ROOTS 4
 
 #define LOOK_MIN_MS 10
 #define LOOK_MAX_MS 200
 #define SLICE_MS 2
-#define QUIET_SLICE_MS 1
-#define QUIET_PAUSE_MS 50 /* between the slices of a routine walk */
-#define ROUTINE_MS 1000   /* between routine walks: others' deletions can hide writes */
-#define ROUTINE_REST 500  /* or this many times as long as the last one took */
-#define FALSE_ALARM_REST 30
+#define ROUTINE_MS 1000  /* between routine walks: others' deletions can hide writes */
+#define ROUTINE_REST 500 /* or this many times as long as the last one took */
+#define BLIND_REST 30    /* the same, where free space tells nothing */
 #define FINISH_MS 10000
 /* Steps of a walk that fit in the time that init needs for its mounts. */
 #define SMALL_TREE UINT64_C(100)
 
-/* What one walk has found. Sizes are in bytes, and signed: a directory may shrink. */
+enum stage {
+	BEFORE_COMMAND,
+	DURING_COMMAND,
+	AFTER_COMMAND
+};
+
+/* One walk. Sizes are in bytes, and signed: a directory may shrink. */
 struct tally {
-	int64_t bytes, empty_files;
-	int64_t used_before; /* the file system's growth as the walk began */
+	int64_t bytes, new_bytes;
+	int64_t used_before, rise_before; /* `used` and `rise` as it began */
 	uint64_t began_at, cost_ms;
-	bool met_changed; /* an old inode had changed before its first visit */
-	bool obscured;    /* the run may have written where we cannot look */
+	bool unlocks, met_locked;
 };
 
 struct growth {
-	const char *path;
-	int root;
+	struct walk_root roots[MAX_ROOTS];
+	dev_t devices[MAX_ROOTS]; /* of the roots, each once */
+	int disks[MAX_ROOTS];     /* a root's descriptor for each device */
+	size_t root_count, disk_count;
 	int64_t limit;
+	enum stage stage;
 	struct timespec start;       /* by the coarse clock of file times, which lags */
-	struct timespec exact_start; /* a file born between the two may be older than the run */
-	bool exceeded;
+	struct timespec exact_start; /* a file stamped between the two may be older than the run */
 
-	/* The file system: growth since the start, and all rises since the last walks began. */
-	int64_t first_used, used, least_used, inodes_used;
-	int64_t rise, rise_in_walk;
-	bool blind; /* its figures do not cover the whole directory */
+	/* The file systems: their growth since the start, and the sum of all rises. */
+	int64_t first_used, used, rise;
+	bool blind; /* these figures do not cover the whole tree */
 	uint64_t interval;
 
 	struct inodes inodes;
-	int64_t baseline;            /* what old inodes held at their first visit */
-	int64_t doubtful;            /* the part of that in files that had already changed */
-	int64_t unexplained;         /* the file system's growth beyond the walk's, at that visit */
-	int64_t freed;               /* by deleting files that no walk had visited yet */
-	int64_t unexplained_in_view; /* `unexplained` as of the last walk that could read all */
-	int64_t grown;               /* the result of the last walk */
+	int64_t baseline; /* what old inodes held when they were first met */
+	int64_t freed;    /* by anyone, during the first walk */
+	bool raced;       /* that walk met an old inode that had changed */
+	bool walked;      /* it has ended */
+	bool small;       /* it ended before the command started */
 
 	struct walk *tree; /* NULL between walks */
-	struct tally tally;
 	uint32_t walk;
-	bool judged;
-	bool small; /* the first walk was done before the command started */
+	struct tally tally, last; /* `last` is the latest that saw everything */
+	int64_t grown;            /* by `last` */
+	bool suspect, exceeded;   /* the latest walk was over the limit; and that is confirmed */
 	uint64_t rest_until, routine_at;
 };
 
-/* Returns by how much the file system has filled since the last look. */
+/* Returns by how much the file systems have filled since the last look. */
 static int64_t
 look(struct growth *growth)
 {
-	int64_t used, inodes, rise;
-	struct statfs usage;
+	int64_t used = -growth->first_used, rise;
+	struct statfs disk;
 
-	if (fstatfs(growth->root, &usage) < 0 || usage.f_blocks == 0) {
-		growth->blind = true;
-		return 0;
+	for (size_t i = 0; i < growth->disk_count; i++) {
+		if (fstatfs(growth->disks[i], &disk) < 0 || disk.f_blocks == 0)
+			growth->blind = true;
+		else
+			used += (int64_t)((disk.f_blocks - disk.f_bfree) * disk.f_frsize +
+					  (disk.f_files - disk.f_ffree) * INODE_BYTES);
 	}
-	used = (int64_t)(usage.f_blocks - usage.f_bfree) * usage.f_frsize - growth->first_used;
-	inodes = (int64_t)(usage.f_files - usage.f_ffree);
-	rise = MAX(used - growth->used, 0) +
-	       MAX(inodes - growth->inodes_used, 0) * EMPTY_FILE_BYTES;
-	growth->used = used;
-	growth->least_used = MIN(growth->least_used, used);
-	growth->inodes_used = inodes;
+	rise = MAX(used - growth->used, 0);
 	growth->rise += rise;
-	growth->rise_in_walk += rise;
+	growth->used = used;
+	/* If the new files hold more than the file system has lost, the rest was freed. */
+	if (growth->walk > 0 && !growth->walked)
+		growth->freed = MAX(growth->freed, growth->tally.new_bytes - used);
 	return rise;
 }
 
 static bool
-since(struct timespec start, struct statx_timestamp time)
+before(struct statx_timestamp time, struct timespec start)
 {
 	if (time.tv_sec != start.tv_sec)
-		return time.tv_sec > start.tv_sec;
-	return time.tv_nsec >= start.tv_nsec;
+		return time.tv_sec < start.tv_sec;
+	return time.tv_nsec < start.tv_nsec;
 }
 
 /* Old means older than the run. With no birth times, so is all that the first walk finds. */
 static bool
-is_old(const struct growth *growth, const struct statx *file, const struct inode *inode)
+is_old(const struct growth *growth, const struct statx *file)
 {
-	if (file->stx_mask & STATX_BTIME)
-		return !since(growth->start, file->stx_btime);
-	if (inode->walk > 0)
-		return inode->old;
-	return !growth->judged || !since(growth->start, file->stx_ctime);
+	bool has_birth = file->stx_mask & STATX_BTIME;
+
+	if (!growth->walked && (growth->stage == BEFORE_COMMAND || !has_birth ||
+				before(file->stx_ctime, growth->exact_start)))
+		return true;
+	return before(has_birth ? file->stx_btime : file->stx_ctime, growth->start);
 }
 
+static bool
+knows_disk(const struct growth *growth, dev_t device)
+{
+	for (size_t i = 0; i < growth->disk_count; i++)
+		if (growth->devices[i] == device)
+			return true;
+	return false;
+}
+
+/* An inode that a walk meets again, by another name or a descriptor, counts at its latest size. */
 static void
-count_file(struct growth *growth, const struct statx *file)
+count(struct growth *growth, const struct statx *file)
 {
 	struct inode *inode = inodes_get(&growth->inodes, file, growth->walk);
-	int64_t bytes = (int64_t)file->stx_blocks * 512;
-	bool old = is_old(growth, file, inode);
+	int64_t bytes = file->stx_blocks ? (int64_t)file->stx_blocks * 512 : INODE_BYTES;
+	int64_t added = bytes - (inode->walk == growth->walk ? inode->bytes : 0);
 
-	if (inode->walk == growth->walk)
-		return;
-	if (old && !inode->old) {
-		growth->baseline += bytes;
-		if (since(growth->start, file->stx_ctime)) {
-			growth->tally.met_changed = true;
-			growth->doubtful += bytes;
-		}
-	}
-	if (!old && !growth->judged && !since(growth->exact_start, file->stx_btime))
-		growth->tally.met_changed = true;
+	growth->tally.bytes += added;
+	inode->bytes = bytes;
 	inode->walk = growth->walk;
-	inode->old = old;
-	growth->tally.bytes += bytes;
-	growth->tally.empty_files += !old && bytes == 0;
-}
-
-static void
-count(struct growth *growth, enum walk_step step, const struct statx *file)
-{
-	if (file->stx_attributes & STATX_ATTR_MOUNT_ROOT && growth->tally.bytes > 0)
+	if (file->stx_attributes & STATX_ATTR_MOUNT_ROOT &&
+	    !knows_disk(growth, makedev(file->stx_dev_major, file->stx_dev_minor)))
 		growth->blind = true;
-	if (step == WALK_UNREADABLE && file->stx_uid == geteuid() &&
-	    (file->stx_mode & S_IXUSR || since(growth->start, file->stx_ctime)))
-		growth->tally.obscured = true;
-	count_file(growth, file);
+	if (!is_old(growth, file)) {
+		growth->tally.new_bytes += added;
+		return;
+	}
+	if (!inode->old)
+		growth->baseline += bytes;
+	inode->old = true;
+	if (!growth->walked && growth->stage != BEFORE_COMMAND)
+		growth->raced |= !before(file->stx_ctime, growth->start);
 }
 
-/* Estimates the writes that a walk missed: at most the file system's growth beyond `seen`. */
-static int64_t
-unseen(const struct growth *growth, int64_t seen)
+/* The command could see its mode change, so only a walk that may end the run unlocks it. */
+static void
+meet_locked(struct growth *growth, const struct statx *directory)
 {
-	int64_t unexplained = growth->tally.used_before - seen;
-	int64_t early = MAX(MIN(MIN(growth->doubtful, growth->unexplained), unexplained), 0);
+	bool untouched =
+		!(directory->stx_mode & S_IXUSR) && before(directory->stx_ctime, growth->start);
 
-	if (!growth->tally.obscured)
-		return early;
-	return early + MAX(unexplained - MAX(growth->unexplained_in_view, early), 0);
+	if (directory->stx_uid != geteuid() || untouched)
+		return;
+	if (growth->tally.unlocks)
+		walk_unlock(growth->tree);
+	else
+		growth->tally.met_locked = true;
 }
 
+static bool
+alarmed(const struct growth *growth)
+{
+	return growth->suspect ||
+	       growth->grown + growth->rise - growth->last.rise_before > growth->limit;
+}
+
+/*
+ * A walk can count both a file and the one that replaces it elsewhere a moment later. So while the
+ * command runs, an excess must be confirmed: by the free space, or else by the next walk.
+ */
 static void
 judge(struct growth *growth)
 {
 	const struct tally *tally = &growth->tally;
-	int64_t seen = tally->bytes - growth->baseline, before = growth->grown;
+	int64_t grown = tally->bytes - growth->baseline - (growth->raced ? growth->freed : 0);
+	bool confirmed = growth->suspect || growth->stage == AFTER_COMMAND ||
+			 growth->grown + growth->used - growth->last.used_before > growth->limit;
+	bool false_alarm = tally->unlocks && grown <= MIN(growth->grown, growth->limit);
 	uint64_t now = clock_now_ms();
 
-	look(growth);
-	if (tally->met_changed)
-		growth->unexplained = growth->used - seen;
-	if (tally->met_changed && !growth->judged && !growth->blind)
-		growth->freed =
-			MAX(seen - MAX(growth->used, tally->used_before), -growth->least_used);
-	if (!tally->obscured)
-		growth->unexplained_in_view = tally->used_before - seen;
-	growth->grown =
-		seen + unseen(growth, seen) - growth->freed + tally->empty_files * EMPTY_FILE_BYTES;
-	growth->exceeded = growth->grown > growth->limit;
-
-	/* The walk may have missed what was written while it ran. That counts toward the next. */
-	growth->rise = growth->rise_in_walk;
-	growth->judged = true;
-	growth->rest_until = now + tally->cost_ms * (growth->grown > before ? 1 : FALSE_ALARM_REST);
-	growth->routine_at = now + MAX(ROUTINE_MS, tally->cost_ms * ROUTINE_REST);
-	if (growth->blind)
-		growth->routine_at = now + MAX(LOOK_MAX_MS, tally->cost_ms * FALSE_ALARM_REST);
+	growth->suspect = grown > growth->limit;
+	growth->exceeded = growth->suspect && confirmed;
+	if (!tally->met_locked) {
+		growth->grown = grown;
+		growth->last = *tally;
+	}
+	growth->rest_until = now + (false_alarm ? tally->cost_ms : 0);
+	growth->routine_at = now + (growth->blind ? MAX(LOOK_MAX_MS, tally->cost_ms * BLIND_REST)
+						  : MAX(ROUTINE_MS, tally->cost_ms * ROUTINE_REST));
+	/* An old directory that was renamed meanwhile is yet to be met. */
+	if (!growth->walked && growth->raced)
+		growth->routine_at = now;
+	growth->walked = true;
 }
 
 static void
 begin_walk(struct growth *growth, int proc)
 {
 	walk_close(&growth->tree);
-	growth->tree = walk_open(growth->root, growth->path, proc);
-	/* If the first walk is begun again, remember that it had found changed files. */
+	growth->tree = walk_open(growth->roots, growth->root_count, proc);
 	growth->tally = (struct tally){
 		.used_before = growth->used,
+		.rise_before = growth->rise,
 		.began_at = clock_now_ms(),
-		.met_changed = !growth->judged && growth->tally.met_changed,
+		.unlocks = growth->stage == AFTER_COMMAND || alarmed(growth) ||
+			   (growth->blind && growth->walked),
 	};
-	growth->rise_in_walk = 0;
 	growth->walk++;
 }
 
@@ -214,60 +230,72 @@ walk_for(struct growth *growth, uint64_t ms, uint64_t steps)
 
 	while (step != WALK_END && spent < ms && steps-- > 0) {
 		step = walk_next(growth->tree, &file);
-		if (step == WALK_FILE || step == WALK_UNREADABLE)
-			count(growth, step, &file);
+		if (step == WALK_FILE)
+			count(growth, &file);
+		if (step == WALK_LOCKED)
+			meet_locked(growth, &file);
 		spent = clock_now_ms() - began;
 	}
 	growth->tally.cost_ms += spent;
 	if (step == WALK_END) {
+		look(growth);
 		walk_close(&growth->tree);
 		judge(growth);
 	}
 }
 
-int
-growth_create(const char *path, uint64_t limit, struct growth **growth)
+static int
+add_root(struct growth *growth, const char *source, const char *target)
 {
-	int root = fd_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
-	struct growth *made;
+	AUTO_CLOSE int fd = fd_open(AT_FDCWD, source, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+	struct stat status;
 
-	if (root < 0)
-		return error_set(root, "cannot watch the work directory %s: %m.", path);
-	made = must(malloc(sizeof(*made)));
-	*made = (struct growth){
-		.path = path,
-		.root = root,
-		.limit = (int64_t)MIN(limit, INT64_MAX),
-		.interval = LOOK_MIN_MS,
-	};
-	clock_gettime(CLOCK_REALTIME_COARSE, &made->start);
-	clock_gettime(CLOCK_REALTIME, &made->exact_start);
-	look(made);
-	made->first_used = made->used;
-	made->used = made->rise = 0;
-	begin_walk(made, -1);
-	walk_for(made, FINISH_MS, SMALL_TREE);
-	made->small = made->judged;
-	/* A finished walk gives the exact starting size, so nothing needs an estimate. */
-	if (made->small) {
-		made->baseline = made->tally.bytes;
-		made->doubtful = made->unexplained = made->freed = made->grown = 0;
-		made->exceeded = false;
+	if (growth->root_count == MAX_ROOTS)
+		return error_set(-E2BIG, "cannot watch the size of %s: too many homes.", source);
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return error_set(fd < 0 ? fd : -errno, "cannot watch the size of %s: %m.", source);
+	if (!knows_disk(growth, status.st_dev)) {
+		growth->devices[growth->disk_count] = status.st_dev;
+		growth->disks[growth->disk_count++] = fd;
 	}
-	*growth = made;
+	growth->roots[growth->root_count++] = (struct walk_root){ fd_take(&fd), target };
 	return 0;
 }
 
-static bool
-alarmed(const struct growth *growth)
+int
+growth_create(const struct sandbox_plan *plan, uint64_t limit, struct growth **made)
 {
-	return growth->grown + growth->rise > growth->limit;
+	struct growth *growth = *made = must(malloc(sizeof(*growth)));
+
+	*growth = (struct growth){
+		.limit = (int64_t)MIN(limit, INT64_MAX),
+		.interval = LOOK_MIN_MS,
+	};
+	TRY(add_root(growth, plan->workdir, plan->workdir));
+	for (size_t i = 0; i < plan->mounts.count; i++) {
+		const struct plan_mount *mount = &plan->mounts.items[i];
+
+		if (mount->kind == PLAN_BIND && mount->flags & PLAN_HOME)
+			TRY(add_root(growth, mount->source, mount->target));
+	}
+	clock_gettime(CLOCK_REALTIME_COARSE, &growth->start);
+	clock_gettime(CLOCK_REALTIME, &growth->exact_start);
+	look(growth);
+	growth->first_used = growth->used;
+	growth->used = growth->rise = 0;
+	begin_walk(growth, -1);
+	walk_for(growth, FINISH_MS, SMALL_TREE);
+	/* An unfinished walk is begun again, with the files that the command has opened by then. */
+	walk_close(&growth->tree);
+	growth->small = growth->walked;
+	growth->stage = DURING_COMMAND;
+	return 0;
 }
 
 bool
 growth_has_seen(const struct growth *growth, uint64_t time)
 {
-	return !growth->tree && growth->tally.began_at >= time;
+	return !growth->tree && !growth->suspect && growth->tally.began_at >= time;
 }
 
 uint64_t
@@ -294,10 +322,10 @@ growth_step(struct growth *growth, int proc)
 	if (!growth->tree && now >= growth_next_walk(growth))
 		begin_walk(growth, proc);
 	if (growth->tree)
-		walk_for(growth, alarmed(growth) ? SLICE_MS : QUIET_SLICE_MS, UINT64_MAX);
-	if (!growth->tree)
-		return now + growth->interval;
-	return alarmed(growth) ? now : now + QUIET_PAUSE_MS;
+		walk_for(growth, SLICE_MS, UINT64_MAX);
+	if (growth->tree || growth->suspect)
+		return now;
+	return now + (alarmed(growth) ? LOOK_MIN_MS : growth->interval);
 }
 
 void
@@ -306,11 +334,13 @@ growth_finish(struct growth *growth)
 	bool needed;
 
 	look(growth);
-	needed = alarmed(growth) || (growth->blind && growth->judged);
-	if (growth->exceeded || !(needed || growth->small))
-		return;
-	begin_walk(growth, -1);
-	walk_for(growth, FINISH_MS, needed ? UINT64_MAX : 4 * SMALL_TREE);
+	needed = alarmed(growth) || (growth->blind && growth->walked);
+	growth->stage = AFTER_COMMAND;
+	if (!growth->exceeded && (needed || growth->small)) {
+		begin_walk(growth, -1);
+		walk_for(growth, FINISH_MS, needed ? UINT64_MAX : 4 * SMALL_TREE);
+	}
+	walk_close(&growth->tree);
 }
 
 bool
@@ -326,6 +356,7 @@ growth_free(struct growth *growth)
 		return;
 	walk_close(&growth->tree);
 	inodes_free(&growth->inodes);
-	fd_close(&growth->root);
+	for (size_t i = 0; i < growth->root_count; i++)
+		fd_close(&growth->roots[i].fd);
 	free(growth);
 }

@@ -1,12 +1,12 @@
-/* How much a directory has grown since the run began. */
+/* How much the work directory and the kept home have grown since the run began. */
 #pragma once
 
-#include "base/macros.h"
+#include "plan/plan.h"
 
 struct growth;
 
-/* Notes the starting point, and walks nothing. `path` must outlive it. */
-int growth_create(const char *path, uint64_t limit, struct growth **growth);
+/* Notes the starting point, at once. `plan` must outlive it. Free it even if this fails. */
+int growth_create(const struct sandbox_plan *plan, uint64_t limit, struct growth **made);
 
 /* Works for a few milliseconds at most. `proc` is the sandbox's, or -1. Returns when next. */
 uint64_t growth_step(struct growth *growth, int proc);

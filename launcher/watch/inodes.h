@@ -7,6 +7,7 @@
 
 struct inode {
 	uint64_t number;
+	int64_t bytes; /* when it was last met */
 	uint32_t device;
 	uint32_t walk : 31; /* the last that met it, from 1; 0 for none */
 	uint32_t old : 1;   /* it was there before the run */

@@ -10,21 +10,27 @@
 #include "launcher/watch/processes.h"
 
 #define LEVELS_HELD 24 /* deeper directories are closed, and found again through ".." */
+#define READ_AND_SEARCH (S_IRUSR | S_IXUSR)
+#define GOFER_ROOT "/root" /* below which gVisor's file server has the sandbox's tree */
 
 /* A directory that is yet to be walked, or one on the path to the current directory. */
 struct branch {
 	struct branch *next;
 	size_t depth;
-	uint64_t inode;
+	uint64_t inode; /* noted when `fd` is closed */
 	int fd;
+	bool unlocked;
+	mode_t mode; /* before it was unlocked */
 	char name[];
 };
 
 struct walk {
+	const struct walk_root *roots;
+	size_t count;
 	struct branch *waiting, *trail; /* stacks, deepest first */
 	DIR *listing;                   /* of the current directory */
 	DIR *processes, *descriptors;
-	const char *path;
+	bool in_processes;
 };
 
 static struct branch *
@@ -55,62 +61,92 @@ examine(int directory, const char *name, int flags, struct statx *file)
 		     STATX_BASIC_STATS | STATX_BTIME, file) == 0;
 }
 
-struct walk *
-walk_open(int root, const char *path, int proc)
+/* An O_PATH descriptor does not take fchmod(), but its link in /proc takes chmod(). */
+static bool
+set_mode(int fd, mode_t mode)
 {
-	struct walk *tree = must(calloc(1, sizeof(*tree)));
+	char link[32];
 
-	tree->path = path;
-	tree->trail = branch_new(NULL, 0, "");
-	tree->trail->fd = fcntl(root, F_DUPFD_CLOEXEC, 0);
-	tree->waiting = branch_new(NULL, 1, "");
-	tree->processes = proc < 0 ? NULL : listing_open(proc, ".");
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	return chmod(link, mode & ALLPERMS) == 0;
+}
+
+struct walk *
+walk_open(const struct walk_root *roots, size_t count, int proc)
+{
+	struct walk *tree = must(malloc(sizeof(*tree)));
+
+	*tree = (struct walk){
+		.roots = roots,
+		.count = count,
+		.processes = proc < 0 ? NULL : listing_open(proc, "."),
+		.in_processes = true,
+	};
+	while (count-- > 0) {
+		tree->waiting = branch_new(tree->waiting, 0, "");
+		tree->waiting->fd = fcntl(roots[count].fd, F_DUPFD_CLOEXEC, 0);
+	}
 	return tree;
 }
 
-/* ".." leads elsewhere if the directory was moved meanwhile; the parent then stays closed. */
-static void
-ascend(struct walk *tree)
+/* A directory is examined as it is left, so that its times tell of any change during the visit. */
+static enum walk_step
+ascend(struct walk *tree, struct statx *file)
 {
 	struct branch *child = tree->trail, *parent = child->next;
-	struct statx found;
+	bool found;
 
-	if (parent->fd < 0 && child->fd >= 0) {
+	/* ".." leads elsewhere if the directory was moved; the parent then stays closed. */
+	if (parent && parent->fd < 0 && child->fd >= 0) {
 		parent->fd = fd_open(child->fd, "..", O_PATH | O_DIRECTORY, 0, 0);
-		if (!examine(parent->fd, "", AT_EMPTY_PATH, &found) ||
-		    found.stx_ino != parent->inode)
+		if (!examine(parent->fd, "", AT_EMPTY_PATH, file) || file->stx_ino != parent->inode)
 			fd_close(&parent->fd);
 	}
+	found = child->fd >= 0 && examine(child->fd, "", AT_EMPTY_PATH, file);
+	/* A mode that the command has set meanwhile stays. */
+	if (found && child->unlocked && file->stx_mode == (child->mode | READ_AND_SEARCH))
+		set_mode(child->fd, child->mode);
 	branch_drop(&tree->trail);
+	return found ? WALK_FILE : WALK_BUSY;
 }
 
-/* A directory is examined as it is entered, so that its times match the listing that follows. */
 static enum walk_step
 descend(struct walk *tree, struct statx *file)
 {
 	struct branch *parent = tree->trail, *child = tree->waiting;
 
-	if (!examine(parent->fd, child->name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, file)) {
+	if (parent && parent->fd >= 0)
+		child->fd = fd_open(parent->fd, child->name, O_PATH | O_DIRECTORY, 0,
+				    RESOLVE_NO_SYMLINKS);
+	if (child->fd < 0) {
 		branch_drop(&tree->waiting);
 		return WALK_BUSY;
 	}
-	child->fd = fd_open(parent->fd, child->name[0] ? child->name : ".", O_PATH | O_DIRECTORY, 0,
-			    RESOLVE_NO_SYMLINKS);
-	/* Opening "." takes the right to search as well as the right to read. */
-	tree->listing = child->fd < 0 ? NULL : listing_open(child->fd, ".");
-	if (!tree->listing) {
-		bool gone = child->fd == -ENOENT || !S_ISDIR(file->stx_mode);
-
-		branch_drop(&tree->waiting);
-		return gone ? WALK_BUSY : WALK_UNREADABLE;
-	}
-	child->inode = file->stx_ino;
 	tree->waiting = child->next;
 	child->next = parent;
 	tree->trail = child;
-	if (parent->depth > LEVELS_HELD)
+	/* Opening "." takes the right to search as well as the right to read. */
+	tree->listing = listing_open(child->fd, ".");
+	if (!tree->listing) {
+		if (!examine(child->fd, "", AT_EMPTY_PATH, file))
+			return WALK_BUSY;
+		child->mode = file->stx_mode;
+		return WALK_LOCKED;
+	}
+	if (parent && parent->depth > LEVELS_HELD && examine(parent->fd, "", AT_EMPTY_PATH, file)) {
+		parent->inode = file->stx_ino;
 		fd_close(&parent->fd);
-	return WALK_FILE;
+	}
+	return WALK_BUSY;
+}
+
+void
+walk_unlock(struct walk *tree)
+{
+	struct branch *locked = tree->trail;
+
+	locked->unlocked = set_mode(locked->fd, locked->mode | READ_AND_SEARCH);
+	tree->listing = listing_open(locked->fd, ".");
 }
 
 static enum walk_step
@@ -134,9 +170,17 @@ next_entry(struct walk *tree, struct statx *file)
 	return WALK_BUSY;
 }
 
-#define GOFER_ROOT "/root" /* below which gVisor's file server has the sandbox's tree */
+static bool
+is_within_roots(const struct walk *tree, const char *path)
+{
+	for (size_t i = 0; i < tree->count; i++)
+		if (path_is_within(path, tree->roots[i].path) ||
+		    (starts_with(path, GOFER_ROOT) &&
+		     path_is_within(path + strlen(GOFER_ROOT), tree->roots[i].path)))
+			return true;
+	return false;
+}
 
-/* Finds deleted files that are still open. Those outside the work directory do not count. */
 static enum walk_step
 next_descriptor(struct walk *tree, struct statx *file)
 {
@@ -151,34 +195,43 @@ next_descriptor(struct walk *tree, struct statx *file)
 	if (readlinkat(dirfd(tree->descriptors), entry->d_name, path, sizeof(path) - 1) < 0)
 		ours = errno == ENAMETOOLONG;
 	else
-		ours = path_is_within(path, tree->path) ||
-		       (starts_with(path, GOFER_ROOT) &&
-			path_is_within(path + strlen(GOFER_ROOT), tree->path));
+		ours = is_within_roots(tree, path);
 	if (ours && examine(dirfd(tree->descriptors), entry->d_name, 0, file) &&
-	    S_ISREG(file->stx_mode) && file->stx_nlink == 0)
+	    S_ISREG(file->stx_mode))
 		return WALK_FILE;
+	return WALK_BUSY;
+}
+
+static enum walk_step
+next_process(struct walk *tree)
+{
+	struct process process;
+
+	if (!tree->processes || !process_next(tree->processes, &process)) {
+		tree->in_processes = false;
+		return tree->waiting ? WALK_BUSY : WALK_END;
+	}
+	tree->descriptors = listing_open(process.directory, "fd");
+	fd_close(&process.directory);
 	return WALK_BUSY;
 }
 
 enum walk_step
 walk_next(struct walk *tree, struct statx *file)
 {
-	struct process process;
-
-	if (tree->listing)
-		return next_entry(tree, file);
-	if (tree->waiting && tree->waiting->depth > tree->trail->depth)
-		return descend(tree, file);
-	if (tree->waiting) {
-		ascend(tree);
-		return WALK_BUSY;
-	}
 	if (tree->descriptors)
 		return next_descriptor(tree, file);
-	if (!tree->processes || !process_next(tree->processes, &process))
-		return WALK_END;
-	tree->descriptors = listing_open(process.directory, "fd");
-	fd_close(&process.directory);
+	if (tree->in_processes)
+		return next_process(tree);
+	if (tree->listing)
+		return next_entry(tree, file);
+	if (tree->trail && (!tree->waiting || tree->waiting->depth <= tree->trail->depth))
+		return ascend(tree, file);
+	if (tree->waiting)
+		return descend(tree, file);
+	if (tree->processes)
+		rewinddir(tree->processes);
+	tree->in_processes = true;
 	return WALK_BUSY;
 }
 
@@ -186,13 +239,14 @@ void
 walk_close(struct walk **tree)
 {
 	AUTO_FREE struct walk *closed = TAKE(*tree);
+	struct statx file;
 
 	if (!closed)
 		return;
 	while (closed->waiting)
 		branch_drop(&closed->waiting);
 	while (closed->trail)
-		branch_drop(&closed->trail);
+		ascend(closed, &file);
 	listing_close(&closed->listing);
 	listing_close(&closed->processes);
 	listing_close(&closed->descriptors);

@@ -26,8 +26,8 @@ struct watch {
 };
 
 int
-watch_create(const char *workdir, const uint64_t limits[LIMIT_COUNT], bool has_cgroup, pid_t init,
-	     struct watch **watch)
+watch_create(const struct sandbox_plan *plan, const uint64_t limits[LIMIT_COUNT], bool has_cgroup,
+	     pid_t init, struct watch **watch)
 {
 	*watch = must(malloc(sizeof(**watch)));
 	**watch = (struct watch){
@@ -39,8 +39,8 @@ watch_create(const char *workdir, const uint64_t limits[LIMIT_COUNT], bool has_c
 		.scratch_due = CLOCK_NEVER,
 		.idle_due = CLOCK_NEVER,
 	};
-	if (workdir && limits[LIMIT_WORK_SIZE] != LIMIT_NONE)
-		TRY(growth_create(workdir, limits[LIMIT_WORK_SIZE], &(*watch)->growth));
+	if (plan->workdir && limits[LIMIT_WORK_SIZE] != LIMIT_NONE)
+		TRY(growth_create(plan, limits[LIMIT_WORK_SIZE], &(*watch)->growth));
 	return idle_create(init, &(*watch)->idle);
 }
 

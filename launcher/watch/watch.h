@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include "launcher/watch/sample.h"
+#include "plan/plan.h"
 
 struct watch;
 
@@ -17,8 +18,8 @@ struct watch;
  * `has_cgroup` leaves memory and tasks to the kernel. The arguments must outlive the watch.
  * Free it even if this fails.
  */
-int watch_create(const char *workdir, const uint64_t limits[LIMIT_COUNT], bool has_cgroup,
-		 pid_t init, struct watch **watch);
+int watch_create(const struct sandbox_plan *plan, const uint64_t limits[LIMIT_COUNT],
+		 bool has_cgroup, pid_t init, struct watch **watch);
 
 /* The command is starting. Takes the descriptors over. */
 void watch_begin(struct watch *watch, const struct watch_view *view);

@@ -1,14 +1,10 @@
 """Limits, however this host enforces them. Each hog asks for about twice its limit and stops."""
 
-import fcntl
-import os
 import shutil
-import subprocess
 import textwrap
 
 import pytest
 
-from support import wait_until
 from support.levels import provide_level
 
 M = 1 << 20
@@ -155,60 +151,3 @@ def test_tmp_size(user, rung, directory):
     assert int(run.stdout) == 4 * M
     assert run.result["limits_hit"] == ["tmp_size"] and "tmp_size" in run.messages
     assert_untroubled(user.run("-c", f"head -c 2M /dev/zero >{directory}/f"))
-
-
-WRITERS = {
-    "exits-at-once": "head -c 32M /dev/zero >new",
-    "goes-on": "head -c 32M /dev/zero >new; sleep $0",
-    "fallocate": "fallocate -l 32M new",
-    "old-file": "fallocate -l 32M old",
-    "old-file-later": "sleep 0.1; head -c 32M /dev/zero >>old",
-    "deleted-but-open": "exec 3>new; rm new; head -c 32M /dev/zero >&3; sleep $0",
-    "unreadable": "mkdir d; exec 3>d/new; chmod 0 d; head -c 32M /dev/zero >&3",
-    "deep": "p=$(printf 'd/%.0s' $(seq 300)); mkdir -p $p; head -c 32M /dev/zero >$p/new",
-    "empty-files": "seq 8192 | xargs touch",
-}
-
-
-@pytest.fixture
-def quiet_work(caller):
-    """A work directory on a file system whose free space other tests leave alone."""
-    turn = os.open("/dev/shm", os.O_RDONLY)
-    fcntl.flock(turn, fcntl.LOCK_EX)
-    path = subprocess.check_output(["mktemp", "-d", "-p", "/dev/shm"], text=True).strip()
-    os.chown(path, caller.uid, caller.gid)
-    caller.write(f"{path}/old", "old")
-    yield path
-    subprocess.run(["chmod", "-R", "u+rwx", path], check=True)
-    subprocess.run(["rm", "-rf", path], check=True)
-    os.close(turn)
-
-
-@pytest.mark.parametrize("writer", WRITERS)
-def test_work_size(caller, engine, quiet_work, writer):
-    command = "--", "sh", "-c", WRITERS[writer], "10"
-    run = caller.run(*engine, "--workdir", quiet_work, "--work-size", "16M", *command)
-    assert_stopped(run, "disk", "work_size")
-
-
-@pytest.mark.parametrize("writer", WRITERS)
-def test_work_size_control(user, writer):
-    assert_untroubled(user.run("--", "sh", "-c", WRITERS[writer], "0.05"))
-
-
-def test_what_was_there_and_what_others_write_do_not_count(user):
-    user.write("old", bytes(32 * M))
-    script = "sleep 0.2; echo >>old; touch ready; read line; sleep 0.3"
-    process = user.start("--work-size", "16M", "-c", script, stdin=subprocess.PIPE)
-    wait_until((user.work / "ready").exists, "the command to start")
-    user.write(user.base / "other", bytes(32 * M))
-    assert_untroubled(user.finish(process, "\n"))
-
-
-def test_space_that_others_free_does_not_excuse_growth(user):
-    others = user.write("../others", bytes(16 << 20))
-    script = "echo ready; read -r go; head -c 8M /dev/zero >big"
-    process = user.start("--work-size", "4M", "-c", script, stdin=subprocess.PIPE)
-    assert process.stdout.readline() == b"ready\n"
-    others.unlink()
-    assert user.finish(process, "go\n").result["outcome"] == "disk"

@@ -9,6 +9,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "launcher/watch/growth.h"
 #include "launcher/watch/inodes.h"
@@ -17,6 +18,7 @@
 #define LIMIT (8L << 20)
 
 static char base[64], work[80];
+static struct sandbox_plan plan;
 static struct growth *growth;
 
 static int
@@ -27,6 +29,8 @@ set_up(UNUSED void **state)
 	if (!mkdtemp(base))
 		return -1;
 	snprintf(work, sizeof(work), "%s/work", base);
+	plan_init(&plan);
+	plan.workdir = work;
 	return mkdir(work, 0700) < 0 ? -1 : chdir(work);
 }
 
@@ -41,6 +45,7 @@ static int
 tear_down(UNUSED void **state)
 {
 	growth_free(TAKE(growth));
+	plan_free(&plan);
 	return nftw(base, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
@@ -58,7 +63,7 @@ static void
 begin(void)
 {
 	usleep(25000); /* past the tick in which the files so far were stamped */
-	assert_int_equal(growth_create(work, LIMIT, &growth), 0);
+	assert_int_equal(growth_create(&plan, LIMIT, &growth), 0);
 }
 
 static void
@@ -66,6 +71,38 @@ take_baseline(void)
 {
 	for (int step = 0; step < 10; step++)
 		growth_step(growth, -1);
+}
+
+/* Too many files for a walk to end before the command starts, or in one step. */
+static void
+make_tree(const char *directory, int files, off_t size)
+{
+	char name[64];
+
+	assert_int_equal(mkdir(directory, 0700), 0);
+	for (int i = 0; i < files; i++) {
+		snprintf(name, sizeof(name), "%s/%d", directory, i);
+		allocate(name, size);
+	}
+}
+
+static void
+remove_tree(const char *directory)
+{
+	assert_int_equal(nftw(directory, remove_entry, 16, FTW_DEPTH | FTW_PHYS), 0);
+}
+
+/* Steps until the next walk is only a routine one. */
+static bool
+is_stopped(void)
+{
+	uint64_t now = clock_now_ms();
+
+	do
+		growth_step(growth, -1);
+	while (!growth_exceeded(growth) && growth_next_walk(growth) < clock_deadline(500) &&
+	       clock_now_ms() < now + 10000);
+	return growth_exceeded(growth);
 }
 
 static bool
@@ -112,7 +149,7 @@ a_file_made_just_before_the_run_is_old(UNUSED void **state)
 {
 	allocate("old", 2 * LIMIT);
 	allocate("recent", LIMIT / 4);
-	assert_int_equal(growth_create(work, LIMIT / 8, &growth), 0);
+	assert_int_equal(growth_create(&plan, LIMIT / 8, &growth), 0);
 	take_baseline();
 	assert_false(verdict());
 }
@@ -133,13 +170,7 @@ what_is_deleted_makes_room(UNUSED void **state)
 static void
 so_it_does_during_a_long_first_walk(UNUSED void **state)
 {
-	char name[16];
-
-	assert_int_equal(mkdir("many", 0700), 0);
-	for (int i = 0; i < 5000; i++) {
-		snprintf(name, sizeof(name), "many/%d", i);
-		allocate(name, 0);
-	}
+	make_tree("many", 5000, 0);
 	allocate("old", 2 * LIMIT);
 	begin();
 	assert_int_equal(unlink("old"), 0);
@@ -148,6 +179,83 @@ so_it_does_during_a_long_first_walk(UNUSED void **state)
 	for (int step = 0; step < 1000; step++)
 		growth_step(growth, -1);
 	assert_false(verdict());
+}
+
+static void
+a_tree_may_be_put_back_at_any_point_of_the_first_walk(UNUSED void **state)
+{
+	make_tree("many", 5000, 0);
+	make_tree("tree", 200, LIMIT / 100);
+	for (int steps = 0; steps < 6; steps++) {
+		begin();
+		for (int step = 0; step < steps; step++)
+			growth_step(growth, -1);
+		remove_tree("tree");
+		make_tree("tree", 200, LIMIT / 100);
+		assert_false(is_stopped());
+		assert_false(verdict());
+		growth_free(TAKE(growth));
+	}
+}
+
+static void
+empty_files_may_be_put_back_too(UNUSED void **state)
+{
+	make_tree("many", 2 * LIMIT / 4096, 0);
+	begin();
+	assert_false(is_stopped());
+	remove_tree("many");
+	make_tree("many", 2 * LIMIT / 4096, 0);
+	allocate("../other", 2 * LIMIT);
+	assert_false(is_stopped());
+	allocate("new", LIMIT * 9 / 8);
+	assert_true(is_stopped());
+}
+
+static void
+one_walk_of_a_large_tree_finds_growth(UNUSED void **state)
+{
+	make_tree("many", 5000, 0);
+	begin();
+	allocate("many/new", 2 * LIMIT);
+	/* No step asks for a pause. */
+	for (int step = 0; step < 5000 && !growth_exceeded(growth); step++) {
+		uint64_t due = growth_step(growth, -1);
+
+		assert_true(due <= clock_now_ms());
+	}
+	assert_true(growth_exceeded(growth));
+}
+
+static void
+a_touched_file_is_not_charged_with_what_others_write(UNUSED void **state)
+{
+	make_tree("many", 200, 0);
+	assert_int_equal(mkdir("many/last", 0700), 0);
+	allocate("many/last/old", 2 * LIMIT);
+	begin();
+	assert_int_equal(utimensat(AT_FDCWD, "many/last/old", NULL, 0), 0);
+	allocate("../other", 2 * LIMIT);
+	assert_false(is_stopped());
+	allocate("many/last/old", 4 * LIMIT);
+	assert_true(is_stopped());
+}
+
+static void
+a_home_shares_the_limit(UNUSED void **state)
+{
+	char home[80];
+
+	snprintf(home, sizeof(home), "%s/home", base);
+	assert_int_equal(mkdir(home, 0700), 0);
+	allocate("../home/old", 2 * LIMIT);
+	plan_add_mount(&plan, (struct plan_mount){ PLAN_BIND, PLAN_WRITABLE | PLAN_HOME,
+						   .source = home, .target = "/home/user" });
+	begin();
+	allocate("../home/new", LIMIT * 3 / 4);
+	assert_false(is_stopped());
+	allocate("new", LIMIT * 3 / 4);
+	assert_true(is_stopped());
 }
 
 static void
@@ -177,8 +285,9 @@ empty_files_count(UNUSED void **state)
 static void
 a_deep_tree_is_walked_whole(UNUSED void **state)
 {
-	AUTO_CLOSE int root = open(".", O_PATH | O_CLOEXEC);
-	struct walk *tree = walk_open(root, work, -1);
+	AUTO_CLOSE int fd = open(".", O_PATH | O_CLOEXEC);
+	const struct walk_root root = { fd, work };
+	struct walk *tree = walk_open(&root, 1, -1);
 	enum walk_step step;
 	struct statx file;
 	int found = 0;
@@ -224,6 +333,11 @@ main(void)
 		TEST(a_file_made_just_before_the_run_is_old),
 		TEST(what_is_deleted_makes_room),
 		TEST(so_it_does_during_a_long_first_walk),
+		TEST(a_tree_may_be_put_back_at_any_point_of_the_first_walk),
+		TEST(empty_files_may_be_put_back_too),
+		TEST(one_walk_of_a_large_tree_finds_growth),
+		TEST(a_touched_file_is_not_charged_with_what_others_write),
+		TEST(a_home_shares_the_limit),
 		TEST(links_count_once_and_holes_not_at_all),
 		TEST(empty_files_count),
 		TEST(a_deep_tree_is_walked_whole),
