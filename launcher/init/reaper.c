@@ -16,7 +16,7 @@
 #include "launcher/init/broker.h"
 #include "launcher/init/exec_error.h"
 
-#define LAST_RELAY_STEPS 16 /* enough for all that a pty holds */
+#define LAST_RELAY_READS 256 /* gVisor's pty holds 132 KiB, and gives 4 KiB at most to a read */
 
 struct reaper {
 	struct setup *setup;
@@ -188,6 +188,23 @@ relay_terminal(struct reaper *reaper)
 		}
 	}
 	relay_write(&reaper->relay);
+}
+
+/* What the pty holds now. A child of the command could keep it full for ever. */
+static void
+relay_last_output(struct relay *relay)
+{
+	const struct buffer *printed = &relay->sides[1].read;
+
+	for (int i = 0; i < LAST_RELAY_READS; i++) {
+		relay_read(relay);
+		if (buffer_length(printed) == 0)
+			return;
+		while (buffer_length(printed) > 0) {
+			fd_await(relay->sides[0].fd, POLLOUT, CLOCK_NEVER);
+			relay_write(relay);
+		}
+	}
 }
 
 /* Returns false if the run is to end. */
@@ -382,8 +399,8 @@ reaper_run_job(struct setup *setup)
 			_exit(EXIT_FAILURE);
 		describe_ending(&reaper, &ending);
 	}
-	for (int i = 0; reaper.relays && i < LAST_RELAY_STEPS; i++)
-		relay_step(&reaper.relay);
+	if (reaper.relays)
+		relay_last_output(&reaper.relay);
 	report_ending(setup->channel, &ending);
 	for (reap(&reaper); !reaper.childless;)
 		if (turn(&reaper) != END_BY_ITSELF)
