@@ -179,14 +179,20 @@ session_start(const struct session_spec *spec, json_t **reply)
 	return status;
 }
 
+/* If the name stays taken, the session is slow to end, or a new one has been started meanwhile. */
 int
 session_stop(const char *name)
 {
-	int status = session_ask(name, ASK_STOP, &(struct session_question){ 0 }, -1, NULL, NULL);
+	int status, left;
 
-	if (status < 0 && status != -ESRCH)
-		return status;
-	return place_forget_session(name) < 0 ? status : 0;
+	do {
+		status = session_ask(name, ASK_STOP, &(struct session_question){ 0 }, -1, NULL,
+				     NULL);
+		if (status < 0 && status != -ESRCH)
+			return status;
+		left = place_forget_session(name);
+	} while (left == -EBUSY);
+	return left < 0 ? status : 0;
 }
 
 json_t *

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/places.h"
@@ -16,6 +17,8 @@
 #define SOCKET "socket"
 #define REASON "ended"
 #define REASON_KEPT_S (7 * 86400)
+#define ENDING_WAIT_MS 500
+#define ENDING_PAUSE_US 2000
 
 static int
 open_sessions(void)
@@ -192,10 +195,15 @@ int
 place_forget_session(const char *name)
 {
 	AUTO_CLOSE int directory = find_session(name);
+	uint64_t deadline = clock_deadline(ENDING_WAIT_MS);
 	struct stat status;
 
 	TRY(directory);
-	flock(directory, LOCK_EX);
+	while (flock(directory, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+		if (clock_now_ms() >= deadline)
+			return error_set(-EBUSY, "the session %s has not ended yet.", name);
+		usleep(ENDING_PAUSE_US);
+	}
 	if (fstat(directory, &status) == 0 && status.st_nlink > 0)
 		remove_session(directory, name);
 	return 0;

@@ -21,7 +21,10 @@ void place_leave_session(int directory, const char *name, const char *reason);
 /* Returns a connection. -ESRCH: there is no such session, and the message says why. */
 int place_call_session(const char *name);
 
-/* Waits until the session's process has gone, and removes what it has left. -ESRCH: no trace. */
+/*
+ * Waits a moment for the session's process to go, and removes what it has left. -ESRCH: there is no
+ * trace of it. -EBUSY: a session still has the name.
+ */
 int place_forget_session(const char *name);
 
 /* In order. Some of them may have ended. */
