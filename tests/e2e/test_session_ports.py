@@ -1,5 +1,6 @@
 """A published port leads from the host's loopback to a server in the session."""
 
+import asyncio
 import contextlib
 import os
 import socket
@@ -32,6 +33,19 @@ while True:
     threading.Thread(target=serve, args=[listener.accept()[0]]).start()
 """
 
+WEBSOCKET_ECHO = """
+import asyncio, websockets
+async def echo(client):
+    await client.send("hello")
+    async for message in client:
+        await client.send(message)
+async def main():
+    async with websockets.serve(echo, "127.0.0.1", 8000):
+        print("up", flush=True)
+        await asyncio.Future()
+asyncio.run(main())
+"""
+
 
 @pytest.fixture(params=["strict", "gvisor"])
 def level(request):
@@ -42,8 +56,8 @@ def connect(port):
     return socket.create_connection(("127.0.0.1", port), WAIT_MAX / 4)
 
 
-def start_echo(session, address="127.0.0.1"):
-    session.caller.write("echo.py", ECHO)
+def start_echo(session, address="127.0.0.1", source=ECHO):
+    session.caller.write("echo.py", source)
     session.wait_for_output(session.background(f"python3 echo.py {address}"), "up")
     return session.publish(8000)
 
@@ -70,6 +84,23 @@ def test_both_directions_at_once_and_a_half_close(caller, level):
         threading.Thread(target=send).start()
         with client.makefile("rb") as stream:
             assert stream.read() == data + b"bye"
+
+
+@pytest.mark.direct_only
+def test_a_websocket(caller, level):
+    websockets = pytest.importorskip("websockets", reason="python3-websockets is not installed")
+    port = start_echo(Session(caller, "--level", level), source=WEBSOCKET_ECHO)
+
+    async def talk():
+        async with websockets.connect(f"ws://127.0.0.1:{port}/", sock=connect(port)) as server:
+            assert await server.recv() == "hello"
+            for message in ("żółć", os.urandom(300000)):
+                await server.send(message)
+                assert await server.recv() == message
+            await (await server.ping())
+        return server.close_code
+
+    assert asyncio.run(asyncio.wait_for(talk(), WAIT_MAX)) == 1000
 
 
 def test_a_server_on_the_ipv6_loopback_is_found(user):
