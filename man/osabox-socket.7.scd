@@ -147,8 +147,8 @@ with *job.read*, for which the result's *id* is the *job*.
 	*max_output*, *keep_tail* and *stream* are errors.
 
 *tty*
-	If true, the job has a terminal, of 24 rows and 80 columns. It needs
-	*background*.
+	If true, the job has a terminal, of 24 rows and 80 columns, and *TERM* is
+	"xterm" unless *env* sets it. It needs *background*.
 
 A session's commands share one proxy, which cannot tell them apart. Its
 questions go to the newest *session.exec* that is in flight, and are refused if

@@ -197,7 +197,8 @@ other limits the whole session. Jobs are not protected from each other.
 
 *output* _NAME_ _JOB_ [*--follow*]
 	Print the last 1M of what a job in the background has printed, or the
-	children that an *exec* left. With *--follow*, go on until it ends.
+	children that an *exec* left. With *--follow*, go on until it ends. If Osabox
+	ended the job, or could not start it, the reason follows on standard error.
 
 *kill* _NAME_ _JOB_
 	End the job and all that it has started.

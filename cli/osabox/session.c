@@ -236,6 +236,7 @@ print_more(const char *name, struct session_question *question)
 {
 	AUTO_BUFFER struct buffer data = { .limit = SIZE_MAX / 4 };
 	AUTO_JSON json_t *reply = NULL;
+	const char *message;
 	json_int_t dropped;
 	int status;
 
@@ -250,6 +251,10 @@ print_more(const char *name, struct session_question *question)
 	question->after = json_integer_value(json_object_get(reply, "next"));
 	if (json_is_null(json_object_get(reply, "result")))
 		return 1;
+	message = json_string_value(json_object_get(json_object_get(reply, "result"), "message"));
+	if (message && *message &&
+	    (question->wait_ms == 0 || !json_is_true(json_object_get(reply, "open"))))
+		say("%s", message);
 	/* Once a job has its result, a read no longer waits for what its children print. */
 	if (buffer_length(&data) == 0 && question->wait_ms > 0 &&
 	    json_is_true(json_object_get(reply, "open")))

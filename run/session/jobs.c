@@ -499,7 +499,8 @@ jobs_write(struct jobs *jobs, const struct session_question *question)
 
 	TRY(find(jobs, question->job, &job));
 	typed = job->background && job->terminal >= 0;
-	if (!typed && (job->input < 0 || job->closes_input))
+	if ((!typed && (job->input < 0 || job->closes_input)) ||
+	    (job->channel < 0 && question->data.length > 0))
 		return error_set(-EPIPE, "the job %s takes no more input.", job->job.id);
 	if (question->data.length + question->close > buffer_room(&job->unwritten))
 		return error_set(-ENOBUFS,

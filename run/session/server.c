@@ -1,6 +1,7 @@
 #include "run/session/server.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
@@ -14,6 +15,7 @@
 
 #define PEERS_MAX 256
 #define LAST_REPLIES_MS 1000
+#define JOB_TERMINAL "TERM=xterm" /* a gateway's own says nothing of what its client can show */
 
 struct session {
 	const struct session_spec *spec;
@@ -119,7 +121,11 @@ decide(void *context, const struct session_question *question, struct command_pl
 	if (session->run.plan.rung == 0 && same(command->argv.items[0], PLAN_FILE_TOOL))
 		command->argv.items[0] = (char *)place_program(&command->arena, "osabox-file");
 	TRY(check_policy(session));
-	request.env = strings_copy(&arena, &request.env);
+	request.env = (struct strings){ 0 };
+	if (question->background && question->inherited.on_terminal)
+		strings_add(&arena, &request.env, JOB_TERMINAL);
+	FOR_EACH_IN(entry, session->request.env)
+		*ARENA_APPEND(&arena, request.env) = *entry;
 	FOR_EACH_IN(entry, asked->env)
 		*ARENA_APPEND(&arena, request.env) = *entry;
 	request.chdir = asked->chdir ? asked->chdir : request.chdir;
@@ -462,6 +468,16 @@ catch_signals(struct session *session)
 	return session->signals < 0 ? error_set(-errno, "cannot catch signals: %m.") : 0;
 }
 
+/* The jobs, clients and connections that are allowed need more than the usual 1,024. */
+static void
+allow_all_descriptors(void)
+{
+	struct rlimit files;
+
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+}
+
 /* The sandbox's one command is init's own loop, and that command's input is our channel to it. */
 static int
 build(struct session *session)
@@ -472,6 +488,7 @@ build(struct session *session)
 	struct inherited inherited;
 	int status;
 
+	allow_all_descriptors();
 	TRY(catch_signals(session));
 	TRY(session->listener = place_listen_in(session->directory));
 	status = policy_refresh(spec->policy, spec->system, &session->policy);

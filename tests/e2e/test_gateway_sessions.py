@@ -205,6 +205,28 @@ def test_a_job_with_a_terminal_is_a_real_shell(session):
     assert session.read_until(job)[1]["result"]["outcome"] == "exited"
 
 
+@pytest.mark.parametrize("engine", ["native", "gvisor"], indirect=True)
+def test_all_that_a_job_prints_to_its_terminal_is_kept(session):
+    job = session.background("head -c 900000 /dev/zero", tty=True)
+    assert len(session.read_until(job)[0]) == 900000
+
+
+def test_a_jobs_terminal_has_a_type(client):
+    def kind(session, **params):
+        return session.read_until(session.background("printf %s $TERM", **params))[0]
+
+    plain, own = Session(client), Session(client, "own", env={"TERM": "dumb"})
+    assert (kind(plain), kind(plain, tty=True), kind(own, tty=True)) == (b"", b"xterm", b"dumb")
+    assert kind(own, tty=True, env={"TERM": "vt100"}) == b"vt100"
+
+
+def test_a_write_to_a_job_that_has_gone_is_refused(session):
+    job = session.background("true")
+    wait_until(lambda: not session.call("job.read", job=job)["open"], "the job to end")
+    session.sh("true")  # by its end, init has let go of the first job
+    assert "no more input" in session.error("job.write", REFUSED, job=job, data="lost")
+
+
 def test_a_job_takes_and_gives_any_bytes(session):
     data = os.urandom(300000)
     job = session.background("cat")

@@ -1,5 +1,7 @@
 """A session keeps its sandbox from command to command, and leaves nothing when it ends."""
 
+import contextlib
+import fcntl
 import json
 import os
 import re
@@ -9,7 +11,7 @@ import subprocess
 
 import pytest
 
-from support import wait_until
+from support import program, wait_until
 from support.levels import provide_level
 from support.ordinary_work import CASES
 from support.origin_client import AGENT, STATUS
@@ -164,6 +166,13 @@ def test_output_follows_and_says_what_was_dropped(user):
     assert f"{(2 << 20) + 4} bytes" in run.stderr
 
 
+def test_output_says_why_a_job_ended(user):
+    session = Session(user)
+    job = session.command("exec", "--background", "--", "no-such-command").check().strip()
+    for options in (["--follow"], []):
+        assert session.command("output", job, *options).stderr.count("command not found") == 1
+
+
 def test_a_shell_on_a_terminal(caller, session):
     terminal = Terminal(caller)
     process = terminal.spawn(*session.argv("--", "env", "PS1=in> ", "bash", "--norc", "-i"))
@@ -290,6 +299,24 @@ def test_a_command_is_told_when_its_session_stops(user):
     assert audit(user, "run")[0]["outcome"] == "cancelled"
 
 
+def test_stop_does_not_wait_for_a_session_that_took_the_name_meanwhile(user):
+    """The test holds the name, as a session does that is about to listen."""
+    session = Session(user)
+    session.stop()
+    directory = user.mkdir(user.state / "sessions/dev")
+    held = os.open(directory, os.O_RDONLY)
+    fcntl.flock(held, fcntl.LOCK_EX)
+    stop = user.spawn(program("osabox"), "session", "stop", "dev")
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        stop.wait(0.1)
+    stop.send_signal(signal.SIGSTOP)
+    os.close(held)
+    session.start().check()
+    stop.send_signal(signal.SIGCONT)
+    user.finish(stop).check()
+    assert user.osabox("session", "list", "--json").json() == []
+
+
 def test_no_other_user_reaches_a_session(user, root):
     Session(user)
     path = user.state / "sessions/dev/socket"
@@ -309,7 +336,11 @@ def test_no_sandbox_sees_a_sessions_socket(user):
 
 
 def test_the_limit_on_jobs(user):
+    """It holds under a low limit on open files too. A job has the limit of its own caller."""
+    user.call("sh", "-c", "ulimit -Sn 64; osabox session start dev --tasks none").check()
     session = Session(user, "--tasks", "none")
+    own_limit = "ulimit -Sn 99; osabox session exec dev -c 'ulimit -Sn'"
+    assert user.call("sh", "-c", own_limit).check() == "99\n"
     script = (
         "for i in $(seq 129); do osabox session exec dev --background -- sleep 60 || exit; done"
     )
