@@ -18,7 +18,7 @@
 #define MOST_LINKS 40
 
 static int
-mount_over(struct tree *tree, int source, int target, uint64_t attributes)
+mount_over(struct mount_tree *tree, int source, int target, uint64_t attributes)
 {
 	AUTO_CLOSE int mount = mount_copy(source, attributes);
 
@@ -27,7 +27,7 @@ mount_over(struct tree *tree, int source, int target, uint64_t attributes)
 }
 
 static int
-hide(struct tree *tree, int target, mode_t type)
+hide(struct mount_tree *tree, int target, mode_t type)
 {
 	AUTO_CLOSE int blank = S_ISDIR(type) ? tree_ensure(tree, BLANK_DIRECTORY, S_IFDIR | 0555, 0)
 					     : tree_ensure(tree, BLANK_FILE, S_IFREG | 0444, 0);
@@ -41,7 +41,7 @@ hide(struct tree *tree, int target, mode_t type)
  * read-only.
  */
 static int
-pin(struct tree *tree, int fd, const struct statx *status)
+pin(struct mount_tree *tree, int fd, const struct statx *status)
 {
 	struct statvfs mount;
 
@@ -60,7 +60,7 @@ struct walk {
 
 /* The link itself is pinned already; what it leads to must be covered as well. */
 static int
-follow(struct tree *tree, struct walk *walk, int link)
+follow(struct mount_tree *tree, struct walk *walk, int link)
 {
 	char target[PATH_MAX] = "";
 
@@ -76,7 +76,7 @@ follow(struct tree *tree, struct walk *walk, int link)
 
 /* Returns 1 if there is further to go. */
 static int
-advance(struct tree *tree, struct walk *walk, enum plan_mount_kind kind)
+advance(struct mount_tree *tree, struct walk *walk, enum plan_mount_kind kind)
 {
 	const char *name = walk->rest + strspn(walk->rest, "/"), *end = strchrnul(name, '/');
 	const char *path =
@@ -108,7 +108,7 @@ advance(struct tree *tree, struct walk *walk, enum plan_mount_kind kind)
 }
 
 static int
-cover(struct tree *tree, const struct plan_mount *step)
+cover(struct mount_tree *tree, const struct plan_mount *step)
 {
 	AUTO_CLOSE int fd = tree_lookup(tree, step->target, 0, RESOLVE_NO_SYMLINKS);
 	struct walk walk = { .here = "", .rest = step->target };
@@ -127,7 +127,7 @@ cover(struct tree *tree, const struct plan_mount *step)
 
 /* In a fresh /proc, one call binds the first hidden file on each of the next. */
 int
-cover_apply(struct tree *tree, const struct plan_mount *step)
+cover_apply(struct mount_tree *tree, const struct plan_mount *step)
 {
 	bool in_proc = step->kind == PLAN_HIDE && starts_with(step->target, "/proc/") &&
 		       !strchr(step->target + strlen("/proc/"), '/');
@@ -144,7 +144,7 @@ cover_apply(struct tree *tree, const struct plan_mount *step)
 }
 
 void
-cover_finish(const struct tree *tree)
+cover_finish(const struct mount_tree *tree)
 {
 	unlinkat(tree->root, &BLANK_FILE[1], 0);
 	unlinkat(tree->root, &BLANK_DIRECTORY[1], AT_REMOVEDIR);

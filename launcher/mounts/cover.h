@@ -4,7 +4,7 @@
 #include "launcher/mounts/tree.h"
 #include "plan/plan.h"
 
-int cover_apply(struct tree *tree, const struct plan_mount *step);
+int cover_apply(struct mount_tree *tree, const struct plan_mount *step);
 
 /* Removes the empty file and directory that hidden paths were made from. */
-void cover_finish(const struct tree *tree);
+void cover_finish(const struct mount_tree *tree);

@@ -16,7 +16,7 @@
 
 /* Takes `mount`, which may be a negative errno. */
 static int
-attach(struct tree *tree, const struct plan_mount *step, int mount, bool directory)
+attach(struct mount_tree *tree, const struct plan_mount *step, int mount, bool directory)
 {
 	bool exact = (step->flags & PLAN_RESOLVED) && same(step->source, step->target);
 	AUTO_CLOSE int taken = mount;
@@ -28,7 +28,7 @@ attach(struct tree *tree, const struct plan_mount *step, int mount, bool directo
 }
 
 static int
-bind_descriptor(struct tree *tree, const struct plan_mount *step)
+bind_descriptor(struct mount_tree *tree, const struct plan_mount *step)
 {
 	AUTO_CLOSE int source = fd_open(AT_FDCWD, step->source, O_PATH, 0,
 					step->flags & PLAN_RESOLVED ? RESOLVE_NO_SYMLINKS : 0);
@@ -45,7 +45,7 @@ bind_descriptor(struct tree *tree, const struct plan_mount *step)
 
 /* A source that neither a caller nor a grant chose is the system's, and nobody can swap it. */
 static int
-add_bind(struct tree *tree, const struct plan_mount *step)
+add_bind(struct mount_tree *tree, const struct plan_mount *step)
 {
 	struct stat source;
 	int status = -EEXIST;
@@ -57,7 +57,7 @@ add_bind(struct tree *tree, const struct plan_mount *step)
 }
 
 static int
-make_tmpfs(struct tree *tree, const struct plan_mount *step)
+make_tmpfs(struct mount_tree *tree, const struct plan_mount *step)
 {
 	struct arena *arena = &tree->arena;
 	uint64_t inodes = MAX(step->size / BYTES_PER_INODE, FEWEST_INODES);
@@ -77,19 +77,19 @@ make_tmpfs(struct tree *tree, const struct plan_mount *step)
 }
 
 static int
-add_tmpfs(struct tree *tree, const struct plan_mount *step)
+add_tmpfs(struct mount_tree *tree, const struct plan_mount *step)
 {
 	return attach(tree, step, make_tmpfs(tree, step), true);
 }
 
 static int
-add_proc(struct tree *tree, const struct plan_mount *step)
+add_proc(struct mount_tree *tree, const struct plan_mount *step)
 {
 	return attach(tree, step, mount_make_proc(mount_attributes(step->flags)), true);
 }
 
 static int
-add_devpts(struct tree *tree, const struct plan_mount *step)
+add_devpts(struct mount_tree *tree, const struct plan_mount *step)
 {
 	/* Terminals come from a pool that the whole host shares. */
 	static const struct mount_option options[] = {
@@ -101,7 +101,7 @@ add_devpts(struct tree *tree, const struct plan_mount *step)
 }
 
 static int
-add_directory(struct tree *tree, const struct plan_mount *step)
+add_directory(struct mount_tree *tree, const struct plan_mount *step)
 {
 	AUTO_CLOSE int fd = tree_ensure(tree, step->target, S_IFDIR | step->mode, 0);
 
@@ -109,7 +109,7 @@ add_directory(struct tree *tree, const struct plan_mount *step)
 }
 
 static int
-add_file(struct tree *tree, const struct plan_mount *step)
+add_file(struct mount_tree *tree, const struct plan_mount *step)
 {
 	const char *name = NULL;
 	int parent = tree_parent(tree, step->target, &name);
@@ -123,7 +123,7 @@ add_file(struct tree *tree, const struct plan_mount *step)
 }
 
 static int
-add_symlink(struct tree *tree, const struct plan_mount *step)
+add_symlink(struct mount_tree *tree, const struct plan_mount *step)
 {
 	const char *name = NULL;
 	int parent = tree_parent(tree, step->target, &name);
@@ -132,7 +132,7 @@ add_symlink(struct tree *tree, const struct plan_mount *step)
 }
 
 static int
-add_socket(struct tree *tree, const struct plan_mount *step)
+add_socket(struct mount_tree *tree, const struct plan_mount *step)
 {
 	fd_close(&tree->socket);
 	tree->socket = tree_listen(tree, step->target);
@@ -140,7 +140,7 @@ add_socket(struct tree *tree, const struct plan_mount *step)
 }
 
 static const struct {
-	int (*add)(struct tree *tree, const struct plan_mount *step);
+	int (*add)(struct mount_tree *tree, const struct plan_mount *step);
 	const char *verb;
 } kinds[PLAN_MOUNT_KIND_COUNT] = {
 	[PLAN_BIND] = { add_bind, "bind" },
@@ -173,7 +173,7 @@ advice(const struct plan_mount *step, int code)
 }
 
 int
-root_add_steps(struct tree *tree, const struct sandbox_plan *plan, const char *roots)
+root_add_steps(struct mount_tree *tree, const struct sandbox_plan *plan, const char *roots)
 {
 	for (; tree->steps < plan->mounts.count; tree->steps++) {
 		struct plan_mount step = plan->mounts.items[tree->steps];
@@ -192,7 +192,7 @@ root_add_steps(struct tree *tree, const struct sandbox_plan *plan, const char *r
 
 /* Unless ours are private, a mount that the host makes later appears in a read-only bind. */
 static int
-plant(struct tree *tree)
+plant(struct mount_tree *tree)
 {
 	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return -errno;
@@ -203,13 +203,13 @@ plant(struct tree *tree)
 }
 
 int
-root_plant(struct tree *tree)
+root_plant(struct mount_tree *tree)
 {
 	return mount_explain_staging(plant(tree));
 }
 
 int
-root_seal(const struct tree *tree)
+root_seal(const struct mount_tree *tree)
 {
 	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
 
@@ -220,10 +220,10 @@ root_seal(const struct tree *tree)
 }
 
 int
-root_enter(struct tree *tree)
+root_enter(struct mount_tree *tree)
 {
 	TRY(root_seal(tree));
 	TRY(mount_pivot(tree->root));
-	tree_close(tree);
+	tree_release(tree);
 	return 0;
 }

@@ -10,7 +10,7 @@
 #include "base/socket.h"
 
 int
-tree_own(struct tree *tree, int mount)
+tree_own(struct mount_tree *tree, int mount)
 {
 	struct stat status;
 
@@ -21,7 +21,7 @@ tree_own(struct tree *tree, int mount)
 }
 
 bool
-tree_is_own(const struct tree *tree, int fd)
+tree_is_own(const struct mount_tree *tree, int fd)
 {
 	struct stat status;
 
@@ -33,7 +33,7 @@ tree_is_own(const struct tree *tree, int fd)
 }
 
 int
-tree_lookup(const struct tree *tree, const char *path, int flags, uint64_t resolve)
+tree_lookup(const struct mount_tree *tree, const char *path, int flags, uint64_t resolve)
 {
 	return fd_open(tree->root, path, O_PATH | flags, 0,
 		       RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | resolve);
@@ -41,7 +41,7 @@ tree_lookup(const struct tree *tree, const char *path, int flags, uint64_t resol
 
 /* NOLINTBEGIN(misc-no-recursion): once for each missing part of a path */
 int
-tree_parent(struct tree *tree, const char *path, const char **name)
+tree_parent(struct mount_tree *tree, const char *path, const char **name)
 {
 	const char *slash = strrchr(path, '/');
 	AUTO_CLOSE int fd = -1;
@@ -68,7 +68,7 @@ tree_parent(struct tree *tree, const char *path, const char **name)
 }
 
 int
-tree_ensure(struct tree *tree, const char *path, mode_t mode, uint64_t resolve)
+tree_ensure(struct mount_tree *tree, const char *path, mode_t mode, uint64_t resolve)
 {
 	const char *name = NULL;
 	int parent, fd = tree_lookup(tree, path, 0, resolve);
@@ -83,7 +83,7 @@ tree_ensure(struct tree *tree, const char *path, mode_t mode, uint64_t resolve)
 /* NOLINTEND(misc-no-recursion) */
 
 int
-tree_attach(struct tree *tree, int mount, int target)
+tree_attach(struct mount_tree *tree, int mount, int target)
 {
 	int on_root = mount_is_same_place(tree->root, target);
 
@@ -94,7 +94,7 @@ tree_attach(struct tree *tree, int mount, int target)
 }
 
 int
-tree_attach_at(struct tree *tree, int mount, const char *path, mode_t mode, uint64_t resolve)
+tree_attach_at(struct mount_tree *tree, int mount, const char *path, mode_t mode, uint64_t resolve)
 {
 	const char *name = NULL;
 	int parent = resolve ? -1 : tree_parent(tree, path, &name);
@@ -109,7 +109,7 @@ tree_attach_at(struct tree *tree, int mount, const char *path, mode_t mode, uint
 }
 
 int
-tree_bind_quickly(struct tree *tree, const struct plan_mount *step, mode_t type)
+tree_bind_quickly(struct mount_tree *tree, const struct plan_mount *step, mode_t type)
 {
 	struct mount_attr change = { .attr_set = mount_attributes(step->flags) };
 	const char *name = NULL;
@@ -126,7 +126,7 @@ tree_bind_quickly(struct tree *tree, const struct plan_mount *step, mode_t type)
 
 /* bind() takes no directory descriptor, and nothing else of init's uses the current directory. */
 int
-tree_listen(struct tree *tree, const char *path)
+tree_listen(struct mount_tree *tree, const char *path)
 {
 	const char *name = NULL;
 	int parent = tree_parent(tree, path, &name);
@@ -136,7 +136,7 @@ tree_listen(struct tree *tree, const char *path)
 }
 
 void
-tree_close(struct tree *tree)
+tree_release(struct mount_tree *tree)
 {
 	fd_close(&tree->root);
 	fd_close(&tree->parent);

@@ -18,7 +18,7 @@
 
 struct bundle {
 	struct setup *setup;
-	struct tree tree;
+	struct mount_tree tree;
 	json_t *mounts;
 };
 
@@ -204,6 +204,6 @@ bundle_make(struct setup *setup)
 	struct bundle bundle = { setup, TREE_EMPTY, mounts };
 	int status = make(&bundle);
 
-	tree_close(&bundle.tree);
+	tree_release(&bundle.tree);
 	return status;
 }

@@ -24,7 +24,7 @@ static struct {
 } mounter;
 
 static int
-add_steps(struct tree *tree, const struct sandbox_plan *plan, const char *roots)
+add_steps(struct mount_tree *tree, const struct sandbox_plan *plan, const char *roots)
 {
 	TRY(root_add_steps(tree, plan, roots));
 	return landlock_prepare(plan, tree->root);
@@ -32,7 +32,7 @@ add_steps(struct tree *tree, const struct sandbox_plan *plan, const char *roots)
 
 /* A spare makes the steps that every request shares, and then waits for the rest. */
 static int
-fill(struct tree *tree, struct setup *setup)
+fill(struct mount_tree *tree, struct setup *setup)
 {
 	struct sandbox_plan early = *setup->plan;
 
@@ -60,7 +60,7 @@ note(int status)
 static void *
 mounter_main(void *setup)
 {
-	struct tree tree = TREE_EMPTY;
+	struct mount_tree tree = TREE_EMPTY;
 
 	mounter.id = gettid();
 	mounter.entry_status = note(fill(&tree, setup));

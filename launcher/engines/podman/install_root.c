@@ -41,7 +41,7 @@ move_root(int init)
 static int
 install(struct setup *setup, int init)
 {
-	struct tree tree = TREE_EMPTY;
+	struct mount_tree tree = TREE_EMPTY;
 
 	umask(0);
 	if (unshare(CLONE_NEWNS) < 0)
