@@ -208,7 +208,19 @@ Those two take up to 512 entries in a section.
 	for new paths too, and in any letter case.
 
 *git* = _switch_
-	Let git work as it does outside, and hold what it would run later.
+	Let git work as it does outside, and hold what it would run later: hooks,
+	settings that run a program, and the paths that *core.hooksPath* and included
+	files name. *.git/hooks* and *.git/config* in *protect* then do not apply.
+
+	With neither *--agent* nor *--workdir*, a run in a subdirectory takes the
+	repository's top as its work directory, unless that could not be one. It still
+	starts in the subdirectory. A linked worktree or a submodule can write its git
+	directory elsewhere, if that points back at it and does not contain it.
+
+	The command gets your *user.name* and *user.email*, those of *author* and
+	*committer*, *init.defaultBranch*, *core.autocrlf*, *pull.rebase*, *pull.ff*,
+	*push.default* and *push.autoSetupRemote*, and none of your other settings. Of
+	the conditions of *includeIf*, only *gitdir* counts for this. It needs git 2.32.
 
 ## [grant NAME]
 

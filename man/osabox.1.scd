@@ -266,6 +266,11 @@ their paths: a hard link to one, or a second mount of it, is not recognised.
 *writable*, *scratch*, *read_only*, *protected*, *hidden*
 	Lists of paths inside. What is written to *scratch* is gone after the run.
 
+*workspace*
+	The level's *home*, *snapshot*, *snapshot_skip*, *snapshot_size* (in bytes,
+	or null), *hide*, *hold* and *git*; and *git_common*, a git directory outside
+	the work directory that can be written, or null.
+
 *environment*
 	A list of NAME=VALUE; null at rung 0, where it is the caller's.
 

@@ -66,3 +66,12 @@ plan_add_mount(struct sandbox_plan *plan, struct plan_mount mount)
 	mount.target = arena_copy(&plan->arena, mount.target);
 	*ARENA_APPEND(&plan->arena, plan->mounts) = mount;
 }
+
+void
+plan_protect(struct sandbox_plan *plan, const char *path)
+{
+	FOR_EACH_IN(step, plan->mounts)
+		if (step->kind == PLAN_PROTECT && same(step->target, path))
+			return;
+	plan_add_mount(plan, (struct plan_mount){ PLAN_PROTECT, .target = path });
+}

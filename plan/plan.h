@@ -21,6 +21,8 @@
 #define PLAN_FILE_TOOL "/run/osabox/file" /* in a kept sandbox */
 #define PLAN_TOOLS "/run/osabox/bin"
 
+#define PLAN_GIT_SETTINGS "/run/osabox/gitconfig"
+
 enum plan_engine {
 	PLAN_ENGINE_NONE,
 	PLAN_ENGINE_NATIVE,
@@ -114,6 +116,7 @@ extern const char *const plan_home_names[PLAN_HOME_COUNT];
 
 /* What is done in the work directory before and after each command. The lists are of patterns. */
 struct plan_workspace {
+	enum plan_home home;
 	bool snapshot;
 	struct strings skip;
 	uint64_t snapshot_size; /* the bound on the store, or LIMIT_NONE */
@@ -149,6 +152,7 @@ struct sandbox_plan {
 	bool listen;                 /* open the proxy's ports inside */
 
 	const char *workdir; /* absolute and free of symlinks; the same inside and outside */
+	const char *start;   /* where commands start: the work directory, or one below it */
 	struct plan_workspace workspace;
 
 	uint64_t limits[LIMIT_COUNT]; /* LIMIT_NONE where there is none; a command has its own
@@ -172,6 +176,7 @@ size_t plan_early_steps(const struct sandbox_plan *plan);
 
 /* Appends a step, copying its strings. */
 void plan_add_mount(struct sandbox_plan *plan, struct plan_mount mount);
+void plan_protect(struct sandbox_plan *plan, const char *path); /* unless it has that step */
 
 /*
  * Appends what every sandbox of rung 1 and up holds: /usr, /etc, /dev, /proc and /tmp.

@@ -96,6 +96,7 @@ wire_egress(struct wire *wire, struct sandbox_plan *plan)
 void
 wire_workspace(struct wire *wire, struct plan_workspace *workspace)
 {
+	WIRE_ENUM(wire, &workspace->home, PLAN_HOME_COUNT);
 	wire_bool(wire, &workspace->snapshot);
 	wire_strings(wire, &workspace->skip);
 	wire_u64(wire, &workspace->snapshot_size);

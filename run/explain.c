@@ -111,6 +111,22 @@ put_paths(json_t *object, const struct sandbox_plan *plan)
 	}
 }
 
+static json_t *
+workspace(const struct plan_workspace *plan)
+{
+	json_t *object = must(json_object());
+
+	put(object, "home", json_string(plan_home_names[plan->home]));
+	put(object, "snapshot", json_boolean(plan->snapshot));
+	put(object, "snapshot_skip", json_from_strings(&plan->skip));
+	put(object, "snapshot_size", amount(plan->snapshot_size));
+	put(object, "hide", json_from_strings(&plan->hide));
+	put(object, "hold", json_from_strings(&plan->hold));
+	put(object, "git", json_boolean(plan->git));
+	put(object, "git_common", json_from_text(plan->git_common));
+	return object;
+}
+
 static void
 put_limits(json_t *object, const struct enforcement *enforcement)
 {
@@ -155,6 +171,7 @@ explain_json(const struct job *job, const struct enforcement *enforcement)
 	put_decision(object, plan);
 	put_network(object, plan);
 	put_paths(object, plan);
+	put(object, "workspace", workspace(&plan->workspace));
 	/* At rung 0 it is the caller's own, secrets and all. */
 	put(object, "chdir", json_from_text(job->command.chdir));
 	put(object, "environment",

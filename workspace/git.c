@@ -6,11 +6,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
 #include "base/error.h"
 #include "base/fd.h"
-#include "base/places.h"
+#include "base/path.h"
 #include "workspace/git_config.h"
+#include "workspace/git_user.h"
 
 /* Each list is a queue that grows while it is gone through, and holds nothing twice. */
 struct search {
@@ -27,11 +27,7 @@ struct search {
 static const char *
 join(struct search *search, const char *directory, const char *path)
 {
-	const char *home = starts_with(path, "~/") ? place_home(search->arena) : NULL;
-
-	if (home)
-		return arena_printf(search->arena, "%s/%s", home, path + 2);
-	return path[0] == '/' ? path : arena_printf(search->arena, "%s/%s", directory, path);
+	return git_config_path(search->arena, arena_printf(search->arena, "%s/", directory), path);
 }
 
 static const char *
@@ -82,6 +78,13 @@ add_if_there(struct search *search, struct strings *list, const char *path)
 		add(search, list, path);
 }
 
+static void
+add_named(struct search *search, struct strings *list, const char *path)
+{
+	add(search, &search->places->named, path);
+	add_if_there(search, list, path);
+}
+
 static struct strings
 list_entries(struct search *search, const char *directory)
 {
@@ -114,20 +117,17 @@ visit(struct search *search, struct strings *queue, const char *path)
 static char *
 read_text(struct search *search, const char *path)
 {
-	AUTO_BUFFER struct buffer text = { .limit = GIT_CONFIG_BYTES_MAX };
-	AUTO_CLOSE int fd = -1;
-	struct stat status;
+	char *text = arena_copy(search->arena, "");
+	int status = git_config_read(search->arena, path, &text);
 
-	if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
-		fd = fd_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0, 0);
-	if (fd == -EACCES)
+	if (status == -EACCES)
 		add(search, &search->places->closed, path);
-	if (fd >= 0 && buffer_read_all(&text, fd) == -EMSGSIZE)
+	if (status == -EMSGSIZE)
 		search->status = error_set(-EFBIG,
 					   "cannot protect git's hooks and settings: %s has more "
 					   "than %d bytes. Shorten it.",
 					   path, GIT_CONFIG_BYTES_MAX);
-	return arena_copy(search->arena, buffer_bytes(&text));
+	return text;
 }
 
 /* Returns the path that a file of one line holds after `prefix`, or NULL. */
@@ -155,7 +155,7 @@ read_settings(struct search *search, const char *file)
 
 		if (git_setting_is(each, "include", "path") ||
 		    git_setting_is(each, "includeif", "path"))
-			add_if_there(search, &search->places->settings, path);
+			add_named(search, &search->places->settings, path);
 		else if (git_setting_is(each, "core", "worktree"))
 			visit(search, &search->trees, path);
 		else if (git_setting_is(each, "core", "hookspath") && *each->value)
@@ -233,7 +233,7 @@ finish_hooks(struct search *search)
 
 	FOR_EACH_IN(path, search->hook_paths)
 		FOR_EACH_IN(tree, search->trees)
-			add_if_there(search, hooks, join(search, *tree, *path));
+			add_named(search, hooks, join(search, *tree, *path));
 	for (size_t i = 0, directories = hooks->count; i < directories; i++) {
 		struct strings entries = list_entries(search, hooks->items[i]);
 
@@ -244,13 +244,15 @@ finish_hooks(struct search *search)
 }
 
 int
-git_find_places(struct arena *arena, const char *directory, struct git_places *places)
+git_find_places(struct arena *arena, const char *directory, bool may_become_one,
+		struct git_places *places)
 {
-	static const char *const shared[] = { "/etc/gitconfig", "~/.gitconfig",
-					      "~/.config/git/config" };
+	struct strings shared;
 	struct search search = { .arena = arena, .places = places };
 	size_t trees = 0, directories = 0, containers = 0, settings = 0;
 
+	if (may_become_one && !type_of(&search, join(&search, directory, ".git")))
+		strings_add(arena, &search.tops, directory);
 	/* Not just the nearest: git passes over a `.git` that is no repository. */
 	for (; *directory; directory = parent(&search, directory))
 		if (type_of(&search, join(&search, directory, ".git")))
@@ -258,8 +260,9 @@ git_find_places(struct arena *arena, const char *directory, struct git_places *p
 	if (search.tops.count == 0)
 		return 0;
 	search.trees = strings_copy(arena, &search.tops);
-	FOR_EACH(file, shared)
-		add_if_there(&search, &places->settings, join(&search, "", *file));
+	shared = git_user_files(arena);
+	FOR_EACH_IN(file, shared)
+		add_named(&search, &places->settings, *file);
 	while (search.status == 0) {
 		if (trees < search.trees.count)
 			search_tree(&search, search.trees.items[trees++]);
@@ -274,4 +277,85 @@ git_find_places(struct arena *arena, const char *directory, struct git_places *p
 	}
 	finish_hooks(&search);
 	return search.status;
+}
+
+/* As git does, it stays on one file system and trusts no other user's repository. */
+const char *
+git_find_top(struct arena *arena, const char *directory)
+{
+	struct git_places unused = { 0 };
+	struct search search = { .arena = arena, .places = &unused };
+	struct stat first, status;
+
+	if (stat(directory, &first) < 0)
+		return NULL;
+	for (; stat(directory, &status) == 0 && status.st_dev == first.st_dev;
+	     directory = parent(&search, directory))
+		if (type_of(&search, join(&search, directory, ".git/HEAD")) ||
+		    S_ISREG(type_of(&search, join(&search, directory, ".git"))))
+			return status.st_uid == geteuid() ? directory : NULL;
+	return NULL;
+}
+
+const char *
+git_find_directory(struct arena *arena, const char *top)
+{
+	struct git_places unused = { 0 };
+	struct search search = { .arena = arena, .places = &unused };
+
+	search_tree(&search, top);
+	return search.directories.count ? search.directories.items[0] : join(&search, top, ".git");
+}
+
+/* With no symlink on the way, since a command could have made that. */
+static bool
+leads_to(const char *path, const char *directory)
+{
+	AUTO_CLOSE int fd = fd_open(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+	struct stat found, wanted;
+
+	return fd >= 0 && fstat(fd, &found) == 0 && stat(directory, &wanted) == 0 &&
+	       found.st_dev == wanted.st_dev && found.st_ino == wanted.st_ino;
+}
+
+/* A submodule's git directory names its work tree in core.worktree. */
+static bool
+names_work_tree(struct search *search, const char *directory, const char *top)
+{
+	struct git_settings settings = { 0 };
+
+	git_config_parse(search->arena, read_text(search, join(search, directory, "config")),
+			 &settings);
+	FOR_EACH_IN(each, settings)
+		if (git_setting_is(each, "core", "worktree") &&
+		    leads_to(join(search, directory, each->value), top))
+			return true;
+	return false;
+}
+
+/* Whoever wrote `commondir` could name any repository, so the place of `own` decides instead. */
+const char *
+git_find_common(struct arena *arena, const char *top)
+{
+	struct git_places unused = { 0 };
+	struct search search = { .arena = arena, .places = &unused };
+	const char *own = git_find_directory(arena, top), *common = own, *back;
+
+	if (path_is_within(own, top))
+		return NULL;
+	back = follow_pointer(&search, join(&search, own, "gitdir"), "");
+	if (back) {
+		const char *container = parent(&search, own);
+
+		if (!*container || !same(strrchr(container, '/'), "/worktrees") ||
+		    !leads_to(parent(&search, back), top))
+			return NULL;
+		common = parent(&search, container);
+	} else if (!names_work_tree(&search, own, top)) {
+		return NULL;
+	}
+	if (path_is_within(top, common) || !type_of(&search, join(&search, common, "HEAD")) ||
+	    !type_of(&search, join(&search, common, "objects")))
+		return NULL;
+	return common;
 }

@@ -1,7 +1,12 @@
 #include "workspace/git_config.h"
 
 #include <ctype.h>
-#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/fd.h"
+#include "base/places.h"
 
 #define BLANKS " \t\r"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -116,4 +121,31 @@ git_config_parse(struct arena *arena, const char *text, struct git_settings *set
 			*ARENA_APPEND(arena, *settings) = setting;
 	}
 	return status;
+}
+
+int
+git_config_read(struct arena *arena, const char *path, char **text)
+{
+	AUTO_BUFFER struct buffer bytes = { .limit = GIT_CONFIG_BYTES_MAX };
+	AUTO_CLOSE int fd = -1;
+	struct stat status;
+
+	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+		return -ENOENT;
+	TRY(fd = fd_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0, 0));
+	TRY(buffer_read_all(&bytes, fd));
+	*text = arena_copy(arena, buffer_bytes(&bytes));
+	return 0;
+}
+
+const char *
+git_config_path(struct arena *arena, const char *file, const char *value)
+{
+	const char *home = starts_with(value, "~/") ? place_home(arena) : NULL;
+
+	if (home)
+		return arena_printf(arena, "%s/%s", home, value + 2);
+	if (value[0] == '/')
+		return value;
+	return arena_printf(arena, "%.*s/%s", (int)(strrchr(file, '/') - file), file, value);
 }

@@ -1,6 +1,7 @@
 workspace_sources = files(
   'git.c',
   'git_config.c',
+  'git_user.c',
   'pattern.c',
   'tree.c',
 )

@@ -176,6 +176,22 @@ print_paths(struct arena *arena, const struct sandbox_plan *plan,
 }
 
 static void
+print_workspace(struct arena *arena, const struct plan_workspace *workspace)
+{
+	if (workspace->home != PLAN_HOME_WORKDIR)
+		line(LABEL("home"), "%s", plan_home_names[workspace->home]);
+	if (workspace->snapshot) {
+		line(LABEL("snapshot"), "yes; the store's bound is %s",
+		     limit_text(LIMIT_WORK_SIZE, workspace->snapshot_size).text);
+		print_list(arena, "not kept", &workspace->skip);
+	}
+	print_list(arena, "hide", &workspace->hide);
+	print_list(arena, "hold", &workspace->hold);
+	if (workspace->git)
+		line(LABEL("git"), "works; its hooks, and settings that run a program, are held");
+}
+
+static void
 print_environment(const struct sandbox_plan *plan, const struct command_plan *command)
 {
 	const char *label = "environment";
@@ -231,6 +247,7 @@ explain_print(const struct job *job, const struct enforcement *enforcement, bool
 	line(LABEL("via"), "%s", enforcement->by_helper ? "helper" : "direct");
 	print_network(&arena, plan);
 	print_paths(&arena, plan, command);
+	print_workspace(&arena, &plan->workspace);
 	print_environment(plan, command);
 	print_limits(&arena, plan, enforcement);
 	if (command->argv.count)

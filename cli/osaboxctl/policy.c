@@ -39,6 +39,7 @@ show_levels(struct arena *arena, const struct policy *policy)
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		table_add_heading(&table, limit_kinds[limit].key);
 	table_add_heading(&table, "idle");
+	table_add_heading(&table, "snapshot_size");
 	FOR_EACH_IN(level, policy->levels) {
 		table_add(&table, level->name);
 		table_add(&table, units_count(level->rung).text);
@@ -50,6 +51,7 @@ show_levels(struct arena *arena, const struct policy *policy)
 				  applies ? limit_text(limit, level->limits[limit]).text : "");
 		}
 		table_add(&table, limit_text(LIMIT_TIMEOUT, level->idle).text);
+		table_add(&table, limit_text(LIMIT_WORK_SIZE, level->snapshot_size).text);
 	}
 	putchar('\n');
 	table_print(&table);

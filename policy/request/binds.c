@@ -25,10 +25,15 @@ compare_binds(const void *a, const void *b)
 void
 binds_gather(struct decision *decision)
 {
+	const char *common = decision->plan->workspace.git_common;
 	struct arena *arena = &decision->arena;
 
 	*ARENA_APPEND(arena, decision->binds) =
 		(struct bind){ decision->workdir, BIND_WORKDIR, "--workdir" };
+	if (common)
+		*ARENA_APPEND(arena, decision->binds) =
+			(struct bind){ location_find(arena, common), BIND_GIT,
+				       "the git directory" };
 	gather(decision, &decision->request->read_only, BIND_FLAG_READ, "--ro");
 	gather(decision, &decision->request->writable, BIND_FLAG_WRITE, "--rw");
 	FOR_EACH_IN(grant, decision->grants) {

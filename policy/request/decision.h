@@ -9,6 +9,10 @@
 
 #define ARCHIVE_TARGET "/archive"
 
+/* The entries of `protect` that have a meaning of their own. */
+#define GIT_HOOKS_ENTRY ".git/hooks"
+#define GIT_CONFIG_ENTRY ".git/config"
+
 /* Who asked for a bind. Several may ask for one path. */
 enum bind_role {
 	BIND_WORKDIR = 1 << 0,
@@ -16,9 +20,10 @@ enum bind_role {
 	BIND_GRANT_WRITE = 1 << 2,
 	BIND_FLAG_READ = 1 << 3,
 	BIND_FLAG_WRITE = 1 << 4,
+	BIND_GIT = 1 << 5,
 
-	BIND_BY_MAP = BIND_WORKDIR | BIND_GRANT_READ | BIND_GRANT_WRITE,
-	BIND_WRITES = BIND_WORKDIR | BIND_GRANT_WRITE | BIND_FLAG_WRITE,
+	BIND_BY_MAP = BIND_WORKDIR | BIND_GRANT_READ | BIND_GRANT_WRITE | BIND_GIT,
+	BIND_WRITES = BIND_WORKDIR | BIND_GRANT_WRITE | BIND_FLAG_WRITE | BIND_GIT,
 };
 
 struct bind {
@@ -67,6 +72,13 @@ int terms_refuse_widening(const struct decision *decision, const char *flag, con
 /* workdir.c: judges the work directory, and finds `workdirs`. */
 int workdir_check(struct decision *decision);
 int workdir_check_fitness(struct decision *decision); /* for a sandbox; finds `homes` and `keys` */
+bool workdir_is_allowed(struct decision *decision, const char *path); /* by `workdirs` */
+bool workdir_is_fit(struct decision *decision, const char *path);
+
+/* git.c: under `git`, moves the work directory to the top, and finds the common directory. */
+void git_choose_directories(struct decision *decision);
+int git_guard(struct decision *decision); /* holds or protects what git would run */
+void git_add_settings(struct decision *decision);
 
 /* egress.c: the secrets that the grants name; and those with all else that the way out needs. */
 void egress_add_secrets(struct decision *decision);

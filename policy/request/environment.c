@@ -142,6 +142,16 @@ set_from_image(struct decision *decision)
 	}
 }
 
+/* These name files of the sandbox's, so no variable of the caller's replaces them. */
+static void
+set_from_workspace(struct decision *decision)
+{
+	if (decision->request->bare || decision->request->fetch)
+		return;
+	if (decision->level->git)
+		command_set_variable(decision->command, "GIT_CONFIG_SYSTEM", PLAN_GIT_SETTINGS);
+}
+
 static void
 start_afresh(struct decision *decision)
 {
@@ -151,6 +161,7 @@ start_afresh(struct decision *decision)
 	if (keep_variables(decision) && !sets_locale(decision, &decision->level->env) &&
 	    !sets_locale(decision, &decision->request->env))
 		command_set_variable(decision->command, "LC_ALL", DEFAULT_LOCALE);
+	set_from_workspace(decision);
 }
 
 static void

@@ -8,7 +8,6 @@
 #include "base/places.h"
 #include "plan/wire.h"
 #include "policy/request/decision.h"
-#include "workspace/git.h"
 
 #define FINGERPRINT_BYTES_MAX (16 << 20)
 
@@ -42,76 +41,26 @@ note_request(struct decision *decision)
 	decision->workdir = location_find_directory(&decision->arena,
 						    request->workdir ? request->workdir : ".");
 	if (decision->workdir.status == 0)
-		plan->workdir = keep(plan, decision->workdir.real);
+		plan->workdir = plan->start = keep(plan, decision->workdir.real);
 }
 
 /* Only the engine can tell whether it exists, since it is a path inside. */
 static int
-choose_chdir(struct command_plan *command, const char *workdir, const char *directory)
+choose_chdir(struct command_plan *command, const char *start, const char *directory)
 {
 	if (directory && !*directory)
 		return error_set(-EINVAL, "--chdir is empty. Name a directory, or leave it out.");
 	if (directory && directory[0] != '/')
-		command->chdir = arena_printf(&command->arena, "%s/%s", workdir, directory);
+		command->chdir = arena_printf(&command->arena, "%s/%s", start, directory);
 	else
-		command->chdir = arena_copy(&command->arena, directory ? directory : workdir);
+		command->chdir = arena_copy(&command->arena, directory ? directory : start);
 	return 0;
 }
 
-static void
-protect(struct sandbox_plan *plan, const char *path)
+static bool
+is_lifted(const struct policy_level *level, const char *entry)
 {
-	FOR_EACH_IN(step, plan->mounts)
-		if (step->kind == PLAN_PROTECT && same(step->target, path))
-			return;
-	plan_add_mount(plan, (struct plan_mount){ PLAN_PROTECT, .target = path });
-}
-
-/* A link on the way to a path is pinned, or it could be made to lead elsewhere. */
-static void
-protect_where_writable(struct decision *decision, const struct strings *paths)
-{
-	FOR_EACH_IN(path, *paths) {
-		struct location place = location_find(&decision->arena, *path);
-
-		if (place.status < 0)
-			continue;
-		FOR_EACH_IN(link, place.links)
-			if (binds_find(decision, link->path, BIND_WRITES))
-				plan_add_mount(
-					decision->plan,
-					(struct plan_mount){ PLAN_PIN, .target = link->path });
-		if (binds_find(decision, place.real, BIND_WRITES) &&
-		    !path_is_within(decision->plan->workdir, place.real))
-			protect(decision->plan, place.real);
-	}
-}
-
-/* `.git/hooks` and `.git/config` stand for every place in which this repository has those. */
-static int
-protect_git(struct decision *decision)
-{
-	bool hooks = strings_contain(&decision->level->protect, ".git/hooks");
-	bool settings = strings_contain(&decision->level->protect, ".git/config");
-	struct git_places places = { 0 };
-
-	if (!hooks && !settings)
-		return 0;
-	TRY(git_find_places(&decision->arena, decision->plan->workdir, &places));
-	/* One run could close a directory, so that the next would find nothing to protect. */
-	FOR_EACH_IN(path, places.closed)
-		if (binds_find(decision, location_find(&decision->arena, *path).real, BIND_WRITES))
-			return error_set(
-				-EACCES,
-				"cannot protect git's hooks and settings at %s: %m. Open it "
-				"and the directories above it with `chmod u+rX`.",
-				*path);
-	protect_where_writable(decision, &places.pointers);
-	if (hooks)
-		protect_where_writable(decision, &places.hooks);
-	if (settings)
-		protect_where_writable(decision, &places.settings);
-	return 0;
+	return level->git && (same(entry, GIT_HOOKS_ENTRY) || same(entry, GIT_CONFIG_ENTRY));
 }
 
 static int
@@ -122,8 +71,11 @@ add_mounts(struct decision *decision)
 	plan_add_root(plan, command_get_variable(decision->command, "HOME"));
 	binds_add_mounts(decision);
 	FOR_EACH_IN(entry, decision->level->protect)
-		protect(plan, arena_printf(&decision->arena, "%s/%s", plan->workdir, *entry));
-	TRY(protect_git(decision));
+		if (!is_lifted(decision->level, *entry))
+			plan_protect(plan, arena_printf(&decision->arena, "%s/%s", plan->workdir,
+							*entry));
+	TRY(git_guard(decision));
+	git_add_settings(decision);
 	if (plan->egress.count > 0)
 		egress_open(decision);
 	if (plan->kept)
@@ -144,7 +96,7 @@ decide_bare(struct decision *decision)
 				 "level %s has no sandbox, and so no proxy to fetch through. "
 				 "Choose another level.",
 				 plan->origin.level);
-	plan->workdir = decision->command->chdir = "/tmp";
+	plan->workdir = plan->start = decision->command->chdir = "/tmp";
 	plan->limits[LIMIT_WORK_SIZE] = LIMIT_NONE;
 	TRY(image_choose(decision));
 	TRY(environment_build(decision));
@@ -210,6 +162,7 @@ choose_workspace(struct decision *decision)
 		.hide = strings_copy(&plan->arena, &level->hide),
 		.git = level->git,
 	};
+	git_choose_directories(decision);
 }
 
 static int
@@ -218,21 +171,22 @@ decide(struct decision *decision)
 	struct sandbox_plan *plan = decision->plan;
 	int status = terms_decide(decision);
 
+	if (status == 0)
+		choose_workspace(decision);
 	/* Even after a refusal: see note_writable(). */
 	binds_gather(decision);
 	TRY(status);
-	choose_workspace(decision);
 	TRY(workdir_check(decision));
 	if (plan->rung > 0)
 		TRY(workdir_check_fitness(decision));
 	TRY(binds_check(decision));
-	TRY(choose_chdir(decision->command, plan->workdir, decision->request->chdir));
+	TRY(choose_chdir(decision->command, plan->start, decision->request->chdir));
 	TRY(image_choose(decision));
 	TRY(environment_build(decision));
 	if (plan->rung == 0) {
 		plan->uid = geteuid();
 		plan->gid = getegid();
-		return 0;
+		return git_guard(decision);
 	}
 	TRY(add_mounts(decision));
 	TRY(reserved_hide(decision));
@@ -287,7 +241,7 @@ static int
 decide_command(struct decision *decision)
 {
 	TRY(terms_decide(decision));
-	TRY(choose_chdir(decision->command, decision->plan->workdir, decision->request->chdir));
+	TRY(choose_chdir(decision->command, decision->plan->start, decision->request->chdir));
 	TRY(image_choose(decision));
 	TRY(environment_build(decision));
 	if (decision->plan->rung > 0 && decision->plan->egress.count > 0)
@@ -308,6 +262,7 @@ request_command(const struct request *request, const struct policy *policy,
 
 	plan_init(&scratch);
 	scratch.workdir = plan->workdir;
+	scratch.start = plan->start;
 	note_names(&decision);
 	status = decide_command(&decision);
 	request_release(&scratch);

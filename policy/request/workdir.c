@@ -74,6 +74,10 @@ holds_keys(struct decision *decision, const char *path)
 static const char *
 objection(struct decision *decision, const char *path)
 {
+	if (decision->homes.count == 0) {
+		add_home(decision, getenv("HOME"));
+		add_home(decision, account_home(&decision->arena));
+	}
 	FOR_EACH_IN(home, decision->homes) {
 		if (same(*home, path))
 			return "it is your home directory";
@@ -90,19 +94,31 @@ objection(struct decision *decision, const char *path)
 	return NULL;
 }
 
+bool
+workdir_is_fit(struct decision *decision, const char *path)
+{
+	return !objection(decision, path);
+}
+
+bool
+workdir_is_allowed(struct decision *decision, const char *path)
+{
+	if (decision->workdirs.count == 0)
+		FOR_EACH_IN(entry, decision->level->workdirs)
+			*ARENA_APPEND(&decision->arena, decision->workdirs) =
+				location_find(&decision->arena, *entry);
+	FOR_EACH_IN(parent, decision->workdirs)
+		if (parent->status == 0 && path_is_within(path, parent->real))
+			return true;
+	return decision->workdirs.count == 0;
+}
+
 static int
 check_workdirs(struct decision *decision, const char *path)
 {
 	const struct policy_level *level = decision->level;
-	bool inside = level->workdirs.count == 0;
 
-	FOR_EACH_IN(entry, level->workdirs) {
-		struct location parent = location_find(&decision->arena, *entry);
-
-		*ARENA_APPEND(&decision->arena, decision->workdirs) = parent;
-		inside |= parent.status == 0 && path_is_within(path, parent.real);
-	}
-	if (inside)
+	if (workdir_is_allowed(decision, path))
 		return 0;
 	return error_set(
 		-EPERM,
@@ -128,11 +144,8 @@ int
 workdir_check_fitness(struct decision *decision)
 {
 	const struct location *workdir = &decision->workdir;
-	const char *cause;
+	const char *cause = objection(decision, workdir->real);
 
-	add_home(decision, getenv("HOME"));
-	add_home(decision, account_home(&decision->arena));
-	cause = objection(decision, workdir->real);
 	if (cause)
 		return error_set(-EPERM, "%s cannot be the work directory: %s. " REMEDY,
 				 workdir->real, cause);

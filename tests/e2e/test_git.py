@@ -1,0 +1,139 @@
+"""Under `git = yes`, git works as it does outside."""
+
+import pytest
+
+from support.engines import on_each_engine, set_level
+from support.session import Session
+
+pytestmark = pytest.mark.also_via_helper
+
+KEYS = "git = yes\nprotect = .git/hooks, .git/config"
+AGENT = ("--agent", "a", "--trust", "t")
+COMMIT = "git commit -q --allow-empty -m"
+AUTHOR = f"{COMMIT} m && git log -1 --format='%an <%ae>'"
+
+
+def outside(caller, script):
+    return caller.call("sh", "-ec", script).check()
+
+
+def prepare(caller, level="strict", top="."):
+    set_level(caller, KEYS, level)
+    caller.write(caller.home / ".gitconfig", "[user]\nname = Ann\nemail = ann@example.test\n")
+    outside(caller, f"git init -q -b main {top}; cd {top}; {COMMIT} first")
+
+
+def explain(caller, *options, **spawn):
+    return caller.osabox("explain", "--json", *options, **spawn).json()
+
+
+@on_each_engine
+def test_everyday_commands(caller, level):
+    prepare(caller, level)
+    script = f"""set -e
+        git init -q --bare -b trunk /tmp/remote; git remote add origin /tmp/remote
+        git branch -m trunk; git push -qu origin trunk
+        git -c protocol.file.allow=always submodule -q add /tmp/remote lib; {COMMIT} second
+        git rebase -qf HEAD~; git clone -q /tmp/remote copy"""
+    assert caller.run("-c", script).status == 0
+    assert outside(caller, "git config branch.trunk.remote") == "origin\n"
+    assert outside(caller, "git log -1 --format='%s %an %ce'") == "second Ann ann@example.test\n"
+    assert outside(caller, "git -C copy log --format=%s; git -C lib log --format=%s") == "first\n" * 2
+
+
+def test_without_the_switch_the_settings_stay_read_only(user):
+    prepare(user)
+    set_level(user, KEYS.replace("yes", "no"))
+    assert user.run("-c", "git remote add origin /tmp/remote").status != 0
+    assert "Ann" not in user.run("-c", AUTHOR).check()
+
+
+@pytest.mark.parametrize(
+    "condition",
+    ["gitdir:{base}/", "gitdir:{base}", "gitdir:work/.git", "gitdir/i:WORK/", "gitdir:~/"],
+)
+def test_the_author_is_the_one_that_git_chooses_outside(user, condition):
+    prepare(user)
+    user.write(user.home / "job", '[user]\r\nname = "Zoë \\"Z\\" \\\\ #1"\r\n')
+    with (user.home / ".gitconfig").open("a") as config:
+        config.write(f'[includeIf "{condition.format(base=user.base)}"]\npath = job\n')
+    assert user.run("-c", AUTHOR).check() == outside(user, AUTHOR)
+
+
+def test_the_repositorys_author_wins_and_other_settings_stay_outside(user):
+    prepare(user)
+    outside(user, "git config user.name Bo; git config --global http.extraHeader token")
+    assert user.run("-c", AUTHOR).check() == "Bo <ann@example.test>\n"
+    assert "token" not in user.run("-c", "git config -l").check()
+
+
+def test_a_persons_run_in_a_subdirectory(user):
+    prepare(user)
+    below = user.mkdir("a/b").parent
+    assert user.run("-c", f"{COMMIT} second && pwd", cwd=below).check() == f"{below}\n"
+    assert user.run("--chdir", "b", "-c", "pwd", cwd=below).check() == f"{below}/b\n"
+    assert explain(user, cwd=below)["workdir"] == str(user.work)
+    for options in (AGENT, ("--workdir", ".")):
+        assert explain(user, *options, cwd=below)["writable"] == [str(below)]
+    set_level(user, f"{KEYS}\nworkdirs = {below}")
+    assert explain(user, cwd=below)["writable"] == [str(below)]
+
+
+def test_a_session_in_a_subdirectory(user):
+    prepare(user)
+    top, user.work = user.work, user.mkdir("below")
+    assert Session(user).sh(f"{COMMIT} second && pwd", cwd=top).check() == f"{top}/below\n"
+
+
+def test_a_repository_at_home_is_not_taken(user):
+    prepare(user, top=user.home)
+    project = user.mkdir(user.home / "project")
+    assert explain(user, cwd=project)["writable"] == [str(project)]
+
+
+@on_each_engine
+def test_a_linked_worktree(caller, level):
+    prepare(caller, level, top="../main")
+    caller.write("../main/private", "")
+    outside(caller, f"git -C ../main worktree add -q {caller.work}")
+    caller.run(*AGENT, "-c", f"{COMMIT} second && ! test -e ../main/private").check()
+    assert outside(caller, "git -C ../main log -1 --format=%s work") == "second\n"
+
+
+def test_a_submodule(user):
+    prepare(user)
+    outside(user, f"git -c protocol.file.allow=always submodule -q add {user.work} lib")
+    user.run("-c", f"{COMMIT} second", cwd=user.work / "lib").check()
+    assert outside(user, "git -C lib log -1 --format=%s") == "second\n"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo gitdir: ../main/.git >.git",
+        "echo gitdir: ../main/.git/worktrees/other >.git",
+        "echo gitdir: ../main/.git/worktrees/inner >.git; rm -r inner; ln -s . inner",
+        "echo gitdir: worktrees/x >.git; mkdir -p worktrees/x; echo $PWD/.git >worktrees/x/gitdir;"
+        "echo $PWD/../main/.git >worktrees/x/commondir",
+    ],
+)
+def test_a_git_directory_that_does_not_point_back_is_not_given(user, script):
+    prepare(user, top="../main")
+    outside(user, "cd ../main; git worktree add -q ../other; git worktree add -q ../work/inner")
+    outside(user, script)
+    assert explain(user)["writable"] == [str(user.work)]
+
+
+def test_what_the_settings_name_is_held(user):
+    prepare(user)
+    outside(user, "git config core.hooksPath 'tools/[x]'; git config include.path ../shared")
+    user.symlink(".git/hooks/pre-commit", "../../check")
+    held = explain(user)["workspace"]["hold"]
+    assert {"/tools/\\[x]", "/shared", "/check"} <= set(held)
+
+
+def test_what_cannot_be_held_is_read_only(user):
+    prepare(user)
+    options = ("--workdir", user.mkdir("below"), "--rw", user.work)
+    script = "for path in config hooks objects; do [ ! -w ../.git/$path ] || echo $path; done"
+    assert user.run(*options, "-c", script).check() == "objects\n"
