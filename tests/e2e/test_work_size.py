@@ -127,3 +127,21 @@ def test_a_locked_directory_is_measured_and_keeps_its_mode(user):
     for locked in user.work / "d", user.work / "d/e":
         assert locked.stat().st_mode & 0o777 == 0
         locked.chmod(0o700)
+
+
+def test_locked_directories_at_any_depth_hide_nothing(user):
+    script = """if True:
+        import os
+        for _ in range(60):
+            os.mkdir("d")
+            below = os.open("d", os.O_PATH)
+            with open("new", "wb") as file:
+                file.write(bytes(300 << 10))
+            os.chmod(".", 0)
+            os.fchdir(below)
+    """
+    assert_stopped(user.run("--work-size", "16M", "--", "python3", "-c", script))
+    for depth in range(60):
+        locked = user.work / ("d/" * depth)
+        assert locked.stat().st_mode & 0o777 == 0
+        locked.chmod(0o700)
