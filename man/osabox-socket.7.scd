@@ -181,7 +181,9 @@ The result has:
 
 *job*, and *data* or *data_base64*, or *close*, or both. At most 1 MiB may wait
 for the job to read it; a write past that is refused whole. If *close* is true,
-the input ends after the data. On a terminal, that types Ctrl-D.
+the input ends after the data. On a terminal, that types Ctrl-D. Calls that are
+in flight together run in any order, so wait for one write's reply before the
+next.
 
 ## job.resize
 
