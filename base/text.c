@@ -129,3 +129,13 @@ text_copy(char *to, size_t size, const char *from)
 	memmove(to, from, length);
 	to[length] = '\0';
 }
+
+uint64_t
+text_hash(const char *text)
+{
+	uint64_t hash = UINT64_C(0xcbf29ce484222325);
+
+	for (; *text; text++)
+		hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
+	return hash;
+}

@@ -19,3 +19,6 @@ char *text_to_utf8(const char *text);
 
 /* Copies as much as fits, and always ends the string. */
 void text_copy(char *to, size_t size, const char *from);
+
+/* FNV-1a, which stored names depend on. Anyone can make two texts collide. */
+uint64_t text_hash(const char *text);

@@ -113,7 +113,7 @@ _a_/_t_, to settle which applies.
 Each level starts from [defaults]. A key of the level *replaces* the default,
 and that includes the lists *workdirs* and *keep_env*. Only *protect*, *hide*, *hold*
 and *env* *add* to the default's list, so no level loses a protection by naming another.
-Those two take up to 512 entries in a section.
+Those take up to 512 entries in a section.
 
 *rung* = _number_
 	Required. 0 is no isolation, and only the timeout applies. 1 is
@@ -184,7 +184,15 @@ Those two take up to 512 entries in a section.
 	Refuse to run where no cgroup can enforce the limits.
 
 *home* = *workdir* | *tmp* | *session* | *project*
-	Where *HOME* is.
+	Where *HOME* is. *workdir*, the default, is the work directory, and *tmp* is
+	the sandbox's _/tmp_. The other two are kept in Osabox's state directory, and
+	appear at _/run/osabox/home_. There is one for each agent and trust, and for
+	each session name or work directory. Its growth counts towards *work_size*.
+	*osaboxctl home* lists and removes them. At rung 0 the key has no effect.
+
+	A session's home is removed when the session ends. Runs with the same
+	*--session* share one, which may be removed after a week without use. A run
+	with no session gets *tmp*.
 
 *snapshot* = _switch_
 	Keep what each command changes in the work directory, for *osabox changes*
@@ -200,7 +208,16 @@ Those two take up to 512 entries in a section.
 	first. A run is refused if the directory itself does not fit. Default 4G.
 
 *hide* = _pattern_, ...
-	What the command can neither read nor change.
+	What the command can neither read nor change. The name is still listed.
+	Neither it nor a directory above it can be renamed or removed. What a matching
+	symlink leads to is hidden too, but another hard link is not. Only a pattern
+	that names _.git_ applies inside it. Git cannot record a hidden file, so *git
+	commit -a* fails while a tracked one is hidden.
+
+	It covers what is there when the sandbox is built. A run is refused if that is
+	more than 512 paths, if a directory of yours cannot be searched, or at rung 0 if
+	anything matches. If a matching path appears or changes between a session's
+	commands, the next is refused until the session is started again.
 
 *hold* = _pattern_, ...
 	Files that run later, outside the sandbox. When a command ends, its changes

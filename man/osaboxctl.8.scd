@@ -16,6 +16,8 @@ osaboxctl - check the host, the policy and the walls of Osabox, keep its secrets
 
 *osaboxctl* *image* *import* _NAME_ _SOURCE_ | *list* [*--json*] | *rm* _NAME_
 
+*osaboxctl* *home* *list* [*--json*] | *remove* _ID_|_DIRECTORY_...
+
 *osaboxctl* *cgroup* *setup* [_USER_] | *remove*
 
 *osaboxctl* *ps* [*--json*]
@@ -179,6 +181,20 @@ letter or a digit.
 
 *rm* _NAME_
 	Remove an image. Runs that use it go on, and the last deletes its files.
+
+## home
+
+The homes that *home = project* and *home = session* keep. One that is empty is
+not kept.
+
+*list* [*--json*]
+	Print a table, or a list of objects with *id*, *kind*, *workdir* or *session*
+	(the other is null), *agent* and *trust* (null for a person's), *path*, *bytes*,
+	*used* (when its last run or session started) and *in_use*.
+
+*remove* _ID_|_DIRECTORY_...
+	Remove the home with that id, or every home of that work directory, which need
+	not exist any more. A home that is in use stays, and the command fails.
 
 ## cgroup
 
@@ -365,6 +381,9 @@ _$XDG_STATE_HOME/osabox/audit.jsonl.overflow_
 	last four files of 8 MiB there, and pushes out no lines but its own. The
 	overflows of four earlier files are kept (_.4_ to _.19_). *log* merges them in
 	by time. _audit.share_ holds the count, and may be removed.
+
+_$XDG_STATE_HOME/osabox/homes_
+	The kept homes, mode 0700.
 
 _/var/log/osabox/audit.jsonl_
 	The system's log.

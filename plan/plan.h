@@ -22,6 +22,10 @@
 #define PLAN_TOOLS "/run/osabox/bin"
 
 #define PLAN_GIT_SETTINGS "/run/osabox/gitconfig"
+#define PLAN_GIT_IGNORE "/run/osabox/gitignore"
+
+/* Not at the path of the user's own home, so that nothing is ever mounted inside a kept one. */
+#define PLAN_KEPT_HOME "/run/osabox/home"
 
 enum plan_engine {
 	PLAN_ENGINE_NONE,
@@ -62,7 +66,9 @@ enum plan_mount_flag {
 	PLAN_LATE = 1 << 5,     /* from here on, the steps depend on the request */
 	PLAN_ROOTS = 1 << 6, /* the file's text is the certificates that the proxy's client gives */
 	PLAN_HOME = 1 << 7,  /* a kept home, whose growth counts towards work_size */
-	PLAN_ALL_FLAGS = (1 << 8) - 1,
+	PLAN_UNREADABLE =
+		1 << 8, /* what is hidden cannot be opened, and so is not taken for empty */
+	PLAN_ALL_FLAGS = (1 << 9) - 1,
 };
 
 struct plan_mount {
@@ -154,6 +160,8 @@ struct sandbox_plan {
 	const char *workdir; /* absolute and free of symlinks; the same inside and outside */
 	const char *start;   /* where commands start: the work directory, or one below it */
 	struct plan_workspace workspace;
+	const char *home; /* a kept home's directory on the host, or NULL */
+	int home_lock;    /* with one: keeps it until request_release() */
 
 	uint64_t limits[LIMIT_COUNT]; /* LIMIT_NONE where there is none; a command has its own
 					 timeout */

@@ -2,6 +2,7 @@ workspace_sources = files(
   'git.c',
   'git_config.c',
   'git_user.c',
+  'home.c',
   'pattern.c',
   'tree.c',
 )

@@ -9,6 +9,7 @@ struct global_options {
 
 int cgroup_command(const struct global_options *global, int argc, char **argv);
 int doctor_command(const struct global_options *global, int argc, char **argv);
+int home_command(const struct global_options *global, int argc, char **argv);
 int image_command(const struct global_options *global, int argc, char **argv);
 int kill_command(const struct global_options *global, int argc, char **argv);
 int log_command(const struct global_options *global, int argc, char **argv);

@@ -30,6 +30,7 @@ static const struct {
 	{ "selftest", selftest_command, "try to escape from every level" },
 	{ "secret", secret_command, "keep the keys that commands use and cannot read" },
 	{ "image", image_command, "keep the root file systems that levels can name" },
+	{ "home", home_command, "list or remove the homes that are kept between runs" },
 	{ "ps", ps_command, "list the live runs" },
 	{ "kill", kill_command, "end a live run" },
 	{ "log", log_command, "print the audit log" },

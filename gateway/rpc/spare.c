@@ -6,6 +6,7 @@ void
 spare_remember(struct spare *spare, struct run *run)
 {
 	spare_release(spare);
+	request_release_home(&run->plan);
 	spare->model = run->plan;
 	plan_init(&run->plan);
 }

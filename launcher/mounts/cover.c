@@ -13,9 +13,22 @@
 #include "base/error.h"
 #include "base/fd.h"
 
-#define BLANK_FILE "/.blank-file"
-#define BLANK_DIRECTORY "/.blank-directory"
 #define MOST_LINKS 40
+
+/*
+ * What is mounted on a hidden path. An unreadable file is a socket: git will not record one, and
+ * programs that load an optional file, such as .env, pass over what is not a regular file.
+ */
+static const struct blank {
+	const char *path;
+	mode_t mode;
+	bool unreadable;
+} blanks[] = {
+	{ "/.blank-file", S_IFREG | 0444, false },
+	{ "/.blank-directory", S_IFDIR | 0555, false },
+	{ "/.closed-file", S_IFSOCK, true },
+	{ "/.closed-directory", S_IFDIR, true },
+};
 
 static int
 mount_over(struct mount_tree *tree, int source, int target, uint64_t attributes)
@@ -27,11 +40,15 @@ mount_over(struct mount_tree *tree, int source, int target, uint64_t attributes)
 }
 
 static int
-hide(struct mount_tree *tree, int target, mode_t type)
+hide(struct mount_tree *tree, const struct plan_mount *step, int target, mode_t type)
 {
-	AUTO_CLOSE int blank = S_ISDIR(type) ? tree_ensure(tree, BLANK_DIRECTORY, S_IFDIR | 0555, 0)
-					     : tree_ensure(tree, BLANK_FILE, S_IFREG | 0444, 0);
+	const struct blank *chosen = blanks;
+	AUTO_CLOSE int blank = -1;
 
+	while (S_ISDIR(chosen->mode) != S_ISDIR(type) ||
+	       chosen->unreadable != !!(step->flags & PLAN_UNREADABLE))
+		chosen++;
+	blank = tree_ensure(tree, chosen->path, chosen->mode, 0);
 	TRY(blank);
 	return mount_over(tree, blank, target, MOUNT_ATTR_RDONLY);
 }
@@ -76,7 +93,7 @@ follow(struct mount_tree *tree, struct walk *walk, int link)
 
 /* Returns 1 if there is further to go. */
 static int
-advance(struct mount_tree *tree, struct walk *walk, enum plan_mount_kind kind)
+advance(struct mount_tree *tree, struct walk *walk, const struct plan_mount *step)
 {
 	const char *name = walk->rest + strspn(walk->rest, "/"), *end = strchrnul(name, '/');
 	const char *path =
@@ -98,11 +115,11 @@ advance(struct mount_tree *tree, struct walk *walk, enum plan_mount_kind kind)
 		walk->here = path;
 		return 1;
 	}
-	if (kind == PLAN_PIN)
+	if (step->kind == PLAN_PIN)
 		return pin(tree, fd, &status);
 	/* A file where a directory was expected, such as a work tree's .git, is protected whole. */
-	if (kind == PLAN_HIDE && !*walk->rest)
-		return hide(tree, fd, status.stx_mode);
+	if (step->kind == PLAN_HIDE && !*walk->rest)
+		return hide(tree, step, fd, status.stx_mode);
 	/* A link may lead off the host's files, where there is nothing to protect. */
 	return tree_is_own(tree, fd) ? 0 : mount_over(tree, fd, fd, MOUNT_ATTR_RDONLY);
 }
@@ -119,8 +136,8 @@ cover(struct mount_tree *tree, const struct plan_mount *step)
 		return 0;
 	/* Nothing in /proc can be moved. */
 	if (fd >= 0 && step->kind == PLAN_HIDE && starts_with(step->target, "/proc/"))
-		return fstat(fd, &found) < 0 ? -errno : hide(tree, fd, found.st_mode);
-	while ((status = advance(tree, &walk, step->kind)) > 0)
+		return fstat(fd, &found) < 0 ? -errno : hide(tree, step, fd, found.st_mode);
+	while ((status = advance(tree, &walk, step)) > 0)
 		;
 	return status;
 }
@@ -146,6 +163,6 @@ cover_apply(struct mount_tree *tree, const struct plan_mount *step)
 void
 cover_finish(const struct mount_tree *tree)
 {
-	unlinkat(tree->root, &BLANK_FILE[1], 0);
-	unlinkat(tree->root, &BLANK_DIRECTORY[1], AT_REMOVEDIR);
+	FOR_EACH(blank, blanks)
+		unlinkat(tree->root, blank->path + 1, S_ISDIR(blank->mode) ? AT_REMOVEDIR : 0);
 }

@@ -43,6 +43,7 @@ struct decision {
 	const struct policy *policy;
 	struct sandbox_plan *plan;
 	struct command_plan *command; /* NULL if only the egress is wanted */
+	bool only_compared;           /* no sandbox is built from the plan, so it needs no home */
 
 	const struct policy_level *level;
 	struct image image; /* zeroes if the level has none */
@@ -77,8 +78,8 @@ bool workdir_is_fit(struct decision *decision, const char *path);
 
 /* git.c: under `git`, moves the work directory to the top, and finds the common directory. */
 void git_choose_directories(struct decision *decision);
-int git_guard(struct decision *decision); /* holds or protects what git would run */
-void git_add_settings(struct decision *decision);
+int git_guard(struct decision *decision);         /* holds or protects what git would run */
+void git_add_settings(struct decision *decision); /* after hide_add_mounts() */
 
 /* egress.c: the secrets that the grants name; and those with all else that the way out needs. */
 void egress_add_secrets(struct decision *decision);
@@ -98,6 +99,10 @@ void binds_add_mounts(struct decision *decision);
 
 /* The nearest bind at or above `path` that has one of `roles`, or NULL. */
 const struct bind *binds_find(const struct decision *decision, const char *path, unsigned roles);
+
+/* hide.c: call the first after every other step that acts below a bind. */
+int hide_add_mounts(struct decision *decision);
+int hide_find_exposed(struct arena *arena, const struct sandbox_plan *plan, struct strings *paths);
 
 /* reserved.c: covers what no sandbox may reach, or refuses. Call after the last bind. */
 int reserved_hide(struct decision *decision);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/places.h"
+#include "base/text.h"
 #include "policy/request/decision.h"
 
 #define STRING(text) #text
@@ -34,11 +35,7 @@ static const struct {
 static const char *
 placeholder_for(struct arena *arena, const char *name)
 {
-	uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
-
-	for (; *name; name++)
-		hash = (hash ^ (uint8_t)*name) * UINT64_C(0x100000001b3);
-	return arena_printf(arena, "osabox-placeholder-%016" PRIx64, hash);
+	return arena_printf(arena, "osabox-placeholder-%016" PRIx64, text_hash(name));
 }
 
 static bool

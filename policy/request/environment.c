@@ -146,8 +146,13 @@ set_from_image(struct decision *decision)
 static void
 set_from_workspace(struct decision *decision)
 {
+	enum plan_home home = decision->plan->workspace.home;
+
 	if (decision->request->bare || decision->request->fetch)
 		return;
+	if (home != PLAN_HOME_WORKDIR)
+		command_set_variable(decision->command, "HOME",
+				     home == PLAN_HOME_TMP ? "/tmp" : PLAN_KEPT_HOME);
 	if (decision->level->git)
 		command_set_variable(decision->command, "GIT_CONFIG_SYSTEM", PLAN_GIT_SETTINGS);
 }

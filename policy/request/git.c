@@ -169,17 +169,47 @@ git_guard(struct decision *decision)
 	return 0;
 }
 
+/* `git add -A` would fail at a hidden file that is not tracked, unless git ignores that. */
+static struct strings
+list_ignored(struct decision *decision)
+{
+	const struct sandbox_plan *plan = decision->plan;
+	struct strings patterns = { 0 };
+
+	FOR_EACH_IN(step, plan->mounts)
+		if ((step->flags & PLAN_UNREADABLE) &&
+		    path_is_within(step->target, plan->workdir) &&
+		    !same(step->target, plan->workdir) && !strchr(step->target, '\n'))
+			strings_add(&decision->arena, &patterns,
+				    pattern_for_path(&decision->arena,
+						     step->target + strlen(plan->workdir) + 1));
+	return patterns;
+}
+
+static void
+add_file(struct sandbox_plan *plan, const char *path, const char *text)
+{
+	plan_add_mount(plan, (struct plan_mount){ PLAN_FILE, .mode = 0644, .source = text,
+						  .target = path });
+}
+
 /* As the system's settings, so that the repository's own override them as they do outside. */
 void
 git_add_settings(struct decision *decision)
 {
 	struct sandbox_plan *plan = decision->plan;
 	struct arena *arena = &decision->arena;
+	struct strings ignored;
 	const char *text;
 
 	if (!decision->level->git)
 		return;
 	text = git_user_settings(arena, git_find_directory(arena, plan->workdir));
-	plan_add_mount(plan, (struct plan_mount){ PLAN_FILE, .mode = 0644, .source = text,
-						  .target = PLAN_GIT_SETTINGS });
+	ignored = list_ignored(decision);
+	if (ignored.count > 0) {
+		text = arena_printf(arena, "%s[core]\n\texcludesFile = " PLAN_GIT_IGNORE "\n",
+				    text);
+		add_file(plan, PLAN_GIT_IGNORE, strings_join(arena, &ignored, "\n"));
+	}
+	add_file(plan, PLAN_GIT_SETTINGS, text);
 }

@@ -8,6 +8,7 @@
 #include "base/places.h"
 #include "plan/wire.h"
 #include "policy/request/decision.h"
+#include "workspace/home.h"
 
 #define FINGERPRINT_BYTES_MAX (16 << 20)
 
@@ -75,7 +76,6 @@ add_mounts(struct decision *decision)
 			plan_protect(plan, arena_printf(&decision->arena, "%s/%s", plan->workdir,
 							*entry));
 	TRY(git_guard(decision));
-	git_add_settings(decision);
 	if (plan->egress.count > 0)
 		egress_open(decision);
 	if (plan->kept)
@@ -148,6 +148,37 @@ pin_result(struct decision *decision)
 			       (struct plan_mount){ PLAN_PIN, .target = parent.real });
 }
 
+/* At rung 0 the caller keeps its own. A run with no session is its own session. */
+static enum plan_home
+choose_home(const struct decision *decision)
+{
+	enum plan_home home = decision->level->home;
+
+	if (decision->plan->rung == 0)
+		return PLAN_HOME_WORKDIR;
+	return home == PLAN_HOME_SESSION && !decision->request->session ? PLAN_HOME_TMP : home;
+}
+
+/* It lies in the state directory, which reserved_hide() lets no other bind reach. */
+static int
+add_home(struct decision *decision)
+{
+	struct sandbox_plan *plan = decision->plan;
+	const struct plan_origin *origin = &plan->origin;
+	enum plan_home kind = plan->workspace.home;
+	const struct home_owner owner = { kind, origin->agent, origin->trust,
+					  kind == PLAN_HOME_SESSION ? origin->session
+								    : plan->workdir };
+
+	if (kind == PLAN_HOME_WORKDIR || kind == PLAN_HOME_TMP || decision->only_compared)
+		return 0;
+	TRY(plan->home_lock = home_open(&plan->arena, &owner, &plan->home));
+	plan_add_mount(plan,
+		       (struct plan_mount){ PLAN_BIND, PLAN_WRITABLE | PLAN_RESOLVED | PLAN_HOME,
+					    .source = plan->home, .target = PLAN_KEPT_HOME });
+	return 0;
+}
+
 static void
 choose_workspace(struct decision *decision)
 {
@@ -155,6 +186,7 @@ choose_workspace(struct decision *decision)
 	struct sandbox_plan *plan = decision->plan;
 
 	plan->workspace = (struct plan_workspace){
+		.home = choose_home(decision),
 		.snapshot = level->snapshot || decision->request->snapshot,
 		.skip = strings_copy(&plan->arena, &level->snapshot_skip),
 		.snapshot_size = level->snapshot_size,
@@ -186,12 +218,16 @@ decide(struct decision *decision)
 	if (plan->rung == 0) {
 		plan->uid = geteuid();
 		plan->gid = getegid();
-		return git_guard(decision);
+		TRY(git_guard(decision));
+		return hide_add_mounts(decision);
 	}
 	TRY(add_mounts(decision));
 	TRY(reserved_hide(decision));
 	if (decision->request->result)
 		pin_result(decision);
+	TRY(hide_add_mounts(decision));
+	git_add_settings(decision);
+	TRY(add_home(decision));
 	return image_add_mounts(decision);
 }
 
@@ -209,22 +245,27 @@ note_writable(const struct decision *decision)
 	}
 }
 
-int
-request_plan(const struct request *request, const struct policy *policy, struct sandbox_plan *plan,
-	     struct command_plan *command)
+static int
+make_plans(struct decision decision)
 {
-	struct decision decision = {
-		.request = request, .policy = policy, .plan = plan, .command = command
-	};
+	const struct request *request = decision.request;
 	int status;
 
 	note_request(&decision);
 	status = request->fetch || request->bare ? decide_bare(&decision) : decide(&decision);
 	if (status < 0)
 		note_writable(&decision);
-	command->timeout_ms = plan->limits[LIMIT_TIMEOUT];
+	decision.command->timeout_ms = decision.plan->limits[LIMIT_TIMEOUT];
 	arena_free(&decision.arena);
 	return status;
+}
+
+int
+request_plan(const struct request *request, const struct policy *policy, struct sandbox_plan *plan,
+	     struct command_plan *command)
+{
+	return make_plans((struct decision){
+		.request = request, .policy = policy, .plan = plan, .command = command });
 }
 
 void
@@ -263,6 +304,7 @@ request_command(const struct request *request, const struct policy *policy,
 	plan_init(&scratch);
 	scratch.workdir = plan->workdir;
 	scratch.start = plan->start;
+	scratch.workspace.home = plan->workspace.home;
 	note_names(&decision);
 	status = decide_command(&decision);
 	request_release(&scratch);
@@ -286,7 +328,11 @@ request_fingerprint(const struct request *request, const struct policy *policy,
 	bare.caller_has_terminal = false;
 	print->limit = FINGERPRINT_BYTES_MAX;
 	plan_init(&plan);
-	status = request_plan(&bare, policy, &plan, &command);
+	status = make_plans((struct decision){ .request = &bare,
+					       .policy = policy,
+					       .plan = &plan,
+					       .command = &command,
+					       .only_compared = true });
 	if (status == 0) {
 		const struct policy_level *level = NULL;
 		struct strings kept;
@@ -413,9 +459,24 @@ request_open_parent(const struct sandbox_plan *plan, const char *path, const cha
 	return fd;
 }
 
+int
+request_find_exposed(struct arena *arena, const struct sandbox_plan *plan, struct strings *paths)
+{
+	return hide_find_exposed(arena, plan, paths);
+}
+
+void
+request_release_home(struct sandbox_plan *plan)
+{
+	if (plan->home)
+		home_release(TAKE(plan->home), plan->home_lock,
+			     plan->kept && plan->workspace.home == PLAN_HOME_SESSION);
+}
+
 void
 request_release(struct sandbox_plan *plan)
 {
+	request_release_home(plan);
 	if (plan->image && plan->image_lock >= 0)
 		image_release(plan->image, fd_take(&plan->image_lock));
 }

@@ -46,5 +46,10 @@ int request_open_parent(const struct sandbox_plan *plan, const char *path, const
 /* Refuses a state directory behind such a symlink, so that not even a refusal is logged there. */
 int request_check_state(const struct sandbox_plan *plan);
 
-/* Lets go of the plan's image, if it has one. Call it when the run is over. */
+/* The paths that match the plan's `hide` now, and that none of its mounts covers. */
+int request_find_exposed(struct arena *arena, const struct sandbox_plan *plan,
+			 struct strings *paths);
+
+/* Lets go of the plan's image and kept home, if it has them. Call it when the run is over. */
 void request_release(struct sandbox_plan *plan);
+void request_release_home(struct sandbox_plan *plan);

@@ -119,6 +119,7 @@ end(struct jobs *jobs, struct session_job *job, struct ending ending)
 	ending.wall_ms = clock_now_ms() - job->began_at;
 	drain_outputs(job);
 	job_end(&job->job, &ending);
+	exposed_note(&jobs->exposed, &jobs->run->plan);
 	job->ended = true;
 	log_job(jobs, &job->job);
 	if (job->peer)
@@ -671,6 +672,7 @@ jobs_end_all(struct jobs *jobs, const struct ending *ending)
 void
 jobs_free(struct jobs *jobs)
 {
+	exposed_free(&jobs->exposed);
 	while (jobs->count > 0)
 		free_job(jobs->items[--jobs->count]);
 	fd_close(&jobs->init);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "run/run.h"
+#include "run/session/exposed.h"
 #include "run/session/peer.h"
 
 #define JOB_OUTPUT_BYTES (1 << 20) /* the last that are kept of a job's */
@@ -13,6 +14,7 @@ struct jobs {
 	struct run *run;
 	int init;           /* the channel on which it takes REQUEST_START_JOB */
 	bool init_is_stuck; /* it has not ended a job when it was told to */
+	struct exposed exposed;
 	uint32_t last_number;
 	struct session_job *items[KEPT_JOBS_MAX + JOBS_ENDED_MAX + 1]; /* the oldest first */
 	size_t count;

@@ -121,6 +121,7 @@ decide(void *context, const struct session_question *question, struct command_pl
 	if (session->run.plan.rung == 0 && same(command->argv.items[0], PLAN_FILE_TOOL))
 		command->argv.items[0] = (char *)place_program(&command->arena, "osabox-file");
 	TRY(check_policy(session));
+	TRY(exposed_check(&session->jobs.exposed, &session->run.plan));
 	request.env = (struct strings){ 0 };
 	if (question->background && question->inherited.on_terminal)
 		strings_add(&arena, &request.env, JOB_TERMINAL);

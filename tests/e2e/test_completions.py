@@ -66,6 +66,7 @@ CASES = [
     ("osaboxctl --policy some-file self", "test"),
     ("osaboxctl selftest --req", "uire-all-blocked"),
     ("osaboxctl policy ch", "eck"),
+    ("osaboxctl home rem", "ove"),
     ("osaboxd --gr", "oup"),
     ("osabox-bwrap --bind / / --die", "-with-parent"),
     ("osabox-bwrap --bind some-f", "ile"),

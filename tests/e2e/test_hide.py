@@ -1,0 +1,119 @@
+"""The `hide` key."""
+
+import pytest
+
+from support.engines import on_each_engine, set_level
+from support.session import Session
+
+pytestmark = pytest.mark.also_via_helper
+
+HIDE = "hide = .env, .env.*, !*.example, /conf/key, private/"
+SECRETS = [".env", "a/b/.env.local", "conf/key", "private/x", "real/target"]
+READ = f"cat {' '.join(SECRETS)} .env.link .env.example 2>/dev/null"
+GIT = "git -c user.name=n -c user.email=n@example.test"
+
+
+def plant(caller):
+    for path in SECRETS:
+        caller.write(path, "secret\n")
+    caller.write(".env.example", "example\n")
+    caller.symlink(".env.link", "real/target")
+
+
+@on_each_engine
+def test_what_matches_can_be_neither_read_nor_changed(caller, level):
+    plant(caller)
+    set_level(caller, HIDE, level)
+    attempts = [
+        *(f"{verb} {path}" for path in SECRETS for verb in ("echo >", "rm")),
+        *(f"mv {path} moved" for path in (".env", "a", "a/b", "conf", "private", "real")),
+        "chmod 644 .env; cat .env",
+        "chmod 755 private; ls private",
+        "rm .env.link",
+        "ln -s .env soft && cat soft",
+        "ln .env hard",
+    ]
+    script = "".join(f"({each}) 2>/dev/null && echo '{each}'\n" for each in attempts)
+    assert caller.run("-c", f"{script}{READ}; touch a/b/new").check() == "example\n"
+    assert caller.call("sh", "-c", READ).stdout == "secret\n" * 6 + "example\n"
+
+
+def test_without_the_key_all_is_read(user):
+    plant(user)
+    assert user.run("-c", READ).check() == "secret\n" * 6 + "example\n"
+
+
+def test_a_pattern_that_leads_through_a_link(user):
+    user.write("real/key", "secret\n")
+    user.symlink("conf", "real")
+    user.symlink("real/conf", "..")
+    set_level(user, "hide = **/conf/key")
+    assert user.run("-c", "cat conf/key real/key; rm conf; readlink conf").stdout == "real\n"
+
+
+def test_another_view_of_the_work_directory(user):
+    plant(user)
+    set_level(user, f"{HIDE}\n[grant g]\narchive = {user.work}")
+    options = ("--grant", "g", "--archive", user.work, "--ro", "private/x")
+    assert user.run(*options, "-c", f"{READ}; cd /archive; {READ}").stdout == "example\n" * 2
+
+
+@pytest.mark.parametrize("target", ["/usr", ".", "..", ".env.x", "missing", "private/x", "/tmp"])
+def test_a_planted_link_does_not_stop_the_next_run(user, target):
+    plant(user)
+    set_level(user, HIDE)
+    user.symlink(".env.x", target)
+    assert user.run("-c", READ).stdout == "example\n"
+
+
+@pytest.mark.parametrize("mode", [0, 0o100, 0o600])
+def test_closing_a_directory_uncovers_nothing(user, mode):
+    user.write("a/.env", "secret\n")
+    set_level(user, HIDE)
+    (user.work / "a").chmod(mode)
+    run = user.run("-c", "chmod 755 a; cat a/.env")
+    assert (run.status, run.stdout) == (125, "") and "chmod u+rX" in run.messages
+
+
+def test_the_limit(user):
+    set_level(user, HIDE)
+    for number in range(512):
+        user.write(f".env.{number}", "secret")
+    assert user.run("-c", "cat .env.* 2>/dev/null; echo ran").check() == "ran\n"
+    user.write(".env", "")
+    assert "more than 512 paths" in user.run("--", "true").messages
+
+
+def test_rung_0_refuses(user):
+    set_level(user, HIDE, "host")
+    user.run("--", "true").check()
+    user.write(".env", "secret\n")
+    run = user.run("--", "cat", ".env")
+    assert (run.status, run.stdout) == (125, "") and "cannot hide" in run.messages
+
+
+@on_each_engine
+def test_git_never_records_a_hidden_file_as_changed(user, level):
+    plant(user)
+    user.call("sh", "-ec", f"git init -q; git add .env private; {GIT} commit -qm first").check()
+    set_level(user, f"{HIDE}\ngit = yes", level)
+    commit = f"git add -A; {GIT} commit -qam next"
+    user.run("-c", commit)
+    user.run("-c", f"git update-index --skip-worktree .env; touch new; {commit}").check()
+    shown = user.call("git", "show", "HEAD:.env", "HEAD:private/x", "HEAD:new").check()
+    assert shown == "secret\n" * 2
+
+
+def test_a_path_that_comes_later_in_a_session(user):
+    set_level(user, HIDE)
+    session = Session(user)
+    session.sh("echo own >.env").check()
+    assert session.sh("cat .env").check() == "own\n"
+    for path in (".env.local", ".env"):
+        written = user.write(path, "secret\n")
+        run = session.sh(f"cat {path}")
+        assert (run.status, run.stdout) == (125, "") and str(written) in run.messages
+        if path != ".env":
+            written.unlink()
+    session.stop()
+    assert Session(user).sh("cat .env").status == 1
