@@ -39,7 +39,6 @@ show_levels(struct arena *arena, const struct policy *policy)
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		table_add_heading(&table, limit_kinds[limit].key);
 	table_add_heading(&table, "idle");
-	table_add_heading(&table, "snapshot_size");
 	FOR_EACH_IN(level, policy->levels) {
 		table_add(&table, level->name);
 		table_add(&table, units_count(level->rung).text);
@@ -51,7 +50,6 @@ show_levels(struct arena *arena, const struct policy *policy)
 				  applies ? limit_text(limit, level->limits[limit]).text : "");
 		}
 		table_add(&table, limit_text(LIMIT_TIMEOUT, level->idle).text);
-		table_add(&table, limit_text(LIMIT_WORK_SIZE, level->snapshot_size).text);
 	}
 	putchar('\n');
 	table_print(&table);
@@ -80,6 +78,18 @@ add_section(struct table *table, enum section_type type, const char *name, const
 }
 
 static void
+add_level(struct table *table, const struct policy_level *level)
+{
+	add_section(table, SECTION_LEVEL, level->name, level,
+		    KIND(KEY_RUNG) | KIND(KEY_ENGINE) | KIND(KEY_LIMIT));
+	if (!level->snapshot && level->snapshot_size == POLICY_SNAPSHOT_SIZE)
+		return;
+	table_add(table, arena_printf(table->arena, "level %s", level->name));
+	table_add(table, "snapshot_size");
+	table_add(table, limit_text(LIMIT_WORK_SIZE, level->snapshot_size).text);
+}
+
+static void
 show_keys(struct arena *arena, const struct policy *policy)
 {
 	struct table table = { .arena = arena };
@@ -88,8 +98,7 @@ show_keys(struct arena *arena, const struct policy *policy)
 	table_add_heading(&table, "key");
 	table_add_heading(&table, "value");
 	FOR_EACH_IN(level, policy->levels)
-		add_section(&table, SECTION_LEVEL, level->name, level,
-			    KIND(KEY_RUNG) | KIND(KEY_ENGINE) | KIND(KEY_LIMIT));
+		add_level(&table, level);
 	FOR_EACH_IN(grant, policy->grants)
 		add_section(&table, SECTION_GRANT, grant->name, grant,
 			    grant->allow.count + grant->tunnel.count > 0 ? 0 : KIND(KEY_LIMIT));

@@ -38,7 +38,9 @@ def test_everyday_commands(caller, level):
     assert caller.run("-c", script).status == 0
     assert outside(caller, "git config branch.trunk.remote") == "origin\n"
     assert outside(caller, "git log -1 --format='%s %an %ce'") == "second Ann ann@example.test\n"
-    assert outside(caller, "git -C copy log --format=%s; git -C lib log --format=%s") == "first\n" * 2
+    assert (
+        outside(caller, "git -C copy log --format=%s; git -C lib log --format=%s") == "first\n" * 2
+    )
 
 
 def test_without_the_switch_the_settings_stay_read_only(user):

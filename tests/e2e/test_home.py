@@ -6,10 +6,14 @@ import subprocess
 
 import pytest
 
+from support import wait_until
 from support.engines import on_each_engine, set_level
+from support.gateway import POLICY
 from support.places import TOP
 from support.session import Session
+from support.spare import Spares
 
+pytest_plugins = ["support.gateway"]
 pytestmark = pytest.mark.also_via_helper
 
 WRITE = ("-c", "echo kept >~/note")
@@ -104,6 +108,24 @@ def test_a_home_in_use_is_not_removed(user):
     refusal = user.ctl("home", "remove", ".")
     assert refusal.status == 1 and "in use" in refusal.stderr
     assert user.finish(process).check() == "kept\n"
+
+
+def test_a_gateways_spare_neither_holds_a_home_nor_passes_it_on(server, client):
+    server.write_policy(POLICY.replace("rung = 1\n", "rung = 1\nhome = project\n"))
+    assert client.run(WRITE[1])["exit_code"] == 0
+    Spares(server, client).wait()
+    wait_until(lambda: not homes(server.caller)[0]["in_use"], "the home to be released")
+    assert client.run(READ[1], workdir=str(server.caller.mkdir("other")))["exit_code"] == 1
+    assert client.run(READ[1])["stdout"] == "kept\n"
+
+
+def test_explain_and_policy_show_name_the_workspaces_keys(user):
+    set_level(user, "home = project\nhide = .env\ngit = yes\nsnapshot_size = 1G")
+    wanted = {"home": "project", "hide": [".env"], "git": True, "snapshot_size": 1 << 30}
+    assert user.osabox("explain", "--json").json()["workspace"].items() >= wanted.items()
+    shown = [line.split()[2:] for line in user.ctl("policy", "show").check().splitlines()]
+    for pair in ("home project", "hide .env", "git yes", "snapshot_size 1G"):
+        assert pair.split() in shown
 
 
 def test_a_home_with_another_owner_is_refused(user):
