@@ -111,7 +111,9 @@ def test_a_home_in_use_is_not_removed(user):
 
 
 def test_a_gateways_spare_neither_holds_a_home_nor_passes_it_on(server, client):
-    server.write_policy(POLICY.replace("rung = 1\n", "rung = 1\nhome = project\n"))
+    server.write_policy(
+        POLICY.replace("rung = 1\n", "rung = 1\nhome = project\n") + "[grant out]\n"
+    )
     assert client.run(WRITE[1])["exit_code"] == 0
     Spares(server, client).wait()
     wait_until(lambda: not homes(server.caller)[0]["in_use"], "the home to be released")
