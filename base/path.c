@@ -15,6 +15,23 @@ path_is_within(const char *path, const char *directory)
 	return strncmp(path, directory, length) == 0 && (!path[length] || path[length] == '/');
 }
 
+char *
+path_normalize(struct arena *arena, const char *directory, const char *path)
+{
+	char *rest = arena_printf(arena, "%s/%s", *path == '/' ? "" : directory, path);
+	char *normal = arena_alloc(arena, strlen(rest) + 2), *end = normal;
+
+	for (const char *name; (name = strsep(&rest, "/"));) {
+		if (same(name, "..") && end > normal)
+			*(end = strrchr(normal, '/')) = '\0';
+		else if (*name && !same(name, ".") && !same(name, ".."))
+			end = stpcpy(stpcpy(end, "/"), name);
+	}
+	if (end == normal)
+		stpcpy(end, "/");
+	return normal;
+}
+
 int
 path_make_directory(const char *path, mode_t mode)
 {

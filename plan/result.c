@@ -1,7 +1,9 @@
 #include "plan/result.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/random.h>
 
 const char *const outcome_names[OUTCOME_COUNT] = {
 	[OUTCOME_ERROR] = "error",         [OUTCOME_EXITED] = "exited",
@@ -16,6 +18,15 @@ const char *const enforcer_names[ENFORCER_COUNT] = {
 	[ENFORCER_CGROUP1] = "cgroup1",
 	[ENFORCER_CGROUP2] = "cgroup2",
 };
+
+void
+result_make_id(char id[RESULT_ID_LENGTH + 1])
+{
+	uint64_t bits = 0;
+
+	(void)!getrandom(&bits, RESULT_ID_LENGTH / 2, GRND_INSECURE);
+	snprintf(id, RESULT_ID_LENGTH + 1, "%0*" PRIx64, RESULT_ID_LENGTH, le64toh(bits));
+}
 
 void
 result_fail(struct result *result)

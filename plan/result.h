@@ -73,6 +73,10 @@ struct result {
 	char message[ERROR_TEXT_MAX]; /* empty if Osabox has nothing to say */
 };
 
+#define RESULT_ID_LENGTH 12 /* hexadecimal digits */
+
+void result_make_id(char id[RESULT_ID_LENGTH + 1]);
+
 /* Makes it the result of a run that Osabox refused or failed, with error_text() as message. */
 void result_fail(struct result *result);
 

@@ -1,9 +1,6 @@
 #include "run/job.h"
 
-#include <inttypes.h>
 #include <signal.h>
-#include <stdio.h>
-#include <sys/random.h>
 #include <sys/wait.h>
 
 #include "run/missing.h"
@@ -35,11 +32,8 @@ static const struct {
 void
 job_init(struct job *job, const struct sandbox_plan *plan, struct event_listener listener)
 {
-	uint64_t bits = 0;
-
 	*job = (struct job){ .plan = plan, .command = COMMAND_PLAN_EMPTY, .listener = listener };
-	(void)!getrandom(&bits, JOB_ID_LENGTH / 2, GRND_INSECURE);
-	snprintf(job->id, sizeof(job->id), "%0*" PRIx64, JOB_ID_LENGTH, le64toh(bits));
+	result_make_id(job->id);
 	job->result.id = job->id;
 }
 

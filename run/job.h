@@ -4,10 +4,8 @@
 #include "launcher/protocol.h"
 #include "plan/event.h"
 
-#define JOB_ID_LENGTH 12 /* hexadecimal digits */
-
 struct job {
-	char id[JOB_ID_LENGTH + 1];
+	char id[RESULT_ID_LENGTH + 1];
 	const struct sandbox_plan *plan;
 	struct command_plan command;
 	struct result result;

@@ -74,11 +74,11 @@ take_name(const struct nlmsghdr *entry, void *context)
 	if (listener->udiag_type != SOCK_STREAM ||
 	    !mnl_attr_ok(name, (int)(mnl_nlmsg_get_payload_len(entry) - sizeof(*listener))) ||
 	    mnl_attr_get_type(name) != UNIX_DIAG_NAME ||
-	    mnl_attr_get_payload_len(name) != sizeof(prefix) - 1 + JOB_ID_LENGTH ||
+	    mnl_attr_get_payload_len(name) != sizeof(prefix) - 1 + RESULT_ID_LENGTH ||
 	    memcmp(text, prefix, sizeof(prefix) - 1) != 0)
 		return;
-	memcpy(run.id, text + sizeof(prefix) - 1, JOB_ID_LENGTH);
-	if (strspn(run.id, "0123456789abcdef") == JOB_ID_LENGTH)
+	memcpy(run.id, text + sizeof(prefix) - 1, RESULT_ID_LENGTH);
+	if (strspn(run.id, "0123456789abcdef") == RESULT_ID_LENGTH)
 		*ARENA_APPEND(&runs->arena, *runs) = run;
 }
 

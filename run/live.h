@@ -9,7 +9,7 @@
 #include "run/registry.h"
 
 struct live_run {
-	char id[JOB_ID_LENGTH + 1];
+	char id[RESULT_ID_LENGTH + 1];
 	struct ucred supervisor; /* from the kernel */
 	json_t *answer;          /* from the supervisor, so it may hold anything; or NULL */
 	json_t *ports;           /* the TCP ports that listen inside, in order; NULL if unknown */

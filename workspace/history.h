@@ -17,6 +17,7 @@ struct history_query {
 	struct strings paths; /* absolute, or relative to the work directory; none for all */
 	size_t paths_max;     /* in each list of the reply; 0 for all */
 	bool force;           /* also change a path that has changed since */
+	bool held;            /* for history_changes(): the last is the last with a held change */
 	bool agents_only;     /* see no command that a person ran */
 };
 

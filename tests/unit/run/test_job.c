@@ -52,7 +52,7 @@ each_job_has_its_own_id(UNUSED void **state)
 	struct job other;
 
 	job_init(&other, &plan, (struct event_listener){ 0 });
-	assert_int_equal(strspn(job.id, "0123456789abcdef"), JOB_ID_LENGTH);
+	assert_int_equal(strspn(job.id, "0123456789abcdef"), RESULT_ID_LENGTH);
 	assert_string_not_equal(job.id, other.id);
 }
 

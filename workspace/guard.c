@@ -1,0 +1,297 @@
+#include "workspace/guard.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "workspace/report.h"
+#include "workspace/sync.h"
+
+#define ARGV_BYTES 1024 /* that a record keeps */
+#define PATHS_NAMED 5   /* in a message */
+
+/* Returns false if there is no such place. */
+static bool
+find_place(const struct guard *guard, int which, const char **directory, struct rules *rules)
+{
+	const struct plan_workspace *workspace = &guard->plan->workspace;
+
+	*rules = (struct rules){ .git = workspace->git, .size = workspace->snapshot_size };
+	*directory = which == 0 ? guard->plan->workdir : workspace->git_common;
+	if (which == 0) {
+		rules->snapshot = workspace->snapshot;
+		rules->skip = workspace->snapshot ? workspace->skip : (struct strings){ 0 };
+		rules->hold = workspace->hold;
+		rules->git_common = workspace->git_common;
+	}
+	return *directory != NULL;
+}
+
+void
+guard_init(struct guard *guard, const struct sandbox_plan *plan, const struct command_plan *command,
+	   const char *id)
+{
+	*guard = (struct guard){ plan, command, id, .claim = strtoull(id, NULL, 16),
+				 .claims = { -1, -1 } };
+}
+
+int
+guard_claim(struct guard *guard)
+{
+	const char *directory;
+	struct rules rules;
+
+	for (int i = 0; i < GUARD_PLACES && find_place(guard, i, &directory, &rules); i++)
+		TRY(guard->claims[i] = store_claim(directory, guard->claim));
+	return 0;
+}
+
+void
+guard_free(struct guard *guard)
+{
+	if (!guard->plan)
+		return;
+	FOR_EACH(fd, guard->claims)
+		fd_close(fd);
+	guard->plan = NULL;
+}
+
+static PRINTF_LIKE(3) void add_news(struct arena *arena, struct guard_news *news,
+				    const char *format, ...)
+{
+	char text[ERROR_TEXT_MAX];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	news->message = news->message ? arena_printf(arena, "%s %s", news->message, text)
+				      : arena_copy(arena, text);
+}
+
+static void
+tell_held(struct arena *arena, struct guard_news *news, const char *whose, const char *id,
+	  const struct result_changes *changes)
+{
+	const struct strings *held = &changes->held;
+	const char *names = "";
+
+	if (held->count == 0)
+		return;
+	for (size_t i = 0; i < MIN(held->count, PATHS_NAMED); i++)
+		names = arena_printf(arena, "%s%s%.120s", names, i ? ", " : "", held->items[i]);
+	add_news(
+		arena, news,
+		"held %s changes to %s%s, which could run later, outside the sandbox. A person can "
+		"read them with `osabox changes --held --diff %s`, and put them in place with "
+		"`osabox accept %s`.",
+		whose, names, held->count > PATHS_NAMED ? " and more" : "", id, id);
+}
+
+static int
+report_record(struct store *store, struct record *record, struct report *report)
+{
+	AUTO_CHANGES struct changes changes = { 0 }, held = { 0 };
+	int status = steps_read(&record->steps, &store->pack, &store->arena, &changes, &held);
+
+	if (status < 0)
+		return store_error(store, status);
+	report_mark_skipped(&changes);
+	report_changes(report, &changes);
+	report_held(report, &held);
+	return 0;
+}
+
+static int
+tell_of_other(struct store *store, struct record *record, const char *whose, struct arena *arena,
+	      struct guard_news *news)
+{
+	struct report report = { .arena = &store->arena, .paths_max = RESULT_PATHS_MAX };
+
+	TRY(report_record(store, record, &report));
+	tell_held(arena, news, whose, record->id, &report.lists);
+	return 0;
+}
+
+static int
+finish_interrupted(struct store *store, struct arena *arena, struct guard_news *news)
+{
+	struct records closed = { 0 };
+
+	TRY(sync_interrupted(store, &closed));
+	FOR_EACH_IN(record, closed)
+		TRY(tell_of_other(store, record, "an interrupted run's", arena, news));
+	return 0;
+}
+
+int
+guard_catch_up(const char *workdir, struct arena *arena, struct guard_news *news)
+{
+	AUTO_STORE struct store store = STORE_NONE;
+
+	if (!store_is_busy(workdir))
+		return 0;
+	TRY(store_open(&store, workdir, true));
+	return finish_interrupted(&store, arena, news);
+}
+
+static struct strings
+bounded_argv(struct arena *arena, const struct strings *argv)
+{
+	struct strings kept = { 0 };
+	size_t room = ARGV_BYTES;
+
+	FOR_EACH_IN(argument, *argv) {
+		size_t length = strnlen(*argument, room);
+
+		*ARENA_APPEND(arena, kept) = arena_copy_bytes(arena, *argument, length);
+		if (length + 1 >= room)
+			break;
+		room -= length + 1;
+	}
+	return kept;
+}
+
+static struct record *
+open_record(const struct guard *guard, struct store *store, const struct rules *rules)
+{
+	struct record *record = ARENA_APPEND(&store->arena, store->head.open);
+
+	*record = (struct record){
+		.kind = RECORD_RUN,
+		.id = guard->id,
+		.time = arena_copy(&store->arena, clock_timestamp().text),
+		.argv = bounded_argv(&store->arena, &guard->command->argv),
+		.agent = guard->plan->origin.agent,
+		.session = guard->plan->origin.session,
+		.instance = guard->instance,
+		.rules = *rules,
+		.claim = guard->claim,
+		.background = guard->background,
+	};
+	return record;
+}
+
+static int
+begin_in(const struct guard *guard, const char *directory, struct sync *sync, struct arena *arena,
+	 struct guard_news *news)
+{
+	struct store *store = sync->store;
+
+	TRY(store_open(store, directory, true));
+	TRY(finish_interrupted(store, arena, news));
+	TRY(sync_tree(sync));
+	if (sync->has_held) {
+		FOR_EACH_IN(record, store->head.open)
+			TRY(tell_of_other(store, record, "a running job's", arena, news));
+	}
+	if (sync->shortage == 0)
+		open_record(guard, store, &sync->rules);
+	TRY(store_commit(store));
+	return sync->shortage < 0 ? sync_explain_shortage(sync) : 0;
+}
+
+int
+guard_begin(const struct guard *guard, struct progress progress, struct arena *arena,
+	    struct guard_news *news)
+{
+	const char *directory;
+	struct rules rules;
+
+	for (int i = 0; i < GUARD_PLACES && find_place(guard, i, &directory, &rules); i++) {
+		AUTO_STORE struct store store = STORE_NONE;
+		AUTO_SYNC struct sync sync = SYNC_FOR(&store, rules);
+
+		sync.progress = progress;
+		sync.must_fit = true;
+		TRY(begin_in(guard, directory, &sync, arena, news));
+	}
+	return 0;
+}
+
+static struct record *
+find_own(const struct guard *guard, const struct store *store)
+{
+	FOR_EACH_IN(record, store->head.open)
+		if (record->claim == guard->claim)
+			return record;
+	return NULL;
+}
+
+struct check {
+	const struct guard *guard;
+	enum guard_end end;
+	char next_id[RESULT_ID_LENGTH + 1]; /* for the record of the processes that are left */
+	bool held_in_common;
+	struct report report;
+	struct guard_news *news;
+};
+
+/* A record with no `argv` is kept only if it has changes. */
+static int
+check_in(struct check *check, const char *directory, struct sync *sync)
+{
+	struct store *store = sync->store;
+	struct record *record;
+
+	TRY(store_open(store, directory, true));
+	record = find_own(check->guard, store);
+	if (!record && check->end == GUARD_NOT_STARTED)
+		return 0;
+	if (!record)
+		return error_set(-ENOENT, "its record in %s has been removed.", store->path);
+	if (check->end == GUARD_NOT_STARTED)
+		record->argv.count = 0;
+	TRY(sync_tree(sync));
+	TRY(report_record(store, record, &check->report));
+	/* `osabox accept` comes to the common directory by way of the worktree's record. */
+	TRY(store_close_record(store, record,
+			       sync_is_worth_keeping(record) || check->held_in_common));
+	if (check->end == GUARD_LEFT_PROCESSES) {
+		record = open_record(check->guard, store, &sync->rules);
+		record->id = check->next_id;
+		record->argv.count = 0;
+		record->background = true;
+	}
+	TRY(store_commit(store));
+	if (sync->shortage < 0) {
+		sync_explain_shortage(sync);
+		add_news(check->report.arena, check->news, "not all that it wrote was saved: %s",
+			 error_text());
+	}
+	return 0;
+}
+
+void
+guard_check(const struct guard *guard, enum guard_end end, struct arena *arena,
+	    struct guard_news *news)
+{
+	struct check check = { guard, end, .report = { arena, RESULT_PATHS_MAX }, .news = news };
+	const char *directory;
+	struct rules rules;
+
+	result_make_id(check.next_id);
+	for (int i = GUARD_PLACES; i-- > 0;) {
+		bool is_there = find_place(guard, i, &directory, &rules);
+		AUTO_STORE struct store store = STORE_NONE;
+		AUTO_SYNC struct sync sync = SYNC_FOR(&store, rules);
+
+		if (!is_there)
+			continue;
+		check.held_in_common = check.report.lists.held.count > 0;
+		check.report.prefix = i == 0 ? NULL : arena_printf(arena, "%s/", directory);
+		if (check_in(&check, directory, &sync) < 0 && end != GUARD_NOT_STARTED) {
+			news->failed = true;
+			add_news(arena, news,
+				 "the check of what the command changed is not finished: %s The "
+				 "next "
+				 "run in %s finishes it.",
+				 error_text(), guard->plan->workdir);
+		}
+	}
+	news->changes = check.report.lists;
+	news->changes.known =
+		guard->plan->workspace.snapshot && end != GUARD_NOT_STARTED && !news->failed;
+	tell_held(arena, news, "the command's", guard->id, &news->changes);
+}

@@ -1,0 +1,24 @@
+/* Working out what an undo or an accept does to the tree as it is now. */
+#pragma once
+
+#include "workspace/pack.h"
+
+struct merge {
+	const struct pack *pack;
+	struct arena *arena;
+	struct strings paths; /* only these, and what is below them; none for all */
+	bool force;
+	bool resumes; /* the same was begun before, and interrupted */
+	bool is_held; /* the changes are to held files, which are kept even where others are skipped
+		       */
+};
+
+/*
+ * `wanted` goes from what each path should be now to what it is to be. The result goes from what
+ * the index has, and its flags say what is left alone.
+ */
+struct changes merge_changes(const struct merge *merge, const struct changes *wanted,
+			     const struct changes *index);
+
+/* Whether `path` is one of `paths` or below one. None stand for all, and so does "". */
+bool merge_selects(const struct strings *paths, const char *path);

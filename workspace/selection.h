@@ -1,0 +1,43 @@
+/* Finding the records that a query means, and what they changed. */
+#pragma once
+
+#include "workspace/history.h"
+#include "workspace/store.h"
+
+/* It decides which record is "the last one". */
+enum purpose {
+	FOR_CHANGES,
+	FOR_UNDO,
+	FOR_HELD,
+};
+
+struct selection {
+	struct store store;
+	struct records all;          /* that the query may see, the newest first */
+	const struct record *newest; /* of those that it means */
+	bool is_session, is_open;
+	struct strings paths; /* the query's, relative to the work directory */
+	struct changes changes;
+	struct changes held; /* and not accepted since */
+};
+
+#define SELECTION_NONE ((struct selection){ .store = STORE_NONE })
+
+/* Opens the nearest store at or above `directory`. -ENOENT, with no message, if there is none. */
+int selection_open(struct selection *selection, const struct history_query *query,
+		   const char *directory);
+
+int selection_find(struct selection *selection, const struct history_query *query,
+		   enum purpose purpose);
+
+/* The same records in the store of `other`'s common directory. -ENOENT if it has none of them. */
+int selection_find_common(struct selection *selection, const struct history_query *query,
+			  const struct selection *other);
+
+/* Reads one record's lists. */
+int selection_read(struct selection *selection, struct record *record, struct changes *changes,
+		   struct changes *held);
+
+void selection_free(struct selection *selection);
+
+#define AUTO_SELECTION __attribute__((cleanup(selection_free)))

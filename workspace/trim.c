@@ -1,0 +1,201 @@
+#include "workspace/trim.h"
+
+#include <sys/file.h>
+
+#include "base/error.h"
+
+#define CUT_SESSIONS_MAX 256
+
+/* Bytes of the pack that are in use. Age 0 must stay; age N belongs to the Nth newest record. */
+struct use {
+	struct extent extent;
+	size_t age;
+};
+
+struct census {
+	struct arena arena;
+	struct use *items;
+	size_t count;
+};
+
+static void
+count_extent(struct census *census, struct extent extent, size_t age)
+{
+	if (extent.offset >= PACK_START && extent.size > 0)
+		*ARENA_APPEND(&census->arena, *census) = (struct use){ extent, age };
+}
+
+static void
+count_changes(struct census *census, const struct changes *list, size_t age)
+{
+	FOR_EACH_IN(change, *list) {
+		if (change->before)
+			count_extent(census, file_extent(change->before), age);
+		if (change->after)
+			count_extent(census, file_extent(change->after), age);
+	}
+}
+
+static int
+count_steps(struct census *census, const struct store *store, const struct record *record,
+	    size_t age)
+{
+	FOR_EACH_IN(step, record->steps) {
+		const struct extent lists[] = { step->changes, step->held };
+
+		FOR_EACH(extent, lists) {
+			AUTO_ARENA struct arena arena = { 0 };
+			AUTO_CHANGES struct changes list = { 0 };
+			int status = pack_read_changes(&store->pack, *extent, &arena, &list);
+
+			if (status < 0)
+				return store_error(store, status);
+			count_extent(census, *extent, age);
+			count_changes(census, &list, age);
+		}
+	}
+	return 0;
+}
+
+static int
+compare_uses(const void *a, const void *b)
+{
+	const struct use *left = a, *right = b;
+
+	if (left->extent.offset != right->extent.offset)
+		return left->extent.offset < right->extent.offset ? -1 : 1;
+	return (left->age > right->age) - (left->age < right->age);
+}
+
+/* Leaves each extent once, in the pack's order, with the least of its ages. */
+static int
+take_census(struct census *census, const struct store *store, const struct records *closed)
+{
+	struct extent place = store->head.last;
+	size_t age = 0, kept = 0;
+
+	FOR_EACH_IN(which, store->head.indexes) {
+		AUTO_ARENA struct arena arena = { 0 };
+		AUTO_CHANGES struct changes index = { 0 };
+
+		TRY(store_read_index(store, which, &arena, &index));
+		count_changes(census, &index, 0);
+	}
+	FOR_EACH_IN(record, store->head.open)
+		TRY(count_steps(census, store, record, 0));
+	FOR_EACH_IN(record, *closed) {
+		count_extent(census, place, ++age);
+		TRY(count_steps(census, store, record, age));
+		place = record->previous;
+	}
+	if (census->count > 0)
+		qsort(census->items, census->count, sizeof(*census->items), compare_uses);
+	FOR_EACH_IN(use, *census)
+		if (kept == 0 || census->items[kept - 1].extent.offset != use->extent.offset)
+			census->items[kept++] = *use;
+	census->count = kept;
+	return 0;
+}
+
+static void
+drop_idle_indexes(struct store_head *head, uint64_t key)
+{
+	size_t kept = 0;
+
+	FOR_EACH_IN(index, head->indexes) {
+		bool in_use = index->key == key;
+
+		FOR_EACH_IN(record, head->open)
+			in_use |= rules_key(&record->rules) == index->key;
+		if (in_use)
+			head->indexes.items[kept++] = *index;
+	}
+	head->indexes.count = kept;
+}
+
+/* Records may fill half of the room that is left, so that the next trim is some way off. */
+static size_t
+count_keepers(const struct census *census, size_t records, uint64_t room)
+{
+	AUTO_FREE uint64_t *bytes = must(calloc(records + 1, sizeof(*bytes)));
+	size_t kept = 0;
+
+	FOR_EACH_IN(use, *census)
+		bytes[use->age] += use->extent.size;
+	if (bytes[0] > room)
+		return records;
+	room -= bytes[0];
+	for (uint64_t used = 0; kept < records; kept++) {
+		used += bytes[kept + 1];
+		if (used > (kept == 0 ? room : room / 2))
+			break;
+	}
+	return kept;
+}
+
+static void
+drop_records(struct store *store, const struct records *closed, size_t kept)
+{
+	struct store_head *head = &store->head;
+	struct strings cut = { 0 };
+
+	if (kept == closed->count)
+		return;
+	head->oldest = (kept == 0 ? head->last : closed->items[kept - 1].previous).offset + 1;
+	for (size_t i = kept; i < closed->count + head->cut.count; i++) {
+		const char *session = i < closed->count ? record_session_key(&closed->items[i])
+							: head->cut.items[i - closed->count];
+
+		if (session && cut.count < CUT_SESSIONS_MAX && !strings_contain(&cut, session))
+			strings_add(&store->arena, &cut, session);
+	}
+	head->cut = cut;
+}
+
+static int
+punch_gaps(struct pack *pack, const struct census *census, size_t kept)
+{
+	uint64_t from = 0;
+
+	FOR_EACH_IN(use, *census) {
+		if (use->age > kept)
+			continue;
+		if (use->extent.offset > from)
+			TRY(pack_punch(pack, (struct extent){ from, use->extent.offset - from }));
+		from = use->extent.offset + use->extent.size;
+	}
+	return pack->end > from ? pack_punch(pack, (struct extent){ from, pack->end - from }) : 0;
+}
+
+int
+store_trim(struct store *store, const struct trim *trim)
+{
+	struct census census = { 0 };
+	struct records closed = { 0 };
+	uint64_t taken = trim->wanted;
+	size_t kept;
+	int status;
+
+	drop_idle_indexes(&store->head, trim->key);
+	FOR_EACH_IN(index, store->head.indexes)
+		taken += index->size;
+	TRY(store_read_records(store, &closed));
+	count_changes(&census, trim->unfiled, 0);
+	status = take_census(&census, store, &closed);
+	if (status == 0) {
+		kept = taken > trim->bound
+			       ? closed.count
+			       : count_keepers(&census, closed.count, trim->bound - taken);
+		drop_records(store, &closed, kept);
+		status = store_commit(store);
+	}
+	if (status == 0) {
+		flock(store->pack.fd, LOCK_EX); /* see store_release() */
+		status = punch_gaps(&store->pack, &census, kept);
+		flock(store->pack.fd, LOCK_UN);
+		if (status < 0)
+			store_error(store, status);
+	}
+	arena_free(&census.arena);
+	return status;
+}

@@ -1,0 +1,16 @@
+/* Keeping a store within its bound. */
+#pragma once
+
+#include "workspace/store.h"
+
+struct trim {
+	uint64_t bound, wanted;
+	uint64_t key;                  /* of the index that must stay */
+	const struct changes *unfiled; /* changes that are in no record yet, and must stay too */
+};
+
+/*
+ * Makes room for `wanted` more bytes by dropping the oldest records, and the indexes that no
+ * command is using. Drops no record if even dropping them all would not be enough. It commits.
+ */
+int store_trim(struct store *store, const struct trim *trim);
