@@ -18,6 +18,7 @@
 static_assert(2 * AUDIT_SHARE_LEAD == AUDIT_FILE_SIZE, "two sessions cannot lead in one file");
 
 #define ABRIDGED_BYTES 256
+#define PATHS_LOGGED 10 /* of each list of a run's changes */
 #define LOCK_TIMEOUT_MS 2000
 #define ROOM_FOR_RUNS (48 << 10) /* on disk past the log's end, which only runs' lines may use */
 #define ROOM_STEP (16 << 10)     /* allocated beyond the need, so that few lines must allocate */
@@ -409,6 +410,24 @@ audit_describe(const struct sandbox_plan *plan, const struct command_plan *comma
 	return object;
 }
 
+static void
+keep_paths(json_t *line, size_t count)
+{
+	json_t *changes = json_object_get(line, "changes");
+	json_t *const lists[] = { json_object_get(changes, "added"),
+				  json_object_get(changes, "modified"),
+				  json_object_get(changes, "deleted"),
+				  json_object_get(changes, "skipped"),
+				  json_object_get(line, "held") };
+
+	FOR_EACH(list, lists) {
+		if (json_array_size(*list) > count && json_is_object(changes))
+			json_object_set_new(changes, "truncated", json_true());
+		while (json_array_size(*list) > count)
+			json_array_remove(*list, json_array_size(*list) - 1);
+	}
+}
+
 /* Cuts the parts whose size the command or its author chooses. */
 static void
 abridge(json_t *line, const struct command_plan *command)
@@ -418,6 +437,7 @@ abridge(json_t *line, const struct command_plan *command)
 	json_object_set_new(line, "argv", bounded_argv(&command->argv, ABRIDGED_BYTES, &truncated));
 	json_object_set_new(line, "argv_truncated", json_boolean(truncated));
 	json_array_clear(json_object_get(json_object_get(line, "egress"), "denied"));
+	keep_paths(line, 0);
 	json_object_set_new(line, "abridged", json_true());
 }
 
@@ -429,6 +449,7 @@ audit_run(struct audit *audit, const struct sandbox_plan *plan, const struct com
 	AUTO_JSON json_t *ending = json_from_result(plan, result);
 
 	json_object_update_missing(object, ending);
+	keep_paths(object, PATHS_LOGGED);
 	if (append_run(audit, object) == 0)
 		return 0;
 	abridge(object, command);

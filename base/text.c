@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/hash.h"
+
 #define SHORT_TEXT_MAX (1 << 20)
 
 /* The length of the character at `text`, or 0 if it is not well-formed UTF-8. */
@@ -133,9 +135,5 @@ text_copy(char *to, size_t size, const char *from)
 uint64_t
 text_hash(const char *text)
 {
-	uint64_t hash = UINT64_C(0xcbf29ce484222325);
-
-	for (; *text; text++)
-		hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
-	return hash;
+	return hash_bytes(HASH_START, text, strlen(text));
 }

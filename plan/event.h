@@ -11,6 +11,7 @@ enum event_kind {
 	EVENT_APPROVAL, /* the proxy asks whether to forward a request */
 	EVENT_CALL,     /* the command has invoked a capability */
 	EVENT_STOPPED,  /* a signal has stopped the command */
+	EVENT_PROGRESS, /* the snapshot before the command is taking long */
 	EVENT_LIMIT,    /* the command has met a limit */
 };
 
@@ -29,6 +30,7 @@ struct event {
 			enum limit which;
 			bool fatal; /* the command was killed for it */
 		} limit;
+		const char *progress; /* a line for a person */
 	};
 };
 

@@ -57,6 +57,8 @@ hear(void *context, const struct event *event)
 
 	if (event->kind == EVENT_DENIAL && can_tell_at_once())
 		say("%s", event->request.denial.reason);
+	if (event->kind == EVENT_PROGRESS)
+		say("%s", event->progress);
 	/* Only the person at the keyboard may stop us: a command must not escape its watch so. */
 	if (event->kind == EVENT_STOPPED && terminal_take_suspend(&foreground->terminal))
 		suspend(foreground, 0);

@@ -161,6 +161,11 @@ job_add_advice(struct job *job)
 	/* Clients such as npm retry a 429 for longer than most runs may take. */
 	if (job->spent && job->result.outcome == OUTCOME_TIMEOUT)
 		result_say(&job->result, "More time may not help: %s", job->spent);
+	job->result.changes = job->news.changes;
+	if (job->news.message)
+		result_say(&job->result, "%s", job->news.message);
+	if (job->news.failed)
+		job->result.exit_code = EXIT_REFUSED;
 }
 
 void

@@ -3,6 +3,7 @@
 
 #include "launcher/protocol.h"
 #include "plan/event.h"
+#include "workspace/guard.h"
 
 struct job {
 	char id[RESULT_ID_LENGTH + 1];
@@ -10,8 +11,9 @@ struct job {
 	struct command_plan command;
 	struct result result;
 	struct event_listener listener;
-	const char *spent;  /* the message of the first budget that ran out, or NULL */
-	const char *advice; /* the proxy's first, or NULL */
+	const char *spent;      /* the message of the first budget that ran out, or NULL */
+	const char *advice;     /* the proxy's first, or NULL */
+	struct guard_news news; /* of the work directory */
 };
 
 /* Gives it a new id, and no command yet. */
@@ -26,7 +28,7 @@ void job_refuse(struct job *job);
 /* Gives the result its outcome, exit status and message. The same for every engine. */
 void job_end(struct job *job, const struct ending *ending);
 
-/* Adds what the proxy's events have to say. Call it after the last of them. */
+/* Adds what the proxy's events and the news have to say. Call it after the last of them. */
 void job_add_advice(struct job *job);
 
 void job_free(struct job *job);

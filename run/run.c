@@ -1,5 +1,7 @@
 #include "run/run.h"
 
+#include <signal.h>
+
 #include "base/places.h"
 #include "launcher/create.h"
 #include "netproxy/client/client.h"
@@ -57,12 +59,44 @@ hear_proxy(void *context, const struct event *event)
 		run_refuse_question(run, event);
 }
 
+/* Whoever wants to interrupt a long snapshot has blocked the signal, to pass it to the command. */
+static bool
+tell_progress(void *context, const char *text)
+{
+	struct run *run = context;
+	sigset_t pending;
+
+	job_hear(&run->job, (struct event){ EVENT_PROGRESS, .progress = text });
+	sigpending(&pending);
+	return !sigismember(&pending, SIGINT) && !sigismember(&pending, SIGTERM);
+}
+
+/*
+ * This comes before the mounts, since a file that is put back would lose the mount that covers it.
+ * A session has a guard for each of its commands, and none for itself.
+ */
+static int
+guard_workdir(struct run *run)
+{
+	struct job *job = &run->job;
+
+	if (!run->plan.workdir || !run->plan.origin.level)
+		return 0;
+	if (run->plan.kept || !guard_is_needed(&run->plan))
+		return guard_catch_up(run->plan.workdir, &job->command.arena, &job->news);
+	guard_init(&run->guard, &run->plan, &job->command, job->id);
+	TRY(guard_claim(&run->guard));
+	return guard_begin(&run->guard, (struct progress){ tell_progress, run },
+			   &job->command.arena, &job->news);
+}
+
 static int
 create(struct run *run, struct sandbox_options *options)
 {
 	struct sandbox *spare = run->sandbox;
 	int status;
 
+	TRY(guard_workdir(run));
 	if (run->plan.listen)
 		TRY(proxy_client_create(&run->plan, (struct event_listener){ hear_proxy, run },
 					&run->proxy, &options->roots));
@@ -89,6 +123,7 @@ run_exec(struct run *run, const struct inherited *inherited)
 	struct sandbox *sandbox = run->sandbox;
 
 	TRY(refuse_if_failed(run, sandbox->methods->exec(sandbox, &run->job.command, inherited)));
+	run->has_started = true;
 	run->job.result.enforced_by = sandbox->enforcement.enforced_by;
 	if (run->audit.file >= 0) /* a run that is logged is listed too */
 		run->registry = registry_open(&run->job, sandbox);
@@ -162,6 +197,10 @@ run_finish(struct run *run)
 
 	if (run->proxy && proxy_client_finish(run->proxy) < 0)
 		result_say(&job->result, "the proxy failed: %s", error_text());
+	if (run->guard.plan)
+		guard_check(&run->guard, run->has_started ? GUARD_ENDED : GUARD_NOT_STARTED,
+			    &job->command.arena, &job->news);
+	guard_free(&run->guard);
 	job_add_advice(job);
 	if (run->audit.file >= 0 &&
 	    audit_run(&run->audit, &run->plan, &job->command, &job->result) < 0)

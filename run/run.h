@@ -26,6 +26,8 @@ struct run {
 	void (*send_answer)(struct run *run, json_t *answer); /* if the proxy is a session's */
 	struct proxy_client *proxy;
 	struct registry *registry;
+	struct guard guard;
+	bool has_started;
 };
 
 void run_init(struct run *run, struct event_listener listener);
@@ -36,7 +38,8 @@ int run_decide(struct run *run, const struct request *request, const struct poli
 /* Call it after a refusal too, which is logged like any other run. */
 int run_open_log(struct run *run);
 
-/* Takes `spare`, which may be NULL, and uses it if it fits. */
+/* Makes the snapshot, and then the sandbox. Takes `spare`, which may be NULL, and uses it if it
+ * fits. */
 int run_create(struct run *run, struct sandbox_options options, struct sandbox *spare);
 
 int run_exec(struct run *run, const struct inherited *inherited);
@@ -56,7 +59,7 @@ void run_refuse_question(struct run *run, const struct event *question); /* for 
 /* Of a kept sandbox: the LIMIT_BIT()s that it has met since the last call. */
 uint32_t run_take_reached(struct run *run);
 
-/* Ends the proxy, completes the result and logs it. */
+/* Ends the proxy, checks the work directory, completes the result and logs it. */
 void run_finish(struct run *run);
 
 /* Takes the sandbox down, which is slow. The plans and the result last until run_free(). */

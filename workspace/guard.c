@@ -43,7 +43,7 @@ guard_claim(struct guard *guard)
 	struct rules rules;
 
 	for (int i = 0; i < GUARD_PLACES && find_place(guard, i, &directory, &rules); i++)
-		TRY(guard->claims[i] = store_claim(directory, guard->claim));
+		TRY(guard->claims[i] = snapshots_claim(directory, guard->claim));
 	return 0;
 }
 
@@ -57,8 +57,8 @@ guard_free(struct guard *guard)
 	guard->plan = NULL;
 }
 
-static PRINTF_LIKE(3) void add_news(struct arena *arena, struct guard_news *news,
-				    const char *format, ...)
+void
+guard_add_news(struct arena *arena, struct guard_news *news, const char *format, ...)
 {
 	char text[ERROR_TEXT_MAX];
 	va_list arguments;
@@ -68,6 +68,32 @@ static PRINTF_LIKE(3) void add_news(struct arena *arena, struct guard_news *news
 	va_end(arguments);
 	news->message = news->message ? arena_printf(arena, "%s %s", news->message, text)
 				      : arena_copy(arena, text);
+}
+
+void
+guard_add_failure(struct arena *arena, struct guard_news *news)
+{
+	news->failed = true;
+	guard_add_news(arena, news,
+		       "the check of what the command changed is not finished: %s The next run in "
+		       "the work directory finishes it.",
+		       error_text());
+}
+
+void
+wire_guard_news(struct wire *wire, struct guard_news *news)
+{
+	struct result_changes *changes = &news->changes;
+
+	wire_bool(wire, &changes->known);
+	wire_strings(wire, &changes->added);
+	wire_strings(wire, &changes->modified);
+	wire_strings(wire, &changes->deleted);
+	wire_strings(wire, &changes->skipped);
+	wire_strings(wire, &changes->held);
+	wire_bool(wire, &changes->truncated);
+	wire_optional_text(wire, &news->message);
+	wire_bool(wire, &news->failed);
 }
 
 static void
@@ -81,7 +107,7 @@ tell_held(struct arena *arena, struct guard_news *news, const char *whose, const
 		return;
 	for (size_t i = 0; i < MIN(held->count, PATHS_NAMED); i++)
 		names = arena_printf(arena, "%s%s%.120s", names, i ? ", " : "", held->items[i]);
-	add_news(
+	guard_add_news(
 		arena, news,
 		"held %s changes to %s%s, which could run later, outside the sandbox. A person can "
 		"read them with `osabox changes --held --diff %s`, and put them in place with "
@@ -90,13 +116,13 @@ tell_held(struct arena *arena, struct guard_news *news, const char *whose, const
 }
 
 static int
-report_record(struct store *store, struct record *record, struct report *report)
+report_record(struct snapshots *store, struct record *record, struct report *report)
 {
 	AUTO_CHANGES struct changes changes = { 0 }, held = { 0 };
 	int status = steps_read(&record->steps, &store->pack, &store->arena, &changes, &held);
 
 	if (status < 0)
-		return store_error(store, status);
+		return snapshots_error(store, status);
 	report_mark_skipped(&changes);
 	report_changes(report, &changes);
 	report_held(report, &held);
@@ -104,8 +130,8 @@ report_record(struct store *store, struct record *record, struct report *report)
 }
 
 static int
-tell_of_other(struct store *store, struct record *record, const char *whose, struct arena *arena,
-	      struct guard_news *news)
+tell_of_other(struct snapshots *store, struct record *record, const char *whose,
+	      struct arena *arena, struct guard_news *news)
 {
 	struct report report = { .arena = &store->arena, .paths_max = RESULT_PATHS_MAX };
 
@@ -115,7 +141,7 @@ tell_of_other(struct store *store, struct record *record, const char *whose, str
 }
 
 static int
-finish_interrupted(struct store *store, struct arena *arena, struct guard_news *news)
+finish_interrupted(struct snapshots *store, struct arena *arena, struct guard_news *news)
 {
 	struct records closed = { 0 };
 
@@ -128,11 +154,11 @@ finish_interrupted(struct store *store, struct arena *arena, struct guard_news *
 int
 guard_catch_up(const char *workdir, struct arena *arena, struct guard_news *news)
 {
-	AUTO_STORE struct store store = STORE_NONE;
+	AUTO_SNAPSHOTS struct snapshots store = SNAPSHOTS_NONE;
 
-	if (!store_is_busy(workdir))
+	if (!snapshots_is_busy(workdir))
 		return 0;
-	TRY(store_open(&store, workdir, true));
+	TRY(snapshots_open(&store, workdir, true));
 	return finish_interrupted(&store, arena, news);
 }
 
@@ -154,7 +180,7 @@ bounded_argv(struct arena *arena, const struct strings *argv)
 }
 
 static struct record *
-open_record(const struct guard *guard, struct store *store, const struct rules *rules)
+open_record(const struct guard *guard, struct snapshots *store, const struct rules *rules)
 {
 	struct record *record = ARENA_APPEND(&store->arena, store->head.open);
 
@@ -177,9 +203,9 @@ static int
 begin_in(const struct guard *guard, const char *directory, struct sync *sync, struct arena *arena,
 	 struct guard_news *news)
 {
-	struct store *store = sync->store;
+	struct snapshots *store = sync->store;
 
-	TRY(store_open(store, directory, true));
+	TRY(snapshots_open(store, directory, true));
 	TRY(finish_interrupted(store, arena, news));
 	TRY(sync_tree(sync));
 	if (sync->has_held) {
@@ -188,7 +214,7 @@ begin_in(const struct guard *guard, const char *directory, struct sync *sync, st
 	}
 	if (sync->shortage == 0)
 		open_record(guard, store, &sync->rules);
-	TRY(store_commit(store));
+	TRY(snapshots_commit(store));
 	return sync->shortage < 0 ? sync_explain_shortage(sync) : 0;
 }
 
@@ -200,7 +226,7 @@ guard_begin(const struct guard *guard, struct progress progress, struct arena *a
 	struct rules rules;
 
 	for (int i = 0; i < GUARD_PLACES && find_place(guard, i, &directory, &rules); i++) {
-		AUTO_STORE struct store store = STORE_NONE;
+		AUTO_SNAPSHOTS struct snapshots store = SNAPSHOTS_NONE;
 		AUTO_SYNC struct sync sync = SYNC_FOR(&store, rules);
 
 		sync.progress = progress;
@@ -211,7 +237,7 @@ guard_begin(const struct guard *guard, struct progress progress, struct arena *a
 }
 
 static struct record *
-find_own(const struct guard *guard, const struct store *store)
+find_own(const struct guard *guard, const struct snapshots *store)
 {
 	FOR_EACH_IN(record, store->head.open)
 		if (record->claim == guard->claim)
@@ -222,6 +248,7 @@ find_own(const struct guard *guard, const struct store *store)
 struct check {
 	const struct guard *guard;
 	enum guard_end end;
+	const char *id;                     /* of the record that is closed */
 	char next_id[RESULT_ID_LENGTH + 1]; /* for the record of the processes that are left */
 	bool held_in_common;
 	struct report report;
@@ -232,10 +259,10 @@ struct check {
 static int
 check_in(struct check *check, const char *directory, struct sync *sync)
 {
-	struct store *store = sync->store;
+	struct snapshots *store = sync->store;
 	struct record *record;
 
-	TRY(store_open(store, directory, true));
+	TRY(snapshots_open(store, directory, true));
 	record = find_own(check->guard, store);
 	if (!record && check->end == GUARD_NOT_STARTED)
 		return 0;
@@ -243,22 +270,23 @@ check_in(struct check *check, const char *directory, struct sync *sync)
 		return error_set(-ENOENT, "its record in %s has been removed.", store->path);
 	if (check->end == GUARD_NOT_STARTED)
 		record->argv.count = 0;
+	check->id = arena_copy(check->report.arena, record->id);
 	TRY(sync_tree(sync));
 	TRY(report_record(store, record, &check->report));
 	/* `osabox accept` comes to the common directory by way of the worktree's record. */
-	TRY(store_close_record(store, record,
-			       sync_is_worth_keeping(record) || check->held_in_common));
+	TRY(snapshots_close_record(store, record,
+				   sync_is_worth_keeping(record) || check->held_in_common));
 	if (check->end == GUARD_LEFT_PROCESSES) {
 		record = open_record(check->guard, store, &sync->rules);
 		record->id = check->next_id;
 		record->argv.count = 0;
 		record->background = true;
 	}
-	TRY(store_commit(store));
+	TRY(snapshots_commit(store));
 	if (sync->shortage < 0) {
 		sync_explain_shortage(sync);
-		add_news(check->report.arena, check->news, "not all that it wrote was saved: %s",
-			 error_text());
+		guard_add_news(check->report.arena, check->news,
+			       "not all that it wrote was saved: %s", error_text());
 	}
 	return 0;
 }
@@ -267,31 +295,27 @@ void
 guard_check(const struct guard *guard, enum guard_end end, struct arena *arena,
 	    struct guard_news *news)
 {
-	struct check check = { guard, end, .report = { arena, RESULT_PATHS_MAX }, .news = news };
+	struct check check = { guard, end, guard->id, .report = { arena, RESULT_PATHS_MAX },
+			       .news = news };
 	const char *directory;
 	struct rules rules;
 
 	result_make_id(check.next_id);
 	for (int i = GUARD_PLACES; i-- > 0;) {
 		bool is_there = find_place(guard, i, &directory, &rules);
-		AUTO_STORE struct store store = STORE_NONE;
+		AUTO_SNAPSHOTS struct snapshots store = SNAPSHOTS_NONE;
 		AUTO_SYNC struct sync sync = SYNC_FOR(&store, rules);
 
 		if (!is_there)
 			continue;
 		check.held_in_common = check.report.lists.held.count > 0;
 		check.report.prefix = i == 0 ? NULL : arena_printf(arena, "%s/", directory);
-		if (check_in(&check, directory, &sync) < 0 && end != GUARD_NOT_STARTED) {
-			news->failed = true;
-			add_news(arena, news,
-				 "the check of what the command changed is not finished: %s The "
-				 "next "
-				 "run in %s finishes it.",
-				 error_text(), guard->plan->workdir);
-		}
+		if (check_in(&check, directory, &sync) < 0 && end != GUARD_NOT_STARTED)
+			guard_add_failure(arena, news);
 	}
 	news->changes = check.report.lists;
 	news->changes.known =
 		guard->plan->workspace.snapshot && end != GUARD_NOT_STARTED && !news->failed;
-	tell_held(arena, news, "the command's", guard->id, &news->changes);
+	tell_held(arena, news, same(check.id, guard->id) ? "the command's" : "a leftover process's",
+		  check.id, &news->changes);
 }

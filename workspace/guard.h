@@ -8,9 +8,10 @@
  */
 #pragma once
 
+#include "base/wire.h"
 #include "plan/command.h"
 #include "plan/result.h"
-#include "workspace/scan.h"
+#include "workspace/progress.h"
 
 #define GUARD_PLACES 2 /* the work directory, and a linked worktree's common directory */
 
@@ -31,6 +32,11 @@ struct guard_news {
 	const char *message; /* or NULL */
 	bool failed;         /* the check could not be finished */
 };
+
+void guard_add_news(struct arena *arena, struct guard_news *news, const char *format, ...)
+	PRINTF_LIKE(3);
+void guard_add_failure(struct arena *arena, struct guard_news *news); /* with error_text() */
+void wire_guard_news(struct wire *wire, struct guard_news *news);
 
 static inline bool
 guard_is_needed(const struct sandbox_plan *plan)

@@ -157,7 +157,7 @@ find_interrupted(const struct action *action)
 static struct record *
 open_record(const struct action *action, const struct record *interrupted)
 {
-	struct store *store = &action->selection->store;
+	struct snapshots *store = &action->selection->store;
 	const struct record *subject = action->selection->newest;
 	struct record *record = ARENA_APPEND(&store->arena, store->head.open);
 
@@ -214,13 +214,13 @@ check_saved(const struct sync *sync, const struct changes *list)
 static int
 carry_out(struct action *action, struct sync *sync, struct changes *list)
 {
-	struct store *store = sync->store;
+	struct snapshots *store = sync->store;
 	struct record *record = open_record(action, find_interrupted(action));
-	AUTO_CLOSE int claim = store_claim(store->head.workdir, record->claim);
+	AUTO_CLOSE int claim = snapshots_claim(store->head.workdir, record->claim);
 	AUTO_CHANGES struct changes done = { 0 };
 
 	TRY(claim);
-	TRY(store_commit(store));
+	TRY(snapshots_commit(store));
 	if (restore(sync->top, &store->pack, list, RESTORE_CAREFULLY) < 0)
 		return error_set(-EIO, "%s Put that right, and give the same command again.",
 				 error_text());
@@ -232,14 +232,14 @@ carry_out(struct action *action, struct sync *sync, struct changes *list)
 	changes_prune(&done, differs);
 	TRY(sync_add(sync, record, &done));
 	TRY(sync_tree(sync));
-	return store_close_record(store, record, true);
+	return snapshots_close_record(store, record, true);
 }
 
 static int
 act(struct action *action)
 {
 	struct selection *selection = action->selection;
-	struct store *store = &selection->store;
+	struct snapshots *store = &selection->store;
 	AUTO_SYNC struct sync sync = SYNC_FOR(store, selection->newest->rules);
 	AUTO_CHANGES struct changes list = { 0 };
 	const struct merge merge = {
@@ -265,7 +265,7 @@ act(struct action *action)
 		TRY(carry_out(action, &sync, &list));
 	action->was_needed |= is_needed;
 	report_changes(action->report, &list);
-	return store_commit(store);
+	return snapshots_commit(store);
 }
 
 static int
@@ -327,7 +327,7 @@ find_up_to_date(struct selection *selection, const struct history_query *query)
 		AUTO_SYNC struct sync sync = SYNC_FOR(&selection->store, selection->newest->rules);
 
 		TRY(sync_tree(&sync));
-		TRY(store_commit(&selection->store));
+		TRY(snapshots_commit(&selection->store));
 		selection_free(selection);
 		TRY(selection_find(selection, query, FOR_UNDO));
 	}
@@ -376,7 +376,7 @@ history_accept(const struct history_query *query, json_t **reply)
 }
 
 static int
-read_version(const struct store *store, struct arena *arena, const struct file_state *file,
+read_version(const struct snapshots *store, struct arena *arena, const struct file_state *file,
 	     struct history_version *version)
 {
 	char *bytes = "";
@@ -386,7 +386,7 @@ read_version(const struct store *store, struct arena *arena, const struct file_s
 
 	*version = file_has_bytes(file) ? (struct history_version){ file->mode, bytes, file->size }
 					: (struct history_version){ 0, bytes, 0 };
-	return status < 0 ? store_error(store, status) : 0;
+	return status < 0 ? snapshots_error(store, status) : 0;
 }
 
 static int
@@ -424,11 +424,11 @@ history_visit(const struct history_query *query, bool held, struct history_visit
 	struct report report = { .arena = &selection.store.arena };
 
 	TRY(selection_find(&selection, query, held ? FOR_HELD : FOR_CHANGES));
-	store_release(&selection.store);
+	snapshots_release(&selection.store);
 	if (held)
 		TRY(find_common(&common, query, &selection, &report));
 	if (common.newest)
-		store_release(&common.store);
+		snapshots_release(&common.store);
 	TRY(visit_list(&selection, held, "", visitor));
 	return common.newest ? visit_list(&common, held, report.prefix, visitor) : 0;
 }

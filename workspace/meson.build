@@ -17,7 +17,7 @@ workspace_sources = files(
   'role.c',
   'scan.c',
   'selection.c',
-  'store.c',
+  'snapshots.c',
   'sync.c',
   'tree.c',
   'trim.c',

@@ -47,7 +47,7 @@ struct record {
 	const char *instance;        /* the id of its kept session, or NULL */
 	const char *of;              /* what an undo or accept is of */
 	struct rules rules;
-	uint64_t claim;   /* while it is open: see store_claim() */
+	uint64_t claim;   /* while it is open: see snapshots_claim() */
 	bool background;  /* it gets only the changes that no other open record could have made */
 	bool partial;     /* an undo that has left some of its run in place */
 	bool interrupted; /* its process was killed before it had closed it */

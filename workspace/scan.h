@@ -1,15 +1,10 @@
 /* Finding out how a work directory differs from its index, and saving the bytes that are new. */
 #pragma once
 
+#include "workspace/progress.h"
 #include "workspace/record.h"
 
 #define PARTIAL_PREFIX ".osabox-partial-" /* of a file that is being restored */
-
-struct progress {
-	/* Is called about once a second, with a line for a person. Returns false to give up. */
-	bool (*tell)(void *context, const char *text);
-	void *context;
-};
 
 struct scan {
 	const char *workdir;

@@ -9,21 +9,21 @@ selection_free(struct selection *selection)
 {
 	changes_free(&selection->changes);
 	changes_free(&selection->held);
-	store_close(&selection->store);
+	snapshots_close(&selection->store);
 	*selection = SELECTION_NONE;
 }
 
 static int
 open_exactly(struct selection *selection, const struct history_query *query, const char *workdir)
 {
-	struct store *store = &selection->store;
+	struct snapshots *store = &selection->store;
 	struct records closed = { 0 };
 
 	selection_free(selection);
-	TRY(store_open(store, workdir, false));
+	TRY(snapshots_open(store, workdir, false));
 	if (access(workdir, F_OK) == 0)
 		TRY(sync_interrupted(store, NULL));
-	TRY(store_read_records(store, &closed));
+	TRY(snapshots_read_records(store, &closed));
 	for (size_t i = 0; i < closed.count + store->head.open.count; i++) {
 		const struct record *record = i < closed.count
 						      ? &closed.items[i]
@@ -89,12 +89,12 @@ static int
 read_steps(struct selection *selection, struct steps *steps, struct changes *changes,
 	   struct changes *held)
 {
-	struct store *store = &selection->store;
+	struct snapshots *store = &selection->store;
 	int status = steps_read(steps, &store->pack, &store->arena, changes, held);
 
 	if (status == 0)
 		status = drop_accepted(selection, held);
-	return status < 0 ? store_error(store, status) : 0;
+	return status < 0 ? snapshots_error(store, status) : 0;
 }
 
 int
@@ -193,8 +193,8 @@ gather(struct selection *selection, const struct history_query *query)
 static int
 compare_summaries(const void *a, const void *b)
 {
-	const struct timespec *left = &((const struct store_summary *)a)->changed;
-	const struct timespec *right = &((const struct store_summary *)b)->changed;
+	const struct timespec *left = &((const struct snapshots_summary *)a)->changed;
+	const struct timespec *right = &((const struct snapshots_summary *)b)->changed;
 
 	if (left->tv_sec != right->tv_sec)
 		return left->tv_sec > right->tv_sec ? -1 : 1;
@@ -206,7 +206,7 @@ static int
 find_anywhere(struct selection *selection, const struct history_query *query, enum purpose purpose)
 {
 	AUTO_ARENA struct arena arena = { 0 };
-	struct store_summaries stores = store_list(&arena);
+	struct snapshots_summaries stores = snapshots_list(&arena);
 
 	if (stores.count > 1)
 		qsort(stores.items, stores.count, sizeof(*stores.items), compare_summaries);

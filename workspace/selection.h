@@ -2,7 +2,7 @@
 #pragma once
 
 #include "workspace/history.h"
-#include "workspace/store.h"
+#include "workspace/snapshots.h"
 
 /* It decides which record is "the last one". */
 enum purpose {
@@ -12,7 +12,7 @@ enum purpose {
 };
 
 struct selection {
-	struct store store;
+	struct snapshots store;
 	struct records all;          /* that the query may see, the newest first */
 	const struct record *newest; /* of those that it means */
 	bool is_session, is_open;
@@ -21,7 +21,7 @@ struct selection {
 	struct changes held; /* and not accepted since */
 };
 
-#define SELECTION_NONE ((struct selection){ .store = STORE_NONE })
+#define SELECTION_NONE ((struct selection){ .store = SNAPSHOTS_NONE })
 
 /* Opens the nearest store at or above `directory`. -ENOENT, with no message, if there is none. */
 int selection_open(struct selection *selection, const struct history_query *query,

@@ -18,7 +18,7 @@
 
 struct look {
 	struct sync *sync;
-	struct store *store;
+	struct snapshots *store;
 	uint64_t key;
 	struct scan scan;
 	bool is_watched; /* a record is open under these rules */
@@ -26,7 +26,7 @@ struct look {
 };
 
 static bool
-has_open_record(const struct store *store, uint64_t key, bool foreground_only)
+has_open_record(const struct snapshots *store, uint64_t key, bool foreground_only)
 {
 	FOR_EACH_IN(record, store->head.open)
 		if (rules_key(&record->rules) == key && !(foreground_only && record->background))
@@ -39,7 +39,7 @@ static bool
 has_busy_neighbour(const struct look *look, struct timespec began)
 {
 	AUTO_ARENA struct arena arena = { 0 };
-	struct store_summaries stores = store_list(&arena);
+	struct snapshots_summaries stores = snapshots_list(&arena);
 	const char *workdir = look->store->head.workdir;
 
 	FOR_EACH_IN(other, stores) {
@@ -85,13 +85,13 @@ static int
 update_index(struct sync *sync, const struct changes *changes)
 {
 	changes_replace(&sync->index, changes_apply(&sync->index, changes));
-	return store_write_index(sync->store, rules_key(&sync->rules), &sync->index);
+	return snapshots_write_index(sync->store, rules_key(&sync->rules), &sync->index);
 }
 
 static uint64_t
 room_left(const struct look *look)
 {
-	uint64_t used = store_usage(look->store) + look->found.count * BYTES_PER_CHANGE;
+	uint64_t used = snapshots_usage(look->store) + look->found.count * BYTES_PER_CHANGE;
 
 	return look->sync->rules.size - MIN(look->sync->rules.size, used);
 }
@@ -109,7 +109,7 @@ make_room(struct look *look, uint64_t bytes)
 		return 0;
 	if (!look->is_watched)
 		TRY(update_index(look->sync, &look->found));
-	return store_trim(look->store, &trim);
+	return snapshots_trim(look->store, &trim);
 }
 
 /* If the disk is full, what was being added is left unsaved. */
@@ -155,21 +155,21 @@ save(struct look *look)
 }
 
 static int
-write_step(struct store *store, const struct changes *changes, const struct changes *held,
+write_step(struct snapshots *store, const struct changes *changes, const struct changes *held,
 	   struct step *step)
 {
 	int status = pack_add_changes(&store->pack, changes, &step->changes);
 
 	if (status == 0)
 		status = pack_add_changes(&store->pack, held, &step->held);
-	return status < 0 ? store_error(store, status) : 0;
+	return status < 0 ? snapshots_error(store, status) : 0;
 }
 
 /* Nothing tells whose a change is, so each command that was running gets it. */
 static int
 file_step(struct look *look)
 {
-	struct store *store = look->store;
+	struct snapshots *store = look->store;
 	bool in_foreground = has_open_record(store, look->key, true);
 	struct step step;
 
@@ -199,7 +199,7 @@ file_and_hold(struct look *look)
 	if (look->held.count == 0)
 		return status;
 	if (status == 0)
-		status = store_commit(look->store);
+		status = snapshots_commit(look->store);
 	sync->has_held = true;
 	changes_invert(&look->held);
 	restored = restore(sync->top, &look->store->pack, &look->held, RESTORE_AT_ANY_COST);
@@ -219,14 +219,14 @@ same_strings(const struct strings *a, const struct strings *b)
 static int
 follow_links(struct look *look)
 {
-	struct store *store = look->store;
+	struct snapshots *store = look->store;
 	struct strings links = { 0 };
 
 	TRY(hold_find_links(&store->pack, &store->arena, store->head.workdir, &look->sync->rules,
 			    &look->sync->index, &links));
 	if (same_strings(&links, &look->scan.links))
 		return 0;
-	store_find_index(store, look->key)->links = links;
+	snapshots_find_index(store, look->key)->links = links;
 	return 1;
 }
 
@@ -247,7 +247,7 @@ take_look(struct look *look, bool is_last)
 		TRY(look->found.count > 0 ? file_and_hold(look) : 0);
 		return look->held.count > 0;
 	}
-	if (look->found.count > 0 || !store_find_index(look->store, look->key))
+	if (look->found.count > 0 || !snapshots_find_index(look->store, look->key))
 		TRY(update_index(sync, &look->found));
 	return rules_hold(&sync->rules) && !is_last ? follow_links(look) : 0;
 }
@@ -256,8 +256,8 @@ take_look(struct look *look, bool is_last)
 static int
 load(struct sync *sync)
 {
-	struct store *store = sync->store;
-	const struct store_index *which = store_find_index(store, rules_key(&sync->rules));
+	struct snapshots *store = sync->store;
+	const struct snapshots_index *which = snapshots_find_index(store, rules_key(&sync->rules));
 
 	sync->top = fd_open(AT_FDCWD, store->head.workdir, O_PATH | O_DIRECTORY, 0,
 			    RESOLVE_NO_SYMLINKS);
@@ -269,20 +269,20 @@ load(struct sync *sync)
 			if (!which || other->size > which->size)
 				which = other;
 	}
-	return which ? store_read_index(store, which, &store->arena, &sync->index) : 0;
+	return which ? snapshots_read_index(store, which, &store->arena, &sync->index) : 0;
 }
 
 int
 sync_tree(struct sync *sync)
 {
-	struct store *store = sync->store;
+	struct snapshots *store = sync->store;
 	uint64_t key = rules_key(&sync->rules);
 	int status = sync->top < 0 ? load(sync) : 0;
 
 	TRY(status);
 	sync->shortage = 0;
 	for (int looks = 1; looks <= LOOKS_MAX; looks++) {
-		const struct store_index *which = store_find_index(store, key);
+		const struct snapshots_index *which = snapshots_find_index(store, key);
 		struct look look = { sync,
 				     store,
 				     key,
@@ -315,7 +315,7 @@ sync_explain_shortage(const struct sync *sync)
 	uint64_t most = 0, sum = 0;
 
 	if (sync->shortage != -EDQUOT)
-		return store_error(sync->store, sync->shortage);
+		return snapshots_error(sync->store, sync->shortage);
 	FOR_EACH_IN(entry, sync->index) { /* by the names at the top, which is what one skips */
 		change_path(&walk, entry);
 		sum = (entry->depth == 1 ? 0 : sum) +
@@ -356,7 +356,7 @@ sync_is_worth_keeping(const struct record *record)
 }
 
 int
-sync_interrupted(struct store *store, struct records *closed)
+sync_interrupted(struct snapshots *store, struct records *closed)
 {
 	struct records *open = &store->head.open;
 	bool found = false;
@@ -365,7 +365,7 @@ sync_interrupted(struct store *store, struct records *closed)
 		struct record *record = &open->items[i];
 		AUTO_SYNC struct sync sync = SYNC_FOR(store, record->rules);
 
-		if (store_is_claimed(store, record->claim)) {
+		if (snapshots_is_claimed(store, record->claim)) {
 			i++;
 			continue;
 		}
@@ -373,7 +373,7 @@ sync_interrupted(struct store *store, struct records *closed)
 		found = record->interrupted = true;
 		if (closed)
 			*ARENA_APPEND(&store->arena, *closed) = *record;
-		TRY(store_close_record(store, record, sync_is_worth_keeping(record)));
+		TRY(snapshots_close_record(store, record, sync_is_worth_keeping(record)));
 	}
-	return found ? store_commit(store) : 0;
+	return found ? snapshots_commit(store) : 0;
 }

@@ -5,10 +5,10 @@
 #pragma once
 
 #include "workspace/scan.h"
-#include "workspace/store.h"
+#include "workspace/snapshots.h"
 
 struct sync {
-	struct store *store;
+	struct snapshots *store;
 	struct rules rules;
 	struct progress progress;
 	bool must_fit;      /* fail early if the bytes would pass the bound */
@@ -39,4 +39,4 @@ int sync_add(struct sync *sync, struct record *record, const struct changes *cha
 bool sync_is_worth_keeping(const struct record *record);
 
 /* Finishes and closes the records of those that were killed. `closed` gets them. It commits. */
-int sync_interrupted(struct store *store, struct records *closed);
+int sync_interrupted(struct snapshots *store, struct records *closed);

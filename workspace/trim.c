@@ -37,7 +37,7 @@ count_changes(struct census *census, const struct changes *list, size_t age)
 }
 
 static int
-count_steps(struct census *census, const struct store *store, const struct record *record,
+count_steps(struct census *census, const struct snapshots *store, const struct record *record,
 	    size_t age)
 {
 	FOR_EACH_IN(step, record->steps) {
@@ -49,7 +49,7 @@ count_steps(struct census *census, const struct store *store, const struct recor
 			int status = pack_read_changes(&store->pack, *extent, &arena, &list);
 
 			if (status < 0)
-				return store_error(store, status);
+				return snapshots_error(store, status);
 			count_extent(census, *extent, age);
 			count_changes(census, &list, age);
 		}
@@ -69,7 +69,7 @@ compare_uses(const void *a, const void *b)
 
 /* Leaves each extent once, in the pack's order, with the least of its ages. */
 static int
-take_census(struct census *census, const struct store *store, const struct records *closed)
+take_census(struct census *census, const struct snapshots *store, const struct records *closed)
 {
 	struct extent place = store->head.last;
 	size_t age = 0, kept = 0;
@@ -78,7 +78,7 @@ take_census(struct census *census, const struct store *store, const struct recor
 		AUTO_ARENA struct arena arena = { 0 };
 		AUTO_CHANGES struct changes index = { 0 };
 
-		TRY(store_read_index(store, which, &arena, &index));
+		TRY(snapshots_read_index(store, which, &arena, &index));
 		count_changes(census, &index, 0);
 	}
 	FOR_EACH_IN(record, store->head.open)
@@ -98,7 +98,7 @@ take_census(struct census *census, const struct store *store, const struct recor
 }
 
 static void
-drop_idle_indexes(struct store_head *head, uint64_t key)
+drop_idle_indexes(struct snapshots_head *head, uint64_t key)
 {
 	size_t kept = 0;
 
@@ -134,9 +134,9 @@ count_keepers(const struct census *census, size_t records, uint64_t room)
 }
 
 static void
-drop_records(struct store *store, const struct records *closed, size_t kept)
+drop_records(struct snapshots *store, const struct records *closed, size_t kept)
 {
-	struct store_head *head = &store->head;
+	struct snapshots_head *head = &store->head;
 	struct strings cut = { 0 };
 
 	if (kept == closed->count)
@@ -168,7 +168,7 @@ punch_gaps(struct pack *pack, const struct census *census, size_t kept)
 }
 
 int
-store_trim(struct store *store, const struct trim *trim)
+snapshots_trim(struct snapshots *store, const struct trim *trim)
 {
 	struct census census = { 0 };
 	struct records closed = { 0 };
@@ -179,7 +179,7 @@ store_trim(struct store *store, const struct trim *trim)
 	drop_idle_indexes(&store->head, trim->key);
 	FOR_EACH_IN(index, store->head.indexes)
 		taken += index->size;
-	TRY(store_read_records(store, &closed));
+	TRY(snapshots_read_records(store, &closed));
 	count_changes(&census, trim->unfiled, 0);
 	status = take_census(&census, store, &closed);
 	if (status == 0) {
@@ -187,14 +187,14 @@ store_trim(struct store *store, const struct trim *trim)
 			       ? closed.count
 			       : count_keepers(&census, closed.count, trim->bound - taken);
 		drop_records(store, &closed, kept);
-		status = store_commit(store);
+		status = snapshots_commit(store);
 	}
 	if (status == 0) {
-		flock(store->pack.fd, LOCK_EX); /* see store_release() */
+		flock(store->pack.fd, LOCK_EX); /* see snapshots_release() */
 		status = punch_gaps(&store->pack, &census, kept);
 		flock(store->pack.fd, LOCK_UN);
 		if (status < 0)
-			store_error(store, status);
+			snapshots_error(store, status);
 	}
 	arena_free(&census.arena);
 	return status;

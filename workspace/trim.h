@@ -1,7 +1,7 @@
 /* Keeping a store within its bound. */
 #pragma once
 
-#include "workspace/store.h"
+#include "workspace/snapshots.h"
 
 struct trim {
 	uint64_t bound, wanted;
@@ -13,4 +13,4 @@ struct trim {
  * Makes room for `wanted` more bytes by dropping the oldest records, and the indexes that no
  * command is using. Drops no record if even dropping them all would not be enough. It commits.
  */
-int store_trim(struct store *store, const struct trim *trim);
+int snapshots_trim(struct snapshots *store, const struct trim *trim);

@@ -245,6 +245,11 @@ attached_exec(struct sandbox *sandbox, UNUSED const struct command_plan *command
 	question.answers = run->answers;
 	TRY(send_question(sandbox->fd, ASK_EXEC, &question));
 	TRY(await_reply(sandbox->fd, attached->name, &message, &answer));
+	while (message.type == REPLY_EVENT) {
+		job_hear(&run->job, answer.event);
+		message_free(&message);
+		TRY(await_reply(sandbox->fd, attached->name, &message, &answer));
+	}
 	if (message.type != REPLY_STARTED)
 		return explain_silence(attached->name, -EPROTO);
 	run->plan = answer.plan;
@@ -274,6 +279,10 @@ attached_step(struct sandbox *sandbox)
 		job_hear(&attached->run->job, answer.event);
 	}
 	sandbox->ending = answer.ending;
+	if (status == 0 && !is_event) {
+		attached->run->job.news = answer.news;
+		arena_adopt(&attached->run->job.command.arena, &attached->incoming.arena);
+	}
 	if (status < 0) {
 		explain_silence(attached->name, status);
 		ending_fail(&sandbox->ending, EXIT_REFUSED);

@@ -6,13 +6,23 @@
 
 #include "base/pipes.h"
 #include "base/text.h"
+#include "run/session/checker.h"
 
 #define READS_AT_THE_END 32 /* twice the largest pipe */
 #define QUICK_MS 10         /* the watch has not looked at a command that is shorter */
 #define INIT_WAIT_MS 10000  /* for it to end a job */
 #define INIT_BUSY_MS 1000   /* for it to catch up with a burst of connections */
+#define LEFTOVER_MS 20 /* for the reaper to hang up, as it does if the command has left nothing */
 #define DEFAULT_ROWS 24
 #define DEFAULT_COLUMNS 80
+
+/* Only a job with a guard passes through the first and the last two before it has `ended`. */
+enum phase {
+	PHASE_SNAPSHOT,
+	PHASE_RUNNING,
+	PHASE_EXITED,
+	PHASE_CHECK,
+};
 
 struct session_job {
 	struct job job;
@@ -24,6 +34,12 @@ struct session_job {
 	enum end_cause cause; /* for which we have had it ended */
 	uint64_t began_at, deadline;
 	struct clock_text began;
+
+	enum phase phase;
+	struct checker checker;
+	struct inherited inherited; /* during the snapshot, with copies of the streams */
+	struct ending ending;       /* until the check is done */
+	bool left_processes;        /* when that check was begun */
 
 	int terminal;   /* its pty's master or, under gVisor, a socket that is relayed to that */
 	int input;      /* in the background, unless it has a terminal */
@@ -114,16 +130,30 @@ refuse(struct jobs *jobs, struct session_job *job, int code)
 
 /* The log has its line before the client hears of the end. */
 static void
-end(struct jobs *jobs, struct session_job *job, struct ending ending)
+conclude(struct jobs *jobs, struct session_job *job)
 {
-	ending.wall_ms = clock_now_ms() - job->began_at;
 	drain_outputs(job);
-	job_end(&job->job, &ending);
+	job_end(&job->job, &job->ending);
 	exposed_note(&jobs->exposed, &jobs->run->plan);
 	job->ended = true;
+	if (jobs->unsaid)
+		guard_add_news(&job->job.command.arena, &job->job.news, "%s", jobs->unsaid);
+	free(TAKE(jobs->unsaid));
 	log_job(jobs, &job->job);
 	if (job->peer)
-		peer_send(job->peer, REPLY_ENDED, &(struct session_answer){ .ending = ending });
+		peer_send(job->peer, REPLY_ENDED,
+			  &(struct session_answer){ .ending = job->ending, .news = job->job.news });
+}
+
+static void
+end(struct jobs *jobs, struct session_job *job, struct ending ending)
+{
+	job->ending = ending;
+	job->ending.wall_ms = clock_now_ms() - job->began_at;
+	job->phase = PHASE_EXITED;
+	job->deadline = clock_deadline(LEFTOVER_MS);
+	if (!job->checker.guard.plan)
+		conclude(jobs, job);
 }
 
 /* The limits bind the whole sandbox. A command that ends just after one was met is told of it. */
@@ -190,7 +220,7 @@ hear_reaper(struct jobs *jobs, struct session_job *job)
 		return;
 	if (status < 0)
 		fd_close(&job->channel);
-	else if (!job->ended)
+	else if (!job->ended && job->phase == PHASE_RUNNING)
 		take_report(jobs, job, &report);
 	message_free(&job->incoming);
 }
@@ -198,7 +228,7 @@ hear_reaper(struct jobs *jobs, struct session_job *job)
 static void
 stop(struct jobs *jobs, struct session_job *job, enum end_cause cause)
 {
-	if (job->cause == END_BY_ITSELF) {
+	if (job->cause == END_BY_ITSELF && job->phase == PHASE_RUNNING) {
 		job->cause = cause;
 		job->deadline = clock_deadline(INIT_WAIT_MS);
 	}
@@ -208,6 +238,8 @@ stop(struct jobs *jobs, struct session_job *job, enum end_cause cause)
 static void
 control(struct jobs *jobs, struct session_job *job, enum request_type type, uint32_t value)
 {
+	if (job->phase == PHASE_SNAPSHOT && type == REQUEST_CANCEL)
+		job->cause = END_CANCELLED;
 	if (job->channel < 0)
 		return;
 	if (type == REQUEST_CANCEL)
@@ -285,6 +317,8 @@ start(struct jobs *jobs, struct session_job *job, struct inherited inherited)
 	int made[4] = { -1, -1, -1, -1 };
 	int status = channel_pair(&job->channel, &made[3]);
 
+	job->phase = PHASE_RUNNING;
+	job->began_at = clock_now_ms();
 	if (status == 0 && job->background)
 		status = open_streams(job, &inherited, made);
 	if (status == 0 && job->job.plan->engine == PLAN_ENGINE_GVISOR)
@@ -308,9 +342,113 @@ start(struct jobs *jobs, struct session_job *job, struct inherited inherited)
 	return status;
 }
 
+static bool
+only_reads(const struct command_plan *command)
+{
+	return command->argv.count > 1 && same(command->argv.items[0], PLAN_FILE_TOOL) &&
+	       same(command->argv.items[1], "read");
+}
+
+static int
+snapshot_or_start(struct jobs *jobs, struct session_job *job, const struct inherited *inherited)
+{
+	struct guard *guard = &job->checker.guard;
+
+	if (!guard_is_needed(job->job.plan) || only_reads(&job->job.command))
+		return start(jobs, job, *inherited);
+	job->inherited = *inherited;
+	FOR_EACH(stream, job->inherited.streams)
+		*stream = fcntl(*stream, F_DUPFD_CLOEXEC, 0);
+	guard_init(guard, job->job.plan, &job->job.command, job->job.id);
+	guard->instance = jobs->run->job.id;
+	guard->background = job->background;
+	return checker_begin(&job->checker);
+}
+
+static void
+start_after_snapshot(struct jobs *jobs, struct session_job *job, int status)
+{
+	if (status == 0 && job->cause == END_CANCELLED)
+		status = error_set(-ECANCELED, "the command was cancelled before it had started.");
+	if (status == 0)
+		status = start(jobs, job, job->inherited);
+	FOR_EACH(stream, job->inherited.streams)
+		fd_close(stream);
+	job->phase = PHASE_RUNNING;
+	if (status < 0)
+		refuse(jobs, job, status);
+}
+
+/* Once a job has ended, its news has nobody to go to but the caller of the next. */
+static void
+end_check(struct jobs *jobs, struct session_job *job, int status)
+{
+	struct guard_news *news = &job->job.news;
+
+	if (status < 0)
+		guard_add_failure(&job->job.command.arena, news);
+	if (!job->left_processes)
+		guard_free(&job->checker.guard);
+	if (!job->ended) {
+		conclude(jobs, job);
+	} else if (news->message) {
+		free(jobs->unsaid);
+		jobs->unsaid = must(strdup(news->message));
+	}
+}
+
+static void
+begin_check(struct jobs *jobs, struct session_job *job)
+{
+	enum guard_end how = job->started ? GUARD_ENDED : GUARD_NOT_STARTED;
+	int status;
+
+	if (job->ended)
+		job->job.news = (struct guard_news){ 0 };
+	job->phase = PHASE_CHECK;
+	job->left_processes = job->channel >= 0;
+	status = checker_check(&job->checker, job->left_processes ? GUARD_LEFT_PROCESSES : how);
+	if (status < 0)
+		end_check(jobs, job, status);
+}
+
+static void
+hear_checker(struct jobs *jobs, struct session_job *job)
+{
+	const char *progress = NULL;
+	int status =
+		checker_hear(&job->checker, &job->job.command.arena, &job->job.news, &progress);
+
+	if (progress)
+		job_hear(&job->job, (struct event){ EVENT_PROGRESS, .progress = progress });
+	if (status > 0)
+		return;
+	if (job->phase == PHASE_SNAPSHOT)
+		start_after_snapshot(jobs, job, status);
+	else
+		end_check(jobs, job, status);
+}
+
+/* A command's changes are checked as it ends, and again once all that it has left have. */
+static void
+step_guard(struct jobs *jobs, struct session_job *job, bool has_told)
+{
+	if (has_told)
+		hear_checker(jobs, job);
+	if (!job->checker.guard.plan || job->checker.fd >= 0)
+		return;
+	if (job->ended ? job->channel < 0
+		       : job->phase == PHASE_EXITED &&
+				 (job->channel < 0 || clock_now_ms() >= job->deadline))
+		begin_check(jobs, job);
+}
+
 static void
 free_job(struct session_job *job)
 {
+	checker_free(&job->checker);
+	FOR_EACH(stream, job->inherited.streams)
+		fd_close(stream);
 	fd_close(&job->channel);
 	fd_close(&job->terminal);
 	fd_close(&job->input);
@@ -326,7 +464,7 @@ free_job(struct session_job *job)
 static bool
 is_over(const struct session_job *job)
 {
-	return job->ended && job->channel < 0 && !job->peer;
+	return job->ended && job->channel < 0 && !job->peer && !job->checker.guard.plan;
 }
 
 /* A command in the foreground has given its client all that there is to know, unless it left more.
@@ -386,6 +524,9 @@ jobs_exec(struct jobs *jobs, struct peer *peer, const struct session_question *q
 		.background = question->background,
 		.began_at = clock_now_ms(),
 		.began = clock_timestamp(),
+		.deadline = CLOCK_NEVER,
+		.checker = CHECKER_NONE,
+		.inherited.streams = { -1, -1, -1 },
 		.terminal = -1,
 		.input = -1,
 		.outputs = { -1, -1 },
@@ -400,7 +541,7 @@ jobs_exec(struct jobs *jobs, struct peer *peer, const struct session_question *q
 	if (status == 0)
 		status = admit(jobs);
 	if (status == 0)
-		status = start(jobs, job, question->inherited);
+		status = snapshot_or_start(jobs, job, &question->inherited);
 	if (status < 0) {
 		refuse(jobs, job, status);
 		free_job(job);
@@ -622,7 +763,8 @@ jobs_wait(const struct jobs *jobs, struct waits *waits)
 		waits_add(waits, job->started ? own_terminal(job) : -1, true, writing);
 		FOR_EACH(fd, job->outputs)
 			waits_add(waits, *fd, true, false);
-		if (!job->ended)
+		waits_add(waits, job->checker.fd, true, false);
+		if (!job->ended && job->phase != PHASE_CHECK)
 			wake_at = MIN(wake_at, job->deadline);
 	}
 	return wake_at;
@@ -652,8 +794,9 @@ jobs_step(struct jobs *jobs, const struct waits *waits)
 		write_input(job);
 		if (waits_ready(waits, job->channel))
 			hear_reaper(jobs, job);
-		if (!job->ended && clock_now_ms() >= job->deadline)
+		if (!job->ended && job->phase == PHASE_RUNNING && clock_now_ms() >= job->deadline)
 			pass_deadline(jobs, job);
+		step_guard(jobs, job, waits_ready(waits, job->checker.fd));
 	}
 }
 
@@ -661,11 +804,19 @@ void
 jobs_end_all(struct jobs *jobs, const struct ending *ending)
 {
 	FOR_EACH_IN(each, *jobs) {
-		if (!(*each)->ended && !(*each)->started)
-			tell_started(*each);
-		if (!(*each)->ended)
-			end(jobs, *each, *ending);
-		fd_close(&(*each)->channel);
+		struct session_job *job = *each;
+		bool is_running = !job->ended && job->phase == PHASE_RUNNING;
+
+		if (is_running && !job->started)
+			tell_started(job);
+		if (is_running)
+			end(jobs, job, *ending);
+		fd_close(&job->channel);
+		job->cause = END_CANCELLED;
+		while (job->checker.guard.plan)
+			step_guard(jobs, job,
+				   job->checker.fd >= 0 &&
+					   fd_await(job->checker.fd, POLLIN, CLOCK_NEVER));
 	}
 }
 
@@ -673,6 +824,7 @@ void
 jobs_free(struct jobs *jobs)
 {
 	exposed_free(&jobs->exposed);
+	free(jobs->unsaid);
 	while (jobs->count > 0)
 		free_job(jobs->items[--jobs->count]);
 	fd_close(&jobs->init);

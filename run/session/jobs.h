@@ -15,6 +15,7 @@ struct jobs {
 	int init;           /* the channel on which it takes REQUEST_START_JOB */
 	bool init_is_stuck; /* it has not ended a job when it was told to */
 	struct exposed exposed;
+	char *unsaid; /* news of the work directory, for the caller of the next command to end */
 	uint32_t last_number;
 	struct session_job *items[KEPT_JOBS_MAX + JOBS_ENDED_MAX + 1]; /* the oldest first */
 	size_t count;

@@ -131,6 +131,8 @@ carry_event(struct wire *wire, void *fields)
 
 	WIRE_ENUM(wire, &event->kind, EVENT_LIMIT);
 	wire_text(wire, &answer->text);
+	if (event->kind == EVENT_PROGRESS)
+		wire_text(wire, &event->progress);
 	if (event->kind != EVENT_REQUEST)
 		return;
 	wire_u64(wire, &event->request.bytes);
@@ -145,6 +147,7 @@ static void
 carry_ended(struct wire *wire, void *fields)
 {
 	wire_ending(wire, &((struct session_answer *)fields)->ending);
+	wire_guard_news(wire, &((struct session_answer *)fields)->news);
 }
 
 static const struct message_type replies[REPLY_COUNT] = {

@@ -3,6 +3,7 @@
  * and its reply, REPLY_DONE or REPLY_REFUSED. Or it carries one command in the foreground:
  *
  *     ASK_EXEC              ──►
+ *                           ◄──  REPLY_EVENT ..., for a snapshot that takes long
  *                           ◄──  REPLY_STARTED, or REPLY_REFUSED
  *     ASK_CONTROL, ASK_ANSWER ◄─► REPLY_EVENT ...
  *                           ◄──  REPLY_ENDED
@@ -16,6 +17,7 @@
 #include "launcher/protocol.h"
 #include "plan/event.h"
 #include "policy/request/asked.h"
+#include "workspace/guard.h"
 
 enum session_ask {
 	ASK_DESCRIBE,
@@ -68,6 +70,7 @@ struct session_answer {
 	uint64_t timeout_ms;
 	struct event event; /* with its details in `text` */
 	struct ending ending;
+	struct guard_news news;
 };
 
 extern const struct protocol session_asks, session_replies;

@@ -580,6 +580,8 @@ session_serve(const struct session_spec *spec, int directory, int starter)
 		place_leave_session(directory, name_of(&session), NULL);
 		peer_refuse(first, error_set(status, "%s", run->job.result.message));
 	} else {
+		if (run->job.news.message)
+			session.jobs.unsaid = must(strdup(TAKE(run->job.news.message)));
 		log_change(&session, "started", json_object());
 		peer_finish(first, describe(&session), NULL);
 		session.peers[session.peer_count++] = TAKE(first);

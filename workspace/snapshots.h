@@ -12,9 +12,9 @@
 
 #include "workspace/record.h"
 
-#define STORE_VERSION 1
+#define SNAPSHOTS_VERSION 1
 
-struct store_index {
+struct snapshots_index {
 	uint64_t key; /* of its rules */
 	uint64_t number, size;
 	struct strings links; /* patterns for what its held symlinks point at */
@@ -25,73 +25,73 @@ struct records {
 	size_t count;
 };
 
-struct store_head {
+struct snapshots_head {
 	const char *workdir;
 	uint64_t pack_end;
 	struct extent last; /* the newest closed record */
 	uint64_t oldest;    /* a record below this offset has been dropped */
 	uint64_t last_index;
 	struct {
-		struct store_index *items;
+		struct snapshots_index *items;
 		size_t count;
 	} indexes;
 	struct records open;
 	struct strings cut; /* the sessions that have lost their first records */
 };
 
-struct store {
+struct snapshots {
 	struct arena arena; /* for all that is read from it */
 	const char *path;
 	int directory;
 	struct pack pack;
-	struct store_head head;
+	struct snapshots_head head;
 };
 
-#define STORE_NONE ((struct store){ .directory = -1, .pack = PACK_NONE })
+#define SNAPSHOTS_NONE ((struct snapshots){ .directory = -1, .pack = PACK_NONE })
 
 /* Waits until nobody else has it open. -ENOENT, with no message: there is none, and !create. */
-int store_open(struct store *store, const char *workdir, bool create);
-void store_close(struct store *store);
+int snapshots_open(struct snapshots *store, const char *workdir, bool create);
+void snapshots_close(struct snapshots *store);
 
-#define AUTO_STORE __attribute__((cleanup(store_close)))
+#define AUTO_SNAPSHOTS __attribute__((cleanup(snapshots_close)))
 
 /* Lets others in. The pack can still be read, and nothing in it is dropped until it is closed. */
-void store_release(struct store *store);
+void snapshots_release(struct snapshots *store);
 
-int store_commit(struct store *store);
+int snapshots_commit(struct snapshots *store);
 
 /* Records the message for a failure to read or write the store, and returns `code`. */
-int store_error(const struct store *store, int code);
+int snapshots_error(const struct snapshots *store, int code);
 
 /* Returns a descriptor. The open record with this `claim` is alive until that is closed. */
-int store_claim(const char *workdir, uint64_t claim);
-bool store_is_claimed(const struct store *store, uint64_t claim);
+int snapshots_claim(const char *workdir, uint64_t claim);
+bool snapshots_is_claimed(const struct snapshots *store, uint64_t claim);
 
-struct store_index *store_find_index(const struct store *store, uint64_t key);
-int store_read_index(const struct store *store, const struct store_index *which,
-		     struct arena *arena, struct changes *index);
-int store_write_index(struct store *store, uint64_t key, const struct changes *index);
+struct snapshots_index *snapshots_find_index(const struct snapshots *store, uint64_t key);
+int snapshots_read_index(const struct snapshots *store, const struct snapshots_index *which,
+			 struct arena *arena, struct changes *index);
+int snapshots_write_index(struct snapshots *store, uint64_t key, const struct changes *index);
 
 /* Takes it from the open records, and with `keep` adds it to the closed ones. */
-int store_close_record(struct store *store, struct record *record, bool keep);
+int snapshots_close_record(struct snapshots *store, struct record *record, bool keep);
 
 /* The closed records, the newest first. Each is at the `previous` of the one before. */
-int store_read_records(struct store *store, struct records *records);
+int snapshots_read_records(struct snapshots *store, struct records *records);
 
 /* The bytes on disk that count towards its bound. */
-uint64_t store_usage(const struct store *store);
+uint64_t snapshots_usage(const struct snapshots *store);
 
-struct store_summary {
+struct snapshots_summary {
 	const char *workdir;
 	bool is_busy; /* it has an open record */
 	struct timespec changed;
 };
 
-struct store_summaries {
-	struct store_summary *items;
+struct snapshots_summaries {
+	struct snapshots_summary *items;
 	size_t count;
 };
 
 /* Neither of these waits for a store. */
-bool store_is_busy(const char *workdir);
-struct store_summaries store_list(struct arena *arena);
+bool snapshots_is_busy(const char *workdir);
+struct snapshots_summaries snapshots_list(struct arena *arena);

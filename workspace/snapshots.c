@@ -1,4 +1,4 @@
-#include "workspace/store.h"
+#include "workspace/snapshots.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -32,7 +32,7 @@ find_store(struct arena *arena, const char *workdir)
 }
 
 int
-store_error(const struct store *store, int code)
+snapshots_error(const struct snapshots *store, int code)
 {
 	if (code == -EBADMSG)
 		return error_set(code,
@@ -53,13 +53,13 @@ store_error(const struct store *store, int code)
 }
 
 static int
-wire_head(struct wire *wire, struct store_head *head)
+wire_head(struct wire *wire, struct snapshots_head *head)
 {
-	uint32_t magic = HEAD_MAGIC, version = STORE_VERSION;
+	uint32_t magic = HEAD_MAGIC, version = SNAPSHOTS_VERSION;
 
 	wire_u32(wire, &magic, UINT32_MAX);
 	wire_u32(wire, &version, UINT32_MAX);
-	if (magic != HEAD_MAGIC || version != STORE_VERSION)
+	if (magic != HEAD_MAGIC || version != SNAPSHOTS_VERSION)
 		return magic == HEAD_MAGIC && wire->status == 0 ? -EPROTONOSUPPORT : -EBADMSG;
 	wire_text(wire, &head->workdir);
 	wire_u64(wire, &head->pack_end);
@@ -81,7 +81,8 @@ wire_head(struct wire *wire, struct store_head *head)
 }
 
 static int
-read_head(struct arena *arena, const char *path, struct store_head *head, struct timespec *changed)
+read_head(struct arena *arena, const char *path, struct snapshots_head *head,
+	  struct timespec *changed)
 {
 	AUTO_CLOSE int fd = fd_open(AT_FDCWD, arena_printf(arena, "%s/head", path), O_RDONLY, 0, 0);
 	AUTO_BUFFER struct buffer bytes = { .limit = BYTES_MAX };
@@ -97,31 +98,31 @@ read_head(struct arena *arena, const char *path, struct store_head *head, struct
 }
 
 bool
-store_is_busy(const char *workdir)
+snapshots_is_busy(const char *workdir)
 {
 	AUTO_ARENA struct arena arena = { 0 };
-	struct store_head head = { 0 };
+	struct snapshots_head head = { 0 };
 
 	return read_head(&arena, find_store(&arena, workdir), &head, NULL) == 0 &&
 	       head.open.count > 0;
 }
 
-struct store_summaries
-store_list(struct arena *arena)
+struct snapshots_summaries
+snapshots_list(struct arena *arena)
 {
 	const char *stores = find_stores(arena);
-	struct store_summaries list = { 0 };
+	struct snapshots_summaries list = { 0 };
 	DIR *directory = opendir(stores);
 
 	for (const struct dirent *entry; directory && (entry = readdir(directory));) {
-		struct store_head head = { 0 };
+		struct snapshots_head head = { 0 };
 		struct timespec changed;
 
 		if (read_head(arena, arena_printf(arena, "%s/%s", stores, entry->d_name), &head,
 			      &changed) == 0)
 			*ARENA_APPEND(arena, list) =
-				(struct store_summary){ head.workdir, head.open.count > 0,
-							changed };
+				(struct snapshots_summary){ head.workdir, head.open.count > 0,
+							    changed };
 	}
 	if (directory)
 		closedir(directory);
@@ -134,7 +135,7 @@ remove_abandoned(void)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	AUTO_CLOSE int stores = fd_open(AT_FDCWD, find_stores(&arena), O_PATH, 0, 0);
-	struct store_summaries list = store_list(&arena);
+	struct snapshots_summaries list = snapshots_list(&arena);
 
 	FOR_EACH_IN(each, list)
 		if (each->changed.tv_sec < time(NULL) - ABANDONED_SECONDS &&
@@ -143,7 +144,7 @@ remove_abandoned(void)
 }
 
 static int
-open_directory(struct store *store, const char *workdir, bool create)
+open_directory(struct snapshots *store, const char *workdir, bool create)
 {
 	store->path = find_store(&store->arena, workdir);
 	store->directory = fd_open(AT_FDCWD, store->path, O_RDONLY | O_DIRECTORY, 0, 0);
@@ -155,7 +156,7 @@ open_directory(struct store *store, const char *workdir, bool create)
 }
 
 static int
-open_store(struct store *store, const char *workdir, bool create)
+open_store(struct snapshots *store, const char *workdir, bool create)
 {
 	int status;
 
@@ -164,8 +165,9 @@ open_store(struct store *store, const char *workdir, bool create)
 		return -errno;
 	status = read_head(&store->arena, store->path, &store->head, NULL);
 	if (status == -ENOENT && create)
-		store->head = (struct store_head){ .workdir = arena_copy(&store->arena, workdir),
-						   .pack_end = PACK_START };
+		store->head =
+			(struct snapshots_head){ .workdir = arena_copy(&store->arena, workdir),
+						 .pack_end = PACK_START };
 	else
 		TRY(status);
 	if (!same(store->head.workdir, workdir))
@@ -174,24 +176,25 @@ open_store(struct store *store, const char *workdir, bool create)
 }
 
 int
-store_open(struct store *store, const char *workdir, bool create)
+snapshots_open(struct snapshots *store, const char *workdir, bool create)
 {
 	int status = open_store(store, workdir, create);
 
-	return status == 0 || (status == -ENOENT && !create) ? status : store_error(store, status);
+	return status == 0 || (status == -ENOENT && !create) ? status
+							     : snapshots_error(store, status);
 }
 
 void
-store_close(struct store *store)
+snapshots_close(struct snapshots *store)
 {
 	pack_close(&store->pack);
 	fd_close(&store->directory);
 	arena_free(&store->arena);
-	*store = STORE_NONE;
+	*store = SNAPSHOTS_NONE;
 }
 
 void
-store_release(struct store *store)
+snapshots_release(struct snapshots *store)
 {
 	flock(store->pack.fd, LOCK_SH);
 	fd_close(&store->directory);
@@ -211,7 +214,7 @@ index_name(uint64_t number)
 }
 
 static void
-remove_old_indexes(const struct store *store)
+remove_old_indexes(const struct snapshots *store)
 {
 	AUTO_TREE struct tree tree = { 0 };
 	const struct dirent64 *entry;
@@ -229,7 +232,7 @@ remove_old_indexes(const struct store *store)
 }
 
 static int
-commit(struct store *store)
+commit(struct snapshots *store)
 {
 	AUTO_BUFFER struct buffer bytes = { .limit = BYTES_MAX };
 	AUTO_CLOSE int fd = -1;
@@ -250,11 +253,11 @@ commit(struct store *store)
 }
 
 int
-store_commit(struct store *store)
+snapshots_commit(struct snapshots *store)
 {
 	int status = commit(store);
 
-	return status < 0 ? store_error(store, status) : 0;
+	return status < 0 ? snapshots_error(store, status) : 0;
 }
 
 static struct flock
@@ -264,9 +267,9 @@ lock_for(uint64_t claim, short type)
 }
 
 int
-store_claim(const char *workdir, uint64_t claim)
+snapshots_claim(const char *workdir, uint64_t claim)
 {
-	AUTO_STORE struct store store = STORE_NONE;
+	AUTO_SNAPSHOTS struct snapshots store = SNAPSHOTS_NONE;
 	struct flock lock = lock_for(claim, F_RDLCK);
 	int status = open_directory(&store, workdir, true);
 	AUTO_CLOSE int fd =
@@ -274,12 +277,12 @@ store_claim(const char *workdir, uint64_t claim)
 			   : fd_open(store.directory, "claims", O_RDONLY | O_CREAT, 0600, 0);
 
 	if (fd < 0 || fcntl(fd, F_OFD_SETLK, &lock) < 0)
-		return store_error(&store, fd < 0 ? fd : -errno);
+		return snapshots_error(&store, fd < 0 ? fd : -errno);
 	return fd_take(&fd);
 }
 
 bool
-store_is_claimed(const struct store *store, uint64_t claim)
+snapshots_is_claimed(const struct snapshots *store, uint64_t claim)
 {
 	AUTO_CLOSE int fd = fd_open(store->directory, "claims", O_RDONLY, 0, 0);
 	struct flock lock = lock_for(claim, F_WRLCK);
@@ -287,8 +290,8 @@ store_is_claimed(const struct store *store, uint64_t claim)
 	return fd != -ENOENT && (fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK);
 }
 
-struct store_index *
-store_find_index(const struct store *store, uint64_t key)
+struct snapshots_index *
+snapshots_find_index(const struct snapshots *store, uint64_t key)
 {
 	FOR_EACH_IN(index, store->head.indexes)
 		if (index->key == key)
@@ -297,8 +300,8 @@ store_find_index(const struct store *store, uint64_t key)
 }
 
 int
-store_read_index(const struct store *store, const struct store_index *which, struct arena *arena,
-		 struct changes *index)
+snapshots_read_index(const struct snapshots *store, const struct snapshots_index *which,
+		     struct arena *arena, struct changes *index)
 {
 	AUTO_PACK struct pack file = PACK_NONE;
 	int status =
@@ -309,13 +312,13 @@ store_read_index(const struct store *store, const struct store_index *which, str
 	FOR_EACH_IN(entry, *index)
 		if (!entry->after)
 			status = -EBADMSG;
-	return status < 0 ? store_error(store, status) : 0;
+	return status < 0 ? snapshots_error(store, status) : 0;
 }
 
 int
-store_write_index(struct store *store, uint64_t key, const struct changes *index)
+snapshots_write_index(struct snapshots *store, uint64_t key, const struct changes *index)
 {
-	struct store_index *which = store_find_index(store, key);
+	struct snapshots_index *which = snapshots_find_index(store, key);
 	uint64_t number = ++store->head.last_index;
 	AUTO_PACK struct pack file = PACK_NONE;
 	struct extent extent = { 0 };
@@ -327,16 +330,16 @@ store_write_index(struct store *store, uint64_t key, const struct changes *index
 		status = -errno;
 	if (status < 0) {
 		unlinkat(store->directory, index_name(number).text, 0);
-		return store_error(store, status);
+		return snapshots_error(store, status);
 	}
 	if (!which)
 		which = ARENA_APPEND(&store->arena, store->head.indexes);
-	*which = (struct store_index){ key, number, extent.size, which->links };
+	*which = (struct snapshots_index){ key, number, extent.size, which->links };
 	return 0;
 }
 
 int
-store_close_record(struct store *store, struct record *record, bool keep)
+snapshots_close_record(struct snapshots *store, struct record *record, bool keep)
 {
 	AUTO_BUFFER struct buffer bytes = { .limit = BYTES_MAX };
 	struct wire wire = { &bytes, NULL, 0 };
@@ -350,14 +353,14 @@ store_close_record(struct store *store, struct record *record, bool keep)
 			wire.status =
 				pack_add(&store->pack, buffer_bytes(&bytes), buffer_length(&bytes));
 		if (wire.status < 0)
-			return store_error(store, wire.status);
+			return snapshots_error(store, wire.status);
 	}
 	memmove(record, record + 1, (open->items + --open->count - record) * sizeof(*record));
 	return 0;
 }
 
 static int
-read_record(struct store *store, struct extent extent, struct record *record)
+read_record(struct snapshots *store, struct extent extent, struct record *record)
 {
 	AUTO_BUFFER struct buffer buffer = { .limit = BYTES_MAX };
 	AUTO_ARENA struct arena arena = { 0 };
@@ -371,7 +374,7 @@ read_record(struct store *store, struct extent extent, struct record *record)
 }
 
 int
-store_read_records(struct store *store, struct records *records)
+snapshots_read_records(struct snapshots *store, struct records *records)
 {
 	struct extent extent = store->head.last;
 	int status = pack_flush(&store->pack);
@@ -382,12 +385,12 @@ store_read_records(struct store *store, struct records *records)
 		status = read_record(store, extent, record);
 		extent = record->previous;
 	}
-	return status < 0 ? store_error(store, status) : 0;
+	return status < 0 ? snapshots_error(store, status) : 0;
 }
 
 /* A file system that compresses or allocates ahead counts other blocks than we have written. */
 uint64_t
-store_usage(const struct store *store)
+snapshots_usage(const struct snapshots *store)
 {
 	struct stat status = { 0 };
 	uint64_t usage;
