@@ -5,21 +5,7 @@
 #pragma once
 
 #include "plan/json.h"
-
-struct history_query {
-	/*
-	 * A work directory, or a directory below one. If it is NULL, or nothing is found from
-	 * there, `run` or `session` is looked for in every work directory.
-	 */
-	const char *directory;
-	const char *run;      /* an id, or the start of one; NULL for the last */
-	const char *session;  /* all of its commands; with `run`, only that one of them */
-	struct strings paths; /* absolute, or relative to the work directory; none for all */
-	size_t paths_max;     /* in each list of the reply; 0 for all */
-	bool force;           /* also change a path that has changed since */
-	bool held;            /* for history_changes(): the last is the last with a held change */
-	bool agents_only;     /* see no command that a person ran */
-};
+#include "workspace/query.h"
 
 /*
  * `workdir`, and `runs`, the oldest first. Each has `id`, `kind` (run, undo or accept), `time`,

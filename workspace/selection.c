@@ -1,5 +1,6 @@
 #include "workspace/selection.h"
 
+#include "base/error.h"
 #include "base/path.h"
 #include "workspace/merge.h"
 #include "workspace/sync.h"

@@ -1,7 +1,7 @@
 /* Finding the records that a query means, and what they changed. */
 #pragma once
 
-#include "workspace/history.h"
+#include "workspace/query.h"
 #include "workspace/snapshots.h"
 
 /* It decides which record is "the last one". */
