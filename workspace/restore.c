@@ -159,7 +159,7 @@ begin(struct restoring *restoring, struct change *change)
 }
 
 /* A directory of somebody else's keeps what we may not set. */
-static void
+static int
 set_directory(struct tree *tree, const struct file_state *file)
 {
 	const struct timespec times[] = { { 0, UTIME_OMIT }, { file->mtime, file->mtime_ns } };
@@ -167,10 +167,12 @@ set_directory(struct tree *tree, const struct file_state *file)
 
 	if (status->st_uid != file->uid || status->st_gid != file->gid)
 		(void)!fchown(tree_fd(tree), file->uid, file->gid);
-	if (!file_is_skipped(file))
-		futimens(tree_fd(tree), times);
 	if (status->st_mode != file->mode)
 		tree_leave_with_mode(tree, file->mode);
+	if (!file_is_skipped(file) && futimens(tree_fd(tree), times) < 0 && errno != EPERM &&
+	    errno != EROFS)
+		return -errno;
+	return 0;
 }
 
 static int
@@ -180,7 +182,7 @@ leave(struct restoring *restoring)
 	int status = 0;
 
 	if (file_is_directory(change->after))
-		set_directory(&restoring->tree, change->after);
+		status = set_directory(&restoring->tree, change->after);
 	TRY(tree_leave(&restoring->tree));
 	if (!file_is_directory(change->after))
 		status = remove_name(restoring, change->name, AT_REMOVEDIR);
@@ -213,7 +215,7 @@ restore_all(struct restoring *restoring, int top)
 	while (restoring->tree.depth > 0)
 		TRY(leave(restoring));
 	if (file_is_directory(list->items->after))
-		set_directory(&restoring->tree, list->items->after);
+		TRY(set_directory(&restoring->tree, list->items->after));
 	return 0;
 }
 

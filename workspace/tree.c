@@ -64,15 +64,20 @@ open_level(struct tree_level *level, int found, bool is_path, mode_t needs)
 	return MIN(level->fd, 0);
 }
 
-static void
+/* A directory of somebody else's keeps its mode, which is no failure. */
+static int
 close_level(struct tree_level *level)
 {
-	if (level->sets_mode && level->fd >= 0)
-		fchmod(level->fd, level->mode);
+	int status = 0;
+
+	if (level->sets_mode && level->fd >= 0 && fchmod(level->fd, level->mode) < 0 &&
+	    errno != EPERM)
+		status = -errno;
 	fd_close(&level->fd);
 	free(level->name);
 	free(level->listing);
 	free(level->entries);
+	return status;
 }
 
 int
@@ -138,9 +143,9 @@ tree_leave(struct tree *tree)
 {
 	struct tree_level *level = &tree->levels[tree->depth--];
 	int status = current(tree)->fd < 0 ? find_again(current(tree), level->fd) : 0;
+	int closed = close_level(level);
 
-	close_level(level);
-	return status;
+	return status < 0 ? status : closed;
 }
 
 int
