@@ -40,6 +40,21 @@ print_quote_value(const json_t *value)
 	return quote(dumped ? dumped : "?");
 }
 
+const char *
+print_quote_words(struct arena *arena, const json_t *argv)
+{
+	struct strings words = { 0 };
+	const json_t *word;
+	size_t index;
+
+	json_array_foreach(argv, index, word) {
+		AUTO_FREE char *quoted = print_quote_value(word);
+
+		strings_add(arena, &words, quoted);
+	}
+	return strings_join(arena, &words, " ");
+}
+
 void
 print_word(const char *text)
 {

@@ -19,6 +19,9 @@ void print_json(const json_t *value);
 /* The word that print_value() prints. The caller frees it. */
 char *print_quote_value(const json_t *value);
 
+/* Those of a list, with spaces between them. */
+const char *print_quote_words(struct arena *arena, const json_t *argv);
+
 /* Prints the recorded error, and returns `status`. */
 int print_error(int status);
 

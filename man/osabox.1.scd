@@ -13,6 +13,9 @@ osabox - run a command that an AI agent chose, in a sandbox
 *osabox session start* _NAME_ [_options_]++
 *osabox session exec* _NAME_ [_options_] (*--* _COMMAND_ [_ARG_...] | *-c* _TEXT_)++
 *osabox session* *jobs* | *output* | *kill* | *publish* | *list* | *stop* ...++
+*osabox changes* [_RUN_] [*--session* _NAME_] [*--held*] [*--diff*] [_PATH_...]++
+*osabox undo* | *accept* [_RUN_] [*--session* _NAME_] [*--force*] [_PATH_...]++
+*osabox history* [*--session* _NAME_]++
 *osabox serve* *--socket* _PATH_ [*--policy* _FILE_]++
 *osabox* *--help* | *--version*
 
@@ -31,6 +34,9 @@ your files. So the same rules, budget and log apply, to each redirect too.
 that *run* would build on this host.
 
 *osabox session* keeps a sandbox from command to command. See *SESSIONS*.
+
+*osabox changes*, *undo*, *accept* and *history* show what commands did to the
+work directory, and take it back. See *CHANGES*.
 
 *osabox serve* runs an agent gateway's commands for your own user, until SIGTERM,
 SIGINT or SIGHUP, which end them too. It waits up to 5 s for them to be logged.
@@ -165,7 +171,7 @@ cgroup, neither has *sched_setaffinity*(2).
 
 *--snapshot*
 	Keep what each command changes in the work directory, as the level's
-	*snapshot* does.
+	*snapshot* does. See *CHANGES*.
 
 # SESSIONS
 
@@ -216,6 +222,64 @@ other limits the whole session. Jobs are not protected from each other.
 
 A user may have 512 sessions, and a session 128 jobs and 32 published ports. It
 keeps the last 64 jobs that have ended.
+
+# CHANGES
+
+A command's changes are recorded under *--snapshot* or the level's *snapshot*.
+Its changes to files that the level's *hold* or *git* names are taken back when
+it ends, and wait.
+
+_RUN_ is a run's id, or at least its first 8 digits. The default is the last run
+in the work directory that holds the current one; for *accept* and *--held*, the
+last with a change that waits. A _PATH_ limits the command to
+that file or directory. After *--*, every argument is a path.
+
+*changes* [_RUN_] [_PATH_...]
+	List what is *added*, *modified*, *deleted*, *not restorable* and *held*,
+	relative to the work directory. *--held* lists only what waits.
+
+	*--diff* prints a patch that *git apply* takes, also with *-R*. It has no
+	directories, no mode but the executable bit, and nothing in _.git_. With
+	*--held* it is of what waits, _.git_ included. On a terminal, control
+	characters are escaped and binary files only named.
+
+*undo* [_RUN_] [_PATH_...]
+	Bring back the bytes, modes, symlinks and modification times from before
+	the run. A path that has changed since is left alone and named as a
+	*conflict*, unless *--force* is given. An undo is recorded as a run is, so
+	a second *undo* takes the first back. If one is cut short, repeat it.
+
+*accept* [_RUN_] [_PATH_...]
+	Put held changes in place. They may then run outside any sandbox, so read
+	them first. Conflicts and *--force* are as for *undo*.
+
+*history*
+	List the recorded runs, the oldest first.
+
+Each takes:
+
+*--session* _NAME_
+	Take all commands of that session, in place of the last run.
+
+*--workdir* _DIR_
+	Act as if started in _DIR_.
+
+*--json*
+	*changes* prints *id* (null for a session), *session*, *workdir*, the lists
+	*added*, *modified*, *deleted*, *skipped* (not restorable) and *held*, and
+	*truncated*. *--diff* adds *diff* or *diff_base64*, of at most 32M.
+
+	*undo* and *accept* print *id* (their own, or null if nothing was to be
+	done), *of* (the run or session), *workdir*, what they did as *added*,
+	*modified* and *deleted*, and *skipped*, *conflicts* and *truncated*.
+
+	*history* prints a list. Each run has *id*, *kind* (*run*, *undo* or
+	*accept*), *time*, *argv*, *session*, *agent*, *of*, and the counts *added*,
+	*modified*, *deleted* and *held*.
+
+	A byte of a name that is not UTF-8 is shown as U+FFFD.
+
+The exit status is 0, or 1 if a conflict is left, or 125 for an error.
 
 # PATHS
 
@@ -400,6 +464,14 @@ Run an agent's command, and learn how it ended:
 mkdir -p /tmp/work/1
 osabox run --agent researcher --trust web --workdir /tmp/work/1 \\
 	--result /tmp/1.json -c 'make test'
+```
+
+See what a command did, and take one file back:
+
+```
+osabox run --snapshot -c 'make format'
+osabox changes --diff
+osabox undo src/main.c
 ```
 
 Use a tool that is installed outside /usr:

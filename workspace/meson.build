@@ -10,6 +10,8 @@ workspace_sources = files(
   'home.c',
   'merge.c',
   'pack.c',
+  'patch.c',
+  'patch_binary.c',
   'pattern.c',
   'record.c',
   'report.c',

@@ -18,6 +18,10 @@ static const struct {
 	{ "fetch", run_command, "fetch a URL through the proxy, as a sandbox would" },
 	{ "explain", explain_command, "show the sandbox that `run` would build, and why" },
 	{ "session", session_command, "keep a sandbox from command to command" },
+	{ "changes", history_command, "list what a command changed in the work directory" },
+	{ "undo", history_command, "take a command's changes back" },
+	{ "accept", history_command, "put a command's held files in place" },
+	{ "history", history_command, "list the commands that are recorded here" },
 	{ "serve", serve_command, "run an agent gateway's commands, from a socket" },
 };
 

@@ -187,21 +187,6 @@ describe_state(struct arena *arena, const json_t *job)
 									  : "");
 }
 
-static const char *
-quote_command(struct arena *arena, const json_t *argv)
-{
-	struct strings words = { 0 };
-	const json_t *word;
-	size_t index;
-
-	json_array_foreach(argv, index, word) {
-		AUTO_FREE char *quoted = print_quote_value(word);
-
-		strings_add(arena, &words, quoted);
-	}
-	return strings_join(arena, &words, " ");
-}
-
 static int
 jobs(struct arguments *arguments)
 {
@@ -224,7 +209,7 @@ jobs(struct arguments *arguments)
 		add_value(&table, json_object_get(job, "job"));
 		add_value(&table, json_object_get(job, "started"));
 		table_add(&table, describe_state(&arena, job));
-		table_add(&table, quote_command(&arena, json_object_get(job, "argv")));
+		table_add(&table, print_quote_words(&arena, json_object_get(job, "argv")));
 	}
 	table_print(&table);
 	return 0;

@@ -1,12 +1,13 @@
 # Bash completion for Osabox's programs. All that it knows, it reads from --help.
 # shellcheck shell=bash
 
-# Fills its caller's `options` (by name, the name of the value), `choices`, `commands` and `verbs`.
+# Fills its caller's `options` (by name, the name of the value), `choices`, `commands`, `verbs`
+# and `takes_paths`.
 _osabox_read_help() {
 	local line word words
 	local option='^ +(-[-a-z0-9]+) ([[A-Z][^ ]*)? +(.*)' command='^  ([a-z][-a-z]*)  '
 	local list='^[a-z]+(, [a-z]+)* or [a-z]+$'
-	options=([--help]='') choices=() commands=() verbs=()
+	options=([--help]='') choices=() commands=() verbs=() takes_paths=''
 	while IFS= read -r line; do
 		if [[ $line =~ $option ]]; then
 			word=${BASH_REMATCH[1]} line=${BASH_REMATCH[3]}
@@ -15,6 +16,7 @@ _osabox_read_help() {
 		elif [[ $line =~ $command ]]; then
 			commands+=("${BASH_REMATCH[1]}")
 		elif [[ $line == usage:* ]]; then
+			[[ $line == *"[PATH...]" ]] && takes_paths=yes
 			read -ra words <<<"$line"
 			for word in "${words[@]:$#+1}"; do
 				[[ $word == [a-z]* ]] && verbs+=("$word")
@@ -36,7 +38,7 @@ _osabox_offer_value() {
 }
 
 _osabox() {
-	local current=$2 index word waiting='' commands verbs
+	local current=$2 index word waiting='' commands verbs takes_paths
 	local -a called=("${1/#\~\//$HOME/}")
 	local -A options choices
 	COMPREPLY=()
@@ -44,7 +46,11 @@ _osabox() {
 	for ((index = 1; index < COMP_CWORD; index++)); do
 		word=${COMP_WORDS[index]}
 		if [[ $word == -- ]]; then
-			if ((index + 1 == COMP_CWORD)); then _osabox_offer -c; else compopt -o default; fi
+			if [[ ! $takes_paths ]] && ((index + 1 == COMP_CWORD)); then
+				_osabox_offer -c
+			else
+				compopt -o default
+			fi
 			return
 		elif [[ $waiting ]]; then
 			# Bash splits --option=value into three words.
@@ -60,6 +66,8 @@ _osabox() {
 	done
 	if [[ $waiting ]]; then
 		_osabox_offer_value "$waiting"
+	elif [[ $takes_paths && $current != -* ]]; then
+		compopt -o default
 	elif [[ $current == -* ]] || ((${#commands[@]} + ${#verbs[@]} == 0)); then
 		_osabox_offer -W "${!options[*]}"
 	else
@@ -69,7 +77,7 @@ _osabox() {
 
 # Its operands are mostly paths, which the shell completes.
 _osabox_bwrap() {
-	local current=$2 commands verbs
+	local current=$2 commands verbs takes_paths
 	local -A options choices
 	COMPREPLY=()
 	[[ $current == -* && " ${COMP_WORDS[*]:0:COMP_CWORD} " != *" -- "* ]] || return 0
