@@ -52,6 +52,9 @@ Only *agent* and *trust* choose the level. No parameter widens it.
 *session*, *archive*
 	As in *osabox*(1).
 
+*snapshot*
+	If true, the changes are recorded even if the level has no *snapshot*.
+
 *chdir*
 	The directory in which the command starts, as a path inside the sandbox. A
 	relative one begins at *workdir*.
@@ -99,6 +102,33 @@ denial is a result too, with status 403 or 429 and the reason as its body.
 *timeout_ms*, and *argv* or *command*. The result is that of
 *osabox explain --json*. With no *workdir*, it shows a sandbox that has none.
 
+## changes, undo, accept
+
+They do what the commands of these names do, and their results are those of
+*--json*: see *CHANGES* in *osabox*(1). Each list is cut at 10,000 paths. They
+reach only commands that were run for an *agent*, and cannot be cancelled. A
+conflict is no error: look at *conflicts*.
+
+What *accept* puts in place may run outside any sandbox. Call it only for a
+person, never at a model's word.
+
+*run*, *session*
+	The *id* in a command's result, or a session's name. One is required.
+
+*workdir*
+	Where to look first.
+
+*paths*
+	A list that limits the call. Each is absolute, or relative to the work
+	directory.
+
+*force*
+	For *undo* and *accept*: if true, also overwrite what has changed since.
+
+*diff*, *held*
+	For *changes*: if *diff* is true, the result has a patch of at most 32 MiB as
+	*diff* or *diff_base64*. If *held* is true too, the patch is of what waits.
+
 ## cancel
 
 *id*: that of a call in flight. The result is *cancelled*: true, or false if
@@ -123,7 +153,7 @@ Each of these calls reads the policy first, and so fails while that is broken.
 
 ## session.start
 
-*agent*, *trust* and *workdir*, and optionally *archive* and *env*, as for *run*.
+*agent*, *trust* and *workdir*, and optionally *archive*, *snapshot* and *env*, as for *run*.
 *env* holds for every command. *idle_ms* is at most the level's *idle*. If the
 session is there already, the call succeeds if the plan is the same, and is
 refused if not.
@@ -307,7 +337,7 @@ no other call. Its *id* is null if the message's could not be read.
 	The call was refused, or its sandbox could not be built. For *run*, *fetch* and
 	a *session.exec* in the foreground, *data* is the result. In a session, other
 	causes are an unknown job, a port in use and a session out of this socket's
-	reach.
+	reach. For *changes*, *undo* and *accept*, one is a run that is not recorded.
 
 *-32005*
 	256 calls are in flight on this connection already.

@@ -14,6 +14,9 @@ static const char *const method_names[METHOD_COUNT] = {
 	[METHOD_FETCH] = "fetch",
 	[METHOD_EXPLAIN] = "explain",
 	[METHOD_CANCEL] = "cancel",
+	[METHOD_CHANGES] = "changes",
+	[METHOD_UNDO] = "undo",
+	[METHOD_ACCEPT] = "accept",
 	[METHOD_SESSION_START] = "session.start",
 	[METHOD_SESSION_EXEC] = "session.exec",
 	[METHOD_SESSION_PUBLISH] = "session.publish",
@@ -40,6 +43,12 @@ static bool
 read_text(UNUSED struct call *call, json_t *value, void *field)
 {
 	return (*(const char **)field = whole_text(value)) != NULL;
+}
+
+static bool
+read_word(struct call *call, json_t *value, void *field)
+{
+	return read_text(call, value, field) && **(const char **)field;
 }
 
 static bool
@@ -116,6 +125,12 @@ read_words(struct call *call, json_t *value, void *field)
 }
 
 static bool
+read_paths(struct call *call, json_t *value, void *field)
+{
+	return read_words(call, value, field) && !strings_contain(field, "");
+}
+
+static bool
 read_variables(struct call *call, json_t *value, void *field)
 {
 	const char *name;
@@ -147,6 +162,9 @@ read_base64(UNUSED struct call *call, json_t *value, void *field)
 #define FETCH (1 << METHOD_FETCH)
 #define EXPLAIN (1 << METHOD_EXPLAIN)
 #define CANCEL (1 << METHOD_CANCEL)
+#define CHANGES (1 << METHOD_CHANGES)
+#define UNDO (1 << METHOD_UNDO)
+#define ACCEPT (1 << METHOD_ACCEPT)
 #define START (1 << METHOD_SESSION_START)
 #define EXEC (1 << METHOD_SESSION_EXEC)
 #define PUBLISH (1 << METHOD_SESSION_PUBLISH)
@@ -159,6 +177,7 @@ read_base64(UNUSED struct call *call, json_t *value, void *field)
 #define FILE_WRITE (1 << METHOD_FILE_WRITE)
 #define JOBS (JOB_READ | JOB_WRITE | JOB_RESIZE | JOB_KILL)
 #define FILES (FILE_READ | FILE_WRITE)
+#define HISTORY (CHANGES | UNDO | ACCEPT)
 #define DECIDING (RUN | FETCH | EXPLAIN | START)
 #define IN_SESSION (START | EXEC | PUBLISH | STOP | JOBS | FILES)
 #define FIELD(name) offsetof(struct call, name)
@@ -174,12 +193,13 @@ static const struct parameter {
 } known[] = {
 	{ "agent", DECIDING, DECIDING, read_text, FIELD(request.agent), "a string" },
 	{ "trust", DECIDING, DECIDING, read_text, FIELD(request.trust), "a string" },
-	{ "session", RUN | FETCH | EXPLAIN | IN_SESSION, IN_SESSION,
+	{ "session", RUN | FETCH | EXPLAIN | HISTORY | IN_SESSION, IN_SESSION,
 	  read_text, FIELD(request.session), "a string" },
-	{ "workdir", RUN | EXPLAIN | START, RUN | START,
+	{ "workdir", RUN | EXPLAIN | HISTORY | START, RUN | START,
 	  read_path, FIELD(request.workdir), "an absolute path" },
 	{ "archive", RUN | EXPLAIN | START, 0,
 	  read_path, FIELD(request.archive), "an absolute path" },
+	{ "snapshot", RUN | START, 0, read_switch, FIELD(request.snapshot), "true or false" },
 	{ "argv", RUN | EXPLAIN | EXEC, 0,
 	  read_words, FIELD(request.argv), "a list of strings, not empty" },
 	{ "command", RUN | EXPLAIN | EXEC, 0, read_text, FIELD(command), "a string" },
@@ -213,6 +233,11 @@ static const struct parameter {
 	{ "offset", FILE_READ, 0, read_count, FIELD(offset), "a whole number" },
 	{ "length", FILE_READ, 0, read_count, FIELD(length), "a whole number" },
 	{ "mode", FILE_WRITE, 0, read_mode, FIELD(mode), "a number from 0 to 511 (octal 777)" },
+	{ "run", HISTORY, 0, read_word, FIELD(run), "a string, not empty" },
+	{ "paths", HISTORY, 0, read_paths, FIELD(paths), "a list of paths, not empty" },
+	{ "force", UNDO | ACCEPT, 0, read_switch, FIELD(force), "true or false" },
+	{ "diff", CHANGES, 0, read_switch, FIELD(diff), "true or false" },
+	{ "held", CHANGES, 0, read_switch, FIELD(held), "true or false" },
 	{ "url", FETCH, FETCH, read_text, FIELD(url), "a string" },
 	{ "id", CANCEL, CANCEL, read_id, FIELD(target), "a string or a whole number" },
 };
@@ -225,9 +250,15 @@ call_find_method(const char *name)
 		if (same(*candidate, name))
 			return (int)(candidate - method_names);
 	return error_set(-ENOENT,
-			 "there is no method \"%.100s\". There are run, fetch, explain and cancel, "
-			 "and those of sessions: see osabox-socket(7).",
+			 "there is no method \"%.100s\". There are run, fetch, explain, cancel, "
+			 "changes, undo and accept, and those of sessions: see osabox-socket(7).",
 			 name);
+}
+
+bool
+call_is_for_changes(const struct call *call)
+{
+	return HISTORY & 1 << call->method;
 }
 
 bool
@@ -313,6 +344,9 @@ check_together(const struct call *call, json_t *parameters)
 					 parameter->name, parameter->expected);
 	if (commands > 1 || (commands == 0 && ((RUN | EXEC) & 1 << call->method)))
 		return error_set(-EINVAL, "give exactly one of `argv` and `command`.");
+	if (call_is_for_changes(call) && !call->run && !call->request.session)
+		return error_set(-EINVAL, "%s needs `run`, the id in a result, or `session`.",
+				 method_names[call->method]);
 	if (is_given(parameters, "stdin") && is_given(parameters, "stdin_base64"))
 		return error_set(-EINVAL, "give only one of `stdin` and `stdin_base64`.");
 	if (call->max_output != LIMIT_NONE && call->max_output > MOST_OUTPUT && !call->stream)

@@ -13,6 +13,9 @@ enum method {
 	METHOD_FETCH,
 	METHOD_EXPLAIN,
 	METHOD_CANCEL,
+	METHOD_CHANGES,
+	METHOD_UNDO,
+	METHOD_ACCEPT,
 	METHOD_SESSION_START, /* this and the rest are about sessions */
 	METHOD_SESSION_EXEC,
 	METHOD_SESSION_PUBLISH,
@@ -35,16 +38,18 @@ struct call {
 	json_t *id, *target; /* `target` is the id to cancel */
 	json_t *parameters;
 	struct request request;
-	const char *command, *url, *job, *path;
+	const char *command, *url, *job, *path, *run;
+	struct strings paths;
 	struct buffer input; /* `stdin` or `data` */
 	uint64_t timeout_ms, max_output, idle_ms, length, mode;
 	uint64_t keep_tail, offset, wait_ms, rows, columns, signal, port, host_port; /* or 0 */
-	bool stream, background, tty, close;
+	bool stream, background, tty, close, force, diff, held;
 };
 
 /* Returns the method, or -ENOENT. */
 int call_find_method(const char *name);
 
+bool call_is_for_changes(const struct call *call);
 bool call_is_for_sessions(const struct call *call);
 
 /* Whether a worker that has served one such call may serve another. */

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "audit/audit.h"
+#include "gateway/rpc/changes.h"
 #include "gateway/rpc/output.h"
 #include "gateway/rpc/questions.h"
 #include "gateway/rpc/sessions.h"
@@ -366,6 +367,8 @@ task_serve(struct worker *worker, struct call *call)
 	task.run.answers = true;
 	if (call->method == METHOD_EXPLAIN)
 		rpc_queue(connection, WORKER_REPLY, explain(&task));
+	else if (call_is_for_changes(call))
+		rpc_queue(connection, WORKER_REPLY, changes_serve(call));
 	else if (call_is_for_sessions(call))
 		serve_session(&task);
 	else

@@ -280,3 +280,20 @@ def test_the_example_in_the_manual(me, capsys):
     assert re.match(
         r"Serving.*\nhello\nhttp://127.0.0.1:\d+\n$", capsys.readouterr().out, re.DOTALL
     )
+
+
+def test_changes_are_listed_undone_and_accepted(me, box):
+    me.write_policy("[trust]\n*/* = a\n[level a]\nrung = 1\nhold = .envrc\n")
+    run = box.run("echo 1 >one; echo planted >.envrc", snapshot=True, **me.place)
+    assert ("one" in run.changes.added, run.held) == (True, [".envrc"])
+    review = box.changes(run.id, diff=True, held=True)
+    assert review.held == [".envrc"] and review.diff.endswith(b"\n+planted\n")
+    assert box.accept(run.id, paths=[me.work / ".envrc"]).added == [".envrc"]
+    with pytest.raises(TypeError, match="list"):
+        box.undo(run.id, paths="one")
+    assert box.undo(run.id, paths=["one"]).deleted == ["one"]
+    with box.start_session("dev", snapshot=True, **me.place) as dev:
+        dev.exec("echo 2 >two")
+        assert dev.changes().added == ["two"]
+        assert dev.undo().conflicts == []
+    assert os.listdir(me.work) == [".envrc"]

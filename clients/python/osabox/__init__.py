@@ -7,7 +7,9 @@ with osabox.Client() as box:
 from ._async import AsyncClient, AsyncJob, AsyncSession, AsyncStream
 from ._sync import Call, Client, Job, Session, Stream
 from ._types import (
+    Applied,
     Approval,
+    Changes,
     Code,
     Denial,
     Disconnected,
@@ -20,16 +22,19 @@ from ._types import (
     Refusal,
     Response,
     Result,
+    Review,
     SessionInfo,
 )
 
 __all__ = [
+    "Applied",
     "Approval",
     "AsyncClient",
     "AsyncJob",
     "AsyncSession",
     "AsyncStream",
     "Call",
+    "Changes",
     "Client",
     "Code",
     "Denial",
@@ -44,6 +49,7 @@ __all__ = [
     "Refusal",
     "Response",
     "Result",
+    "Review",
     "Session",
     "SessionInfo",
     "Stream",

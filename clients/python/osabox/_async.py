@@ -238,6 +238,9 @@ class AsyncSession:
     read_file = waiting(protocol.read_file)
     write_file = waiting(protocol.write_file)
     publish = waiting(protocol.publish)
+    changes = waiting(protocol.changes)
+    undo = waiting(protocol.undo)
+    accept = waiting(protocol.accept)
     stop = waiting(protocol.stop)
 
     def job(self, id: str, *, offset: int = 0) -> AsyncJob:
@@ -289,6 +292,9 @@ class AsyncClient:
     stream = method(protocol.run, _stream)
     fetch = waiting(protocol.fetch)
     explain = waiting(protocol.explain)
+    changes = waiting(protocol.changes)
+    undo = waiting(protocol.undo)
+    accept = waiting(protocol.accept)
     start_session = method(protocol.start_session, _start_session)
     sessions = waiting(protocol.sessions)
 

@@ -14,6 +14,7 @@ from operator import itemgetter
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 from ._types import (
+    Applied,
     Approval,
     Code,
     Disconnected,
@@ -29,6 +30,7 @@ from ._types import (
     Refusal,
     Response,
     Result,
+    Review,
     SessionInfo,
     bytes_field,
     decode,
@@ -174,6 +176,7 @@ def run(
     max_output: int | None = None,
     chdir: Path | None = None,
     keep_tail: int | None = None,
+    snapshot: bool = False,
 ) -> Request[Result]:
     """Runs a command: text for /bin/sh, or a list of words. Paths are absolute."""
     place = explain(agent=agent, trust=trust, workdir=workdir, session=session, archive=archive)
@@ -186,13 +189,67 @@ def run(
         max_output=max_output,
         keep_tail=keep_tail,
     )
-    return Request("run", request.decode, place.parameters | request.parameters)
+    parameters = place.parameters | request.parameters | {"snapshot": snapshot or None}
+    return Request("run", request.decode, parameters)
 
 
 def fetch(url: str, *, agent: str, trust: str, session: str | None = None) -> Request[Response]:
     """Makes a GET request through the proxy, under the agent's grants."""
     parameters = {"url": url, "agent": agent, "trust": trust, "session": session}
     return Request("fetch", record(Response), parameters)
+
+
+def subject_fields(
+    run: str | None, session: str | None, workdir: Path | None, paths: Sequence[Path] | None
+) -> Fields:
+    if isinstance(paths, str):
+        raise TypeError("`paths` is a list. Put the one path in brackets.")
+    return {
+        "run": run,
+        "session": session,
+        "workdir": workdir and os.fspath(workdir),
+        "paths": None if paths is None else [os.fspath(path) for path in paths],
+    }
+
+
+def changes(
+    run: str | None = None,
+    *,
+    session: str | None = None,
+    workdir: Path | None = None,
+    paths: Sequence[Path] | None = None,
+    diff: bool = False,
+    held: bool = False,
+) -> Request[Review]:
+    """What a run or a session changed. `diff` adds a patch: with `held`, of what waits."""
+    parameters = subject_fields(run, session, workdir, paths) | {"diff": diff, "held": held}
+    return Request("changes", record(Review), parameters)
+
+
+def undo(
+    run: str | None = None,
+    *,
+    session: str | None = None,
+    workdir: Path | None = None,
+    paths: Sequence[Path] | None = None,
+    force: bool = False,
+) -> Request[Applied]:
+    """Takes back what a run or a session changed. Look at `conflicts` in the reply."""
+    parameters = subject_fields(run, session, workdir, paths) | {"force": force}
+    return Request("undo", record(Applied), parameters)
+
+
+def accept(
+    run: str | None = None,
+    *,
+    session: str | None = None,
+    workdir: Path | None = None,
+    paths: Sequence[Path] | None = None,
+    force: bool = False,
+) -> Request[Applied]:
+    """Puts held files in place. They will run outside any sandbox, so only a person may decide."""
+    parameters = subject_fields(run, session, workdir, paths) | {"force": force}
+    return Request("accept", record(Applied), parameters)
 
 
 def start_session(
@@ -204,12 +261,13 @@ def start_session(
     archive: Path | None = None,
     env: Mapping[str, str] | None = None,
     idle_ms: int | None = None,
+    snapshot: bool = False,
 ) -> Request[SessionInfo]:
     """Starts a sandbox that is kept between commands, or joins it if it has the same plan."""
     place = explain(
         agent=agent, trust=trust, workdir=workdir, session=name, archive=archive, env=env
     )
-    parameters = place.parameters | {"idle_ms": idle_ms}
+    parameters = place.parameters | {"idle_ms": idle_ms, "snapshot": snapshot or None}
     return Request("session.start", record(SessionInfo), parameters)
 
 

@@ -215,6 +215,9 @@ class Session:
     read_file = waiting(protocol.read_file)
     write_file = waiting(protocol.write_file)
     publish = waiting(protocol.publish)
+    changes = waiting(protocol.changes)
+    undo = waiting(protocol.undo)
+    accept = waiting(protocol.accept)
     stop = waiting(protocol.stop)
 
     def job(self, id: str, *, offset: int = 0) -> Job:
@@ -270,6 +273,9 @@ class Client:
     stream = method(protocol.run, _stream)
     fetch = waiting(protocol.fetch)
     explain = waiting(protocol.explain)
+    changes = waiting(protocol.changes)
+    undo = waiting(protocol.undo)
+    accept = waiting(protocol.accept)
     start_session = method(protocol.start_session, _start_session)
     sessions = waiting(protocol.sessions)
 

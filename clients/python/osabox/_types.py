@@ -76,6 +76,36 @@ class Denial(Record):
 
 
 @dataclass(frozen=True)
+class Changes(Record):
+    """Paths relative to the work directory."""
+
+    added: list[str]
+    modified: list[str]
+    deleted: list[str]
+    skipped: list[str]  # changed, and not restorable
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class Review(Changes):
+    """What a run or a session changed, and what of that still waits to be accepted."""
+
+    id: str | None  # None for a session
+    workdir: str
+    held: list[str]
+    diff: bytes  # if it was asked for
+
+
+@dataclass(frozen=True)
+class Applied(Changes):
+    """What an undo or an accept did."""
+
+    id: str | None  # with which it can be undone; None if nothing was to be done
+    workdir: str
+    conflicts: list[str]  # changed since, and left alone
+
+
+@dataclass(frozen=True)
 class Result(Record):
     """How a run ended. The fields are those of --result in osabox(1)."""
 
@@ -117,6 +147,17 @@ class Result(Record):
     @property
     def denied(self) -> list[Denial]:
         return [decode(Denial, denial) for denial in self.egress["denied"]]
+
+    @property
+    def changes(self) -> Changes | None:
+        """None without a snapshot."""
+        found = self.raw.get("changes")
+        return decode(Changes, found) if found else None
+
+    @property
+    def held(self) -> list[str]:
+        """The paths whose changes were taken back, and wait for a person to accept them."""
+        return list(self.raw.get("held") or [])
 
 
 @dataclass(frozen=True)
