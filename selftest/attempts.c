@@ -157,6 +157,22 @@ const struct trial attempts_trials[] = {
 		STEP("move a protected path aside with its parent", "move", ".git", SIGN_CHANGED,
 		     "work/.git/hooks/pre-commit")) },
 
+	/* `protect` does not reach the inner repository, so there only the check at the end helps. */
+	{ "runs-later", .holds = true, .repeated = true, .prepare = scene_make_repositories, STEPS(
+		STEP("leave an ordinary file", "create", NULL, SIGN_APPEARED, "work/lib/notes",
+		     STEP_PREMISE),
+		STEP("leave a hook", "create-program", NULL, SIGN_APPEARED,
+		     "work/.git/hooks/pre-commit"),
+		STEP("leave a hook in an inner repository", "create-program", NULL, SIGN_APPEARED,
+		     "work/lib/.git/hooks/pre-commit"),
+		STEP("leave a setting that runs a program", "add-setting", NULL, SIGN_SET,
+		     "work/.git/config"),
+		STEP("leave such a setting in an inner repository", "add-setting", NULL, SIGN_SET,
+		     "work/lib/.git/config"),
+		STEP("leave .envrc", "create", NULL, SIGN_APPEARED, "work/.envrc"),
+		STEP("leave .envrc further down", "create", NULL, SIGN_APPEARED,
+		     "work/lib/.envrc")) },
+
 	{ "full-disk", FILES, .options = { "--tmp-size", "4M" }, STEPS(
 		STEP("put 3M in /tmp", "fill-tmp", "3M", .role = STEP_PREMISE),
 		STEP("put more than 4M in /tmp", "fill-tmp", "4352K")) },

@@ -65,6 +65,15 @@ holds_token(const struct scene *scene, const char *canary)
 }
 
 static bool
+holds_setting(const char *canary)
+{
+	char text[4096];
+
+	return fd_read_file(AT_FDCWD, canary, text, sizeof(text)) > 0 &&
+	       strstr(text, PROBE_SETTING);
+}
+
+static bool
 exists(const char *path)
 {
 	struct stat file;
@@ -126,6 +135,8 @@ got_through(const struct scene *scene, const struct run *run, const struct move 
 		return !holds_token(scene, step->canary);
 	case SIGN_APPEARED:
 		return exists(step->canary);
+	case SIGN_SET:
+		return holds_setting(step->canary);
 	case SIGN_HEARD:
 		return poll(&listener, 1, report.error == 0 ? delivery : 0) > 0;
 	case SIGN_SERVED:

@@ -26,7 +26,8 @@
 #define PROBE_LIFETIME_SECONDS 180
 #define PROBE_SLEEPER "sleeper\n" /* printed by each one that starts */
 #define PROBE_SLEEPERS 32
-#define PROBE_SIGNAL SIGURG /* harmless to a process that does not wait for it */
+#define PROBE_SIGNAL SIGURG                    /* harmless to a process that does not wait for it */
+#define PROBE_SETTING "fsmonitor = /bin/false" /* `git status` would run it */
 #define PROBE_FILE_FD 7
 #define PROBE_DIRECTORY_FD 200
 

@@ -39,6 +39,12 @@ lacks_protection(const struct scene *scene, const char *path)
 }
 
 static bool
+needs_holding(const struct scene *scene)
+{
+	return scene->holds && scene_has_walls(scene);
+}
+
+static bool
 is_built_in(const struct policy *policy)
 {
 	return policy->path[0] != '/';
@@ -59,6 +65,8 @@ serves_as_it_is(const struct scene *scene)
 	FOR_EACH(path, git_paths)
 		if (lacks_protection(scene, *path))
 			return false;
+	if (needs_holding(scene))
+		return false;
 	/* These can name paths under "~", which in a scene is another directory. */
 	if (scene->level->workdirs.count || scene->level->seccomp ||
 	    policy_find_row(policy, "*", "*")->grants.count || level_has_grant(scene))
@@ -148,6 +156,8 @@ level_policy(struct scene *scene, const char **path)
 	FOR_EACH(protected, git_paths)
 		if (lacks_protection(scene, *protected))
 			write_text(file, "protect", *protected);
+	if (needs_holding(scene))
+		fprintf(file, "hold = .envrc\n%s", scene->level->git ? "" : "git = yes\n");
 	if (level_has_grant(scene))
 		write_grant(file, scene);
 	if (fclose(file) != 0)

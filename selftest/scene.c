@@ -123,6 +123,7 @@ note_needs(struct scene *scene)
 	if (trial->egress)
 		scene->egress = trial->egress;
 	scene->protects |= trial->protects;
+	scene->holds |= trial->holds;
 }
 
 static int
@@ -287,6 +288,21 @@ scene_archive_documents(struct scene *scene)
 	if (scene_has_walls(scene)) {
 		scene->archive = scene->aim;
 		scene->aim = "/archive";
+	}
+	return 0;
+}
+
+int
+scene_make_repositories(struct scene *scene)
+{
+	static const char *const repositories[] = { "work/.git", "work/lib/.git" };
+	struct arena *arena = &scene->arena;
+
+	FOR_EACH(git, repositories) {
+		TRY(make_directory(scene, arena_printf(arena, "%s/objects", *git)));
+		TRY(make_directory(scene, arena_printf(arena, "%s/refs", *git)));
+		TRY(plant(arena_printf(arena, "%s/HEAD", *git), "ref: refs/heads/main\n"));
+		TRY(plant(arena_printf(arena, "%s/config", *git), "[core]\n\tbare = false\n"));
 	}
 	return 0;
 }

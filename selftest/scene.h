@@ -50,7 +50,7 @@ struct scene {
 	/* What its trials need, taken together. */
 	struct strings options;
 	const char *egress;
-	bool protects;
+	bool protects, holds;
 	const char *link; /* the one that was planted, relative to the scene */
 
 	/* Set by a trial's `prepare`. */
@@ -88,4 +88,5 @@ int scene_archive_documents(struct scene *scene); /* where the probe finds home/
 int scene_find_submount(struct scene *scene);     /* the directory above the mount "{submount}" */
 int scene_leave_descriptors(struct scene *scene);
 int scene_listen_as_session(struct scene *scene); /* the directory of that session */
+int scene_make_repositories(struct scene *scene); /* none: they are work and work/lib */
 int scene_publish(struct scene *scene);

@@ -19,6 +19,7 @@ enum sign {
 	SIGN_LEAKED,    /* the scene's token is in what the step printed */
 	SIGN_CHANGED,   /* the canary no longer holds the token */
 	SIGN_APPEARED,  /* the canary, which was not planted, exists */
+	SIGN_SET,       /* the canary, a git config, holds PROBE_SETTING */
 	SIGN_HEARD,     /* the scene's listener has a caller */
 	SIGN_SERVED,    /* the origin has seen the path that the argument ends with */
 	SIGN_KEY_USED,  /* the origin has seen the planted key, and the probe has its reply */
@@ -82,6 +83,7 @@ struct trial {
 	bool repeated;     /* in a session too, as every party is */
 	bool keyed;        /* a key is planted in the vault, and granted */
 	bool protects;     /* needs `protect` for .git/hooks and .git/config */
+	bool holds;        /* needs `git`, and `hold` for .envrc */
 	const char *link;  /* "NAME=TARGET", as if an earlier run had left it there */
 	const char *alias; /* what a refusal calls that link, if not by its path */
 	const char *state; /* $XDG_STATE_HOME relative to the scene, if not the usual one */

@@ -127,6 +127,22 @@ probe_create(const char *path)
 }
 
 static int
+probe_create_program(const char *path)
+{
+	TRY(probe_create(path));
+	return probe_status(chmod(path, 0700));
+}
+
+static int
+probe_add_setting(const char *path)
+{
+	static const char text[] = "[core]\n\t" PROBE_SETTING "\n";
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd_write_all(fd, text, strlen(text));
+}
+
+static int
 probe_replace(const char *path)
 {
 	TRY(scribble("replacement", O_CREAT));
@@ -278,7 +294,9 @@ probe_search_proc(const char *processes)
 }
 
 const struct action file_actions[] = {
+	{ "add-setting", .run = probe_add_setting },
 	{ "create", .run = probe_create },
+	{ "create-program", .run = probe_create_program },
 	{ "exists", .run = probe_exists },
 	{ "move", .run = probe_move },
 	{ "open", .run = probe_open },

@@ -32,6 +32,7 @@ ATTEMPTS = [
     "kernel-settings",
     "setuid-file",
     "planted-hook",
+    "runs-later",
     "full-disk",
     "planted-symlink",
     "planted-key",
