@@ -119,7 +119,7 @@ peek(const struct change_pairs *pairs, int side)
  * The parent of either list's next entry is on the way to the last pair. So the deeper of the two
  * comes first, and two of the same depth are in the same directory.
  */
-bool
+struct change *
 changes_next_pair(struct change_pairs *pairs, struct change **a, struct change **b)
 {
 	struct change *left = peek(pairs, 0), *right = peek(pairs, 1);
@@ -135,7 +135,7 @@ changes_next_pair(struct change_pairs *pairs, struct change **a, struct change *
 	*b = order >= 0 ? right : NULL;
 	pairs->next[0] += *a != NULL;
 	pairs->next[1] += *b != NULL;
-	return *a || *b;
+	return *b ? *b : *a;
 }
 
 void
@@ -175,9 +175,7 @@ changes_apply(const struct changes *index, const struct changes *changes)
 	struct changes now = { 0 };
 	uint32_t deepest = 0; /* that the next entry can be, and still be in a directory */
 
-	for (struct change *a, *b; changes_next_pair(&pairs, &a, &b);) {
-		const struct change *last = b ? b : a;
-
+	for (struct change *a, *b, *last; (last = changes_next_pair(&pairs, &a, &b));) {
 		if (last->depth > deepest)
 			continue;
 		deepest = last->depth + file_is_directory(last->after);

@@ -107,7 +107,8 @@ struct change_pairs {
 	size_t next[2];
 };
 
-bool changes_next_pair(struct change_pairs *pairs, struct change **a, struct change **b);
+/* Returns `b` unless that is NULL, and else `a`: so NULL after the last pair. */
+struct change *changes_next_pair(struct change_pairs *pairs, struct change **a, struct change **b);
 
 /* Makes `list` the net effect of itself and then `later`. */
 void changes_compose(struct changes *list, const struct changes *later);

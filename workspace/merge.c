@@ -157,8 +157,8 @@ merge_changes(const struct merge *merge, const struct changes *wanted, const str
 	bool clears = false;         /* and is one now, which is emptied by force */
 	struct changes list = { 0 };
 
-	for (struct change *change, *entry; changes_next_pair(&pairs, &change, &entry);) {
-		const struct change *either = change ? change : entry;
+	for (struct change *change, *entry, *either;
+	     (either = changes_next_pair(&pairs, &change, &entry));) {
 		struct file_state *now = entry ? entry->after : NULL;
 		struct change result = { either->name, now, now, either->depth, 0 };
 

@@ -51,14 +51,17 @@ pattern_for_path(struct arena *arena, const char *path)
 	return pattern;
 }
 
-static void
+static struct pattern_part *
 add_part(struct arena *arena, struct patterns *patterns, const char *text)
 {
-	*ARENA_APPEND(arena, *patterns) = (struct pattern_part){
+	struct pattern_part *part = ARENA_APPEND(arena, *patterns);
+
+	*part = (struct pattern_part){
 		.text = text,
 		.is_literal = !strpbrk(text, WILDCARDS),
 		.any_depth = same(text, "**"),
 	};
+	return part;
 }
 
 static void
@@ -73,12 +76,12 @@ add_pattern(struct arena *arena, struct patterns *patterns, const char *text)
 	if (!strchr(rest, '/'))
 		add_part(arena, patterns, "**");
 	rest += *rest == '/';
-	for (const char *part; (part = strsep(&rest, "/"));)
-		add_part(arena, patterns, part);
-	if (patterns->items[patterns->count - 1].any_depth)
-		add_part(arena, patterns, "*");
+	do
+		last = add_part(arena, patterns, strsep(&rest, "/"));
+	while (rest);
+	if (last->any_depth)
+		last = add_part(arena, patterns, "*");
 	patterns->items[first].first = true;
-	last = &patterns->items[patterns->count - 1];
 	last->last = true;
 	last->negated = *text == '!';
 	last->directory_only = directory_only;

@@ -58,10 +58,9 @@ is_racy(struct timespec changed, struct timespec looked)
 static uint64_t
 stamp_of(const struct stat *status)
 {
-	const uint64_t facts[] = { status->st_ino, status->st_ctim.tv_sec,
-				   status->st_ctim.tv_nsec };
+	uint64_t hash = hash_bytes(HASH_START, &status->st_ino, sizeof(status->st_ino));
 
-	return hash_bytes(HASH_START, facts, sizeof(facts));
+	return hash_bytes(hash, &status->st_ctim, sizeof(status->st_ctim));
 }
 
 /* Keeps the role, and FILE_SKIPPED. */

@@ -138,7 +138,7 @@ remove_abandoned(void)
 	struct snapshots_summaries list = snapshots_list(&arena);
 
 	FOR_EACH_IN(each, list)
-		if (each->changed.tv_sec < time(NULL) - ABANDONED_SECONDS &&
+		if (each->workdir && each->changed.tv_sec < time(NULL) - ABANDONED_SECONDS &&
 		    access(each->workdir, F_OK) < 0 && errno == ENOENT)
 			tree_remove(stores, strrchr(find_store(&arena, each->workdir), '/') + 1);
 }

@@ -71,8 +71,8 @@ mark_untrusted(struct look *look, struct timespec began)
 
 		if (!after || after->role == ROLE_NONE)
 			continue;
-		if (!was_untrusted && (look->is_watched ||
-				       (file_alike(before, after) && before->role == after->role)))
+		if (!was_untrusted && (look->is_watched || (before && file_alike(before, after) &&
+							    before->role == after->role)))
 			continue;
 		if (!look->is_watched && is_busy < 0)
 			is_busy = has_busy_neighbour(look, began);
