@@ -15,13 +15,19 @@ from support.processes import Orphans  # noqa: E402
 from support.session import Session  # noqa: E402
 
 ROOT_ON_GVISOR = ("test_walls", "test_ordinary_work")
+LEFT_OUT = pytest.StashKey[int]()
 
 MARKERS = [
     "also_via_helper: `caller` is also a user who goes through the helper, at the default level alone",
     "not_on_gvisor(why): `level` and `launch` leave gVisor out, for a difference in docs/gvisor.md",
     "direct_only: an exception to also_via_helper",
     "not_sanitized(why): `./dev sanitize` leaves it out",
+    "slow(why): runs only with --all",
 ]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the tests that are marked slow")
 
 
 def pytest_configure(config):
@@ -31,6 +37,7 @@ def pytest_configure(config):
     """
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
+    config.stash[LEFT_OUT] = 0
     if "OSABOX_PREFIX" not in os.environ or sanitizer.ACTIVE:
         destination = places.public_directory()
         config.add_cleanup(lambda: places.remove_tree(destination))
@@ -47,6 +54,13 @@ def no_sanitizer_report():
         pytest.fail(reports, pytrace=False)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    """Parallel workers choose the tests, and all choose alike."""
+    if hasattr(node, "workeroutput"):
+        node.config.stash[LEFT_OUT] = node.workeroutput.get("left_out", 0)
+
+
 def pytest_unconfigure(config):
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     if reporter and not hasattr(config, "workerinput"):
@@ -54,7 +68,9 @@ def pytest_unconfigure(config):
             sum(len(reporter.stats.get(kind, ())) for kind in kinds)
             for kinds in (["passed"], ["failed", "error"], ["skipped", "xfailed"])
         )
-        reporter.write_line(f"{passed} passed, {failed} failed, {skipped} skipped")
+        if left_out := config.stash.get(LEFT_OUT, 0):
+            reporter.write_line(f"{left_out} slow tests count as skipped. Add --all to run them.")
+        reporter.write_line(f"{passed} passed, {failed} failed, {skipped + left_out} skipped")
 
 
 def pytest_generate_tests(metafunc):
@@ -64,7 +80,16 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("caller", ["root", "user", *helped], indirect=True)
 
 
-def pytest_collection_modifyitems(items):
+def leave_out_slow_tests(config, items):
+    quick = [item for item in items if not item.get_closest_marker("slow")]
+    config.stash[LEFT_OUT] = len(items) - len(quick)
+    if hasattr(config, "workeroutput"):
+        config.workeroutput["left_out"] = config.stash[LEFT_OUT]
+    items[:] = quick
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_collection_modifyitems(config, items):
     def wanted(item):
         values = item.callspec.params if hasattr(item, "callspec") else {}
         levels = {values.get(name, "strict") for name in ("level", "launch")}
@@ -88,6 +113,9 @@ def pytest_collection_modifyitems(items):
         return values.get("caller") != "helped" or levels <= {"strict", "session"}
 
     items[:] = filter(wanted, items)
+    yield  # to -k and -m, so that only tests that were asked for count as left out
+    if not config.getoption("all"):
+        leave_out_slow_tests(config, items)
 
 
 def need_root():

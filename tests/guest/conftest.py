@@ -52,7 +52,7 @@ def boot(name, tests, bytecode):
         "PYTHONPYCACHEPREFIX": str(bytecode),
     }
     # The stand-ins show the tracebacks. Python's own are much the quickest to make.
-    command = [sys.executable, "-m", "pytest", "--tb=native", *tests]
+    command = [sys.executable, "-m", "pytest", "--tb=native", "--all", *tests]
     # Compiling is slow under emulation, so leave the guest the bytecode of all that it imports.
     subprocess.run([*command, "--collect-only"], env=variables, **options)
     settings = [word for pair in variables.items() for word in ("--env", "=".join(pair))]
@@ -90,6 +90,8 @@ class StandIn(pytest.Item):
         super().__init__(**options)
         marker = original.get_closest_marker("boot")
         self.boot = marker.args[0] if marker else "v2"
+        if slow := original.get_closest_marker("slow"):
+            self.own_markers.append(slow)
         self.where = original.reportinfo()
         self.seconds = 0
 
