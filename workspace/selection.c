@@ -64,15 +64,17 @@ same_text(const char *a, const char *b)
 	return a && b && same(a, b);
 }
 
-/* Takes out of `held` what an accept has put in place. */
+/* Makes no change of each that an accept after the step has put in place. */
 static int
-drop_accepted(struct selection *selection, struct changes *held)
+drop_accepted(struct selection *selection, const struct step *step, struct changes *held)
 {
 	FOR_EACH_IN(record, selection->all) {
 		AUTO_CHANGES struct changes accepted = { 0 }, unused = { 0 };
 		struct change_pairs pairs = { .lists = { held, &accepted } };
 
-		if (record->kind != RECORD_ACCEPT || held->count == 0)
+		if (record->kind != RECORD_ACCEPT || held->count == 0 || record->steps.count == 0 ||
+		    record->steps.items[record->steps.count - 1].changes.offset <
+			    step->changes.offset)
 			continue;
 		TRY(steps_read(&record->steps, &selection->store.pack, &selection->store.arena,
 			       &accepted, &unused));
@@ -81,6 +83,22 @@ drop_accepted(struct selection *selection, struct changes *held)
 			    (a->after ? !file_is_directory(a->after) || !b->before
 				      : file_alike(a->before, b->before)))
 				a->before = a->after;
+	}
+	return 0;
+}
+
+/* The steps are in order. */
+static int
+read_waiting(struct selection *selection, const struct steps *steps, struct changes *held)
+{
+	struct snapshots *store = &selection->store;
+	AUTO_CHANGES struct changes list = { 0 };
+
+	FOR_EACH_IN(step, *steps) {
+		TRY(pack_read_changes(&store->pack, step->held, &store->arena, &list));
+		TRY(drop_accepted(selection, step, &list));
+		if (list.count > 0)
+			changes_overlay(held, &list);
 	}
 	changes_prune(held, change_is_real);
 	return 0;
@@ -94,7 +112,7 @@ read_steps(struct selection *selection, struct steps *steps, struct changes *cha
 	int status = steps_read(steps, &store->pack, &store->arena, changes, held);
 
 	if (status == 0)
-		status = drop_accepted(selection, held);
+		status = read_waiting(selection, steps, held);
 	return status < 0 ? snapshots_error(store, status) : 0;
 }
 

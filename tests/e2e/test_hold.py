@@ -244,3 +244,28 @@ def test_a_check_that_is_cut_short_is_finished(user, how):
         if ran and not told:
             user.osabox("accept", "--session", "s").check()
             assert [contents(user).get(path) for path in PLANTED] == [b"planted\n"] * 3, moment
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+@pytest.mark.not_sanitized("LeakSanitizer does not work under strace")
+def test_the_same_command_finishes_an_accept_that_was_killed(user):
+    hold(user)
+    user.run("-c", PLANT).check()
+    for moment in moments(user, "accept", most=8):
+        shutil.rmtree(user.work / "a")
+        user.write(".envrc", "mine\n")
+        run = user.run("-c", PLANT).result["id"]
+        interrupt(user, moment, "signal=KILL", "accept", run)
+        user.osabox("accept", run).check()
+        user.run("--", "true").check()
+        assert [contents(user).get(path) for path in PLANTED] == [b"planted\n"] * 3, moment
+
+
+def test_what_was_accepted_once_is_held_and_accepted_again(user):
+    hold(user)
+    user.write(".envrc", "mine\n")
+    for script in ("rm .envrc", "touch .envrc", "rm .envrc", "touch .envrc"):
+        existed = (user.work / ".envrc").exists()
+        assert user.run("-c", script).result["held"] == [".envrc"]
+        user.osabox("accept").check()
+        assert (user.work / ".envrc").exists() != existed
