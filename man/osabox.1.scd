@@ -246,8 +246,9 @@ that file or directory. After *--*, every argument is a path.
 *undo* [_RUN_] [_PATH_...]
 	Bring back the bytes, modes, symlinks and modification times from before
 	the run. A path that has changed since is left alone and named as a
-	*conflict*, unless *--force* is given. An undo is recorded as a run is, so
-	a second *undo* takes the first back. If one is cut short, repeat it.
+	*conflict*, unless *--force* is given. An undo is recorded as a run is, and
+	can be undone by its id. Once one is complete, it counts as the last run. If
+	one is cut short, repeat it.
 
 *accept* [_RUN_] [_PATH_...]
 	Put held changes in place. They may then run outside any sandbox, so read

@@ -171,11 +171,12 @@ report(struct arguments *arguments, const char *verb, const json_t *reply)
 		remark_on_skipped(reply);
 	}
 	if (conflicts > 0)
-		REMARK("%zu %s changed since, and %s left alone. To overwrite, write `osabox %s %s "
-		       "--force`, and then any paths that it is to keep to.",
-		       conflicts, conflicts == 1 ? "path has" : "paths have",
-		       conflicts == 1 ? "is" : "are", verb,
-		       name_subject(arguments, text_of(reply, "of")));
+		REMARK("a conflict is a path that has changed since, and is left alone. To "
+		       "overwrite it, %s.",
+		       arguments->query.paths.count > 0
+			       ? "add --force"
+			       : arena_printf(&arguments->arena, "write `osabox %s %s --force`",
+					      verb, name_subject(arguments, text_of(reply, "of"))));
 	return conflicts > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
