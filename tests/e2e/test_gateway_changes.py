@@ -1,5 +1,6 @@
 """The socket's `changes`, `undo` and `accept`."""
 
+import fcntl
 import os
 
 import pytest
@@ -53,6 +54,18 @@ def test_no_parameter_turns_the_levels_snapshot_off(server, client):
         POLICY.replace("[defaults]", "[defaults]\nsnapshot = yes") + "[grant out]\n"
     )
     assert client.run("echo x >new", snapshot=False)["changes"]["added"] == ["new"]
+
+
+def test_a_call_that_waits_for_the_store_holds_up_no_other(server, client):
+    run = client.run("echo x >new", snapshot=True)["id"]
+    store = os.open(*server.caller.state.glob("workspaces/*"), os.O_RDONLY)
+    try:
+        fcntl.flock(store, fcntl.LOCK_EX)
+        waiting = client.ask("undo", agent=None, trust=None, run=run)
+        assert client.run("ls")["stdout"] == "new\n"
+    finally:
+        os.close(store)
+    assert client.result(waiting)["deleted"] == ["new"]
 
 
 def test_a_persons_commands_are_out_of_reach(server, client):

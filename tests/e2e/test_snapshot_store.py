@@ -4,11 +4,13 @@ import contextlib
 import os
 import random
 import shutil
+import signal
 import subprocess
 
 import pytest
 
-from support import wait_until
+from support import program, wait_until
+from support.processes import children
 from support.workspace import ask, differences, interrupt, moments, picture, snapshot
 
 POLICY = "[trust]\n*/* = a\n[level a]\nrung = 1\nsnapshot = yes\n"
@@ -67,6 +69,32 @@ def test_the_same_command_finishes_an_undo_that_was_cut_short(user, how):
             # A bare `undo` would take back one that had all but printed its report.
             user.osabox("undo", *([] if differences(user.work, first) else [run])).check()
         assert differences(user.work, first) == {}, moment
+
+
+@needs_strace
+@traces
+def test_a_kill_leaves_a_closed_directory_closed(user):
+    """Osabox opens such a directory to look inside, and is killed as it closes it again."""
+    user.mkdir("closed").chmod(0)
+    first = make_project(user)
+    snapshot(user, WRECK)
+    interrupt(user, ("fchmod", 1), "signal=KILL", "undo")
+    user.osabox("undo").check()
+    assert differences(user.work, first) == {}
+
+
+@needs_strace
+@traces
+def test_a_slow_snapshot_shows_progress_and_can_be_interrupted(user):
+    for number in range(200):
+        user.write(str(number), MARKER)
+    slowly = ["strace", "-o", "/dev/null", "-e", "inject=openat2:delay_exit=20ms"]
+    process = user.spawn(*slowly, program("osabox"), "run", "--snapshot", "-c", "touch ran")
+    assert any(b"making a snapshot" in line and b"%" in line for line in process.stderr)
+    os.kill(*children(process.pid), signal.SIGINT)
+    assert user.finish(process).status != 0 and not (user.work / "ran").exists()
+    run = user.run("--snapshot", "-c", "rm 199")
+    assert (run.messages, run.result["changes"]["deleted"]) == ("", ["199"])
 
 
 def test_a_command_whose_osabox_is_killed_can_be_undone(caller):
