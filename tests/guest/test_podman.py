@@ -5,12 +5,13 @@ import json
 import shlex
 import shutil
 import signal
+import socket
 from pathlib import Path
 
 import pytest
 
 from support import wait_until
-from support.gateway import HelperServer, descendants
+from support.gateway import HelperServer, Session, descendants
 from support.guest import CONTROLLERS, TESTER, USERNS_SYSCTL, at, run_cgroups
 from support.ordinary_work import CASES
 from support.origin_client import CURL, Egress
@@ -234,6 +235,33 @@ def test_the_helpers_gateway_socket(user, root):
     assert (result["stdout"], result["engine"]) == ("65534\n", "podman"), result
     assert (user.work / "made").stat().st_uid == user.uid
     assert "ordinary user" in run_at_helpers_socket(root)["error"]["message"]
+
+
+def test_a_session_at_the_helpers_gateway_socket(user):
+    with contextlib.closing(HelperServer(user)) as server:
+        server.write_policy(f"[trust]\n*/* = boxed + web\n{LEVEL}[grant web]\npublish = 8000\n")
+        server.start()
+        client = server.connect()
+        client.socket.settimeout(60)
+        session = Session(client)
+        assert session.started["engine"] == "podman"
+        session.call("file.write", path="/tmp/page", data="kept")
+        assert session.sh("cat /tmp/page - | tee made", stdin="!")["stdout"] == "kept!"
+        assert session.call("file.read", path="made") == {"data": "kept!", "eof": True}
+
+        shell = session.background("sh", tty=True)
+        session.call("job.resize", job=shell, rows=50, columns=132)
+        serve = "busybox httpd -p 127.0.0.1:8000 -h /tmp"
+        session.call("job.write", job=shell, data=f"{serve} && stty size\n")
+        session.read_until(shell, b"50 132")
+        port = session.call("session.publish", port=8000)["host_port"]
+        with socket.create_connection(("127.0.0.1", port), 60) as web, web.makefile("rb") as reply:
+            web.sendall(b"GET /page HTTP/1.0\r\n\r\n")
+            assert reply.read().endswith(b"kept")
+        session.call("job.kill", job=shell)
+        assert session.read_until(shell)[1]["result"]["outcome"] == "cancelled"
+        session.call("session.stop")
+        assert client.call("session.list") == {"sessions": []}
 
 
 @pytest.fixture
