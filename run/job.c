@@ -26,7 +26,7 @@ static const struct {
 	[LIMIT_TASKS] = { "--tasks", "no more processes or threads could start" },
 	[LIMIT_TIMEOUT] = { "--timeout", "the command ran out of time" },
 	[LIMIT_TMP_SIZE] = { "--tmp-size", "/tmp or /dev/shm was full" },
-	[LIMIT_WORK_SIZE] = { "--work-size", "the work directory grew too much on disk" },
+	[LIMIT_WORK_SIZE] = { "--work-size", "the work directory or a kept home grew too much" },
 };
 
 void
