@@ -17,6 +17,7 @@ from support.ordinary_work import CASES
 from support.origin_client import CURL, Egress
 from support.processes import has_ended
 from support.terminal import Terminal
+from support.workspace import ask, differences, picture
 
 pytest_plugins = ["support.origin_fixtures"]
 pytestmark = [
@@ -119,6 +120,33 @@ def test_an_image_with_input_and_an_exit_status(boxed):
     boxed.write_policy(POLICY + "image = tiny\n")
     run = boxed.run("-c", "cat /etc/issue -; test -e /usr || echo alone >&2; exit 7", input="in\n")
     assert (run.status, run.stdout, run.stderr) == (7, "tiny\nin\n", "alone\n")
+
+
+def test_snapshot_hold_hide_home_and_git(boxed):
+    keys = "snapshot = yes\nhold = .envrc\nhide = .env, private/\nhome = project\ngit = yes\n"
+    boxed.write_policy(POLICY + keys)
+    boxed.write(boxed.home / ".gitconfig", "[user]\nname = Ann\nemail = ann@example.test\n")
+    boxed.call("git", "init", "-q", "--template=").check()
+    for path in (".env", "private/key", "src/code"):
+        boxed.write(path, f"{path}\n")
+    first = picture(boxed.work)
+    facts = {
+        "cat .env private/key src/code 2>&-": "src/code",
+        "{ echo x >.env || rm .env || mv private moved; } 2>&- || echo refused": "refused",
+        "git remote add origin /tmp/remote && git remote": "origin",
+        "git commit -q --allow-empty -m first && git log --format=%an": "Ann",
+        "git config core.pager planted && mkdir a && echo planted | tee a/.envrc": "planted",
+        "rm -r src && echo kept >~/note && echo ~": "/run/osabox/home",
+    }
+    run = assert_facts(boxed, facts)
+    assert (run.result["engine"], run.result["held"]) == ("podman", [".git/config", "a/.envrc"])
+    settings = (boxed.work / ".git/config").read_text()
+    assert "origin" in settings and "planted" not in settings
+    assert list((boxed.work / "a").iterdir()) == []
+    assert "src/code" in ask(boxed, "changes")["deleted"]
+    boxed.osabox("undo").check()
+    assert differences(boxed.work, first) == {}
+    assert_facts(boxed, {"cat ~/note src/code": "kept\nsrc/code"})
 
 
 def test_a_signal_reaches_the_command_under_conmon(boxed):
