@@ -11,9 +11,11 @@
 
 enum file_role {
 	ROLE_NONE,
-	ROLE_HELD,     /* it may run later, so any change to it is held */
-	ROLE_SETTINGS, /* git's, of which only some may change */
-	ROLE_POINTER,  /* it leads git to another directory, and that one is checked too */
+	ROLE_HELD,             /* it may run later, so any change to it is held */
+	ROLE_SETTINGS,         /* git's, of which only some may change */
+	ROLE_POINTER,          /* it leads git to another directory, and that one is checked too */
+	ROLE_OUTWARD_SETTINGS, /* git's, with a work tree that is not checked or is a git directory
+				*/
 };
 
 enum file_flag {

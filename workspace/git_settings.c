@@ -13,7 +13,7 @@ static const struct harmless {
 	const char *section, *keys;
 	enum value_kind kind;
 } harmless[] = {
-	/* workspace/role.c sees to it that `worktree` stays inside. */
+	/* workspace/role.c finds out where `worktree` leads. */
 	{ "core",
 	  " repositoryformatversion filemode bare logallrefupdates ignorecase precomposeunicode "
 	  "symlinks autocrlf eol safecrlf quotepath sparsecheckout sparsecheckoutcone "
@@ -94,14 +94,15 @@ struct sorted {
 };
 
 static int
-sort_settings(struct arena *arena, const char *text, struct sorted *sorted)
+sort_settings(struct arena *arena, struct git_version version, struct sorted *sorted)
 {
 	struct git_settings all = { 0 };
-	int status = git_config_parse(arena, text, &all);
+	int status = git_config_parse(arena, version.text, &all);
 
 	FOR_EACH_IN(setting, all) {
+		bool leads_out = version.is_outward && git_setting_is(setting, "core", "worktree");
 		struct git_settings *list =
-			is_harmless(setting) ? &sorted->harmless : &sorted->others;
+			is_harmless(setting) && !leads_out ? &sorted->harmless : &sorted->others;
 
 		*ARENA_APPEND(arena, *list) = *setting;
 	}
@@ -166,7 +167,7 @@ write_settings(struct buffer *out, const struct git_settings *settings)
 }
 
 enum git_verdict
-git_settings_judge(const char *old, const char *new, struct buffer *mixed)
+git_settings_judge(struct git_version old, struct git_version new, struct buffer *mixed)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	struct sorted was = { 0 }, is = { 0 };

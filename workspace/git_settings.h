@@ -10,5 +10,11 @@ enum git_verdict {
 	GIT_KEEP_MIXED,
 };
 
+struct git_version {
+	const char *text;
+	bool is_outward; /* its core.worktree is not harmless */
+};
+
 /* For GIT_KEEP_MIXED, `mixed` gets the new harmless settings and the old others. */
-enum git_verdict git_settings_judge(const char *old, const char *new, struct buffer *mixed);
+enum git_verdict git_settings_judge(struct git_version old, struct git_version new,
+				    struct buffer *mixed);

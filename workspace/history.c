@@ -227,6 +227,8 @@ carry_out(struct action *action, struct sync *sync, struct changes *list)
 	record->partial = action->query->paths.count > 0;
 	FOR_EACH_IN(change, *list) {
 		record->partial |= (change->flags & CHANGE_CONFLICT) != 0;
+		if (change->after && differs(change)) /* a person has asked for it */
+			change->after->flags &= ~FILE_UNTRUSTED;
 		changes_add(&done, *change);
 	}
 	changes_prune(&done, differs);

@@ -10,9 +10,23 @@
 #define LINKS_MAX 1000
 
 static bool
+is_settings(const struct file_state *file)
+{
+	return file->role == ROLE_SETTINGS || file->role == ROLE_OUTWARD_SETTINGS;
+}
+
+static bool
 may_run(const struct file_state *file)
 {
-	return file && (file->role == ROLE_HELD || file->role == ROLE_SETTINGS);
+	return file && (file->role == ROLE_HELD || is_settings(file));
+}
+
+/* Another sandbox's check may have removed an untrusted file, and the command made it anew. */
+static bool
+is_as_it_was(const struct file_state *before, const struct file_state *after)
+{
+	return file_alike(before, after) && before->role == after->role &&
+	       (!(before->flags & FILE_UNTRUSTED) || before->stamp == after->stamp);
 }
 
 static bool
@@ -73,19 +87,20 @@ settle_settings(struct pack *pack, struct arena *arena, const struct change *cha
 {
 	AUTO_BUFFER struct buffer mixed = { .limit = GIT_CONFIG_BYTES_MAX };
 	AUTO_ARENA struct arena texts = { 0 };
-	const char *new = read_settings(pack, &texts, change->after);
-	const char *old =
-		may_run(change->before) ? read_settings(pack, &texts, change->before) : NULL;
+	const struct file_state *before = change->before;
+	const struct git_version new = { read_settings(pack, &texts, change->after),
+					 change->after->role == ROLE_OUTWARD_SETTINGS };
+	struct git_version old = { "", false };
 	struct file_state *harmless = find_harmless(change), *made;
 	enum git_verdict verdict;
 
-	if (!new)
+	if (!new.text)
 		return harmless;
-	verdict = git_settings_judge(old ?: "", new, &mixed);
-	if (verdict != GIT_KEEP_NEW && old && !can_go_back(change->before)) {
-		buffer_free(&mixed);
-		verdict = git_settings_judge("", new, &mixed);
-	}
+	if (may_run(before) && can_go_back(before))
+		old = (struct git_version){ read_settings(pack, &texts, before) ?: "",
+					    new.is_outward &&
+						    before->role == ROLE_OUTWARD_SETTINGS };
+	verdict = git_settings_judge(old, new, &mixed);
 	if (verdict == GIT_KEEP_NEW)
 		return change->after;
 	made = verdict == GIT_KEEP_MIXED ? store_settings(pack, arena, change->after, &mixed)
@@ -102,10 +117,9 @@ settle(struct pack *pack, struct arena *arena, const struct change *change)
 	if (!after)
 		return may_run(before) && can_go_back(before) ? before : NULL;
 	if (!may_run(after) || (file_is_directory(before) && file_is_directory(after)) ||
-	    (file_alike(before, after) && before->role == after->role))
+	    is_as_it_was(before, after))
 		return after;
-	return after->role == ROLE_SETTINGS ? settle_settings(pack, arena, change)
-					    : find_harmless(change);
+	return is_settings(after) ? settle_settings(pack, arena, change) : find_harmless(change);
 }
 
 void

@@ -65,6 +65,14 @@ has_changed_since(const struct merge *merge, const struct change *wanted,
 	return (wanted->flags & CHANGE_EDITED) || !is_equal(merge, now, wanted->before);
 }
 
+/* A command in another sandbox may have planted it. */
+static bool
+is_suspect(const struct merge *merge, const struct file_state *file)
+{
+	return file_has_bytes(file) && (file->flags & FILE_UNTRUSTED) && !merge->is_held &&
+	       !merge->force;
+}
+
 /* A directory's time goes back too, unless something else has changed it since. */
 static void
 merge_directory(const struct merge *merge, const struct change *wanted, struct change *result)
@@ -103,7 +111,7 @@ merge_path(const struct merge *merge, const struct change *wanted, struct change
 		result->flags |= CHANGE_SKIPPED;
 	else if (stays_directory && file_is_directory(now))
 		merge_directory(merge, wanted, result);
-	else if (has_changed_since(merge, wanted, now))
+	else if (has_changed_since(merge, wanted, now) || is_suspect(merge, wanted->after))
 		result->flags |= CHANGE_CONFLICT;
 	else
 		result->after = wanted->after;

@@ -61,6 +61,16 @@ read_text(struct arena *arena, const struct tree *tree, const char *name)
 	return arena_copy(arena, buffer_bytes(&text));
 }
 
+/* `path` is from the current directory. */
+static const char *
+whole_path(const struct roles *roles, struct arena *arena, const struct tree *tree,
+	   const char *path)
+{
+	return *path == '/'
+		       ? path
+		       : arena_printf(arena, "%s/%s", roles->workdir, tree_path(tree, arena, path));
+}
+
 /*
  * Whether `path`, from the current directory, leads with no symlink to a place that is checked.
  * It may not exist yet: this is asked again at each look.
@@ -69,9 +79,7 @@ static bool
 stays_inside(const struct roles *roles, struct arena *arena, const struct tree *tree,
 	     const char *path)
 {
-	const char *whole = *path == '/' ? path
-					 : arena_printf(arena, "%s/%s", roles->workdir,
-							tree_path(tree, arena, path));
+	const char *whole = whole_path(roles, arena, tree, path);
 	const char *normal = path_normalize(arena, "/", whole);
 	const char *common = roles->rules->git_common;
 	AUTO_CLOSE int fd = -1;
@@ -117,6 +125,18 @@ check_commondir(UNUSED const struct roles *roles, struct arena *arena, const str
 	return same(strrchr(path, '/'), "/worktrees");
 }
 
+/* With its work tree in a git directory, git would check files out as hooks. */
+static bool
+is_in_git_directory(const struct roles *roles, struct arena *arena, const struct tree *tree,
+		    const char *path)
+{
+	const char *own = path_normalize(arena, "/", whole_path(roles, arena, tree, "."));
+	const char *normal = path_normalize(arena, own, path);
+
+	return path_is_within(normal, own) ||
+	       strcasestr(arena_printf(arena, "%s/", normal), "/.git/");
+}
+
 static bool
 check_settings(const struct roles *roles, struct arena *arena, const struct tree *tree, char *text)
 {
@@ -125,22 +145,23 @@ check_settings(const struct roles *roles, struct arena *arena, const struct tree
 	git_config_parse(arena, text, &settings);
 	FOR_EACH_IN(setting, settings)
 		if (git_setting_is(setting, "core", "worktree") &&
-		    !stays_inside(roles, arena, tree, setting->value))
+		    (!stays_inside(roles, arena, tree, setting->value) ||
+		     is_in_git_directory(roles, arena, tree, setting->value)))
 			return false;
 	return true;
 }
 
 static const struct git_file {
 	const char *name;
-	enum git_part in; /* GIT_PART_NONE for anywhere */
-	enum file_role role;
+	enum git_part in;            /* GIT_PART_NONE for anywhere */
+	enum file_role role, failed; /* by the outcome of its check */
 	check_fn *check;
 } git_files[] = {
-	{ ".git", GIT_PART_NONE, ROLE_POINTER, check_git_file },
-	{ "commondir", GIT_PART_TOP, ROLE_POINTER, check_commondir },
-	{ "config", GIT_PART_TOP, ROLE_SETTINGS, check_settings },
-	{ "config.worktree", GIT_PART_TOP, ROLE_SETTINGS, check_settings },
-	{ "attributes", GIT_PART_INFO, ROLE_HELD, NULL },
+	{ ".git", GIT_PART_NONE, ROLE_POINTER, ROLE_HELD, check_git_file },
+	{ "commondir", GIT_PART_TOP, ROLE_POINTER, ROLE_HELD, check_commondir },
+	{ "config", GIT_PART_TOP, ROLE_SETTINGS, ROLE_OUTWARD_SETTINGS, check_settings },
+	{ "config.worktree", GIT_PART_TOP, ROLE_SETTINGS, ROLE_OUTWARD_SETTINGS, check_settings },
+	{ "attributes", GIT_PART_INFO, ROLE_HELD, ROLE_HELD, NULL },
 };
 
 static enum file_role
@@ -154,7 +175,9 @@ judge_git_file(const struct roles *roles, const struct tree *tree, unsigned in, 
 		    !is_named(name, file->name))
 			continue;
 		text = file->check ? read_text(&arena, tree, name) : NULL;
-		return text && file->check(roles, &arena, tree, text) ? file->role : ROLE_HELD;
+		if (!text)
+			return ROLE_HELD;
+		return file->check(roles, &arena, tree, text) ? file->role : file->failed;
 	}
 	return ROLE_NONE;
 }

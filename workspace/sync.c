@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "workspace/hold.h"
+#include "workspace/pattern.h"
 #include "workspace/restore.h"
 #include "workspace/trim.h"
 
@@ -272,24 +273,31 @@ load(struct sync *sync)
 	return which ? snapshots_read_index(store, which, &store->arena, &sync->index) : 0;
 }
 
-int
-sync_tree(struct sync *sync)
+static struct look
+new_look(struct sync *sync)
 {
 	struct snapshots *store = sync->store;
 	uint64_t key = rules_key(&sync->rules);
+	const struct snapshots_index *which = snapshots_find_index(store, key);
+
+	return (struct look){ sync,
+			      store,
+			      key,
+			      { store->head.workdir, sync->top, &sync->rules,
+				which ? which->links : (struct strings){ 0 }, &store->pack,
+				&store->arena },
+			      .is_watched = has_open_record(store, key, false) };
+}
+
+int
+sync_tree(struct sync *sync)
+{
 	int status = sync->top < 0 ? load(sync) : 0;
 
 	TRY(status);
 	sync->shortage = 0;
 	for (int looks = 1; looks <= LOOKS_MAX; looks++) {
-		const struct snapshots_index *which = snapshots_find_index(store, key);
-		struct look look = { sync,
-				     store,
-				     key,
-				     { store->head.workdir, sync->top, &sync->rules,
-				       which ? which->links : (struct strings){ 0 }, &store->pack,
-				       &store->arena },
-				     .is_watched = has_open_record(store, key, false) };
+		struct look look = new_look(sync);
 
 		status = take_look(&look, looks == LOOKS_MAX);
 		changes_free(&look.found);
@@ -337,6 +345,64 @@ sync_explain_shortage(const struct sync *sync)
 		units_count(howmany(most, 1 << 20)).text);
 }
 
+static bool
+is_on_link(const struct change *change)
+{
+	return change->flags & CHANGE_PRIVATE;
+}
+
+/*
+ * Takes what the index's new held symlinks lead to for a person's work, and leaves all other
+ * changes for a look that holds them. Returns 1 if there was such a symlink.
+ */
+static int
+adopt_targets(struct look *look)
+{
+	struct snapshots *store = look->store;
+	AUTO_CHANGE_PATH struct change_path walk = { 0 };
+	struct strings all = { 0 }, added = { 0 };
+
+	TRY(hold_find_links(&store->pack, &store->arena, store->head.workdir, &look->sync->rules,
+			    &look->sync->index, &all));
+	FOR_EACH_IN(link, all) {
+		if (!strings_contain(&look->scan.links, *link)) {
+			*ARENA_APPEND(&store->arena, look->scan.links) = *link;
+			*ARENA_APPEND(&store->arena, added) = *link;
+		}
+	}
+	if (added.count == 0)
+		return 0;
+	TRY(scan_compare(&look->scan, &look->sync->index, &look->found));
+	FOR_EACH_IN(change, look->found) {
+		const char *path = pattern_for_path(&store->arena, change_path(&walk, change));
+
+		FOR_EACH_IN(link, added)
+			if (path_is_within(path, *link) || path_is_within(*link, path))
+				change->flags |= CHANGE_PRIVATE;
+	}
+	changes_prune(&look->found, is_on_link);
+	TRY(save(look));
+	TRY(update_index(look->sync, &look->found));
+	snapshots_find_index(store, look->key)->links = look->scan.links;
+	return 1;
+}
+
+/* While a job runs, no look comes in which follow_links() could find a symlink that we have made.
+ */
+static int
+adopt_links(struct sync *sync)
+{
+	int status = rules_hold(&sync->rules) && sync->store->head.open.count > 1;
+
+	for (int looks = 0; status > 0 && looks < LOOKS_MAX; looks++) {
+		struct look look = new_look(sync);
+
+		status = adopt_targets(&look);
+		changes_free(&look.found);
+	}
+	return MIN(status, 0);
+}
+
 int
 sync_add(struct sync *sync, struct record *record, const struct changes *changes)
 {
@@ -345,7 +411,7 @@ sync_add(struct sync *sync, struct record *record, const struct changes *changes
 	TRY(update_index(sync, changes));
 	TRY(write_step(sync->store, changes, &(struct changes){ 0 }, &step));
 	*ARENA_APPEND(&sync->store->arena, record->steps) = step;
-	return 0;
+	return adopt_links(sync);
 }
 
 bool

@@ -139,3 +139,45 @@ def test_what_cannot_be_held_is_read_only(user):
     options = ("--workdir", user.mkdir("below"), "--rw", user.work)
     script = "for path in config hooks objects; do [ ! -w ../.git/$path ] || echo $path; done"
     assert user.run(*options, "-c", script).check() == "objects\n"
+
+
+def test_a_run_in_a_submodule_can_write_harmless_settings(user):
+    prepare(user)
+    outside(
+        user, "git clone -q . ../up; git -c protocol.file.allow=always submodule -q add ../up lib"
+    )
+    inside = ("--workdir", user.work / "lib", "-c")
+    assert user.run(*inside, "git remote add fork /tmp/fork").result["held"] == []
+    script = "git remote add other /tmp/other; git config core.worktree /tmp"
+    assert user.run(*inside, script).result["held"]
+    assert outside(user, "git -C lib remote") == "fork\norigin\nother\n"
+    assert outside(user, "git -C lib config core.worktree") == "../../../lib\n"
+
+
+def test_a_submodule_of_a_linked_worktree_keeps_its_remote(user):
+    prepare(user, top="main")
+    outside(user, "git -C main worktree add -q ../tree")
+    script = """set -e; git clone -q . /tmp/up
+        git -c protocol.file.allow=always submodule -q add /tmp/up lib"""
+    user.run("--workdir", user.work / "tree", "-c", script).check()
+    assert outside(user, "git -C tree/lib remote; git -C tree/lib status --short") == "origin\n"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "git config core.fsmonitor planted",
+        "git config include.path planted",
+        "git remote add other ext::planted",
+        "git config core.worktree /planted",
+        "git config core.worktree hooks/planted",
+        "git init -q inner; git config core.worktree ../inner/.git/planted",
+    ],
+)
+def test_of_a_commands_settings_only_the_harmless_stay(user, script):
+    prepare(user)
+    outside(user, "git config alias.mine status")
+    run = user.run("-c", f"git remote add origin /tmp/remote; {script}")
+    settings = (user.work / ".git/config").read_text()
+    assert run.result["held"] == [".git/config"]
+    assert "planted" not in settings and "/tmp/remote" in settings and "mine" in settings

@@ -269,3 +269,45 @@ def test_what_was_accepted_once_is_held_and_accepted_again(user):
         assert user.run("-c", script).result["held"] == [".envrc"]
         user.osabox("accept").check()
         assert (user.work / ".envrc").exists() != existed
+
+
+@pytest.mark.parametrize("keys", ["rung = 1", "rung = 1\nsnapshot = yes"], ids=["alone", "both"])
+def test_the_target_of_a_symlink_that_is_accepted_while_a_job_runs_is_held(user, keys):
+    hold(user, keys)
+    user.write("real/env.sh", "mine\n")
+    session = Session(user)
+    session.background("sleep 30")
+    session.sh("ln -s real tools; ln -s tools/env.sh .envrc").check()
+    user.osabox("accept").check()
+    assert session.sh("echo planted >real/env.sh").result["held"] == ["real/env.sh"]
+    assert (user.work / ".envrc").read_text() == "mine\n"
+
+
+def overlap(user, planted, then):
+    """A second command finds what a first has planted, and goes on once that has been held."""
+    keys = "rung = 1\ngit = yes\nsnapshot = yes\nhold = .envrc"
+    user.write_policy(f"[trust]\n*/* = a\n[level a]\n{keys}\n[level b]\n{keys}, other\n")
+    wait = "touch {0}.runs; until [ -e {0}.go ]; do sleep 0.01; done"
+    first = user.start("--level", "a", "-c", f"{planted}; {wait.format('a')}")
+    wait_until((user.work / "a.runs").exists, "the first command")
+    second = user.start("--level", "b", "-c", f"{wait.format('b')}; {then}")
+    wait_until((user.work / "b.runs").exists, "the second command")
+    for name, process in (("a", first), ("b", second)):
+        user.write(f"{name}.go", "")
+        user.finish(process).check()
+
+
+@pytest.mark.parametrize(
+    "script", ["echo planted >.envrc", "git init -q; git config core.pager planted"]
+)
+def test_what_another_sandbox_had_planted_cannot_be_planted_again(user, script):
+    overlap(user, script, script)
+    assert not [path for path, content in contents(user).items() if b"planted" in content]
+
+
+def test_undo_does_not_bring_back_what_another_sandbox_had_planted(user):
+    overlap(user, "echo planted >.envrc", "true")
+    assert user.osabox("undo", "--json").json()["conflicts"] == [".envrc"]
+    assert ".envrc" not in contents(user)
+    user.osabox("undo", "--force").check()
+    assert ".envrc" in contents(user)

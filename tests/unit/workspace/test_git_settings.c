@@ -8,13 +8,14 @@
 #include "workspace/git_settings.h"
 
 #define OLD "[core]\n\tbare = false\n[alias]\n\tst = !git status\n"
+#define TEXT(text) ((struct git_version){ text, false })
 
 static enum git_verdict
 judge(const char *old, const char *new)
 {
 	AUTO_BUFFER struct buffer mixed = { .limit = 4096 };
 
-	return git_settings_judge(old, new, &mixed);
+	return git_settings_judge(TEXT(old), TEXT(new), &mixed);
 }
 
 static void
@@ -63,10 +64,11 @@ a_mixed_change_keeps_its_harmless_part(UNUSED void **state)
 {
 	AUTO_BUFFER struct buffer mixed = { .limit = 4096 };
 
-	assert_int_equal(
-		git_settings_judge(
-			OLD, OLD "[core]\npager = x\n[user]\nname = \"a\\n[core]\\\"\"\n", &mixed),
-		GIT_KEEP_MIXED);
+	assert_int_equal(git_settings_judge(
+				 TEXT(OLD),
+				 TEXT(OLD "[core]\npager = x\n[user]\nname = \"a\\n[core]\\\"\"\n"),
+				 &mixed),
+			 GIT_KEEP_MIXED);
 	assert_string_equal(buffer_bytes(&mixed), "[alias]\n\tst = \"!git status\"\n"
 						  "[core]\n\tbare = false\n"
 						  "[user]\n\tname = \"a\\n[core]\\\"\"\n");
