@@ -32,6 +32,8 @@ open_exactly(struct selection *selection, const struct history_query *query, con
 
 		if (record->agent || !query->agents_only)
 			*ARENA_APPEND(&store->arena, selection->all) = *record;
+		if (record->kind == RECORD_ACCEPT)
+			*ARENA_APPEND(&store->arena, selection->accepts) = *record;
 	}
 	return 0;
 }
@@ -68,11 +70,11 @@ same_text(const char *a, const char *b)
 static int
 drop_accepted(struct selection *selection, const struct step *step, struct changes *held)
 {
-	FOR_EACH_IN(record, selection->all) {
+	FOR_EACH_IN(record, selection->accepts) {
 		AUTO_CHANGES struct changes accepted = { 0 }, unused = { 0 };
 		struct change_pairs pairs = { .lists = { held, &accepted } };
 
-		if (record->kind != RECORD_ACCEPT || held->count == 0 || record->steps.count == 0 ||
+		if (held->count == 0 || record->steps.count == 0 ||
 		    record->steps.items[record->steps.count - 1].changes.offset <
 			    step->changes.offset)
 			continue;

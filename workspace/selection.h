@@ -14,6 +14,7 @@ enum purpose {
 struct selection {
 	struct snapshots store;
 	struct records all;          /* that the query may see, the newest first */
+	struct records accepts;      /* whether it may see them or not */
 	const struct record *newest; /* of those that it means */
 	bool is_session, is_open;
 	struct strings paths; /* the query's, relative to the work directory */

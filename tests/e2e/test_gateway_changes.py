@@ -47,6 +47,7 @@ def test_a_sessions_held_files_are_shown_and_accepted(server, client):
     assert os.listdir(client.workdir) == []
     assert call(client, "accept", run=run["id"])["added"] == [".envrc"]
     assert (client.workdir / ".envrc").read_text() == "planted\n"
+    assert call(client, "changes", run=run["id"])["held"] == []
 
 
 def test_no_parameter_turns_the_levels_snapshot_off(server, client):
