@@ -352,6 +352,8 @@ snapshots_close_record(struct snapshots *store, struct record *record, bool keep
 		if (wire.status == 0)
 			wire.status =
 				pack_add(&store->pack, buffer_bytes(&bytes), buffer_length(&bytes));
+		if (wire.status == 0) /* or pack_truncate() could drop it */
+			wire.status = pack_flush(&store->pack);
 		if (wire.status < 0)
 			return snapshots_error(store, wire.status);
 	}

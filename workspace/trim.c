@@ -1,10 +1,14 @@
 #include "workspace/trim.h"
 
+#include <poll.h>
 #include <sys/file.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 
 #define CUT_SESSIONS_MAX 256
+#define READERS_WAIT_MS 2000
+#define READERS_POLL_MS 20
 
 /* Bytes of the pack that are in use. Age 0 must stay; age N belongs to the Nth newest record. */
 struct use {
@@ -167,8 +171,8 @@ punch_gaps(struct pack *pack, const struct census *census, size_t kept)
 	return pack->end > from ? pack_punch(pack, (struct extent){ from, pack->end - from }) : 0;
 }
 
-int
-snapshots_trim(struct snapshots *store, const struct trim *trim)
+static int
+drop_and_punch(struct snapshots *store, const struct trim *trim)
 {
 	struct census census = { 0 };
 	struct records closed = { 0 };
@@ -190,12 +194,29 @@ snapshots_trim(struct snapshots *store, const struct trim *trim)
 		status = snapshots_commit(store);
 	}
 	if (status == 0) {
-		flock(store->pack.fd, LOCK_EX); /* see snapshots_release() */
 		status = punch_gaps(&store->pack, &census, kept);
-		flock(store->pack.fd, LOCK_UN);
 		if (status < 0)
 			snapshots_error(store, status);
 	}
 	arena_free(&census.arena);
+	return status;
+}
+
+/* A reader may be waiting for its pager, for any time: see snapshots_release(). */
+int
+snapshots_trim(struct snapshots *store, const struct trim *trim)
+{
+	uint64_t deadline = clock_deadline(READERS_WAIT_MS);
+	int status;
+
+	while (flock(store->pack.fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+		if (clock_now_ms() >= deadline)
+			return error_set(-EBUSY,
+					 "cannot drop old snapshots to make room, since `osabox "
+					 "changes --diff` is still reading them. Close its pager.");
+		poll(NULL, 0, READERS_POLL_MS);
+	}
+	status = drop_and_punch(store, trim);
+	flock(store->pack.fd, LOCK_UN);
 	return status;
 }

@@ -184,6 +184,18 @@ def test_the_store_is_bounded_and_the_oldest_go_first(user):
     assert differences(user.work, trees[-1]) == {}
 
 
+def test_a_pager_that_is_left_open_hangs_no_run(user):
+    user.write_policy(POLICY + "snapshot_size = 2M\n")
+    snapshot(user, "seq 100000 >data")
+    reader = user.spawn(program("osabox"), "changes", "--diff")
+    assert os.read(reader.stdout.fileno(), 4) == b"diff"
+    user.write("data", noise(0, 3 * MEBIBYTE // 2))
+    refused = user.run("--", "true")
+    assert refused.status == 125 and "pager" in refused.stderr
+    assert user.finish(reader).check().endswith("+100000\n")
+    user.run("--", "true").check()
+
+
 def test_a_directory_that_does_not_fit_is_refused_with_the_remedy(user):
     user.write("large", noise(0, 4 * MEBIBYTE))
     user.write_policy(POLICY + "snapshot_size = 2M\n")
