@@ -221,7 +221,7 @@ carry_out(struct action *action, struct sync *sync, struct changes *list)
 
 	TRY(claim);
 	TRY(snapshots_commit(store));
-	if (restore(sync->top, &store->pack, list, RESTORE_CAREFULLY) < 0)
+	if (restore(sync->top, sync->notes, &store->pack, list, RESTORE_CAREFULLY) < 0)
 		return error_set(-EIO, "%s Put that right, and give the same command again.",
 				 error_text());
 	record->partial = action->query->paths.count > 0;

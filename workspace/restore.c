@@ -194,11 +194,11 @@ leave(struct restoring *restoring)
 }
 
 static int
-restore_all(struct restoring *restoring, int top)
+restore_all(struct restoring *restoring, int top, int notes)
 {
 	struct changes *list = restoring->list;
 
-	TRY(tree_open(&restoring->tree, top, S_IRWXU));
+	TRY(tree_open_with_notes(&restoring->tree, top, S_IRWXU, notes));
 	*ARENA_APPEND(&restoring->arena, restoring->entered) = list->items;
 	for (size_t at = 1, next; at < list->count; at = next) {
 		int status;
@@ -220,13 +220,14 @@ restore_all(struct restoring *restoring, int top)
 }
 
 int
-restore(int top, const struct pack *pack, struct changes *list, enum restore_manner manner)
+restore(int top, int notes, const struct pack *pack, struct changes *list,
+	enum restore_manner manner)
 {
 	struct restoring restoring = { pack, list, manner, .partial = PARTIAL_PREFIX };
 	int status;
 
 	result_make_id(restoring.partial + strlen(PARTIAL_PREFIX));
-	status = list->count > 0 ? restore_all(&restoring, top) : 0;
+	status = list->count > 0 ? restore_all(&restoring, top, notes) : 0;
 	tree_close(&restoring.tree);
 	arena_free(&restoring.arena);
 	if (status < 0)

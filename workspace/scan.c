@@ -286,7 +286,7 @@ walk_tree(struct walk *walk)
 
 	for (enum place place = 0; place < PLACE_COUNT; place++)
 		stat(place_path(&walk->roles.arena, place) ?: "", &walk->own[place]);
-	TRY(tree_open(&walk->tree, scan->top, S_IRUSR | S_IXUSR));
+	TRY(tree_open_with_notes(&walk->tree, scan->top, S_IRUSR | S_IXUSR, scan->notes));
 	begin_level(walk, "", walk->index->count ? walk->index->items[0].after : NULL,
 		    roles_begin(&walk->roles, scan->rules, scan->workdir, &scan->links));
 	for (;;) {
@@ -309,6 +309,8 @@ scan_compare(const struct scan *scan, const struct changes *index, struct change
 	int status = walk_tree(&walk);
 
 	tree_close(&walk.tree);
+	if (status == 0 && lseek(scan->notes, 0, SEEK_END) > 0)
+		(void)!ftruncate(scan->notes, 0);
 	arena_free(&walk.roles.arena);
 	if (status < 0)
 		return error_set(status, "cannot look through the work directory %s: %m.",
@@ -403,7 +405,7 @@ scan_save(const struct scan *scan, struct changes *found, struct saving *saving)
 		if (is_to_be_saved(found->items[i].after) &&
 		    (found->items[i].after->role != ROLE_NONE || !saving->only_roles))
 			end = i + 1;
-	if (end == 0 || tree_open(&tree, scan->top, S_IRUSR | S_IXUSR) < 0)
+	if (end == 0 || tree_open_with_notes(&tree, scan->top, S_IRUSR | S_IXUSR, scan->notes) < 0)
 		return 0;
 	for (struct change *change = found->items + 1; change < found->items + end; change++) {
 		struct file_state *file = change->after;

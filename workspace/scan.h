@@ -8,7 +8,8 @@
 
 struct scan {
 	const char *workdir;
-	int top; /* a descriptor of it */
+	int top;   /* a descriptor of it */
+	int notes; /* see tree_open_with_notes() */
 	const struct rules *rules;
 	struct strings links; /* more patterns to hold */
 	struct pack *pack;

@@ -5,6 +5,7 @@
  *     index-N    the tree as it was last seen, under one set of rules
  *     head       says which of all that counts, and holds the open records
  *     claims     an empty file, on which the owner of each open record holds a lock
+ *     modes      empty, unless a walk has opened a directory whose mode is still to be put back
  *
  * Nothing takes effect until the head is replaced, so a crash leaves the last state whole.
  */

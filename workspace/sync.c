@@ -203,7 +203,8 @@ file_and_hold(struct look *look)
 		status = snapshots_commit(look->store);
 	sync->has_held = true;
 	changes_invert(&look->held);
-	restored = restore(sync->top, &look->store->pack, &look->held, RESTORE_AT_ANY_COST);
+	restored = restore(sync->top, sync->notes, &look->store->pack, &look->held,
+			   RESTORE_AT_ANY_COST);
 	return status < 0 ? status : restored;
 }
 
@@ -265,6 +266,7 @@ load(struct sync *sync)
 	if (sync->top < 0)
 		return error_set(sync->top, "cannot open the work directory %s: %m.",
 				 store->head.workdir);
+	sync->notes = fd_open(store->directory, "modes", O_RDWR | O_CREAT | O_APPEND, 0600, 0);
 	if (!which) {
 		FOR_EACH_IN(other, store->head.indexes)
 			if (!which || other->size > which->size)
@@ -283,7 +285,7 @@ new_look(struct sync *sync)
 	return (struct look){ sync,
 			      store,
 			      key,
-			      { store->head.workdir, sync->top, &sync->rules,
+			      { store->head.workdir, sync->top, sync->notes, &sync->rules,
 				which ? which->links : (struct strings){ 0 }, &store->pack,
 				&store->arena },
 			      .is_watched = has_open_record(store, key, false) };
@@ -312,6 +314,7 @@ void
 sync_free(struct sync *sync)
 {
 	fd_close(&sync->top);
+	fd_close(&sync->notes);
 	changes_free(&sync->index);
 }
 

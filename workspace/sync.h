@@ -15,13 +15,15 @@ struct sync {
 	bool keeps_records; /* drop none to make room: the caller is working with them */
 
 	/* The rest is filled in. */
-	int top; /* the work directory */
+	int top;   /* the work directory */
+	int notes; /* see tree_open_with_notes(); negative if there was no room for it */
 	struct changes index;
 	int shortage; /* why some bytes are unsaved: -EDQUOT for the bound, or the disk's error */
 	bool has_held;
 };
 
-#define SYNC_FOR(store_, rules_) ((struct sync){ .store = (store_), .rules = (rules_), .top = -1 })
+#define SYNC_FOR(store_, rules_)                                                                   \
+	((struct sync){ .store = (store_), .rules = (rules_), .top = -1, .notes = -1 })
 
 /* May be called again. The caller commits. */
 int sync_tree(struct sync *sync);

@@ -9,12 +9,19 @@
 #define LISTING_CHUNK (32 << 10)
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW)
 
+struct tree_note {
+	uint64_t device, inode;
+	uint32_t own_mode, given_mode;
+};
+
 struct tree_level {
 	int fd;
 	char *name;
 	struct stat status;
 	bool sets_mode; /* as it is left */
 	mode_t mode;
+	bool is_noted;
+	off_t note_at;
 	bool listed;
 	char *listing; /* as getdents64() gives it */
 	const struct dirent64 **entries;
@@ -41,38 +48,86 @@ link_to(int fd)
 	return path;
 }
 
+static bool
+lacks(const struct stat *status, mode_t needs)
+{
+	return (status->st_mode & needs) != needs && geteuid() != 0;
+}
+
 /* Returns whether it changed the mode. */
 static bool
 permit(int fd, const struct stat *status, mode_t needs)
 {
-	return (status->st_mode & needs) != needs && geteuid() != 0 &&
+	return lacks(status, needs) &&
 	       chmod(link_to(fd).text, (status->st_mode & ALLPERMS) | needs) == 0;
+}
+
+static void
+apply_leftovers(const struct tree *tree, int fd, struct stat *status)
+{
+	for (size_t i = 0; i < tree->leftover_count; i++) {
+		const struct tree_note *note = &tree->leftovers[i];
+
+		if (note->inode == status->st_ino && note->device == status->st_dev &&
+		    note->given_mode == status->st_mode &&
+		    chmod(link_to(fd).text, note->own_mode & ALLPERMS) == 0)
+			status->st_mode = note->own_mode;
+	}
+}
+
+/* The walk goes on without the note if the disk is full, since held files must still be found. */
+static void
+write_note(const struct tree *tree, struct tree_level *level)
+{
+	const struct stat *status = &level->status;
+	const struct tree_note note = { status->st_dev, status->st_ino, status->st_mode,
+					status->st_mode | tree->needs };
+
+	level->note_at = lseek(tree->notes, 0, SEEK_END);
+	level->is_noted = write(tree->notes, &note, sizeof(note)) > 0;
+}
+
+static void
+read_leftovers(struct tree *tree)
+{
+	off_t size = lseek(tree->notes, 0, SEEK_END);
+
+	if (size <= 0)
+		return;
+	tree->leftovers = must(malloc(size));
+	if (pread(tree->notes, tree->leftovers, size, 0) == size)
+		tree->leftover_count = size / sizeof(*tree->leftovers);
 }
 
 /* Takes `found` over. */
 static int
-open_level(struct tree_level *level, int found, bool is_path, mode_t needs)
+open_level(const struct tree *tree, struct tree_level *level, int found, bool is_path)
 {
 	AUTO_CLOSE int fd = found;
 
 	TRY(fd);
 	if (fstat(fd, &level->status) < 0)
 		return -errno;
+	apply_leftovers(tree, fd, &level->status);
+	if (tree->notes >= 0 && lacks(&level->status, tree->needs))
+		write_note(tree, level);
 	level->mode = level->status.st_mode & ALLPERMS;
-	level->sets_mode = permit(fd, &level->status, needs);
+	level->sets_mode = permit(fd, &level->status, tree->needs);
 	level->fd = is_path ? fd_open(fd, ".", DIRECTORY_FLAGS, 0, 0) : fd_take(&fd);
 	return MIN(level->fd, 0);
 }
 
 /* A directory of somebody else's keeps its mode, which is no failure. */
 static int
-close_level(struct tree_level *level)
+close_level(const struct tree *tree, struct tree_level *level)
 {
 	int status = 0;
 
 	if (level->sets_mode && level->fd >= 0 && fchmod(level->fd, level->mode) < 0 &&
 	    errno != EPERM)
 		status = -errno;
+	if (level->is_noted)
+		(void)!ftruncate(tree->notes, level->note_at);
 	fd_close(&level->fd);
 	free(level->name);
 	free(level->listing);
@@ -81,15 +136,29 @@ close_level(struct tree_level *level)
 }
 
 int
-tree_open(struct tree *tree, int top, mode_t needs)
+tree_open_with_notes(struct tree *tree, int top, mode_t needs, int notes)
 {
 	struct tree_level level = { .fd = -1 };
-	int copy = fcntl(top, F_DUPFD_CLOEXEC, 0);
+	int copy, status;
 
-	TRY(open_level(&level, copy < 0 ? -errno : copy, true, needs));
-	*tree = (struct tree){ .needs = needs, .room = 1, .levels = must(malloc(sizeof(level))) };
+	*tree = (struct tree){ .needs = needs, .room = 1, .notes = notes };
+	if (notes >= 0)
+		read_leftovers(tree);
+	copy = fcntl(top, F_DUPFD_CLOEXEC, 0);
+	status = open_level(tree, &level, copy < 0 ? -errno : copy, true);
+	if (status < 0) {
+		free(TAKE(tree->leftovers));
+		return status;
+	}
+	tree->levels = must(malloc(sizeof(level)));
 	tree->levels[0] = level;
 	return 0;
+}
+
+int
+tree_open(struct tree *tree, int top, mode_t needs)
+{
+	return tree_open_with_notes(tree, top, needs, -1);
 }
 
 void
@@ -99,7 +168,8 @@ tree_close(struct tree *tree)
 		return;
 	while (tree->depth > 0)
 		tree_leave(tree);
-	close_level(tree->levels);
+	close_level(tree, tree->levels);
+	free(TAKE(tree->leftovers));
 	free(TAKE(tree->levels));
 }
 
@@ -113,7 +183,7 @@ tree_enter(struct tree *tree, const char *name)
 
 	if (is_closed)
 		fd = fd_open(tree_fd(tree), name, DIRECTORY_FLAGS | O_PATH, 0, resolve);
-	TRY(open_level(&level, fd, is_closed, tree->needs));
+	TRY(open_level(tree, &level, fd, is_closed));
 	level.name = must(strdup(name));
 	if (++tree->depth == tree->room) {
 		tree->room *= 2;
@@ -143,7 +213,7 @@ tree_leave(struct tree *tree)
 {
 	struct tree_level *level = &tree->levels[tree->depth--];
 	int status = current(tree)->fd < 0 ? find_again(current(tree), level->fd) : 0;
-	int closed = close_level(level);
+	int closed = close_level(tree, level);
 
 	return status < 0 ? status : closed;
 }

@@ -15,6 +15,9 @@ struct tree {
 	mode_t needs; /* the rest is private */
 	struct tree_level *levels;
 	size_t room;
+	int notes;
+	struct tree_note *leftovers; /* the notes of walks that were killed */
+	size_t leftover_count;
 };
 
 /*
@@ -22,6 +25,13 @@ struct tree {
  * of the permissions in `needs` is given them for as long as the place is in or below it.
  */
 int tree_open(struct tree *tree, int top, mode_t needs);
+
+/*
+ * The same, but a directory's own mode is in the file `notes` for as long as it has another. If
+ * this process is killed, the next such walk to enter the directory puts it back. The file must be
+ * opened with O_APPEND, and may be emptied after a walk of the whole tree.
+ */
+int tree_open_with_notes(struct tree *tree, int top, mode_t needs, int notes);
 void tree_close(struct tree *tree);
 
 #define AUTO_TREE __attribute__((cleanup(tree_close)))

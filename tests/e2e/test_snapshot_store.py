@@ -81,6 +81,9 @@ def test_a_kill_leaves_a_closed_directory_closed(user):
     interrupt(user, ("fchmod", 1), "signal=KILL", "undo")
     user.osabox("undo").check()
     assert differences(user.work, first) == {}
+    (user.work / "closed").chmod(0o500)
+    snapshot(user, "true")
+    assert (user.work / "closed").stat().st_mode & 0o777 == 0o500
 
 
 @needs_strace
