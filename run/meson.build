@@ -4,9 +4,9 @@ run = declare_dependency(
     files(
       'explain.c', 'foreground.c', 'job.c', 'missing.c', 'registry.c', 'result_file.c', 'run.c',
       'terminal.c',
-      'session/checker.c', 'session/client.c', 'session/exposed.c', 'session/jobs.c',
-      'session/peer.c', 'session/place.c', 'session/protocol.c', 'session/publish.c',
-      'session/server.c',
+      'session/checker.c', 'session/client.c', 'session/exposed.c', 'session/job_io.c',
+      'session/jobs.c', 'session/peer.c', 'session/place.c', 'session/protocol.c',
+      'session/publish.c', 'session/server.c',
     ),
     dependencies: [audit, launcher, policy, proxy_client],
   ),

@@ -4,17 +4,14 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-#include "base/pipes.h"
 #include "base/text.h"
 #include "run/session/checker.h"
+#include "run/session/job_io.h"
 
-#define READS_AT_THE_END 32 /* twice the largest pipe */
-#define QUICK_MS 10         /* the watch has not looked at a command that is shorter */
-#define INIT_WAIT_MS 10000  /* for it to end a job */
-#define INIT_BUSY_MS 1000   /* for it to catch up with a burst of connections */
+#define QUICK_MS 10        /* the watch has not looked at a command that is shorter */
+#define INIT_WAIT_MS 10000 /* for it to end a job */
+#define INIT_BUSY_MS 1000  /* for it to catch up with a burst of connections */
 #define LEFTOVER_MS 20 /* for the reaper to hang up, as it does if the command has left nothing */
-#define DEFAULT_ROWS 24
-#define DEFAULT_COLUMNS 80
 
 /* Only a job with a guard passes through the first and the last two before it has `ended`. */
 enum phase {
@@ -41,74 +38,8 @@ struct session_job {
 	struct ending ending;       /* until the check is done */
 	bool left_processes;        /* when that check was begun */
 
-	int terminal;   /* its pty's master or, under gVisor, a socket that is relayed to that */
-	int input;      /* in the background, unless it has a terminal */
-	int outputs[2]; /* pipes */
-	struct buffer unwritten, output;
-	bool closes_input; /* once all is written */
-	uint64_t dropped;  /* the offset of the first byte of `output` */
+	struct job_io io;
 };
-
-/* In the foreground, the client reads the terminal. */
-static int
-own_terminal(const struct session_job *job)
-{
-	return job->peer && !job->background ? -1 : job->terminal;
-}
-
-/* Returns whether it got something. */
-static bool
-read_output(struct session_job *job, int *fd)
-{
-	char chunk[64 << 10];
-	size_t excess;
-	ssize_t got;
-
-	if (*fd < 0)
-		return false;
-	got = read(*fd, chunk, sizeof(chunk));
-	if (got > 0)
-		buffer_add(&job->output, chunk, got);
-	/* A pty gives EIO once nobody has its other end. */
-	if (got == 0 || (got < 0 && errno != EAGAIN))
-		fd_close(fd);
-	excess = buffer_length(&job->output) - MIN(buffer_length(&job->output), JOB_OUTPUT_BYTES);
-	buffer_drop(&job->output, excess);
-	job->dropped += excess;
-	return got > 0;
-}
-
-static bool
-read_outputs(struct session_job *job)
-{
-	bool got = own_terminal(job) >= 0 && read_output(job, &job->terminal);
-
-	FOR_EACH(fd, job->outputs)
-		got |= read_output(job, fd);
-	return got;
-}
-
-/* What is there now. Another job could keep the pipe full for ever. */
-static void
-drain_outputs(struct session_job *job)
-{
-	for (int i = 0; i < READS_AT_THE_END && read_outputs(job); i++)
-		;
-}
-
-static void
-write_input(struct session_job *job)
-{
-	int fd = job->input >= 0 ? job->input : own_terminal(job);
-	ssize_t sent = buffer_length(&job->unwritten) > 0 ? buffer_write(&job->unwritten, fd) : 0;
-
-	if (sent < 0 && sent != -EAGAIN) {
-		buffer_free(&job->unwritten);
-		job->closes_input = true;
-	}
-	if (job->closes_input && buffer_length(&job->unwritten) == 0)
-		fd_close(&job->input);
-}
 
 static void
 log_job(struct jobs *jobs, struct job *job)
@@ -132,7 +63,7 @@ refuse(struct jobs *jobs, struct session_job *job, int code)
 static void
 conclude(struct jobs *jobs, struct session_job *job)
 {
-	drain_outputs(job);
+	job_io_drain(&job->io);
 	job_end(&job->job, &job->ending);
 	exposed_note(&jobs->exposed, &jobs->run->plan);
 	job->ended = true;
@@ -180,12 +111,12 @@ tell_started(struct session_job *job)
 					       .timeout_ms = job->job.command.timeout_ms };
 
 	job->started = true;
-	fcntl(job->terminal, F_SETFL, O_NONBLOCK);
+	fcntl(job->io.terminal, F_SETFL, O_NONBLOCK);
 	if (job->peer && job->background)
 		peer_finish(TAKE(job->peer), json_pack("{ss}", "job", job->job.id), NULL);
 	else if (job->peer)
 		channel_send(job->peer->fd, &session_replies, REPLY_STARTED, &answer,
-			     &job->terminal);
+			     &job->io.terminal);
 }
 
 static void
@@ -197,8 +128,8 @@ take_report(struct jobs *jobs, struct session_job *job, struct report_fields *re
 		refuse(jobs, job, error_set(report->code, "%s", report->ending.text));
 		return;
 	}
-	if (message->type == REPORT_STARTED && job->terminal < 0)
-		job->terminal = fd_take(&message->fds[0]);
+	if (message->type == REPORT_STARTED && job->io.terminal < 0)
+		job->io.terminal = fd_take(&message->fds[0]);
 	if (!job->started)
 		tell_started(job);
 	if (message->type == REPORT_STOPPED)
@@ -263,52 +194,6 @@ pass_event(void *context, const struct event *event)
 		  &(struct session_answer){ .text = details ? details : "", .event = *event });
 }
 
-/* A job in the background has pipes of ours, one of them for both outputs; or a terminal. */
-static int
-open_streams(struct session_job *job, struct inherited *inherited, int made[2])
-{
-	int in[2], out[2];
-
-	if (inherited->on_terminal) {
-		inherited->rows = inherited->rows ? inherited->rows : DEFAULT_ROWS;
-		inherited->columns = inherited->columns ? inherited->columns : DEFAULT_COLUMNS;
-		return 0;
-	}
-	TRY(pipes_open(in));
-	job->input = in[1];
-	inherited->streams[STDIN_FILENO] = made[0] = in[0];
-	TRY(pipes_open(out));
-	job->outputs[0] = out[0];
-	inherited->streams[STDOUT_FILENO] = inherited->streams[STDERR_FILENO] = made[1] = out[1];
-	fcntl(job->input, F_SETFL, O_NONBLOCK);
-	fcntl(job->outputs[0], F_SETFL, O_NONBLOCK);
-	return 0;
-}
-
-/* gVisor takes no terminal in and hands none out, so there the reaper relays one to a socket. */
-static int
-relay_terminal(struct session_job *job, struct inherited *inherited, int *made)
-{
-	for (int fd = 0; fd < STREAM_COUNT; fd++) {
-		struct winsize size;
-
-		if (ioctl(inherited->streams[fd], TIOCGWINSZ, &size) < 0)
-			continue;
-		inherited->on_terminal |= 1U << fd;
-		inherited->rows = size.ws_row;
-		inherited->columns = size.ws_col;
-	}
-	if (!inherited->on_terminal)
-		return 0;
-	TRY(channel_pair(&job->terminal, made));
-	/* It goes in once: gVisor shuts a host's socket down when it closes any copy. */
-	for (int fd = 0; fd < STREAM_COUNT; fd++)
-		if (inherited->on_terminal >> fd & 1)
-			inherited->streams[fd] =
-				fd == __builtin_ctz(inherited->on_terminal) ? *made : -1;
-	return 0;
-}
-
 /* The session keeps the time, since a command can stop or starve its reaper. */
 static int
 start(struct jobs *jobs, struct session_job *job, struct inherited inherited)
@@ -320,9 +205,9 @@ start(struct jobs *jobs, struct session_job *job, struct inherited inherited)
 	job->phase = PHASE_RUNNING;
 	job->began_at = clock_now_ms();
 	if (status == 0 && job->background)
-		status = open_streams(job, &inherited, made);
+		status = job_io_open(&job->io, &inherited, made);
 	if (status == 0 && job->job.plan->engine == PLAN_ENGINE_GVISOR)
-		status = relay_terminal(job, &inherited, &made[2]);
+		status = job_io_relay_terminal(&job->io, &inherited, &made[2]);
 	if (job->job.plan->engine == PLAN_ENGINE_GVISOR) /* where init tags each job with it */
 		inherited.rlimits[RLIMIT_RSS] = (struct rlimit){ RLIM_INFINITY, RLIM_INFINITY };
 	fd_await(jobs->init, POLLOUT, clock_deadline(INIT_BUSY_MS));
@@ -450,13 +335,8 @@ free_job(struct session_job *job)
 	FOR_EACH(stream, job->inherited.streams)
 		fd_close(stream);
 	fd_close(&job->channel);
-	fd_close(&job->terminal);
-	fd_close(&job->input);
-	FOR_EACH(fd, job->outputs)
-		fd_close(fd);
 	message_free(&job->incoming);
-	buffer_free(&job->unwritten);
-	buffer_free(&job->output);
+	job_io_free(&job->io);
 	job_free(&job->job);
 	free(job);
 }
@@ -479,8 +359,8 @@ prune(struct jobs *jobs)
 
 		if (!is_over(job))
 			continue;
-		drain_outputs(job);
-		if (!job->started || (!job->background && buffer_length(&job->output) == 0) ||
+		job_io_drain(&job->io);
+		if (!job->started || (!job->background && buffer_length(&job->io.output) == 0) ||
 		    ++over > JOBS_ENDED_MAX)
 			free_job(TAKE(jobs->items[i]));
 	}
@@ -527,12 +407,8 @@ jobs_exec(struct jobs *jobs, struct peer *peer, const struct session_question *q
 		.deadline = CLOCK_NEVER,
 		.checker = CHECKER_NONE,
 		.inherited.streams = { -1, -1, -1 },
-		.terminal = -1,
-		.input = -1,
-		.outputs = { -1, -1 },
-		.unwritten.limit = JOB_INPUT_BYTES,
-		.output.limit = JOB_OUTPUT_BYTES + JOB_OUTPUT_BYTES / 4,
 	};
+	job_io_init(&job->io, !job->background);
 	job_init(&job->job, &jobs->run->plan, (struct event_listener){ pass_event, job });
 	job->job.result.enforced_by = jobs->run->sandbox->enforcement.enforced_by;
 	peer->answers = question->answers;
@@ -580,9 +456,9 @@ jobs_keep_output(struct jobs *jobs, struct peer *peer, int fds[2])
 	struct session_job *job = find_own(jobs, peer);
 
 	for (int i = 0; job && i < 2; i++) {
-		if (job->outputs[i] < 0)
-			job->outputs[i] = fd_take(&fds[i]);
-		fcntl(job->outputs[i], F_SETFL, O_NONBLOCK);
+		if (job->io.outputs[i] < 0)
+			job->io.outputs[i] = fd_take(&fds[i]);
+		fcntl(job->io.outputs[i], F_SETFL, O_NONBLOCK);
 	}
 }
 
@@ -594,6 +470,7 @@ jobs_detach(struct jobs *jobs, struct peer *peer)
 	if (!job)
 		return;
 	job->peer = NULL;
+	job->io.client_has_terminal = false;
 	if (!job->ended)
 		control(jobs, job, REQUEST_CANCEL, 0);
 }
@@ -619,12 +496,12 @@ jobs_control(struct jobs *jobs, const struct session_question *question)
 	struct session_job *job;
 
 	TRY(find(jobs, question->job, &job));
-	if (question->control == REQUEST_RESIZE && job->terminal < 0 && !job->ended)
+	if (question->control == REQUEST_RESIZE && job->io.terminal < 0 && !job->ended)
 		return error_set(-ENOTTY, "the job %s has no terminal. Start it with `tty`.",
 				 job->job.id);
 	/* Through init it may come after the next write, so only a relayed terminal goes so. */
 	if (question->control == REQUEST_RESIZE &&
-	    ioctl(job->terminal, TIOCSWINSZ,
+	    ioctl(job->io.terminal, TIOCSWINSZ,
 		  &(struct winsize){ .ws_row = question->value >> 16,
 				     .ws_col = question->value & UINT16_MAX }) == 0)
 		return 0;
@@ -632,29 +509,16 @@ jobs_control(struct jobs *jobs, const struct session_question *question)
 	return 0;
 }
 
-/* On a terminal, Ctrl-D stands for the end of the input. */
 int
 jobs_write(struct jobs *jobs, const struct session_question *question)
 {
 	struct session_job *job;
-	bool typed;
 
 	TRY(find(jobs, question->job, &job));
-	typed = job->background && job->terminal >= 0;
-	if ((!typed && (job->input < 0 || job->closes_input)) ||
+	if (!job->background || !job_io_takes_input(&job->io) ||
 	    (job->channel < 0 && question->data.length > 0))
 		return error_set(-EPIPE, "the job %s takes no more input.", job->job.id);
-	if (question->data.length + question->close > buffer_room(&job->unwritten))
-		return error_set(-ENOBUFS,
-				 "at most %d bytes may wait for a job to read them. Write less, or "
-				 "later.",
-				 JOB_INPUT_BYTES);
-	buffer_add(&job->unwritten, question->data.bytes, question->data.length);
-	if (question->close && typed)
-		buffer_add(&job->unwritten, "\004", 1);
-	job->closes_input = question->close && !typed;
-	write_input(job);
-	return 0;
+	return job_io_write(&job->io, &question->data, question->close);
 }
 
 static json_t *
@@ -666,8 +530,8 @@ result_of(const struct session_job *job)
 static bool
 may_print_more(const struct session_job *job)
 {
-	return job->channel >= 0 &&
-	       (!job->ended || job->terminal >= 0 || job->outputs[0] >= 0 || job->outputs[1] >= 0);
+	return job->channel >= 0 && (!job->ended || job->io.terminal >= 0 ||
+				     job->io.outputs[0] >= 0 || job->io.outputs[1] >= 0);
 }
 
 /* Once the command has ended, a read returns its result at once. */
@@ -682,15 +546,15 @@ jobs_read(struct jobs *jobs, struct peer *peer)
 		peer_refuse(peer, status);
 		return;
 	}
-	next = job->dropped + buffer_length(&job->output);
-	from = MIN(MAX(peer->after, job->dropped), next);
+	next = job->io.dropped + buffer_length(&job->io.output);
+	from = MIN(MAX(peer->after, job->io.dropped), next);
 	if (from == next && !job->ended && clock_now_ms() < peer->read_until)
 		return;
 	peer_finish(peer,
 		    json_pack("{sI sI so sb}", "next", (json_int_t)next, "dropped",
 			      (json_int_t)(from - MIN(from, peer->after)), "result", result_of(job),
 			      "open", may_print_more(job)),
-		    &(struct wire_data){ buffer_bytes(&job->output) + (from - job->dropped),
+		    &(struct wire_data){ buffer_bytes(&job->io.output) + (from - job->io.dropped),
 					 next - from });
 }
 
@@ -704,7 +568,7 @@ jobs_describe(const struct jobs *jobs)
 		AUTO_JSON json_t *line = audit_describe(job->job.plan, &job->job.command);
 
 		if (job->started &&
-		    (job->background || !is_over(job) || buffer_length(&job->output)))
+		    (job->background || !is_over(job) || buffer_length(&job->io.output)))
 			json_array_append_new(
 				list,
 				json_pack("{ss sO ss sb sb so}", "job", job->job.id, "argv",
@@ -756,13 +620,9 @@ jobs_wait(const struct jobs *jobs, struct waits *waits)
 
 	FOR_EACH_IN(each, *jobs) {
 		const struct session_job *job = *each;
-		bool writing = buffer_length(&job->unwritten) > 0;
 
 		waits_add(waits, job->channel, true, false);
-		waits_add(waits, job->input, false, writing);
-		waits_add(waits, job->started ? own_terminal(job) : -1, true, writing);
-		FOR_EACH(fd, job->outputs)
-			waits_add(waits, *fd, true, false);
+		job_io_wait(&job->io, job->started, waits);
 		waits_add(waits, job->checker.fd, true, false);
 		if (!job->ended && job->phase != PHASE_CHECK)
 			wake_at = MIN(wake_at, job->deadline);
@@ -788,10 +648,7 @@ jobs_step(struct jobs *jobs, const struct waits *waits)
 	FOR_EACH_IN(each, *jobs) {
 		struct session_job *job = *each;
 
-		if (waits_ready(waits, job->terminal) || waits_ready(waits, job->outputs[0]) ||
-		    waits_ready(waits, job->outputs[1]))
-			read_outputs(job);
-		write_input(job);
+		job_io_step(&job->io, waits);
 		if (waits_ready(waits, job->channel))
 			hear_reaper(jobs, job);
 		if (!job->ended && job->phase == PHASE_RUNNING && clock_now_ms() >= job->deadline)

@@ -6,9 +6,7 @@
 #include "run/session/exposed.h"
 #include "run/session/peer.h"
 
-#define JOB_OUTPUT_BYTES (1 << 20) /* the last that are kept of a job's */
-#define JOB_INPUT_BYTES (1 << 20)  /* that may wait for a job to read them */
-#define JOBS_ENDED_MAX 64          /* of which the result and the output are kept */
+#define JOBS_ENDED_MAX 64 /* of which the result and the output are kept */
 
 struct jobs {
 	struct run *run;
