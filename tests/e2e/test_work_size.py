@@ -8,6 +8,7 @@ import tempfile
 import pytest
 
 from support import wait_until
+from support.engines import set_level
 from support.levels import provide_level
 
 M = 1 << 20
@@ -145,3 +146,12 @@ def test_locked_directories_at_any_depth_hide_nothing(user):
         locked = user.work / ("d/" * depth)
         assert locked.stat().st_mode & 0o777 == 0
         locked.chmod(0o700)
+
+
+def test_a_kept_home_counts(user):
+    set_level(user, "home = project")
+    fill = "head -c 3M /dev/zero | tee ~/a ~/b >~/c"
+    run = user.run("--work-size", "4M", "-c", f"{fill}; sleep 20")
+    assert_stopped(run)
+    assert "kept home" in run.messages
+    user.run("--work-size", "32M", "-c", fill).check()
