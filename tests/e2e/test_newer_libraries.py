@@ -10,7 +10,10 @@ import pytest
 
 from support import BUILD, TOP, places, prefix, program
 
-pytestmark = pytest.mark.not_sanitized("it has builds of its own")
+pytestmark = [
+    pytest.mark.slow("it builds the proxy twice more"),
+    pytest.mark.not_sanitized("it has builds of its own"),
+]
 
 # mbedTLS 3.6 is Debian 13's, mbedTLS 4 is Arch's, and libuv 1.48 is Ubuntu 24.04's.
 VERSIONS = {"mbedtls3": {"mbedtls": "3.6"}, "mbedtls4": {"mbedtls": "4", "libuv": "1.48"}}

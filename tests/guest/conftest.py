@@ -90,8 +90,7 @@ class StandIn(pytest.Item):
         super().__init__(**options)
         marker = original.get_closest_marker("boot")
         self.boot = marker.args[0] if marker else "v2"
-        if slow := original.get_closest_marker("slow"):
-            self.own_markers.append(slow)
+        self.add_marker(pytest.mark.slow("it boots an emulated guest"))
         self.where = original.reportinfo()
         self.seconds = 0
 

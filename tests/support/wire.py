@@ -4,11 +4,16 @@ See base/channel.h, launcher/protocol.h and plan/wire.c.
 """
 
 import contextlib
+import re
 import socket
 import struct
 from dataclasses import dataclass
 
-MAGIC = 0x0342534F
+from support import TOP
+
+MAGIC = int(
+    re.search(r"CHANNEL_MAGIC UINT32_C\((\w+)", (TOP / "base/channel.h").read_text())[1], 16
+)
 BYTES_MAX = 8 << 20
 CREATE, SETUP, PROCEED, LATE_MOUNTS, EXEC, SIGNAL = range(6)
 WAITING, READY, STARTED, STOPPED, REFUSED, ENDED = range(6)
