@@ -19,6 +19,23 @@ options_print(const struct option_table *table)
 	}
 }
 
+static void
+print_lines(const char *label, const char *text)
+{
+	putchar('\n');
+	for (const char *end; *text; text = end + (*end != '\0'), label = "") {
+		end = strchrnul(text, '\n');
+		printf("%-9s%.*s\n", label, (int)(end - text), text);
+	}
+}
+
+void
+options_print_notes(const char *defaults, const char *examples)
+{
+	print_lines("default:", defaults);
+	print_lines("example:", examples);
+}
+
 static const struct option_row *
 find_row(const struct option_table *table, const char *word, size_t length)
 {
@@ -66,6 +83,7 @@ options_parse(const struct option_table *table, int argc, char **argv, struct ar
 			break;
 		if (same(word, "--help") || same(word, "-h")) {
 			options_print(table);
+			options_print_notes(table->defaults, table->examples);
 			exit(EXIT_SUCCESS);
 		}
 		if (row && !value && row->kind != OPTION_SWITCH && next < argc &&

@@ -3,6 +3,10 @@
 
 #include "base/arena.h"
 
+#define POLICY_DEFAULT                                                                             \
+	"the policy is $OSABOX_POLICY, ~/.config/osabox/policy.ini,\n"                             \
+	"/etc/osabox/policy.ini or the built-in one: the first that is there"
+
 #define EXIT_USAGE 2 /* of osaboxctl; osabox has only EXIT_REFUSED */
 
 enum option_kind {
@@ -24,10 +28,12 @@ struct option_table {
 	const char *operands;
 	const struct option_row *items;
 	size_t count;
+	const char *defaults, *examples; /* for --help, one on each line */
 };
 
 /* clang-format off */
-#define OPTION_TABLE(command, operands, rows) { command, operands, rows, COUNT_OF(rows) }
+#define OPTION_TABLE(command, operands, rows, defaults, examples) \
+	{ command, operands, rows, COUNT_OF(rows), defaults, examples }
 /* clang-format on */
 
 /*
@@ -42,4 +48,6 @@ int options_parse(const struct option_table *table, int argc, char **argv, struc
 int options_parse_all(const struct option_table *table, int argc, char **argv, struct arena *arena,
 		      void *fields);
 
+/* --help is these two. A command that has subcommands lists them in between. */
 void options_print(const struct option_table *table);
+void options_print_notes(const char *defaults, const char *examples);

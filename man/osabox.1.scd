@@ -85,6 +85,11 @@ not start with a dot.
 	The directory that the command can write, at its own path. The default is
 	the current one. See *PATHS*.
 
+*--no-workdir*
+	Show no work directory, so that it does not matter where you stand. The
+	command starts in /tmp, which is its home too. A level that keeps homes
+	keeps one for the *--session*, if that is given. Refused at rung 0.
+
 *--chdir* _DIR_
 	Where the command starts: a path inside, taken from the work directory if
 	it is relative.
@@ -93,9 +98,12 @@ not start with a dot.
 	Show _DIR_ read-only at /archive. It must lie under an *archive* directory
 	of one of the run's grants.
 
-*--env* _NAME_=_VALUE_
+*--env* _NAME_[=_VALUE_]
 	Set a variable. Those that name a proxy, certificate authorities or a
-	secret of the policy are refused, in any letter case.
+	secret of the policy are refused, in any letter case. Without a value, pass
+	yours on, which then shows in no command line. It must be set and, with
+	*--agent*, match the level's *keep_env*. A session keeps the value that
+	*session start* had.
 
 *--result* _FILE_
 	Write how the run ended to _FILE_, also when it is refused. See *RESULT*.
@@ -326,7 +334,7 @@ their paths: a hard link to one, or a second mount of it, is not recognised.
 	*methods*, *secrets*, *capabilities*, *approve*, *requests* and *bytes*.
 
 *workdir*, *chdir*, *argv*
-	Where and what would run.
+	Where and what would run. *workdir* is null with *--no-workdir*.
 
 *writable*, *scratch*, *read_only*, *protected*, *hidden*
 	Lists of paths inside. What is written to *scratch* is gone after the run.
@@ -452,6 +460,14 @@ $XDG_STATE_HOME/osabox/sessions/_NAME_/
 	A session's socket or, for a week after its end, the reason for that.
 
 # EXAMPLES
+
+Wrap an MCP server, with its own home and a key that it may read:
+
+```
+osabox run --no-workdir --timeout none --rw ~/.notes \\
+    --env HOME="$HOME/.notes" --env NOTES_KEY --allow api.example.com \\
+    --requests none --bytes none -- notes-mcp
+```
 
 Run a script in the current directory:
 

@@ -157,7 +157,7 @@ struct sandbox_plan {
 	const char *upstream;        /* a proxy to go through, or NULL */
 	bool listen;                 /* open the proxy's ports inside */
 
-	const char *workdir; /* absolute and free of symlinks; the same inside and outside */
+	const char *workdir; /* absolute, free of symlinks, the same inside and out; or NULL */
 	const char *start;   /* where commands start: the work directory, or one below it */
 	struct plan_workspace workspace;
 	const char *home; /* a kept home's directory on the host, or NULL */

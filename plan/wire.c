@@ -7,12 +7,32 @@
 #define HIGHEST_RUNG 3
 #define LARGEST_LIMIT (UINT64_C(1) << 53)
 
+static bool
+is_path(const char *text)
+{
+	return *text == '/' && strlen(text) < PATH_MAX;
+}
+
 void
 wire_path(struct wire *wire, const char **path)
 {
 	wire_text(wire, path);
-	if (wire->status == 0 && (**path != '/' || strlen(*path) >= PATH_MAX))
+	if (wire->status == 0 && !is_path(*path))
 		wire->status = -EBADMSG;
+}
+
+/* NULL travels as the empty text. */
+static void
+wire_optional_path(struct wire *wire, const char **path)
+{
+	const char *text = *path ?: "";
+
+	wire_text(wire, &text);
+	if (wire->status < 0 || !*text)
+		return;
+	if (!is_path(text))
+		wire->status = -EBADMSG;
+	*path = text;
 }
 
 static void
@@ -39,7 +59,7 @@ wire_sandbox_plan(struct wire *wire, struct sandbox_plan *plan)
 		wire_text(wire, &mount->source);
 		wire_path(wire, &mount->target);
 	}
-	wire_path(wire, &plan->workdir);
+	wire_optional_path(wire, &plan->workdir);
 	FOR_EACH(limit, plan->limits)
 		wire_limit(wire, limit);
 	wire_bool(wire, &plan->require_cgroup);

@@ -164,8 +164,8 @@ print_paths(struct arena *arena, const struct sandbox_plan *plan,
 	};
 	struct strings paths[EXPLAIN_UNLISTED + 1] = { 0 };
 
-	line(LABEL("workdir"), "%s", plan->workdir);
-	if (!same(command->chdir, plan->workdir))
+	line(LABEL("workdir"), "%s", plan->workdir ?: "none");
+	if (!plan->workdir || !same(command->chdir, plan->workdir))
 		line(LABEL("starts in"), "%s", command->chdir);
 	if (plan->rung == 0)
 		line(LABEL("writable"), "everything that you can write");

@@ -242,17 +242,22 @@ history(struct arguments *arguments)
 }
 
 #define OPERANDS "[RUN] [PATH...]"
+#define LAST_RUN "RUN is the last one in this directory, with all of its paths"
 
 /* `run` returns an exit status or a negative errno. */
 static const struct subcommand {
 	struct option_table table;
 	int (*run)(struct arguments *arguments);
-	const char *example;
 } subcommands[] = {
-	{ { "osabox history", "", rows + 2, 3 }, history, "--session dev" },
-	{ { "osabox changes", OPERANDS, rows, 5 }, changes, "--diff | less" },
-	{ { "osabox undo", OPERANDS, rows + 2, 4 }, undo, "3f9c2a71 src/main.c" },
-	{ { "osabox accept", OPERANDS, rows + 2, 4 }, accept_held, "3f9c2a71 .envrc" },
+	{ { "osabox history", "", rows + 2, 3, "all that are recorded for this directory",
+	    "osabox history --session dev" },
+	  history },
+	{ { "osabox changes", OPERANDS, rows, 5, LAST_RUN, "osabox changes --diff | less" },
+	  changes },
+	{ { "osabox undo", OPERANDS, rows + 2, 4, LAST_RUN, "osabox undo 3f9c2a71 src/main.c" },
+	  undo },
+	{ { "osabox accept", OPERANDS, rows + 2, 4, LAST_RUN, "osabox accept 3f9c2a71 .envrc" },
+	  accept_held },
 };
 
 static bool
@@ -323,7 +328,7 @@ dispatch(const struct subcommand *subcommand, int argc, char **argv, struct argu
 
 	if (asks_for_help(argv)) {
 		options_print(&subcommand->table);
-		printf("\nexample: %s %s\n", subcommand->table.command, subcommand->example);
+		options_print_notes(subcommand->table.defaults, subcommand->table.examples);
 		return 0;
 	}
 	TRY(parse(&subcommand->table, argc, argv, arguments));

@@ -13,21 +13,29 @@ static const struct option_row rows[] = {
 	{ "--agent", "NAME", TEXT(request.agent), "who asks; the trust map then decides alone" },
 	{ "--trust", "NAME", TEXT(request.trust), "where the agent's input came from" },
 	{ "--workdir", "DIR", TEXT(request.workdir), "the writable directory (default: this one)" },
-	{ "--chdir", "DIR", TEXT(request.chdir), "where the command starts" },
+	{ "--no-workdir", NULL, OPTION_SWITCH, offsetof(struct invocation, request.no_workdir),
+	  "show no work directory, and start in /tmp" },
+	{ "--chdir", "DIR", TEXT(request.chdir),
+	  "where the command starts (default: the work directory)" },
 	{ "--archive", "DIR", TEXT(request.archive), "show DIR read-only at /archive" },
 	{ "--policy", "FILE", TEXT(policy), "the trust map to use" },
-	{ "--via", "WAY", TEXT(via_name), "auto, direct or helper" },
-	{ "--env", "NAME=VALUE", LIST(request.env), "set a variable" },
-	{ "--timeout", "TIME", TEXT(request.limits[LIMIT_TIMEOUT]), "wall time, such as 5s" },
-	{ "--memory", "SIZE", TEXT(request.limits[LIMIT_MEMORY]), "memory, such as 256M" },
-	{ "--cpus", "N", TEXT(request.limits[LIMIT_CPUS]), "processors" },
-	{ "--tasks", "N", TEXT(request.limits[LIMIT_TASKS]), "processes and threads" },
-	{ "--tmp-size", "SIZE", TEXT(request.limits[LIMIT_TMP_SIZE]), "room in /tmp" },
+	{ "--via", "WAY", TEXT(via_name), "auto, direct or helper (default: auto)" },
+	{ "--env", "NAME[=VALUE]", LIST(request.env), "set a variable, or pass yours on" },
+	{ "--timeout", "TIME", TEXT(request.limits[LIMIT_TIMEOUT]),
+	  "wall time, such as 5s (default: 60s)" },
+	{ "--memory", "SIZE", TEXT(request.limits[LIMIT_MEMORY]),
+	  "memory, such as 256M (default: 1G)" },
+	{ "--cpus", "N", TEXT(request.limits[LIMIT_CPUS]), "processors (default: 2)" },
+	{ "--tasks", "N", TEXT(request.limits[LIMIT_TASKS]),
+	  "processes and threads (default: 64)" },
+	{ "--tmp-size", "SIZE", TEXT(request.limits[LIMIT_TMP_SIZE]),
+	  "room in /tmp (default: 256M)" },
 	{ "--work-size", "SIZE", TEXT(request.limits[LIMIT_WORK_SIZE]),
-	  "growth of the work directory" },
-	{ "--requests", "N", TEXT(request.requests), "requests through the proxy" },
-	{ "--bytes", "SIZE", TEXT(request.bytes), "bytes through the proxy" },
-	{ "--level", "NAME", TEXT(request.level), "use this level of the policy" },
+	  "growth of the work directory (default: 256M)" },
+	{ "--requests", "N", TEXT(request.requests), "requests through the proxy (default: 60)" },
+	{ "--bytes", "SIZE", TEXT(request.bytes), "bytes through the proxy (default: 20M)" },
+	{ "--level", "NAME", TEXT(request.level),
+	  "use this level of the policy (default: strict)" },
 	{ "--grant", "NAME", LIST(request.grants), "add this grant of the policy" },
 	{ "--allow", "HOST", LIST(request.allow), "allow HTTPS to this host" },
 	{ "--ro", "PATH", LIST(request.read_only), "show this path read-only" },
@@ -42,7 +50,7 @@ static const struct option_row rows[] = {
 
 static const struct option_row exec_rows[] = {
 	{ "--chdir", "DIR", TEXT(request.chdir), "where the command starts" },
-	{ "--env", "NAME=VALUE", LIST(request.env), "set a variable" },
+	{ "--env", "NAME[=VALUE]", LIST(request.env), "set a variable, or pass yours on" },
 	{ "--timeout", "TIME", TEXT(request.limits[LIMIT_TIMEOUT]), "wall time, such as 5s" },
 	{ "--result", "FILE", TEXT(request.result), "write how the run ended there, as JSON" },
 	{ "--background", NULL, OPTION_SWITCH, offsetof(struct invocation, background),
@@ -51,14 +59,29 @@ static const struct option_row exec_rows[] = {
 };
 
 #define COMMAND "(-- COMMAND [ARG...] | -c TEXT)"
+#define DEFAULTS                                                                                   \
+	"those above are the built-in policy's; a level or grant has its own, and\n"               \
+	"`osabox explain` shows them. Without --agent, a limit may be none;\n" POLICY_DEFAULT
 #define ROWS(first, dropped) rows + (first), COUNT_OF(rows) - (first) - (dropped)
 
 static const struct option_table tables[] = {
-	[INVOCATION_RUN] = { "osabox run", COMMAND, ROWS(2, 1) },
-	[INVOCATION_FETCH] = { "osabox fetch", "URL", ROWS(2, 2) },
-	[INVOCATION_EXPLAIN] = { "osabox explain", "[-- COMMAND [ARG...]]", ROWS(2, 0) },
-	[INVOCATION_SESSION_START] = { "osabox session start NAME", "", ROWS(0, 4) },
-	[INVOCATION_SESSION_EXEC] = OPTION_TABLE("osabox session exec NAME", COMMAND, exec_rows),
+	[INVOCATION_RUN] = { "osabox run", COMMAND, ROWS(2, 1), DEFAULTS,
+			     "osabox run --timeout 5m -c 'make && ./a.out'\n"
+			     "osabox run --agent researcher --trust host -- curl "
+			     "https://arxiv.org/\n"
+			     "osabox run --no-workdir --timeout none --env NOTES_KEY -- "
+			     "notes-mcp" },
+	[INVOCATION_FETCH] = { "osabox fetch", "URL", ROWS(2, 2), DEFAULTS,
+			       "osabox fetch --allow docs.python.org https://docs.python.org/3/" },
+	[INVOCATION_EXPLAIN] = { "osabox explain", "[-- COMMAND [ARG...]]", ROWS(2, 0), DEFAULTS,
+				 "osabox explain --agent researcher --trust host" },
+	[INVOCATION_SESSION_START] = { "osabox session start NAME", "", ROWS(0, 4), DEFAULTS,
+				       "osabox session start dev --idle 2h --publish 8000" },
+	[INVOCATION_SESSION_EXEC] = OPTION_TABLE(
+		"osabox session exec NAME", COMMAND, exec_rows,
+		"the session's directory, variables and timeout; no timeout with --background",
+		"osabox session exec dev -- make test\n"
+		"osabox session exec dev --background -- python3 -m http.server"),
 };
 
 static int
@@ -73,6 +96,21 @@ parse_via(const char *name, enum launcher_via *via)
 	return error_set(-EINVAL, "--via %s is unknown. Write auto, direct or helper.", name);
 }
 
+/* A name that is not set stays as it is, and the policy refuses it. */
+static void
+pass_variables(struct arena *arena, struct request *request)
+{
+	FOR_EACH_IN(entry, request->env) {
+		const char *value = getenv(*entry);
+
+		if (!**entry || strchr(*entry, '='))
+			continue;
+		strings_add(arena, &request->passed, *entry);
+		if (value)
+			*entry = arena_printf(arena, "%s=%s", *entry, value);
+	}
+}
+
 int
 invocation_parse(struct invocation *invocation, enum invocation_form form, int argc, char **argv)
 {
@@ -81,6 +119,7 @@ invocation_parse(struct invocation *invocation, enum invocation_form form, int a
 	int next = options_parse(&tables[form], argc, argv, arena, invocation);
 
 	TRY(next);
+	pass_variables(arena, &invocation->request);
 	if (invocation->via_name)
 		TRY(parse_via(invocation->via_name, &invocation->via));
 	if (invocation->script && next < argc)

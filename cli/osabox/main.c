@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "base/fd.h"
+#include "cli/options.h"
 #include "cli/osabox/commands.h"
 #include "cli/osabox/run.h"
 #include "config.h"
@@ -32,6 +33,9 @@ print_help(void)
 	FOR_EACH(command, commands)
 		printf("  %-10s%s\n", command->name, command->help);
 	puts("\n`osabox COMMAND --help` lists a command's options; osabox(1) has the rest.");
+	options_print_notes(
+		"the strict level: only this directory is writable, and there is no network",
+		"osabox run -c 'make && ./a.out'");
 	return EXIT_SUCCESS;
 }
 

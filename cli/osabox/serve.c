@@ -17,7 +17,8 @@ static const struct option_row rows[] = {
 	{ "--connection", NULL, OPTION_SWITCH, offsetof(struct gateway, system),
 	  "serve descriptor 3, for osaboxd" },
 };
-static const struct option_table table = OPTION_TABLE("osabox serve", "", rows);
+static const struct option_table table = OPTION_TABLE("osabox serve", "", rows, POLICY_DEFAULT,
+						      "osabox serve --socket ~/osabox.sock");
 
 static int
 serve_for_helper(struct gateway *gateway)

@@ -325,16 +325,25 @@ static const struct subcommand {
 	int count; /* of operands */
 	int (*run)(struct arguments *arguments);
 	const struct option_row *option;
-	const char *help;
+	const char *help, *defaults, *example;
 } subcommands[] = {
-	{ "start", "NAME", 1, start, NULL, "start a session, with the options of `run`" },
-	{ "exec", "NAME", 1, exec, NULL, "run a command in it" },
-	{ "jobs", "NAME", 1, jobs, json_row, "list its jobs" },
-	{ "output", "NAME JOB", 2, output, follow_row, "print what a job has printed" },
-	{ "kill", "NAME JOB", 2, kill_job, NULL, "end a job, and all that it has started" },
-	{ "publish", "NAME [HOST_PORT:]PORT", 2, publish, NULL, "reach a port from the host" },
-	{ "list", "", 0, list, json_row, "list your sessions" },
-	{ "stop", "NAME", 1, stop, NULL, "end a session" },
+	{ "start", "NAME", 1, start, NULL, "start a session, with the options of `run`", NULL,
+	  NULL },
+	{ "exec", "NAME", 1, exec, NULL, "run a command in it", NULL, NULL },
+	{ "jobs", "NAME", 1, jobs, json_row, "list its jobs",
+	  "a table of the jobs, running or ended", "osabox session jobs dev --json" },
+	{ "output", "NAME JOB", 2, output, follow_row, "print what a job has printed",
+	  "it prints what is kept so far, and does not wait",
+	  "osabox session output dev 3f9c2a71 --follow" },
+	{ "kill", "NAME JOB", 2, kill_job, NULL, "end a job, and all that it has started",
+	  "the session and its other jobs go on", "osabox session kill dev 3f9c2a71" },
+	{ "publish", "NAME [HOST_PORT:]PORT", 2, publish, NULL, "reach a port from the host",
+	  "HOST_PORT is PORT, on 127.0.0.1; 0 picks a free one",
+	  "osabox session publish dev 9000:8000" },
+	{ "list", "", 0, list, json_row, "list your sessions", "a table of those that are running",
+	  "osabox session list --json" },
+	{ "stop", "NAME", 1, stop, NULL, "end a session", "its jobs end with it",
+	  "osabox session stop dev" },
 };
 
 static int
@@ -343,8 +352,12 @@ dispatch(const struct subcommand *subcommand, struct arguments *arguments)
 	AUTO_ARENA struct arena arena = { 0 };
 	const char *usage = arena_printf(&arena, "osabox session %s%s%s", subcommand->name,
 					 subcommand->count ? " " : "", subcommand->operands);
-	const struct option_table table = { usage, "", subcommand->option,
-					    subcommand->option != NULL };
+	const struct option_table table = { usage,
+					    "",
+					    subcommand->option,
+					    subcommand->option != NULL,
+					    subcommand->defaults,
+					    subcommand->example };
 	int given = 0;
 
 	for (; given < subcommand->count && arguments->argc > 1 && arguments->argv[1][0] != '-';
@@ -368,6 +381,10 @@ print_help(void)
 	FOR_EACH(subcommand, subcommands)
 		printf("  %-10s%s\n", subcommand->name, subcommand->help);
 	puts("\n`osabox session COMMAND --help` lists a command's options.");
+	options_print_notes("a session ends after 30m without use",
+			    "osabox session start dev\n"
+			    "osabox session exec dev -- make\n"
+			    "osabox session stop dev");
 	return EXIT_SUCCESS;
 }
 

@@ -10,7 +10,15 @@
 #include "cli/osaboxctl/commands.h"
 #include "cli/print.h"
 
-static const struct option_table table = { "osaboxctl cgroup", "setup [USER] | remove", NULL, 0 };
+static const struct option_table table = {
+	"osaboxctl cgroup",
+	"setup [USER] | remove",
+	NULL,
+	0,
+	"USER is whoever called sudo, or else root",
+	"sudo osaboxctl cgroup setup\n"
+	"sudo osaboxctl cgroup remove",
+};
 
 static int
 set_up(const char *user)
@@ -36,6 +44,9 @@ cgroup_command(const struct global_options *global UNUSED, int argc, char **argv
 	    code;
 	bool setup = (count == 1 || count == 2) && same(argv[at], "setup");
 
+	/* For --help after the verb. */
+	if (count > 0 && options_parse(&table, count, argv + at, NULL, NULL) < 0)
+		return print_error(EXIT_USAGE);
 	if (!setup && (count != 1 || !same(argv[at], "remove"))) {
 		say("write `osaboxctl cgroup` and then `setup [USER]` or `remove`.");
 		return EXIT_USAGE;

@@ -13,7 +13,8 @@ static const struct option_row rows[] = {
 	{ "--policy", "FILE", OPTION_TEXT, offsetof(struct global_options, policy),
 	  "the trust map to check" },
 };
-static const struct option_table table = OPTION_TABLE("osaboxctl doctor", "", rows);
+static const struct option_table table =
+	OPTION_TABLE("osaboxctl doctor", "", rows, POLICY_DEFAULT, "osaboxctl doctor");
 
 static void
 print_row(const char *name, const char *health, const char *text)

@@ -11,7 +11,10 @@ static const struct option_row rows[] = {
 	{ "--json", NULL, OPTION_SWITCH, 0, "print the list as JSON" },
 };
 static const struct option_table options =
-	OPTION_TABLE("osaboxctl home", "list | remove ID|DIRECTORY...", rows);
+	OPTION_TABLE("osaboxctl home", "list | remove ID|DIRECTORY...", rows,
+		     "the list is a table of all your homes",
+		     "osaboxctl home list\n"
+		     "osaboxctl home remove ~/src/project");
 
 static const char *
 kind_of(const struct home *home)

@@ -105,7 +105,11 @@ static const struct option_row rows[] = {
 	{ "--json", NULL, OPTION_SWITCH, 0, "print the list as JSON" },
 };
 static const struct option_table table =
-	OPTION_TABLE("osaboxctl image", "import NAME SOURCE | list | rm NAME", rows);
+	OPTION_TABLE("osaboxctl image", "import NAME SOURCE | list | rm NAME", rows,
+		     "your own store, in ~/.local/share/osabox",
+		     "osaboxctl image import debian rootfs.tar.gz\n"
+		     "osaboxctl image list\n"
+		     "osaboxctl image rm debian");
 
 /* Returns the index of the first operand. */
 static int

@@ -14,7 +14,9 @@ static const struct option_row rows[] = {
 	{ "--json", NULL, OPTION_SWITCH, offsetof(struct kill_options, json),
 	  "print the run's whole id and its owner's uid" },
 };
-static const struct option_table table = OPTION_TABLE("osaboxctl kill", "ID", rows);
+static const struct option_table table = OPTION_TABLE(
+	"osaboxctl kill", "ID", rows, "only your own runs can be ended, unless you are root",
+	"osaboxctl kill 3f9c2a71");
 
 static int
 kill_run(const struct kill_options *options)

@@ -151,7 +151,9 @@ static const struct option_row rows[] = {
 	{ "--system", NULL, OPTION_SWITCH, AT(system), "read the log in " PLACE_SYSTEM_LOG },
 	{ "--json", NULL, OPTION_SWITCH, AT(json), "print one JSON object a line" },
 };
-static const struct option_table table = OPTION_TABLE("osaboxctl log", "", rows);
+static const struct option_table table =
+	OPTION_TABLE("osaboxctl log", "", rows, "every line of your own log, oldest first",
+		     "osaboxctl log --verdict denied --since 1h");
 
 static void
 show(const struct log *log, json_t *line)

@@ -17,7 +17,10 @@ static const struct option_row rows[] = {
 	{ "--version", NULL, OPTION_SWITCH, offsetof(struct main_options, version),
 	  "print the version" },
 };
-static const struct option_table table = OPTION_TABLE("osaboxctl", "COMMAND [ARG...]", rows);
+static const struct option_table table =
+	OPTION_TABLE("osaboxctl", "COMMAND [ARG...]", rows, POLICY_DEFAULT,
+		     "osaboxctl doctor\n"
+		     "osaboxctl log --help");
 
 static const struct {
 	const char *name;
@@ -43,6 +46,7 @@ print_help(void)
 	puts("\ncommands:");
 	FOR_EACH(command, commands)
 		printf("  %-24s%s\n", command->name, command->help);
+	options_print_notes(table.defaults, table.examples);
 	return EXIT_SUCCESS;
 }
 

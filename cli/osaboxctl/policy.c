@@ -169,7 +169,9 @@ read_arguments(int argc, char **argv, struct global_options *options)
 		  "the trust map to read" },
 	};
 	static const struct option_table table =
-		OPTION_TABLE("osaboxctl policy", "check | show", rows);
+		OPTION_TABLE("osaboxctl policy", "check | show", rows, POLICY_DEFAULT,
+			     "osaboxctl policy check --policy draft.ini\n"
+			     "osaboxctl policy show");
 	int verb = options_parse(&table, argc, argv, NULL, options);
 
 	TRY(verb);

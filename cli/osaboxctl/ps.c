@@ -18,7 +18,9 @@ static const struct option_row rows[] = {
 	{ "--json", NULL, OPTION_SWITCH, offsetof(struct ps_options, json),
 	  "print a list of objects" },
 };
-static const struct option_table table = OPTION_TABLE("osaboxctl ps", "", rows);
+static const struct option_table table =
+	OPTION_TABLE("osaboxctl ps", "", rows, "a table of your own runs; root sees every user's",
+		     "osaboxctl ps --json");
 
 /* All that is taken from a supervisor's answer. A value of another type becomes null. */
 static const struct {

@@ -103,7 +103,13 @@ static const struct option_row rows[] = {
 	{ "--system", NULL, OPTION_SWITCH, 0, "the system's vault, in place of your own" },
 };
 static const struct option_table table =
-	OPTION_TABLE("osaboxctl secret", "set NAME | list | rm NAME | import FILE | rekey", rows);
+	OPTION_TABLE("osaboxctl secret", "set NAME | list | rm NAME | import FILE | rekey", rows,
+		     "your own vault; `set` reads the value from standard input",
+		     "osaboxctl secret set github <token.txt\n"
+		     "osaboxctl secret list\n"
+		     "osaboxctl secret rm github\n"
+		     "osaboxctl secret import .env\n"
+		     "osaboxctl secret rekey");
 
 /* The lock is taken only once the input is in, so that a prompt holds up no run. */
 static int

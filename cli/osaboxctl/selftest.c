@@ -25,7 +25,9 @@ static const struct option_row rows[] = {
 	  offsetof(struct options, require_all_blocked), "exit with 1 on any other verdict" },
 	{ "--json", NULL, OPTION_SWITCH, offsetof(struct options, json), "print JSON" },
 };
-static const struct option_table table = OPTION_TABLE("osaboxctl selftest", "", rows);
+static const struct option_table table =
+	OPTION_TABLE("osaboxctl selftest", "", rows, "every level of the policy is tried",
+		     "osaboxctl selftest --level strict --require-all-blocked");
 
 static void
 print_cells(const struct selftest *selftest)

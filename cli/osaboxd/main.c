@@ -30,7 +30,8 @@ static const struct option_row rows[] = {
 	{ "--version", NULL, OPTION_SWITCH, offsetof(struct main_options, version),
 	  "print the version" },
 };
-static const struct option_table table = OPTION_TABLE("osaboxd", "", rows);
+static const struct option_table table = OPTION_TABLE(
+	"osaboxd", "", rows, "as given above in brackets", "osaboxd --group developers");
 
 /* Runs as nobody. */
 static int

@@ -271,7 +271,8 @@ growth_create(const struct sandbox_plan *plan, uint64_t limit, struct growth **m
 		.limit = (int64_t)MIN(limit, INT64_MAX),
 		.interval = LOOK_MIN_MS,
 	};
-	TRY(add_root(growth, plan->workdir, plan->workdir));
+	if (plan->workdir)
+		TRY(add_root(growth, plan->workdir, plan->workdir));
 	for (size_t i = 0; i < plan->mounts.count; i++) {
 		const struct plan_mount *mount = &plan->mounts.items[i];
 

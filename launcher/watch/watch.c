@@ -39,7 +39,7 @@ watch_create(const struct sandbox_plan *plan, const uint64_t limits[LIMIT_COUNT]
 		.scratch_due = CLOCK_NEVER,
 		.idle_due = CLOCK_NEVER,
 	};
-	if (plan->workdir && limits[LIMIT_WORK_SIZE] != LIMIT_NONE)
+	if (limits[LIMIT_WORK_SIZE] != LIMIT_NONE)
 		TRY(growth_create(plan, limits[LIMIT_WORK_SIZE], &(*watch)->growth));
 	return idle_create(init, &(*watch)->idle);
 }

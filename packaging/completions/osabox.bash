@@ -10,7 +10,7 @@ _osabox_read_help() {
 	options=([--help]='') choices=() commands=() verbs=() takes_paths=''
 	while IFS= read -r line; do
 		if [[ $line =~ $option ]]; then
-			word=${BASH_REMATCH[1]} line=${BASH_REMATCH[3]}
+			word=${BASH_REMATCH[1]} line=${BASH_REMATCH[3]% (default: *}
 			options[$word]=${BASH_REMATCH[2]}
 			[[ $line =~ $list ]] && line=${line//,/} && choices[$word]=${line/ or / }
 		elif [[ $line =~ $command ]]; then

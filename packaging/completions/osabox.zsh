@@ -12,7 +12,8 @@ _osabox_read_help() {
 			name=$match[1] value=$match[2] help=$match[3] action=' '
 			[[ $value == DIR ]] && action='_files -/'
 			[[ $value == (FILE|PATH) ]] && action=_files
-			[[ $help =~ '^[a-z]+(, [a-z]+)* or [a-z]+$' ]] && action="(${${help//,/}/ or / })"
+			[[ $help =~ '^([a-z]+(, [a-z]+)* or [a-z]+)( [(]default: .*)?$' ]] &&
+				action="(${${match[1]//,/}/ or / })"
 			specs+=("*${name}[${help//\]/\\]}]${value:+:${value//:/\\:}:$action}")
 		elif [[ $line =~ '^  ([a-z][-a-z]*)  +(.*)' ]]; then
 			subcommands+=("$match[1]:$match[2]")

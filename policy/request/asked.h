@@ -9,14 +9,16 @@ struct request {
 	const char *limits[LIMIT_COUNT], *requests, *bytes, *idle;
 	const char *level;
 	struct strings grants, allow, read_only, writable;
-	struct strings env; /* NAME=VALUE */
+	struct strings env;    /* NAME=VALUE */
+	struct strings passed; /* the names in `env` whose values are the caller's own */
 	struct strings argv;
 	const char *result; /* a file for the result: its directory is kept in its place */
 	const char *socket; /* of the server that asks: no sandbox may reach it */
 	struct strings caller_environment; /* these two are set by request_note_caller() */
 	bool caller_has_terminal;
 	bool snapshot;
-	bool kept;  /* the sandbox is for a session */
-	bool bare;  /* no work directory, and none of the caller's files */
-	bool fetch; /* bare, and with the proxy even if nothing is allowed */
+	bool no_workdir; /* all else is shown as usual */
+	bool kept;       /* the sandbox is for a session */
+	bool bare;       /* no work directory, and none of the caller's files */
+	bool fetch;      /* bare, and with the proxy even if nothing is allowed */
 };

@@ -28,8 +28,9 @@ binds_gather(struct decision *decision)
 	const char *common = decision->plan->workspace.git_common;
 	struct arena *arena = &decision->arena;
 
-	*ARENA_APPEND(arena, decision->binds) =
-		(struct bind){ decision->workdir, BIND_WORKDIR, "--workdir" };
+	if (decision->workdir.real)
+		*ARENA_APPEND(arena, decision->binds) =
+			(struct bind){ decision->workdir, BIND_WORKDIR, "--workdir" };
 	if (common)
 		*ARENA_APPEND(arena, decision->binds) =
 			(struct bind){ location_find(arena, common), BIND_GIT,
@@ -42,7 +43,9 @@ binds_gather(struct decision *decision)
 		gather(decision, &grant->write, BIND_GRANT_WRITE,
 		       arena_printf(arena, "[grant %s] write", grant->name));
 	}
-	qsort(decision->binds.items, decision->binds.count, sizeof(struct bind), compare_binds);
+	if (decision->binds.count > 0)
+		qsort(decision->binds.items, decision->binds.count, sizeof(struct bind),
+		      compare_binds);
 }
 
 /* The first bind of exactly this path, or NULL. */
@@ -212,7 +215,7 @@ binds_check(struct decision *decision)
 		TRY(check_source(decision, bind));
 	}
 	FOR_EACH_IN(parent, decision->workdirs)
-		if (path_is_within(decision->workdir.real, parent->real))
+		if (decision->workdir.real && path_is_within(decision->workdir.real, parent->real))
 			TRY(check_links(decision, parent));
 	return decision->request->archive ? check_archive(decision) : 0;
 }

@@ -52,7 +52,7 @@ struct decision {
 		size_t count;
 	} grants;
 
-	struct location workdir;
+	struct location workdir;   /* `real` is NULL with --no-workdir */
 	struct location archive;   /* `real` is NULL without --archive */
 	struct locations workdirs; /* the level's */
 	struct strings homes;      /* by $HOME and by the account */

@@ -88,16 +88,23 @@ set_defaults(const struct request *request, struct command_plan *command, const 
 		command_set_variable(command, "TERM", terminal);
 }
 
+static bool
+may_keep(const struct policy_level *level, const char *name)
+{
+	FOR_EACH_IN(pattern, level->keep_env)
+		if (fnmatch(*pattern, name, 0) == 0)
+			return true;
+	return false;
+}
+
 /* However wide the pattern, a secret's true value and the caller's own proxy stay outside. */
 static bool
 is_kept(const struct decision *decision, struct variable variable)
 {
 	if (!*variable.value && names_locale(variable.name))
 		return false;
-	FOR_EACH_IN(pattern, decision->level->keep_env)
-		if (fnmatch(*pattern, variable.name, 0) == 0)
-			return !reserved_for(decision->policy, variable.name);
-	return false;
+	return may_keep(decision->level, variable.name) &&
+	       !reserved_for(decision->policy, variable.name);
 }
 
 /* Returns whether it kept the name of a locale that this host lacks. */
@@ -160,7 +167,7 @@ set_from_workspace(struct decision *decision)
 static void
 start_afresh(struct decision *decision)
 {
-	set_defaults(decision->request, decision->command, decision->plan->workdir);
+	set_defaults(decision->request, decision->command, decision->plan->workdir ?: "/tmp");
 	set_from_image(decision);
 	/* One missing locale makes setlocale() fail whole, and programs then know only ASCII. */
 	if (keep_variables(decision) && !sets_locale(decision, &decision->level->env) &&
@@ -186,14 +193,28 @@ check_flag(const struct policy *policy, struct variable variable)
 	const char *purpose = reserved_for(policy, variable.name);
 
 	/* The value stays out of messages: they are logged. */
-	if (!variable.value || !*variable.name)
-		return error_set(-EINVAL,
-				 "--env \"%s\" lacks a name or a value. Write --env NAME=VALUE.",
-				 variable.name);
+	if (!*variable.name)
+		return error_set(-EINVAL, "--env lacks a name. Write --env NAME=VALUE.");
 	if (purpose)
 		return error_set(-EPERM,
 				 "--env cannot set %s, which is reserved for %s. Leave it out.",
 				 variable.name, purpose);
+	if (!variable.value)
+		return error_set(-EINVAL,
+				 "--env cannot pass \"%s\" on, since it is not set. Export it, or "
+				 "write --env NAME=VALUE.",
+				 variable.name);
+	return 0;
+}
+
+/* An agent is refused whether or not the variable is set, so that it does not learn which are. */
+static int
+check_passed(const struct decision *decision)
+{
+	FOR_EACH_IN(name, decision->request->passed)
+		if (decision->request->agent && decision->plan->rung > 0 &&
+		    !may_keep(decision->level, *name))
+			return terms_refuse_widening(decision, "--env", *name);
 	return 0;
 }
 
@@ -233,6 +254,7 @@ set_requested(struct decision *decision)
 int
 environment_build(struct decision *decision)
 {
+	TRY(check_passed(decision));
 	if (decision->plan->rung == 0)
 		inherit(decision);
 	else

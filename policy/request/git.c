@@ -155,6 +155,8 @@ git_guard(struct decision *decision)
 {
 	struct git_places places = { 0 };
 
+	if (!decision->plan->workdir)
+		return 0;
 	if (!decision->level->git)
 		return decision->plan->rung > 0 ? protect_places(decision) : 0;
 	TRY(find_places(decision, &places));
@@ -177,7 +179,7 @@ list_ignored(struct decision *decision)
 	struct strings patterns = { 0 };
 
 	FOR_EACH_IN(step, plan->mounts)
-		if ((step->flags & PLAN_UNREADABLE) &&
+		if (plan->workdir && (step->flags & PLAN_UNREADABLE) &&
 		    path_is_within(step->target, plan->workdir) &&
 		    !same(step->target, plan->workdir) && !strchr(step->target, '\n'))
 			strings_add(&decision->arena, &patterns,
@@ -204,7 +206,8 @@ git_add_settings(struct decision *decision)
 
 	if (!decision->level->git)
 		return;
-	text = git_user_settings(arena, git_find_directory(arena, plan->workdir));
+	text = git_user_settings(arena,
+				 plan->workdir ? git_find_directory(arena, plan->workdir) : NULL);
 	ignored = list_ignored(decision);
 	if (ignored.count > 0) {
 		text = arena_printf(arena, "%s[core]\n\texcludesFile = " PLAN_GIT_IGNORE "\n",

@@ -39,6 +39,10 @@ note_request(struct decision *decision)
 
 	note_names(decision);
 	decision->command->argv = strings_copy(&decision->command->arena, &request->argv);
+	if (request->no_workdir) {
+		plan->start = "/tmp";
+		return;
+	}
 	decision->workdir = location_find_directory(&decision->arena,
 						    request->workdir ? request->workdir : ".");
 	if (decision->workdir.status == 0)
@@ -72,7 +76,7 @@ add_mounts(struct decision *decision)
 	plan_add_root(plan, command_get_variable(decision->command, "HOME"));
 	binds_add_mounts(decision);
 	FOR_EACH_IN(entry, decision->level->protect)
-		if (!is_lifted(decision->level, *entry))
+		if (plan->workdir && !is_lifted(decision->level, *entry))
 			plan_protect(plan, arena_printf(&decision->arena, "%s/%s", plan->workdir,
 							*entry));
 	TRY(git_guard(decision));
@@ -115,9 +119,9 @@ writable_around(const struct sandbox_plan *plan, const char *link)
 	if (!strchr(link + 1, '/'))
 		return NULL;
 	/* The request was not understood, so it may have meant any directory. */
-	if (!plan->workdir)
+	if (!plan->start)
 		return "there";
-	if (path_is_within(link, plan->workdir))
+	if (plan->workdir && path_is_within(link, plan->workdir))
 		return plan->workdir;
 	FOR_EACH_IN(mount, plan->mounts)
 		if (mount->kind == PLAN_BIND && (mount->flags & PLAN_WRITABLE) &&
@@ -148,7 +152,7 @@ pin_result(struct decision *decision)
 			       (struct plan_mount){ PLAN_PIN, .target = parent.real });
 }
 
-/* At rung 0 the caller keeps its own. A run with no session is its own session. */
+/* At rung 0 the caller keeps its own. A run with no session or no project is its own session. */
 static enum plan_home
 choose_home(const struct decision *decision)
 {
@@ -156,6 +160,8 @@ choose_home(const struct decision *decision)
 
 	if (decision->plan->rung == 0)
 		return PLAN_HOME_WORKDIR;
+	if (decision->request->no_workdir && home == PLAN_HOME_PROJECT)
+		home = PLAN_HOME_SESSION;
 	return home == PLAN_HOME_SESSION && !decision->request->session ? PLAN_HOME_TMP : home;
 }
 
@@ -185,6 +191,12 @@ choose_workspace(struct decision *decision)
 	const struct policy_level *level = decision->level;
 	struct sandbox_plan *plan = decision->plan;
 
+	if (decision->request->no_workdir) {
+		plan->workspace.home = choose_home(decision);
+		if (plan->workspace.home != PLAN_HOME_SESSION)
+			plan->limits[LIMIT_WORK_SIZE] = LIMIT_NONE;
+		return;
+	}
 	plan->workspace = (struct plan_workspace){
 		.home = choose_home(decision),
 		.snapshot = level->snapshot || decision->request->snapshot,
@@ -209,7 +221,7 @@ decide(struct decision *decision)
 	binds_gather(decision);
 	TRY(status);
 	TRY(workdir_check(decision));
-	if (plan->rung > 0)
+	if (plan->rung > 0 && plan->workdir)
 		TRY(workdir_check_fitness(decision));
 	TRY(binds_check(decision));
 	TRY(choose_chdir(decision->command, plan->start, decision->request->chdir));

@@ -70,14 +70,20 @@ holds_keys(struct decision *decision, const char *path)
 	return fnmatch("*/.@(ssh|gnupg|aws)", path, FNM_EXTMATCH | FNM_LEADING_DIR) == 0;
 }
 
+static void
+find_homes(struct decision *decision)
+{
+	if (decision->homes.count > 0)
+		return;
+	add_home(decision, getenv("HOME"));
+	add_home(decision, account_home(&decision->arena));
+}
+
 /* Why `path` must not be handed over, or NULL. */
 static const char *
 objection(struct decision *decision, const char *path)
 {
-	if (decision->homes.count == 0) {
-		add_home(decision, getenv("HOME"));
-		add_home(decision, account_home(&decision->arena));
-	}
+	find_homes(decision);
 	FOR_EACH_IN(home, decision->homes) {
 		if (same(*home, path))
 			return "it is your home directory";
@@ -100,13 +106,19 @@ workdir_is_fit(struct decision *decision, const char *path)
 	return !objection(decision, path);
 }
 
-bool
-workdir_is_allowed(struct decision *decision, const char *path)
+static void
+find_workdirs(struct decision *decision)
 {
 	if (decision->workdirs.count == 0)
 		FOR_EACH_IN(entry, decision->level->workdirs)
 			*ARENA_APPEND(&decision->arena, decision->workdirs) =
 				location_find(&decision->arena, *entry);
+}
+
+bool
+workdir_is_allowed(struct decision *decision, const char *path)
+{
+	find_workdirs(decision);
 	FOR_EACH_IN(parent, decision->workdirs)
 		if (parent->status == 0 && path_is_within(path, parent->real))
 			return true;
@@ -127,11 +139,31 @@ check_workdirs(struct decision *decision, const char *path)
 		path, level->name, strings_join(&decision->arena, &level->workdirs, " or "));
 }
 
+static int
+check_none(struct decision *decision)
+{
+	const struct request *request = decision->request;
+
+	if (request->workdir || request->snapshot)
+		return error_set(-EINVAL, "both --no-workdir and %s are given. Keep one.",
+				 request->workdir ? "--workdir" : "--snapshot");
+	if (decision->plan->rung == 0)
+		return error_set(-EINVAL,
+				 "level %s has no sandbox, and so shows every directory. Leave "
+				 "--no-workdir out, or choose another level.",
+				 decision->level->name);
+	find_workdirs(decision);
+	find_homes(decision);
+	return 0;
+}
+
 int
 workdir_check(struct decision *decision)
 {
 	const struct location *workdir = &decision->workdir;
 
+	if (decision->request->no_workdir)
+		return check_none(decision);
 	if (workdir->status < 0)
 		return error_set(workdir->status,
 				 "cannot use \"%s\" as the work directory: %m. Give --workdir a "

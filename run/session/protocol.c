@@ -20,6 +20,7 @@ carry_exec(struct wire *wire, void *fields)
 
 	wire_strings(wire, &request->argv);
 	wire_strings(wire, &request->env);
+	wire_strings(wire, &request->passed);
 	wire_optional_text(wire, &request->chdir);
 	wire_optional_text(wire, &request->limits[LIMIT_TIMEOUT]);
 	wire_strings(wire, &request->caller_environment);

@@ -129,6 +129,7 @@ decide(void *context, const struct session_question *question, struct command_pl
 		*ARENA_APPEND(&arena, request.env) = *entry;
 	FOR_EACH_IN(entry, asked->env)
 		*ARENA_APPEND(&arena, request.env) = *entry;
+	request.passed = asked->passed;
 	request.chdir = asked->chdir ? asked->chdir : request.chdir;
 	request.caller_environment = asked->caller_environment;
 	request.caller_has_terminal = asked->caller_has_terminal;
