@@ -94,6 +94,7 @@ struct plan_egress {
 	const char *grant; /* NULL for the hosts of --allow */
 	struct strings allow, tunnel;
 	struct strings methods;      /* empty for any */
+	struct strings post;         /* HOST/PATH patterns, to which POST is allowed too */
 	struct strings resolve;      /* HOST=ADDRESS:PORT */
 	struct strings secrets;      /* names, each in plan->secrets */
 	struct strings capabilities; /* whose calls are charged to this grant */

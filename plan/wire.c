@@ -83,6 +83,7 @@ wire_grant(struct wire *wire, struct plan_egress *grant)
 	wire_strings(wire, &grant->allow);
 	wire_strings(wire, &grant->tunnel);
 	wire_strings(wire, &grant->methods);
+	wire_strings(wire, &grant->post);
 	wire_strings(wire, &grant->resolve);
 	wire_strings(wire, &grant->secrets);
 	wire_strings(wire, &grant->capabilities);

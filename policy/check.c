@@ -1,6 +1,6 @@
 /* Turns a draft into a policy, and refuses what only the whole file shows to be wrong. */
 #include "base/error.h"
-#include "policy/draft.h"
+#include "policy/inherit.h"
 #include "policy/spelling.h"
 
 #define ENGINE_BIT(engine) (1U << (engine))
@@ -14,14 +14,6 @@ static const struct {
 	{ PLAN_ENGINE_NATIVE, ENGINE_BIT(PLAN_ENGINE_PODMAN) },
 	{ PLAN_ENGINE_GVISOR, 0 },
 };
-
-/* Where the key stands, or 0 if it is not set. */
-static unsigned
-key_line(const struct draft_section *section, const char *name)
-{
-	return section
-		->key_lines[keys_find(section->type, name) - section_kinds[section->type].items];
-}
 
 /* error_set(), which also notes the line that the error is about. */
 #define ERROR_AT(draft, at, ...) ((draft)->line = (at), error_set(__VA_ARGS__))
@@ -48,60 +40,27 @@ check_presence(struct draft *draft, struct draft_section *section)
 	return 0;
 }
 
-static void
-add_defaults(struct draft *draft, struct draft_section *level, const struct key *key,
-	     const struct strings *defaults)
-{
-	struct strings *own = keys_field(key, &level->fields), both = { 0 };
-
-	FOR_EACH_IN(entry, *defaults)
-		if (key->flags & KEY_PAIRS ? !draft_has_pair(draft, level, *entry)
-					   : !strings_contain(own, *entry))
-			*ARENA_APPEND(&draft->policy->arena, both) = *entry;
-	FOR_EACH_IN(entry, *own)
-		*ARENA_APPEND(&draft->policy->arena, both) = *entry;
-	*own = both;
-}
-
-static void
-inherit(struct draft *draft, struct draft_section *level, struct draft_section *defaults)
-{
-	const struct section_kind *kind = &section_kinds[SECTION_LEVEL];
-
-	FOR_EACH_IN(key, *kind) {
-		unsigned *line = &level->key_lines[key - kind->items];
-		const void *field = keys_field(key, &defaults->fields);
-
-		if (!*line) {
-			memcpy(keys_field(key, &level->fields), field, key->size);
-			*line = defaults->key_lines[key - kind->items];
-		} else if (key->flags & KEY_ADDS) {
-			add_defaults(draft, level, key, field);
-		}
-	}
-}
-
 static int
 check_engine(struct draft *draft, const struct draft_section *section, struct policy_level *level)
 {
 	enum plan_engine usual = rung_engines[level->rung].usual;
 
-	if (!key_line(section, "engine"))
+	if (!draft_key_line(section, "engine"))
 		level->engine = usual;
 	if (level->engine != usual &&
 	    !(rung_engines[level->rung].others & ENGINE_BIT(level->engine)))
-		return ERROR_AT(draft, key_line(section, "engine"), -EINVAL,
+		return ERROR_AT(draft, draft_key_line(section, "engine"), -EINVAL,
 				"the engine %s does not fit [level %s], which is rung %u. "
 				"Give that level engine = %s, or another rung.",
 				plan_engine_names[level->engine], level->name, level->rung,
 				plan_engine_names[usual]);
 	if (level->seccomp && level->engine != PLAN_ENGINE_PODMAN)
-		return ERROR_AT(draft, key_line(section, "seccomp"), -EINVAL,
+		return ERROR_AT(draft, draft_key_line(section, "seccomp"), -EINVAL,
 				"only podman takes a seccomp profile, and [level %s] uses "
 				"the engine %s. Remove the key from it.",
 				level->name, plan_engine_names[level->engine]);
 	if (level->image && level->rung < 2)
-		return ERROR_AT(draft, key_line(section, "image"), -EINVAL,
+		return ERROR_AT(draft, draft_key_line(section, "image"), -EINVAL,
 				"an image needs rung 2 or 3, and [level %s] is rung %u. "
 				"Set image only in such levels.",
 				level->name, level->rung);
@@ -116,14 +75,14 @@ finish_level(struct draft *draft, const struct draft_section *section)
 
 	level.name = section->name;
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-		if (!key_line(section, limit_kinds[limit].key))
+		if (!draft_key_line(section, limit_kinds[limit].key))
 			level.limits[limit] = limit_kinds[limit].fallback;
-	if (!key_line(section, "idle"))
+	if (!draft_key_line(section, "idle"))
 		level.idle = POLICY_IDLE_MS;
-	if (!key_line(section, "snapshot_size"))
+	if (!draft_key_line(section, "snapshot_size"))
 		level.snapshot_size = POLICY_SNAPSHOT_SIZE;
 	TRY(check_engine(draft, section, &level));
-	if (policy->levels.count == POLICY_LEVELS_MAX)
+	if (policy->levels.count >= POLICY_LEVELS_MAX && !section->adopted)
 		return ERROR_AT(draft, section->line, -E2BIG,
 				"a policy has at most %d levels. Let rows share them.",
 				POLICY_LEVELS_MAX);
@@ -149,12 +108,12 @@ finish_grant(struct draft *draft, const struct draft_section *section)
 	struct policy_grant grant = section->fields.grant;
 
 	grant.name = section->name;
-	if (!key_line(section, "requests"))
+	if (!draft_key_line(section, "requests"))
 		grant.requests = POLICY_REQUESTS;
-	if (!key_line(section, "bytes"))
+	if (!draft_key_line(section, "bytes"))
 		grant.bytes = POLICY_BYTES;
 	if (grant.tunnel.count > 0 && needs_inspection(&grant))
-		return ERROR_AT(draft, key_line(section, "tunnel"),
+		return ERROR_AT(draft, draft_key_line(section, "tunnel"),
 
 				-EINVAL,
 				"tunnel cannot be combined with %s, because the proxy does not see "
@@ -173,7 +132,7 @@ finish_secret(struct draft *draft, const struct draft_section *section)
 	if (!secret.header)
 		secret.header = "Authorization";
 	if (secret.users.count > 0 && !secret.system)
-		return ERROR_AT(draft, key_line(section, "users"), -EINVAL,
+		return ERROR_AT(draft, draft_key_line(section, "users"), -EINVAL,
 				"users guards only the system's vault. Add store "
 				"= system, or remove users.");
 	*ARENA_APPEND(&draft->policy->arena, draft->policy->secrets) = secret;
@@ -181,8 +140,11 @@ finish_secret(struct draft *draft, const struct draft_section *section)
 }
 
 static int
-finish_section(struct draft *draft, struct draft_section *section)
+finish_section(struct draft *draft, struct draft_section copy, const struct draft_section *defaults)
 {
+	struct draft_section *section = &copy;
+
+	TRY(inherit_keys(draft, section, section->type == SECTION_LEVEL ? defaults : NULL));
 	TRY(check_presence(draft, section));
 	switch (section->type) {
 	case SECTION_LEVEL:
@@ -191,6 +153,11 @@ finish_section(struct draft *draft, struct draft_section *section)
 		return finish_grant(draft, section);
 	case SECTION_SECRET:
 		return finish_secret(draft, section);
+	case SECTION_TOOLCHAIN:
+		section->fields.toolchain.name = section->name;
+		*ARENA_APPEND(&draft->policy->arena, draft->policy->toolchains) =
+			section->fields.toolchain;
+		return 0;
 	case SECTION_PROXY:
 		draft->policy->upstream = section->fields.upstream;
 		return 0;
@@ -202,26 +169,78 @@ finish_section(struct draft *draft, struct draft_section *section)
 	}
 }
 
+/* It is as if the policy had a section that only extends the preset. */
 static int
-check_use(struct draft *draft, const struct draft_use *use)
+adopt(struct draft *draft, const struct draft_section *preset, struct draft_section defaults)
 {
-	struct arena *arena = &draft->policy->arena;
+	static const char *const of_higher_rungs[] = { "engine", "image", "seccomp" };
+	struct draft_section section = {
+		.type = preset->type, .name = preset->name, .line = draft->line, .adopted = true
+	};
+
+	if (draft_claim(draft, preset->type, preset->name))
+		return 0;
+	if (preset->type == SECTION_TOOLCHAIN)
+		section.fields = preset->fields;
+	else if (preset->type == SECTION_GRANT)
+		section.fields.grant.extends = preset->name;
+	else
+		section.fields.level.extends = preset->name;
+	FOR_EACH(name, of_higher_rungs)
+		defaults.key_lines[keys_find(SECTION_LEVEL, *name) -
+				   section_kinds[SECTION_LEVEL].items] = 0;
+	return finish_section(draft, section, &defaults);
+}
+
+static bool
+is_defined(const struct draft *draft, enum section_type type, const char *name)
+{
+	return draft_line_of(draft, type, name) || inherit_find_preset(draft, type, name);
+}
+
+static int
+check_use(struct draft *draft, const struct draft_use *use, const struct draft_section *defaults)
+{
 	const char *word = section_kinds[use->type].word;
-	struct strings known = { 0 };
+	const struct draft_section *preset;
+	struct strings known;
 
 	if (draft_line_of(draft, use->type, use->name))
 		return 0;
 	draft->line = use->line;
-	if (use->type != SECTION_SECRET && (draft_line_of(draft, SECTION_LEVEL, use->name) ||
-					    draft_line_of(draft, SECTION_GRANT, use->name)))
+	TRY(inherit_read_presets(draft));
+	preset = inherit_find_preset(draft, use->type, use->name);
+	if (preset)
+		return adopt(draft, preset, *defaults);
+	if ((use->type == SECTION_LEVEL || use->type == SECTION_GRANT) &&
+	    (is_defined(draft, SECTION_LEVEL, use->name) ||
+	     is_defined(draft, SECTION_GRANT, use->name)))
 		return error_set(-EINVAL,
 				 "\"%s\" is not a %s. Write one level first, and then the grants.",
 				 use->name, word);
-	FOR_EACH_IN(section, draft->sections)
-		if (section->type == use->type)
-			strings_add(arena, &known, section->name);
+	known = draft_names(draft, use->type);
 	return error_set(-EINVAL, "unknown %s \"%s\": there is no [%s %s]. %s", word, use->name,
-			 word, use->name, spelling_advice(arena, use->name, &known));
+			 word, use->name,
+			 spelling_advice(&draft->policy->arena, use->name, &known));
+}
+
+/* What the sections above need: their toolchains. Or all the rest, for policy_with_presets(). */
+static int
+adopt_others(struct draft *draft, const struct draft_section *defaults)
+{
+	if (draft->whole)
+		TRY(inherit_read_presets(draft));
+	draft->line = 1;
+	FOR_EACH_IN(preset, draft->presets) {
+		bool wanted = draft->whole && preset->name;
+
+		if (preset->type == SECTION_TOOLCHAIN)
+			FOR_EACH_IN(level, draft->policy->levels)
+				wanted |= strings_contain(&level->toolchains, preset->name);
+		if (wanted)
+			TRY(adopt(draft, preset, *defaults));
+	}
+	return 0;
 }
 
 static int
@@ -282,17 +301,18 @@ check_rows(struct draft *draft)
 int
 draft_finish(struct draft *draft)
 {
-	struct draft_section *defaults = NULL;
+	const struct draft_section none = { .type = SECTION_DEFAULTS }, *defaults = &none;
 
 	FOR_EACH_IN(section, draft->sections)
 		if (section->type == SECTION_DEFAULTS)
 			defaults = section;
-	FOR_EACH_IN(section, draft->sections) {
-		if (defaults && section->type == SECTION_LEVEL)
-			inherit(draft, section, defaults);
-		TRY(finish_section(draft, section));
-	}
+	if (draft_key_line(defaults, "extends"))
+		return ERROR_AT(draft, draft_key_line(defaults, "extends"), -EINVAL,
+				"[defaults] cannot extend a level. Move the key to [level NAME].");
+	FOR_EACH_IN(section, draft->sections)
+		TRY(finish_section(draft, *section, defaults));
 	FOR_EACH_IN(use, draft->uses)
-		TRY(check_use(draft, use));
+		TRY(check_use(draft, use, defaults));
+	TRY(adopt_others(draft, defaults));
 	return check_rows(draft);
 }

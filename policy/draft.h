@@ -8,7 +8,13 @@ struct draft_section {
 	const char *name; /* or NULL */
 	unsigned line;
 	unsigned key_lines[KEYS_MAX]; /* where each key first stands, or 0 */
+	bool adopted;                 /* it stands for a preset, and not in the file */
 	union key_fields fields;
+};
+
+struct draft_sections {
+	struct draft_section *items; /* in the order of their lines */
+	size_t count;
 };
 
 /* A name that may be defined further down. */
@@ -22,10 +28,10 @@ struct draft {
 	struct policy *policy;
 	unsigned line; /* the one that an error is about, or 0 */
 	void *claims;  /* a tsearch() tree of all that may stand only once */
-	struct {
-		struct draft_section *items;
-		size_t count;
-	} sections;
+	struct draft_sections sections;
+	struct draft_sections presets; /* empty until one is needed */
+	bool whole;                    /* take every preset, named or not */
+	size_t steps;                  /* that `extends` has cost */
 	struct {
 		struct draft_use *items;
 		size_t count;
@@ -44,6 +50,11 @@ void draft_free(struct draft *draft);
 /* The line of the section of type `scope`, or for SECTION_TRUST of the row. 0 if none. */
 unsigned draft_line_of(const struct draft *draft, size_t scope, const char *name);
 
-/* Whether the section has a NAME=VALUE entry with the same name as `pair`. */
-bool draft_has_pair(const struct draft *draft, const struct draft_section *section,
-		    const char *pair);
+/* Where the key stands, or 0 if it is not set. */
+unsigned draft_key_line(const struct draft_section *section, const char *name);
+
+/* Of the sections of this type, and of the presets if they have been read. */
+struct strings draft_names(const struct draft *draft, enum section_type type);
+
+/* Makes the name that of a section. Returns 0, or the line of the section that has it. */
+unsigned draft_claim(struct draft *draft, enum section_type type, const char *name);

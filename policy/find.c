@@ -43,6 +43,10 @@ policy_find_level(const struct policy *policy, const char *name, const struct po
 			return 0;
 		}
 	}
+	if (policy->whole) {
+		TRY(policy_with_presets(policy, &policy));
+		return policy_find_level(policy, name, level);
+	}
 	FOR_EACH_IN(candidate, policy->levels)
 		strings_add(&arena, &known, candidate->name);
 	return error_set(-ENOENT, "unknown level \"%.200s\" (policy: %s). %s", name, policy->path,
@@ -61,10 +65,31 @@ policy_find_grant(const struct policy *policy, const char *name, const struct po
 			return 0;
 		}
 	}
+	if (policy->whole) {
+		TRY(policy_with_presets(policy, &policy));
+		return policy_find_grant(policy, name, grant);
+	}
 	FOR_EACH_IN(candidate, policy->grants)
 		strings_add(&arena, &known, candidate->name);
 	return error_set(-ENOENT, "unknown grant \"%.200s\" (policy: %s). %s", name, policy->path,
 			 spelling_advice(&arena, name, &known));
+}
+
+int
+policy_find_toolchain(const struct policy *policy, const char *name,
+		      const struct policy_toolchain **toolchain)
+{
+	FOR_EACH_IN(candidate, policy->toolchains) {
+		if (same(candidate->name, name)) {
+			*toolchain = candidate;
+			return 0;
+		}
+	}
+	if (!policy->whole)
+		return error_set(-ENOENT, "there is no [toolchain %s] (policy: %s).", name,
+				 policy->path);
+	TRY(policy_with_presets(policy, &policy));
+	return policy_find_toolchain(policy, name, toolchain);
 }
 
 int

@@ -113,6 +113,22 @@ value_host(struct arena *arena, struct syntax_entry *entry)
 }
 
 int
+value_post(struct arena *arena, struct syntax_entry *entry)
+{
+	const char *text = entry->text, *path = strchrnul(text, '/');
+
+	if (!syntax_made_of(path, SYNTAX_WORD "/-.~@*") || path[strlen(path) - 1] == '/' ||
+	    strstr(path, "//"))
+		return value_refuse(text,
+				    "write a host and a whole path, such as "
+				    "example.org/*/search, in letters, digits and _ - . ~ @ *");
+	entry->text = arena_copy_bytes(arena, text, path - text);
+	TRY(value_allow(arena, entry));
+	entry->text = arena_printf(arena, "%s%s", entry->text, path);
+	return 0;
+}
+
+int
 value_resolve(struct arena *arena, struct syntax_entry *entry)
 {
 	char *address = arena_copy(arena, entry->text);

@@ -50,15 +50,26 @@ static const struct key level_keys[] = {
 	{ "hide", FIELD(level.hide), KEY_LIST, KEY_ADDS, .check = value_file_pattern },
 	{ "hold", FIELD(level.hold), KEY_LIST, KEY_ADDS, .check = value_file_pattern },
 	{ "git", FIELD(level.git), .kind = KEY_SWITCH },
+	{ "toolchains", FIELD(level.toolchains), KEY_LIST, .check = value_name },
+	{ "extends", FIELD(level.extends), KEY_TEXT, .check = value_name },
+};
+
+static const struct key toolchain_keys[] = {
+	{ "read", FIELD(toolchain.read), KEY_LIST, .check = value_tool_path },
+	{ "env", FIELD(toolchain.env), KEY_LIST, KEY_PAIRS, .check = value_tool_assignment },
+	{ "keep_env", FIELD(toolchain.keep_env), KEY_LIST, .check = value_pattern },
 };
 
 static const struct key grant_keys[] = {
+	{ "extends", FIELD(grant.extends), KEY_TEXT, .check = value_name },
 	{ "archive", FIELD(grant.archive), KEY_LIST, .check = value_path },
 	{ "read", FIELD(grant.read), KEY_LIST, .check = value_path },
 	{ "write", FIELD(grant.write), KEY_LIST, .check = value_path },
 	{ "allow", FIELD(grant.allow), KEY_LIST, .check = value_allow },
 	{ "tunnel", FIELD(grant.tunnel), KEY_LIST, .check = value_host },
-	{ "methods", FIELD(grant.methods), KEY_LIST, KEY_NOT_EMPTY, .check = value_method },
+	{ "methods", FIELD(grant.methods), KEY_LIST, KEY_NOT_EMPTY | KEY_REPLACES,
+	  .check = value_method },
+	{ "post", FIELD(grant.post), KEY_LIST, .check = value_post },
 	{ "requests", FIELD(grant.requests), KEY_LIMIT, .floor = &count_floor },
 	{ "bytes", FIELD(grant.bytes), KEY_LIMIT, .floor = &bytes_floor },
 	{ "resolve", FIELD(grant.resolve), KEY_LIST, KEY_PAIRS, .check = value_resolve },
@@ -99,6 +110,7 @@ const struct section_kind section_kinds[SECTION_TYPE_COUNT] = {
 	[SECTION_LEVEL] = { "level", true, level_keys, COUNT_OF(level_keys) },
 	[SECTION_GRANT] = { "grant", true, grant_keys, COUNT_OF(grant_keys) },
 	[SECTION_SECRET] = { "secret", true, secret_keys, COUNT_OF(secret_keys) },
+	[SECTION_TOOLCHAIN] = { "toolchain", true, toolchain_keys, COUNT_OF(toolchain_keys) },
 	[SECTION_PROXY] = { "proxy", false, proxy_keys, COUNT_OF(proxy_keys) },
 	[SECTION_HELPER] = { "helper", false, helper_keys, COUNT_OF(helper_keys) },
 };

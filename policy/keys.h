@@ -23,7 +23,8 @@ enum key_flag {
 	KEY_REQUIRED = 1 << 0,
 	KEY_NOT_EMPTY = 1 << 1, /* an empty list could be read as "nothing" or as "anything" */
 	KEY_PAIRS = 1 << 2,     /* its entries are NAME=VALUE, each NAME once */
-	KEY_ADDS = 1 << 3,      /* a level's list adds to that of [defaults] */
+	KEY_ADDS = 1 << 3, /* a level's list adds to that of [defaults], and of what it extends */
+	KEY_REPLACES = 1 << 4, /* a grant's other lists add to those of what it extends */
 };
 
 /* The least value that makes sense. It catches a forgotten unit, as in "memory = 512". */
@@ -46,6 +47,7 @@ union key_fields {
 	struct policy_level level;
 	struct policy_grant grant;
 	struct policy_secret secret;
+	struct policy_toolchain toolchain;
 	struct policy_helper helper;
 	const char *upstream;
 	uint64_t version;
@@ -58,6 +60,7 @@ enum section_type {
 	SECTION_LEVEL,
 	SECTION_GRANT,
 	SECTION_SECRET,
+	SECTION_TOOLCHAIN,
 	SECTION_PROXY,
 	SECTION_HELPER,
 	SECTION_TYPE_COUNT,

@@ -13,11 +13,11 @@
 #define SYSTEM_POLICY PLACE_SYSTEM_CONFIG "/policy.ini"
 #define POLICY_VARIABLE "OSABOX_POLICY"
 
-int
-policy_parse(const char *text, size_t length, const char *path, struct policy *policy)
+static int
+parse(const char *text, size_t length, const char *path, bool whole, struct policy *policy)
 {
 	struct policy parsed = { 0 };
-	struct draft draft = { .policy = &parsed };
+	struct draft draft = { .policy = &parsed, .whole = whole };
 	int code;
 
 	if (length > POLICY_SIZE_MAX)
@@ -33,13 +33,33 @@ policy_parse(const char *text, size_t length, const char *path, struct policy *p
 		return error_set(code, "%s:%u: %s", path, draft.line, error_text());
 	}
 	parsed.path = arena_copy(&parsed.arena, path);
+	parsed.text = arena_copy_bytes(&parsed.arena, text, length);
+	parsed.length = length;
+	parsed.whole = whole ? NULL : arena_alloc(&parsed.arena, sizeof(*parsed.whole));
 	*policy = parsed;
 	return 0;
+}
+
+int
+policy_parse(const char *text, size_t length, const char *path, struct policy *policy)
+{
+	return parse(text, length, path, false, policy);
+}
+
+int
+policy_with_presets(const struct policy *policy, const struct policy **whole)
+{
+	*whole = policy->whole ? policy->whole : policy;
+	if (!policy->whole || policy->whole->text)
+		return 0;
+	return parse(policy->text, policy->length, policy->path, true, policy->whole);
 }
 
 void
 policy_free(struct policy *policy)
 {
+	if (policy->whole)
+		arena_free(&policy->whole->arena);
 	arena_free(&policy->arena);
 	*policy = (struct policy){ 0 };
 }
@@ -65,10 +85,7 @@ adopt(const char *text, size_t length, const char *path, struct policy *policy)
 	    memcmp(policy->text, text, length) == 0)
 		return 0;
 	policy_free(policy);
-	TRY(policy_parse(text, length, path, policy));
-	policy->text = arena_copy_bytes(&policy->arena, text, length);
-	policy->length = length;
-	return 0;
+	return policy_parse(text, length, path, policy);
 }
 
 static int

@@ -51,10 +51,32 @@ draft_line_of(const struct draft *draft, size_t scope, const char *name)
 	return holder ? (*holder)->line : 0;
 }
 
-bool
-draft_has_pair(const struct draft *draft, const struct draft_section *section, const char *pair)
+unsigned
+draft_claim(struct draft *draft, enum section_type type, const char *name)
 {
-	return draft_line_of(draft, SCOPE_OF_LINE(section->line), pair) != 0;
+	return claim(draft, type, name);
+}
+
+unsigned
+draft_key_line(const struct draft_section *section, const char *name)
+{
+	return section
+		->key_lines[keys_find(section->type, name) - section_kinds[section->type].items];
+}
+
+struct strings
+draft_names(const struct draft *draft, enum section_type type)
+{
+	struct arena *arena = &draft->policy->arena;
+	struct strings names = { 0 };
+
+	FOR_EACH_IN(section, draft->sections)
+		if (section->type == type)
+			strings_add(arena, &names, section->name);
+	FOR_EACH_IN(section, draft->presets)
+		if (section->type == type && !strings_contain(&names, section->name))
+			strings_add(arena, &names, section->name);
+	return names;
 }
 
 static void
@@ -215,6 +237,8 @@ extend_list(struct draft *draft, const char *rest)
 					 POLICY_ADDED_MAX);
 		if (key == keys_find(SECTION_GRANT, "secrets"))
 			use_name(draft, SECTION_SECRET, entry.text);
+		if (same(key->name, "toolchains"))
+			use_name(draft, SECTION_TOOLCHAIN, entry.text);
 		*ARENA_APPEND(arena, *list) = entry.text;
 	}
 	return found;

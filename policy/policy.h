@@ -21,6 +21,7 @@
 
 struct policy_level {
 	const char *name;
+	const char *extends; /* or NULL */
 	uint32_t rung;
 	enum plan_engine engine;
 	const char *image, *seccomp; /* or NULL */
@@ -30,6 +31,7 @@ struct policy_level {
 	struct strings keep_env; /* names, or patterns for fnmatch() */
 	struct strings env;      /* NAME=VALUE */
 	struct strings protect;  /* relative to the work directory, with no ".." */
+	struct strings toolchains;
 	bool require_cgroup;
 	enum plan_home home;
 	bool snapshot, git;
@@ -37,8 +39,16 @@ struct policy_level {
 	struct strings snapshot_skip, hide, hold; /* patterns, as in .gitignore */
 };
 
+struct policy_toolchain {
+	const char *name;
+	struct strings read; /* an entry that still starts with $NAME names nothing */
+	struct strings env, keep_env;
+};
+
 struct policy_grant {
 	const char *name;
+	const char *extends; /* or NULL */
+	struct strings post; /* HOST/PATH, in which * is any segment */
 	struct strings archive, read, write;
 	struct strings allow, tunnel, methods, resolve, secrets, capabilities;
 	struct strings publish;   /* PORT or FIRST-LAST */
@@ -66,7 +76,10 @@ struct policy_row {
 	unsigned line;
 };
 
-/* [defaults] is already folded into each level, and every name that is used is defined. */
+/*
+ * [defaults] and `extends` are already folded into each section, and every name that is used is
+ * defined. The lists hold the presets that the policy names; policy_find_*() finds the others too.
+ */
 struct policy {
 	struct arena arena;
 	const char *text; /* that it was loaded from */
@@ -88,6 +101,11 @@ struct policy {
 		struct policy_secret *items;
 		size_t count;
 	} secrets;
+	struct {
+		struct policy_toolchain *items;
+		size_t count;
+	} toolchains;
+	struct policy *whole; /* see policy_with_presets() */
 	const char *upstream; /* or NULL */
 	struct policy_helper helper;
 };
@@ -107,6 +125,9 @@ bool policy_is_current(const char *path, bool system, const struct policy *polic
 int policy_parse(const char *text, size_t length, const char *path, struct policy *policy);
 void policy_free(struct policy *policy);
 
+/* The same policy with every preset. Most runs need none, so it is parsed at the first call. */
+int policy_with_presets(const struct policy *policy, const struct policy **whole);
+
 /* Every file that policy_load(NULL) would look for, whether it is there or not. */
 void policy_places(struct arena *arena, struct strings *paths);
 
@@ -119,6 +140,8 @@ int policy_find_level(const struct policy *policy, const char *name,
 		      const struct policy_level **level);
 int policy_find_grant(const struct policy *policy, const char *name,
 		      const struct policy_grant **grant);
+int policy_find_toolchain(const struct policy *policy, const char *name,
+			  const struct policy_toolchain **toolchain);
 
 /* Checks one entry of an `allow` list, and gives its usual spelling. */
 int policy_check_allow(struct arena *arena, const char *entry, const char **normal);

@@ -167,6 +167,41 @@ value_assignment(struct arena *arena UNUSED, struct syntax_entry *entry)
 }
 
 int
+value_tool_path(struct arena *arena, struct syntax_entry *entry)
+{
+	const char *text = entry->text, *rest, *place;
+	struct syntax_entry below = *entry;
+
+	if (*text != '$')
+		return value_path(arena, entry);
+	rest = text + 1 + variable_length(text + 1);
+	if (rest == text + 1 || (*rest && *rest != '/'))
+		return value_refuse(text, "write $NAME or $NAME/path.");
+	below.text = arena_printf(arena, "/%s", rest);
+	TRY(value_path(arena, &below));
+	/* What the variable holds is no fault of the policy's. */
+	place = getenv(arena_copy_bytes(arena, text + 1, rest - text - 1));
+	if (!place || *place != '/' || strstr(arena_printf(arena, "%s/", place), "/../"))
+		return 0;
+	return tidy_path(arena, arena_printf(arena, "%s%s", place, rest), entry);
+}
+
+int
+value_tool_assignment(struct arena *arena, struct syntax_entry *entry)
+{
+	struct syntax_entry path = { .quoted = true };
+
+	TRY(value_assignment(arena, entry));
+	path.text = strchr(entry->text, '=') + 1;
+	if (!same(path.text, "~") && !starts_with(path.text, "~/"))
+		return 0;
+	TRY(value_path(arena, &path));
+	entry->text = arena_printf(arena, "%.*s=%s", (int)variable_length(entry->text), entry->text,
+				   path.text);
+	return 0;
+}
+
+int
 value_ports(struct arena *arena, struct syntax_entry *entry)
 {
 	uint16_t first, last;
@@ -228,9 +263,12 @@ value_is_list(value_check *kind, const struct syntax_entry *entry)
 		next += strspn(next, SYNTAX_BLANKS);
 		if (kind == value_path && *next != '/' && *next != '~')
 			continue;
+		if (kind == value_tool_path && !strspn(next, "/~$"))
+			continue;
 		if (kind == value_protected_path && next == at)
 			continue;
-		if (kind == value_assignment && next[variable_length(next)] != '=')
+		if ((kind == value_assignment || kind == value_tool_assignment) &&
+		    next[variable_length(next)] != '=')
 			continue;
 		return true;
 	}

@@ -57,6 +57,7 @@ rule(const struct plan_egress *egress)
 	put(object, "allow", json_from_strings(&egress->allow));
 	put(object, "tunnel", json_from_strings(&egress->tunnel));
 	put(object, "methods", json_from_strings(&egress->methods));
+	put(object, "post", json_from_strings(&egress->post));
 	put(object, "secrets", json_from_strings(&egress->secrets));
 	put(object, "capabilities", json_from_strings(&egress->capabilities));
 	put(object, "approve", json_boolean(egress->approve));

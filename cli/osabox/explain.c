@@ -107,6 +107,8 @@ print_hosts(struct arena *arena, const struct plan_egress *egress)
 	     egress->bytes == LIMIT_NONE ? "any" : units_size(egress->bytes).text);
 	FOR_EACH_IN(host, egress->allow)
 		line(LABEL(""), "  %s", *host);
+	FOR_EACH_IN(path, egress->post)
+		line(LABEL(""), "  %s (POST)", *path);
 	FOR_EACH_IN(host, egress->tunnel)
 		line(LABEL(""), "  %s (tunnel)", *host);
 	FOR_EACH_IN(name, egress->capabilities)

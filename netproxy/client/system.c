@@ -107,6 +107,8 @@ wider_key(const struct plan_egress *theirs, const struct sandbox_plan *plan)
 			{ "methods", ours->methods.count == 0 ||
 					     (theirs->methods.count > 0 &&
 					      all_among(&theirs->methods, &ours->methods)) },
+			{ "post",
+			  ours->methods.count == 0 || all_among(&theirs->post, &ours->post) },
 			{ "requests", theirs->requests <= ours->requests },
 			{ "bytes", theirs->bytes <= ours->bytes },
 			{ "approve", theirs->approve || !ours->approve },

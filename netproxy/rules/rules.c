@@ -2,6 +2,7 @@
 #include "netproxy/rules/rules.h"
 
 #include <arpa/inet.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -71,6 +72,20 @@ entry_covers_path(const char *entry, const struct request *request)
 	       strchr("/", request->decoded[strlen(prefix)]);
 }
 
+static bool
+permits_method(const struct plan_egress *grant, const struct request *request)
+{
+	if (grant->methods.count == 0 || strings_contain(&grant->methods, request->method))
+		return true;
+	if (!same(request->method, "POST") || request->ambiguity)
+		return false;
+	FOR_EACH_IN(entry, grant->post)
+		if (entry_names(*entry, &request->authority) &&
+		    fnmatch(strchrnul(*entry, '/'), request->decoded, FNM_PATHNAME) == 0)
+			return true;
+	return false;
+}
+
 static enum fit
 grant_fit(const struct plan_egress *grant, const struct request *request)
 {
@@ -84,9 +99,7 @@ grant_fit(const struct plan_egress *grant, const struct request *request)
 		fit = FIT_HOST;
 		if (!entry_covers_path(*entry, request))
 			continue;
-		if (grant->methods.count == 0 || strings_contain(&grant->methods, request->method))
-			return FIT_WHOLE;
-		return FIT_PATH;
+		return permits_method(grant, request) ? FIT_WHOLE : FIT_PATH;
 	}
 	return fit;
 }

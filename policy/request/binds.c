@@ -21,6 +21,29 @@ compare_binds(const void *a, const void *b)
 		      ((const struct bind *)b)->location.real);
 }
 
+static bool
+is_writable(const struct decision *decision, const char *path)
+{
+	FOR_EACH_IN(bind, decision->binds)
+		if ((bind->roles & BIND_WRITES) && path_is_within(path, bind->location.real))
+			return true;
+	return false;
+}
+
+/* What lies in a writable directory stays writable, and a link there is not followed. */
+static void
+gather_tool(struct decision *decision, const struct location *tool)
+{
+	FOR_EACH_IN(link, tool->links)
+		if (is_writable(decision, link->path))
+			return;
+	if (is_writable(decision, tool->real) ||
+	    (starts_with(tool->real, "/usr/") && tool->links.count == 0))
+		return;
+	*ARENA_APPEND(&decision->arena, decision->binds) =
+		(struct bind){ *tool, BIND_TOOLCHAIN, "a toolchain's" };
+}
+
 /* Sorted, a directory comes before all that lies in it: the order in which to mount them. */
 void
 binds_gather(struct decision *decision)
@@ -43,6 +66,8 @@ binds_gather(struct decision *decision)
 		gather(decision, &grant->write, BIND_GRANT_WRITE,
 		       arena_printf(arena, "[grant %s] write", grant->name));
 	}
+	FOR_EACH_IN(tool, decision->tools)
+		gather_tool(decision, tool);
 	if (decision->binds.count > 0)
 		qsort(decision->binds.items, decision->binds.count, sizeof(struct bind),
 		      compare_binds);

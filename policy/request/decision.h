@@ -21,8 +21,9 @@ enum bind_role {
 	BIND_FLAG_READ = 1 << 3,
 	BIND_FLAG_WRITE = 1 << 4,
 	BIND_GIT = 1 << 5,
+	BIND_TOOLCHAIN = 1 << 6,
 
-	BIND_BY_MAP = BIND_WORKDIR | BIND_GRANT_READ | BIND_GRANT_WRITE | BIND_GIT,
+	BIND_BY_MAP = BIND_WORKDIR | BIND_GRANT_READ | BIND_GRANT_WRITE | BIND_GIT | BIND_TOOLCHAIN,
 	BIND_WRITES = BIND_WORKDIR | BIND_GRANT_WRITE | BIND_FLAG_WRITE | BIND_GIT,
 };
 
@@ -51,6 +52,11 @@ struct decision {
 		struct policy_grant *items;
 		size_t count;
 	} grants;
+	struct {
+		struct policy_toolchain *items;
+		size_t count;
+	} toolchains;
+	struct locations tools; /* the toolchains' paths that are to be shown */
 
 	struct location workdir;   /* `real` is NULL with --no-workdir */
 	struct location archive;   /* `real` is NULL without --archive */
@@ -88,6 +94,13 @@ void egress_open(struct decision *decision);
 /* image.c: opens the level's image; and, last of all, puts its files before the other mounts. */
 int image_choose(struct decision *decision);
 int image_add_mounts(struct decision *decision);
+
+/* toolchain.c: finds `toolchains` and `tools`, for the binds and the environment. */
+int toolchains_find(struct decision *decision);
+void toolchains_set_path(struct decision *decision);
+/* Whether `path` is one of the toolchain's, and is not shown. */
+bool toolchains_lack(struct decision *decision, const struct policy_toolchain *toolchain,
+		     const char *path);
 
 /* environment.c */
 int environment_build(struct decision *decision);

@@ -89,9 +89,9 @@ set_defaults(const struct request *request, struct command_plan *command, const 
 }
 
 static bool
-may_keep(const struct policy_level *level, const char *name)
+is_named(const struct strings *patterns, const char *name)
 {
-	FOR_EACH_IN(pattern, level->keep_env)
+	FOR_EACH_IN(pattern, *patterns)
 		if (fnmatch(*pattern, name, 0) == 0)
 			return true;
 	return false;
@@ -101,10 +101,13 @@ may_keep(const struct policy_level *level, const char *name)
 static bool
 is_kept(const struct decision *decision, struct variable variable)
 {
+	bool kept = is_named(&decision->level->keep_env, variable.name);
+
 	if (!*variable.value && names_locale(variable.name))
 		return false;
-	return may_keep(decision->level, variable.name) &&
-	       !reserved_for(decision->policy, variable.name);
+	FOR_EACH_IN(toolchain, decision->toolchains)
+		kept |= is_named(&toolchain->keep_env, variable.name);
+	return kept && !reserved_for(decision->policy, variable.name);
 }
 
 /* Returns whether it kept the name of a locale that this host lacks. */
@@ -113,7 +116,7 @@ keep_variables(struct decision *decision)
 {
 	bool lacking = false;
 
-	if (decision->level->keep_env.count == 0)
+	if (decision->level->keep_env.count == 0 && decision->toolchains.count == 0)
 		return false;
 	FOR_EACH_IN(entry, decision->request->caller_environment) {
 		struct variable variable = split(decision, *entry);
@@ -149,6 +152,21 @@ set_from_image(struct decision *decision)
 	}
 }
 
+static void
+set_from_toolchains(struct decision *decision)
+{
+	FOR_EACH_IN(toolchain, decision->toolchains) {
+		FOR_EACH_IN(entry, toolchain->env) {
+			struct variable variable = split(decision, *entry);
+
+			if (!toolchains_lack(decision, toolchain, variable.value))
+				command_set_variable(decision->command, variable.name,
+						     variable.value);
+		}
+	}
+	toolchains_set_path(decision);
+}
+
 /* These name files of the sandbox's, so no variable of the caller's replaces them. */
 static void
 set_from_workspace(struct decision *decision)
@@ -169,6 +187,7 @@ start_afresh(struct decision *decision)
 {
 	set_defaults(decision->request, decision->command, decision->plan->workdir ?: "/tmp");
 	set_from_image(decision);
+	set_from_toolchains(decision);
 	/* One missing locale makes setlocale() fail whole, and programs then know only ASCII. */
 	if (keep_variables(decision) && !sets_locale(decision, &decision->level->env) &&
 	    !sets_locale(decision, &decision->request->env))
@@ -213,7 +232,7 @@ check_passed(const struct decision *decision)
 {
 	FOR_EACH_IN(name, decision->request->passed)
 		if (decision->request->agent && decision->plan->rung > 0 &&
-		    !may_keep(decision->level, *name))
+		    !is_named(&decision->level->keep_env, *name))
 			return terms_refuse_widening(decision, "--env", *name);
 	return 0;
 }

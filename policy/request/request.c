@@ -215,8 +215,10 @@ decide(struct decision *decision)
 	struct sandbox_plan *plan = decision->plan;
 	int status = terms_decide(decision);
 
-	if (status == 0)
+	if (status == 0) {
 		choose_workspace(decision);
+		status = toolchains_find(decision);
+	}
 	/* Even after a refusal: see note_writable(). */
 	binds_gather(decision);
 	TRY(status);
@@ -294,6 +296,7 @@ static int
 decide_command(struct decision *decision)
 {
 	TRY(terms_decide(decision));
+	TRY(toolchains_find(decision));
 	TRY(choose_chdir(decision->command, decision->plan->start, decision->request->chdir));
 	TRY(image_choose(decision));
 	TRY(environment_build(decision));

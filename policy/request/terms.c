@@ -121,6 +121,7 @@ level_is_within(const struct policy_level *level, const struct policy_level *bou
 	       level->require_cgroup >= bound->require_cgroup &&
 	       same_or_both_absent(level->image, bound->image) &&
 	       same_or_both_absent(level->seccomp, bound->seccomp) &&
+	       is_subset(&level->toolchains, &bound->toolchains) &&
 	       is_subset(&level->keep_env, &bound->keep_env) &&
 	       is_subset(&level->env, &bound->env) && is_subset(&bound->env, &level->env) &&
 	       is_subset(&bound->protect, &level->protect);
@@ -210,6 +211,7 @@ add_egress(struct sandbox_plan *plan, const struct policy_grant *grant)
 		.allow = strings_copy(&plan->arena, &grant->allow),
 		.tunnel = strings_copy(&plan->arena, &grant->tunnel),
 		.methods = strings_copy(&plan->arena, &grant->methods),
+		.post = strings_copy(&plan->arena, &grant->post),
 		.resolve = strings_copy(&plan->arena, &grant->resolve),
 		.secrets = strings_copy(&plan->arena, &grant->secrets),
 		.capabilities = strings_copy(&plan->arena, &grant->capabilities),
