@@ -29,6 +29,8 @@ static const struct {
 	{ "NODE_EXTRA_CA_CERTS", PLAN_PROXY_ROOTS },
 	{ "npm_config_cafile", PLAN_PROXY_ROOTS }, /* an npmrc's would replace Node's roots */
 	{ "AWS_CA_BUNDLE", PLAN_PROXY_ROOTS },
+	{ "PIP_CERT", PLAN_PROXY_ROOTS },
+	{ "CARGO_HTTP_CAINFO", PLAN_PROXY_ROOTS },
 };
 
 /* It is no secret, and follows from the name alone, so that every proxy knows it. */

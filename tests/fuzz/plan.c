@@ -18,7 +18,7 @@ check_accepted(unsigned type, const struct request_fields *fields, const uint8_t
 	AUTO_BUFFER struct buffer again = { .limit = LAUNCHER_BYTES_MAX };
 	const struct command_plan *command = &fields->command;
 
-	REQUIRE(type != REQUEST_CREATE || fields->plan.workdir[0] == '/');
+	REQUIRE(type != REQUEST_CREATE || !fields->plan.workdir || fields->plan.workdir[0] == '/');
 	REQUIRE(!command->argv.items || !command->argv.items[command->argv.count]);
 	REQUIRE(!command->environment.items ||
 		!command->environment.items[command->environment.count]);
