@@ -437,6 +437,7 @@ abridge(json_t *line, const struct command_plan *command)
 	json_object_set_new(line, "argv", bounded_argv(&command->argv, ABRIDGED_BYTES, &truncated));
 	json_object_set_new(line, "argv_truncated", json_boolean(truncated));
 	json_array_clear(json_object_get(json_object_get(line, "egress"), "denied"));
+	json_array_clear(json_object_get(line, "hints"));
 	keep_paths(line, 0);
 	json_object_set_new(line, "abridged", json_true());
 }

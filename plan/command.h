@@ -10,6 +10,7 @@ struct command_plan {
 	struct strings environment; /* NAME=VALUE; all that the command gets */
 	const char *chdir;          /* inside */
 	uint64_t timeout_ms;        /* or LIMIT_NONE */
+	bool why;                   /* init watches which files it asks for */
 };
 
 #define COMMAND_PLAN_EMPTY ((struct command_plan){ .timeout_ms = LIMIT_NONE })

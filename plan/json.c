@@ -65,6 +65,19 @@ egress(const struct result_egress *count)
 			 (json_int_t)count->bytes, "denied", denied);
 }
 
+static json_t *
+hints(const struct result *result)
+{
+	json_t *list = must(json_array());
+
+	FOR_EACH_IN(hint, result->hints)
+		json_array_append_new(list, json_pack("{ss so so so}", "kind", hint->kind,
+						      "subject", json_from_text(hint->subject),
+						      "message", json_from_text(hint->message),
+						      "policy", json_from_text(hint->policy)));
+	return list;
+}
+
 json_t *
 json_from_changes(const struct result_changes *changes)
 {
@@ -101,6 +114,7 @@ json_from_result(const struct sandbox_plan *plan, const struct result *result)
 		{ "changes",
 		  result->changes.known ? json_from_changes(&result->changes) : json_null() },
 		{ "held", json_from_strings(&result->changes.held) },
+		{ "hints", hints(result) },
 		{ "message", json_from_text(result->message) },
 	};
 	json_t *object = must(json_object());

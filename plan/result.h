@@ -60,6 +60,14 @@ struct result_changes {
 	bool truncated;
 };
 
+#define RESULT_HINTS_MAX 8
+
+/* Why something was denied. All of its text is safe to show. */
+struct result_hint {
+	const char *kind, *subject, *message;
+	const char *policy; /* the line that would allow it, or NULL */
+};
+
 struct result {
 	const char *id; /* the run's */
 	enum outcome outcome;
@@ -70,6 +78,10 @@ struct result {
 	uint64_t wall_ms, cpu_ms, peak_memory;
 	struct result_egress egress;
 	struct result_changes changes;
+	struct {
+		struct result_hint items[RESULT_HINTS_MAX];
+		size_t count;
+	} hints;
 	char message[ERROR_TEXT_MAX]; /* empty if Osabox has nothing to say */
 };
 

@@ -74,6 +74,7 @@ wire_command_plan(struct wire *wire, struct command_plan *command)
 	wire_strings(wire, &command->environment);
 	wire_text(wire, &command->chdir);
 	wire_limit(wire, &command->timeout_ms);
+	wire_bool(wire, &command->why);
 }
 
 static void

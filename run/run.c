@@ -38,6 +38,7 @@ run_decide(struct run *run, const struct request *request, const struct policy *
 	struct request whole = *request;
 
 	request_note_caller(&whole);
+	run->job.command.why = request->why;
 	return refuse_if_failed(run, request_plan(&whole, policy, &run->plan, &run->job.command));
 }
 

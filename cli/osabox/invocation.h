@@ -10,7 +10,7 @@ struct invocation {
 	const char *policy, *script, *via_name;
 	enum launcher_via via;
 	struct strings publish;
-	bool json, background;
+	bool json, background, quiet;
 };
 
 enum invocation_form {

@@ -80,6 +80,7 @@ run_command(int argc, char **argv, int closed)
 
 	foreground_init(&foreground, closed);
 	prepare(&invocation, argc, argv, run, &file);
+	foreground.inherited.quiet = invocation.quiet;
 	if (foreground_catch_signals(&foreground) < 0)
 		job_refuse(&run->job);
 	if (!result->message[0])

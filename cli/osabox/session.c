@@ -91,7 +91,7 @@ start_with(struct invocation *invocation, const char *name)
 		}
 	}
 	no_cgroup = json_string_value(json_object_get(reply, "no_cgroup"));
-	if (no_cgroup && is_new)
+	if (no_cgroup && is_new && !invocation->quiet)
 		say("warning: no cgroup, so limits are watched, not hard: %s", no_cgroup);
 	return 0;
 }
@@ -129,14 +129,17 @@ exec_in_background(const char *name, const struct request *request)
  * path of --result may hold none at all.
  */
 static int
-exec_in_foreground(const struct arguments *arguments, const struct request *request, int parsed)
+exec_in_foreground(const struct arguments *arguments, const struct invocation *invocation,
+		   int parsed)
 {
+	const struct request *request = &invocation->request;
 	struct result_file file = RESULT_FILE_NONE;
 	struct foreground foreground;
 	struct run *run = &foreground.run;
 
 	foreground_init(&foreground, arguments->closed);
 	foreground.in_session = true;
+	foreground.inherited.quiet = invocation->quiet;
 	if (parsed < 0)
 		job_refuse(&run->job);
 	if (request->result && result_file_open(&file, &run->plan, request->result) < 0)
@@ -161,7 +164,7 @@ exec(struct arguments *arguments)
 	if (status == 0 && invocation.background)
 		status = exec_in_background(arguments->name, &invocation.request);
 	else
-		status = exec_in_foreground(arguments, &invocation.request, status);
+		status = exec_in_foreground(arguments, &invocation, status);
 	invocation_free(&invocation);
 	return status;
 }

@@ -200,6 +200,7 @@ static const struct parameter {
 	{ "archive", RUN | EXPLAIN | START, 0,
 	  read_path, FIELD(request.archive), "an absolute path" },
 	{ "snapshot", RUN | START, 0, read_switch, FIELD(request.snapshot), "true or false" },
+	{ "why", RUN | START | EXEC, 0, read_switch, FIELD(request.why), "true or false" },
 	{ "argv", RUN | EXPLAIN | EXEC, 0,
 	  read_words, FIELD(request.argv), "a list of strings, not empty" },
 	{ "command", RUN | EXPLAIN | EXEC, 0, read_text, FIELD(command), "a string" },

@@ -17,6 +17,7 @@ struct request {
 	struct strings caller_environment; /* these two are set by request_note_caller() */
 	bool caller_has_terminal;
 	bool snapshot;
+	bool why;        /* watch the command for hints; the policy has no say in it */
 	bool no_workdir; /* all else is shown as usual */
 	bool kept;       /* the sandbox is for a session */
 	bool bare;       /* no work directory, and none of the caller's files */

@@ -25,6 +25,7 @@ carry_exec(struct wire *wire, void *fields)
 	wire_optional_text(wire, &request->limits[LIMIT_TIMEOUT]);
 	wire_strings(wire, &request->caller_environment);
 	wire_bool(wire, &request->caller_has_terminal);
+	wire_bool(wire, &request->why);
 	wire_inherited(wire, &question->inherited);
 	wire_bool(wire, &question->background);
 	wire_bool(wire, &question->answers);

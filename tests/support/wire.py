@@ -77,7 +77,7 @@ class Command:
 
     def frame(self):
         plan = listed([text(word) for word in self.argv]) + listed([text("PATH=/usr/bin:/bin")])
-        plan += text("/usr") + u64(NO_LIMIT)
+        plan += text("/usr") + u64(NO_LIMIT) + u32(False)
         inherited = u64(0, 0) + u32(0o022) + struct.pack("=i", self.nice)
         inherited += u64(NO_LIMIT, NO_LIMIT) * RLIMIT_COUNT + u32(False, 0, 0, 0)
         return frame(plan + inherited, EXEC, slots=self.streams)

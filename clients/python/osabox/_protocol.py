@@ -177,6 +177,7 @@ def run(
     chdir: Path | None = None,
     keep_tail: int | None = None,
     snapshot: bool = False,
+    why: bool = False,
 ) -> Request[Result]:
     """Runs a command: text for /bin/sh, or a list of words. Paths are absolute."""
     place = explain(agent=agent, trust=trust, workdir=workdir, session=session, archive=archive)
@@ -188,6 +189,7 @@ def run(
         stdin=stdin,
         max_output=max_output,
         keep_tail=keep_tail,
+        why=why,
     )
     parameters = place.parameters | request.parameters | {"snapshot": snapshot or None}
     return Request("run", request.decode, parameters)
@@ -262,12 +264,17 @@ def start_session(
     env: Mapping[str, str] | None = None,
     idle_ms: int | None = None,
     snapshot: bool = False,
+    why: bool = False,
 ) -> Request[SessionInfo]:
     """Starts a sandbox that is kept between commands, or joins it if it has the same plan."""
     place = explain(
         agent=agent, trust=trust, workdir=workdir, session=name, archive=archive, env=env
     )
-    parameters = place.parameters | {"idle_ms": idle_ms, "snapshot": snapshot or None}
+    parameters = place.parameters | {
+        "idle_ms": idle_ms,
+        "snapshot": snapshot or None,
+        "why": why or None,
+    }
     return Request("session.start", record(SessionInfo), parameters)
 
 
@@ -290,6 +297,7 @@ def execute(
     stdin: str | bytes = b"",
     max_output: int | None = None,
     keep_tail: int | None = None,
+    why: bool = False,
 ) -> Request[Result]:
     """Runs a command in the session: text for /bin/sh, or a list of words."""
     parameters = command_fields(command) | {
@@ -299,6 +307,7 @@ def execute(
         "stdin_base64": to_base64(stdin) or None,
         "max_output": max_output,
         "keep_tail": keep_tail,
+        "why": why or None,
     }
     return Request("session.exec", record(Result), parameters)
 
@@ -310,9 +319,10 @@ def spawn(
     env: Mapping[str, str] | None = None,
     timeout_ms: int | None = None,
     tty: bool = False,
+    why: bool = False,
 ) -> Request[str]:
     """Starts a job in the background, with a terminal if `tty`. By default it has no timeout."""
-    request = execute(command, chdir=chdir, env=env, timeout_ms=timeout_ms)
+    request = execute(command, chdir=chdir, env=env, timeout_ms=timeout_ms, why=why)
     parameters = request.parameters | {"background": True, "tty": tty}
     return Request(request.method, itemgetter("job"), parameters)
 

@@ -76,6 +76,16 @@ class Denial(Record):
 
 
 @dataclass(frozen=True)
+class Hint(Record):
+    """Why the sandbox denied something."""
+
+    kind: str
+    subject: str
+    message: str
+    policy: str | None  # the line that would allow it
+
+
+@dataclass(frozen=True)
 class Changes(Record):
     """Paths relative to the work directory."""
 
@@ -158,6 +168,10 @@ class Result(Record):
     def held(self) -> list[str]:
         """The paths whose changes were taken back, and wait for a person to accept them."""
         return list(self.raw.get("held") or [])
+
+    @property
+    def hints(self) -> list[Hint]:
+        return [decode(Hint, hint) for hint in self.raw.get("hints") or []]
 
 
 @dataclass(frozen=True)
