@@ -24,7 +24,7 @@ methods = GET, HEAD
 
 *osaboxctl policy check* reads the policy and names its first fault, with file
 and line. It also warns, and still succeeds, where a row has both private data
-(*archive*, *read*, *write*) and a way out (*allow*, *tunnel*).
+(*archive*, *write*, or a *read* that is no toolchain's) and a way out (*allow*, *tunnel*).
 *osaboxctl policy show* prints the policy as tables. A policy with a fault runs
 nothing.
 
@@ -44,6 +44,28 @@ Osabox reads one policy, the first of:
 
 It never looks in the current directory. A named file that is missing is an
 error. So is a usual place that cannot be read, or that is a dangling symlink.
+
+# PRESETS
+
+These sections are built in, and any policy or flag can name them. A copy is
+installed as _share/osabox/presets.ini_.
+
+[- *Preset*
+:- *Holds*
+|  level coding
+:  rung 1, a project home, git, snapshots, hide, hold, every toolchain
+|  toolchain python, node, rust, go, java
+:  their usual installers' directories
+|  grant pypi, npm, crates, goproxy, maven, github
+:  downloads only
+
+*coding* has 4G of memory, every CPU, 1024 tasks, 10m, 2G of _/tmp_ and 10G of
+growth. It takes the keys that it does not set from [defaults], except *engine*,
+*image* and *seccomp*. The lists of [defaults] follow its own, so its exceptions
+lift nothing that they hide or hold.
+
+A policy's own section of the same name replaces a preset. With *extends* and
+that name, it starts from the preset instead.
 
 # SYNTAX
 
@@ -115,8 +137,12 @@ and that includes the lists *workdirs* and *keep_env*. Only *protect*, *hide*, *
 and *env* *add* to the default's list, so no level loses a protection by naming another.
 Those take up to 512 entries in a section.
 
+*extends* = _name_
+	Start from that level, and only then from [defaults]. Keys replace and add
+	in the same way. A chain may have 16 links, and no circle. Not in [defaults].
+
 *rung* = _number_
-	Required. 0 is no isolation, and only the timeout applies. 1 is
+	Required, here or in what the level extends. 0 is no isolation, and only the timeout applies. 1 is
 	namespaces, seccomp, Landlock and limits. 2 adds a noexec _/tmp_ and a
 	tighter filter. 3 is gVisor. Rungs 4 and 5 (microVM, VM) are refused.
 
@@ -161,7 +187,11 @@ Those take up to 512 entries in a section.
 	letter case counts. An empty list keeps none.
 
 *env* = _NAME_=_VALUE_, ...
-	Variables to set. A level's replaces a default of the same name.
+	Variables to set. A level's replaces a default of the same name. Nothing is
+	expanded, so *osaboxctl policy check* fails at a ~, $PATH or $HOME.
+
+*toolchains* = _name_, ...
+	The [toolchain] sections that the command gets, from rung 1 up.
 
 *protect* = _relative path_, ...
 	What the command cannot change in the work directory. Put quotes around a
@@ -239,7 +269,37 @@ Those take up to 512 entries in a section.
 	*push.default* and *push.autoSetupRemote*, and none of your other settings. Of
 	the conditions of *includeIf*, only *gitdir* counts for this. It needs git 2.32.
 
+## [toolchain NAME]
+
+Programs of yours that lie outside _/usr_. At a level with toolchains, *PATH*
+keeps, in their order, the caller's entries that lie under a *read* of a
+toolchain or grant, under *--ro* or in the work directory, and those that hold a
+file which *read* names.
+
+*extends* = _name_
+	Start from that toolchain. Each list adds to its list.
+
+*read* = _path_, ...
+	What the command may read. A path may start with $_NAME_, a variable of
+	Osabox's own environment. It is passed over if it is missing, is or holds a
+	home, or leads to keys or through a symlink that the command could change.
+	Known credentials files, such as _credentials.toml_ and _.npmrc_, are not shown.
+
+*env* = _NAME_=_VALUE_, ...
+	Variables to set. A value may start with ~/. One that names a path of *read*
+	is set only if that path is shown.
+
+*keep_env* = _name_, ...
+	As in a level. The caller's value replaces that of *env*.
+
+*programs* = _name_, ...
+	*osabox run* warns if one of these, as the caller's *PATH* finds it, is not shown.
+
 ## [grant NAME]
+
+*extends* = _name_
+	Start from that grant. Each list adds to its list, except *methods*. That and
+	the other keys replace.
 
 *archive* = _path_, ...
 	The directories that *--archive* may lie under.
@@ -267,6 +327,10 @@ Those take up to 512 entries in a section.
 *methods* = _method_, ...
 	The methods of HTTP or WebDAV that *allow* permits. Without the key, any.
 	It does not reach *tunnel*.
+
+*post* = _host_/_path_, ...
+	Where POST is permitted though *methods* lacks it. The path must match whole,
+	and \* stands for any text within one segment. *allow* must cover it too.
 
 *requests* = _number_
 	A session's budget of requests. Default 60, at least 1. Each user, session

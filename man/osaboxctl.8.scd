@@ -8,7 +8,7 @@ osaboxctl - check the host, the policy and the walls of Osabox, keep its secrets
 
 *osaboxctl* [*--policy* _FILE_] *doctor*
 
-*osaboxctl* [*--policy* _FILE_] *policy* *check*|*show*
+*osaboxctl* [*--policy* _FILE_] *policy* *init*|*check*|*show*
 
 *osaboxctl* [*--policy* _FILE_] *selftest* [*--level* _NAME_] [*--require-all-blocked*] [*--json*]
 
@@ -100,13 +100,21 @@ directory and an empty log if there are none, and changes no setting.
 *state*
 	The audit log can be opened for writing.
 
+## policy init
+
+Writes a short first policy, whose row *coder/\** has the level *coding* and a
+download grant for each toolchain that it finds. The file is that of *--policy*
+or *$OSABOX_POLICY*, or else _~/.config/osabox/policy.ini_. It never replaces one.
+
 ## policy check
 
-Reads the policy, and reports a fault with its file and line.
+Reads the policy, and reports a fault with its file and line. It also fails at a
+~, $PATH or $HOME in *env*, which runs would pass on unexpanded.
 
 ## policy show
 
-Prints the trust map, its levels and its grants as tables.
+Prints the trust map, its levels, grants and toolchains as tables, with the
+presets that it names. The other presets are listed by name.
 
 ## selftest
 

@@ -87,6 +87,7 @@ struct plan_origin {
 	const char *row;           /* of [trust], in lower case */
 	const char *level;
 	struct strings grants;
+	struct strings warnings; /* for whoever starts the run */
 };
 
 /* What one grant lets through the proxy. A request must fit one of these whole. */

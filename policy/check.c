@@ -180,12 +180,8 @@ adopt(struct draft *draft, const struct draft_section *preset, struct draft_sect
 
 	if (draft_claim(draft, preset->type, preset->name))
 		return 0;
-	if (preset->type == SECTION_TOOLCHAIN)
-		section.fields = preset->fields;
-	else if (preset->type == SECTION_GRANT)
-		section.fields.grant.extends = preset->name;
-	else
-		section.fields.level.extends = preset->name;
+	*(const char **)keys_field(keys_find(preset->type, "extends"), &section.fields) =
+		preset->name;
 	FOR_EACH(name, of_higher_rungs)
 		defaults.key_lines[keys_find(SECTION_LEVEL, *name) -
 				   section_kinds[SECTION_LEVEL].items] = 0;

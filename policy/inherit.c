@@ -52,7 +52,7 @@ find_own(const struct draft *draft, enum section_type type, const char *name)
 static bool
 adds(enum section_type type, const struct key *key)
 {
-	if (type == SECTION_GRANT)
+	if (type != SECTION_LEVEL)
 		return key->kind == KEY_LIST && !(key->flags & KEY_REPLACES);
 	return key->flags & KEY_ADDS;
 }
@@ -130,6 +130,8 @@ parent_name(const struct draft_section *section)
 {
 	if (section->type == SECTION_LEVEL)
 		return section->fields.level.extends;
+	if (section->type == SECTION_TOOLCHAIN)
+		return section->fields.toolchain.extends;
 	return section->type == SECTION_GRANT ? section->fields.grant.extends : NULL;
 }
 

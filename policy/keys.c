@@ -55,6 +55,8 @@ static const struct key level_keys[] = {
 };
 
 static const struct key toolchain_keys[] = {
+	{ "extends", FIELD(toolchain.extends), KEY_TEXT, .check = value_name },
+	{ "programs", FIELD(toolchain.programs), KEY_LIST, .check = value_word },
 	{ "read", FIELD(toolchain.read), KEY_LIST, .check = value_tool_path },
 	{ "env", FIELD(toolchain.env), KEY_LIST, KEY_PAIRS, .check = value_tool_assignment },
 	{ "keep_env", FIELD(toolchain.keep_env), KEY_LIST, .check = value_pattern },

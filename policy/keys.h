@@ -24,7 +24,7 @@ enum key_flag {
 	KEY_NOT_EMPTY = 1 << 1, /* an empty list could be read as "nothing" or as "anything" */
 	KEY_PAIRS = 1 << 2,     /* its entries are NAME=VALUE, each NAME once */
 	KEY_ADDS = 1 << 3, /* a level's list adds to that of [defaults], and of what it extends */
-	KEY_REPLACES = 1 << 4, /* a grant's other lists add to those of what it extends */
+	KEY_REPLACES = 1 << 4, /* other lists of grants and toolchains add to what is extended */
 };
 
 /* The least value that makes sense. It catches a forgotten unit, as in "memory = 512". */

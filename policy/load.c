@@ -11,7 +11,6 @@
 #include "policy/draft.h"
 
 #define SYSTEM_POLICY PLACE_SYSTEM_CONFIG "/policy.ini"
-#define POLICY_VARIABLE "OSABOX_POLICY"
 
 static int
 parse(const char *text, size_t length, const char *path, bool whole, struct policy *policy)

@@ -3,6 +3,7 @@
 
 #include "plan/plan.h"
 
+#define POLICY_VARIABLE "OSABOX_POLICY"
 #define POLICY_VERSION 1
 #define POLICY_SIZE_MAX (1 << 20)
 /* Each level gets a copy of the lists that it adds to, so both counts are bounded. */
@@ -41,6 +42,8 @@ struct policy_level {
 
 struct policy_toolchain {
 	const char *name;
+	const char *extends; /* or NULL */
+	struct strings programs;
 	struct strings read; /* an entry that still starts with $NAME names nothing */
 	struct strings env, keep_env;
 };
@@ -76,6 +79,12 @@ struct policy_row {
 	unsigned line;
 };
 
+/* An entry of `env` that expects a shell to expand it. Such a policy loads, as it always has. */
+struct policy_literal {
+	const char *entry;
+	unsigned line;
+};
+
 /*
  * [defaults] and `extends` are already folded into each section, and every name that is used is
  * defined. The lists hold the presets that the policy names; policy_find_*() finds the others too.
@@ -105,6 +114,10 @@ struct policy {
 		struct policy_toolchain *items;
 		size_t count;
 	} toolchains;
+	struct {
+		struct policy_literal *items;
+		size_t count;
+	} literals;
 	struct policy *whole; /* see policy_with_presets() */
 	const char *upstream; /* or NULL */
 	struct policy_helper helper;

@@ -166,6 +166,30 @@ value_assignment(struct arena *arena UNUSED, struct syntax_entry *entry)
 	return 0;
 }
 
+static bool
+is_variable(const char *text, const char *name, size_t length)
+{
+	return variable_length(text) == length && strncmp(text, name, length) == 0;
+}
+
+bool
+value_needs_shell(const char *assignment)
+{
+	const char *equals = strchr(assignment, '=');
+
+	for (const char *at = equals + 1; *at; at++) {
+		const char *name = at + 1 + (at[1] == '{');
+
+		if (*at == '~' && (at == equals + 1 || at[-1] == ':') && strchr("/:", at[1]))
+			return true;
+		if (*at == '$' && (is_variable(name, "PATH", strlen("PATH")) ||
+				   is_variable(name, "HOME", strlen("HOME")) ||
+				   is_variable(name, assignment, equals - assignment)))
+			return true;
+	}
+	return false;
+}
+
 int
 value_tool_path(struct arena *arena, struct syntax_entry *entry)
 {

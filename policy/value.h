@@ -33,5 +33,8 @@ value_check value_upstream; /* [http://]host:port */
 /* Whether the quotes around this entry of `kind` were meant to go around a whole list. */
 bool value_is_list(value_check *kind, const struct syntax_entry *entry);
 
+/* Whether NAME=VALUE has a ~, $PATH, $HOME or $NAME, which only a shell would expand. */
+bool value_needs_shell(const char *assignment);
+
 /* 'cannot use "TEXT": WHY' */
 int value_refuse(const char *text, const char *why);

@@ -29,7 +29,7 @@ static const struct {
 } commands[] = {
 	{ "doctor", doctor_command, "what this host offers, and how to get what it lacks" },
 	{ "cgroup", cgroup_command, "set up hard limits on a host where systemd does not" },
-	{ "policy", policy_command, "check the trust map, or show it as a table" },
+	{ "policy", policy_command, "write a first trust map, check it, or show it as a table" },
 	{ "selftest", selftest_command, "try to escape from every level" },
 	{ "secret", secret_command, "keep the keys that commands use and cannot read" },
 	{ "image", image_command, "keep the root file systems that levels can name" },

@@ -1,9 +1,13 @@
-/* osaboxctl policy check | show */
+/* osaboxctl policy init | check | show */
 #include <stdio.h>
+#include <unistd.h>
 
+#include "base/path.h"
+#include "base/places.h"
 #include "base/text.h"
 #include "cli/osaboxctl/commands.h"
 #include "cli/print.h"
+#include "policy/first.h"
 #include "policy/format.h"
 
 static int
@@ -69,7 +73,8 @@ add_section(struct table *table, enum section_type type, const char *name, const
 	FOR_EACH_IN(key, section_kinds[type]) {
 		struct strings entries = format_key(table->arena, key, section);
 
-		if (entries.count == 0 || hidden & KIND(key->kind))
+		if (entries.count == 0 || hidden & KIND(key->kind) ||
+		    (same(key->name, "extends") && same(entries.items[0], name)))
 			continue;
 		table_add(table, title);
 		table_add(table, key->name);
@@ -102,6 +107,8 @@ show_keys(struct arena *arena, const struct policy *policy)
 	FOR_EACH_IN(grant, policy->grants)
 		add_section(&table, SECTION_GRANT, grant->name, grant,
 			    grant->allow.count + grant->tunnel.count > 0 ? 0 : KIND(KEY_LIMIT));
+	FOR_EACH_IN(toolchain, policy->toolchains)
+		add_section(&table, SECTION_TOOLCHAIN, toolchain->name, toolchain, 0);
 	FOR_EACH_IN(secret, policy->secrets)
 		add_section(&table, SECTION_SECRET, secret->name, secret, 0);
 	add_section(&table, SECTION_PROXY, NULL, &policy->upstream, 0);
@@ -110,6 +117,25 @@ show_keys(struct arena *arena, const struct policy *policy)
 		return;
 	putchar('\n');
 	table_print(&table);
+}
+
+/* Both lists start with the same sections: the policy's own, and the presets that it names. */
+static int
+show_other_presets(struct arena *arena, const struct policy *policy)
+{
+	struct strings names = { 0 };
+	const struct policy *whole;
+
+	TRY(policy_with_presets(policy, &whole));
+	for (size_t i = policy->levels.count; i < whole->levels.count; i++)
+		strings_add(arena, &names,
+			    arena_printf(arena, "--level %s", whole->levels.items[i].name));
+	for (size_t i = policy->grants.count; i < whole->grants.count; i++)
+		strings_add(arena, &names,
+			    arena_printf(arena, "--grant %s", whole->grants.items[i].name));
+	if (names.count > 0)
+		printf("\nother presets: %s\n", strings_join(arena, &names, ", "));
+	return 0;
 }
 
 static int
@@ -122,7 +148,26 @@ show(const struct policy *policy)
 	TRY(show_rows(&arena, policy));
 	show_levels(&arena, policy);
 	show_keys(&arena, policy);
-	return 0;
+	return show_other_presets(&arena, policy);
+}
+
+static bool
+is_toolchain(const struct policy *whole, const char *path)
+{
+	FOR_EACH_IN(toolchain, whole->toolchains)
+		FOR_EACH_IN(directory, toolchain->read)
+			if (path_is_within(path, *directory))
+				return true;
+	return false;
+}
+
+static bool
+has_private_data(const struct policy *whole, const struct policy_grant *grant)
+{
+	FOR_EACH_IN(path, grant->read)
+		if (!is_toolchain(whole, *path))
+			return true;
+	return grant->archive.count + grant->write.count > 0;
 }
 
 /* The proxy decides where a request goes, and cannot know what its bytes give away. */
@@ -135,7 +180,7 @@ warn_of_leak(const struct policy *policy, const struct policy_row *row)
 		const struct policy_grant *grant;
 
 		TRY(policy_find_grant(policy, *name, &grant));
-		if (!data && grant->archive.count + grant->read.count + grant->write.count > 0)
+		if (!data && has_private_data(policy, grant))
 			data = grant->name;
 		if (!way_out && grant->allow.count + grant->tunnel.count > 0)
 			way_out = grant->name;
@@ -152,12 +197,41 @@ static int
 check(const struct policy *policy)
 {
 	AUTO_FREE char *path = text_escape(policy->path);
+	const struct policy_literal *literal = policy->literals.items;
+	const struct policy *whole;
 
-	FOR_EACH_IN(row, policy->rows)
-		TRY(warn_of_leak(policy, row));
+	TRY(policy_with_presets(policy, &whole));
+	FOR_EACH_IN(row, whole->rows)
+		TRY(warn_of_leak(whole, row));
+	if (literal)
+		return error_set(
+			-EINVAL,
+			"%s:%u: env: %.200s is set exactly as written, because no shell "
+			"expands its ~ or $. Write the value out in full. To put a program "
+			"on PATH, name its directory in the `read` of a toolchain.",
+			policy->path, literal->line, literal->entry);
 	printf("%s: ok (rows: %zu, levels: %zu, grants: %zu, secrets: %zu)\n", path,
 	       policy->rows.count, policy->levels.count, policy->grants.count,
 	       policy->secrets.count);
+	return 0;
+}
+
+static int
+init(const char *path)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	AUTO_FREE char *shown = NULL;
+	const char *row;
+	bool named = path;
+
+	TRY(policy_write_first(&arena, &path, &row));
+	shown = text_escape(path);
+	printf("wrote %s, with the row coder/* = %s\n", shown, row);
+	if (named)
+		return 0;
+	printf("try: osabox run --agent coder --trust host -- COMMAND\n");
+	if (access(PLACE_SYSTEM_CONFIG "/policy.ini", F_OK) == 0)
+		say("warning: for you it takes the place of " PLACE_SYSTEM_CONFIG "/policy.ini.");
 	return 0;
 }
 
@@ -166,18 +240,20 @@ read_arguments(int argc, char **argv, struct global_options *options)
 {
 	static const struct option_row rows[] = {
 		{ "--policy", "FILE", OPTION_TEXT, offsetof(struct global_options, policy),
-		  "the trust map to read" },
+		  "the trust map to read, or for init to write" },
 	};
 	static const struct option_table table =
-		OPTION_TABLE("osaboxctl policy", "check | show", rows, POLICY_DEFAULT,
+		OPTION_TABLE("osaboxctl policy", "init | check | show", rows, POLICY_DEFAULT,
+			     "osaboxctl policy init\n"
 			     "osaboxctl policy check --policy draft.ini\n"
 			     "osaboxctl policy show");
 	int verb = options_parse(&table, argc, argv, NULL, options);
 
 	TRY(verb);
-	if (verb == argc || (!same(argv[verb], "check") && !same(argv[verb], "show")))
-		return error_set(-EINVAL,
-				 "write `osaboxctl policy check` or `osaboxctl policy show`.");
+	if (verb == argc ||
+	    (!same(argv[verb], "init") && !same(argv[verb], "check") && !same(argv[verb], "show")))
+		return error_set(-EINVAL, "write `osaboxctl policy init`, `osaboxctl policy check` "
+					  "or `osaboxctl policy show`.");
 	TRY(options_parse_all(&table, argc - verb, argv + verb, NULL, options));
 	return verb;
 }
@@ -189,9 +265,9 @@ policy_command(const struct global_options *global, int argc, char **argv)
 	struct policy policy = { 0 };
 	int verb = read_arguments(argc, argv, &options), code = verb;
 
-	if (code >= 0)
-		code = policy_load(options.policy, &policy);
-	if (code >= 0)
+	if (code >= 0 && same(argv[verb], "init"))
+		code = init(options.policy);
+	else if (code >= 0 && (code = policy_load(options.policy, &policy)) >= 0)
 		code = same(argv[verb], "show") ? show(&policy) : check(&policy);
 	policy_free(&policy);
 	if (code >= 0)

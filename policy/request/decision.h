@@ -57,6 +57,7 @@ struct decision {
 		size_t count;
 	} toolchains;
 	struct locations tools; /* the toolchains' paths that are to be shown */
+	struct strings path;    /* the entries of PATH, if there are toolchains */
 
 	struct location workdir;   /* `real` is NULL with --no-workdir */
 	struct location archive;   /* `real` is NULL without --archive */
@@ -98,6 +99,7 @@ int image_add_mounts(struct decision *decision);
 /* toolchain.c: finds `toolchains` and `tools`, for the binds and the environment. */
 int toolchains_find(struct decision *decision);
 void toolchains_set_path(struct decision *decision);
+void toolchains_hide_credentials(struct decision *decision); /* after the binds */
 /* Whether `path` is one of the toolchain's, and is not shown. */
 bool toolchains_lack(struct decision *decision, const struct policy_toolchain *toolchain,
 		     const char *path);

@@ -236,6 +236,7 @@ decide(struct decision *decision)
 		return hide_add_mounts(decision);
 	}
 	TRY(add_mounts(decision));
+	toolchains_hide_credentials(decision);
 	TRY(reserved_hide(decision));
 	if (decision->request->result)
 		pin_result(decision);

@@ -1,17 +1,39 @@
-/* The level's toolchains: which of their paths this host has, and the variables that find them. */
+/* The level's toolchains: which of their paths this host has, and the PATH that finds them. */
+#include <dirent.h>
 #include <libgen.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/path.h"
 #include "policy/request/decision.h"
 
+/* Where tools keep tokens and passwords, below a toolchain's directory. * is any one name. */
+static const char *const credentials[] = {
+	"credentials",      "credentials.toml",  "settings.xml",     "settings-security.xml",
+	".npmrc",           ".pypirc",           ".netrc",           ".condarc",
+	".git-credentials", "gradle.properties", "pip.conf",         "versions/*/pip.conf",
+	"etc/npmrc",        "*/etc/npmrc",       "node/*/etc/npmrc", "*/installation/etc/npmrc",
+};
+
+static bool
+is_credentials_file(const char *path)
+{
+	FOR_EACH(name, credentials)
+		if (same(strrchr(path, '/') + 1, *name))
+			return true;
+	return false;
+}
+
 /* A variable or a symlink may lead anywhere, but never to a home, to keys or to all of /etc. */
 static bool
-may_show(struct decision *decision, const char *path)
+may_show(struct decision *decision, const struct location *place)
 {
-	if (starts_with(path, "/usr/") || starts_with(path, "/etc/"))
+	if (place->status < 0 || is_credentials_file(place->named) ||
+	    is_credentials_file(place->real))
+		return false;
+	if (starts_with(place->real, "/usr/") || starts_with(place->real, "/etc/"))
 		return !decision->level->image;
-	return workdir_is_fit(decision, path);
+	return workdir_is_fit(decision, place->real);
 }
 
 int
@@ -32,72 +54,11 @@ toolchains_find(struct decision *decision)
 			if (**path != '/') /* its variable is not set */
 				continue;
 			place = location_find(arena, *path);
-			if (place.status == 0 && may_show(decision, place.real))
+			if (may_show(decision, &place))
 				*ARENA_APPEND(arena, decision->tools) = place;
 		}
 	}
 	return 0;
-}
-
-/* Whether the directory is in a toolchain or the project, or holds a program that is shown alone.
- */
-static bool
-has_tools(struct decision *decision, const char *directory)
-{
-	struct arena *arena = &decision->arena;
-	struct location place = location_find(arena, directory);
-
-	if (decision->plan->workdir && !same(decision->plan->workdir, "/tmp") &&
-	    path_is_within(place.real, decision->plan->workdir))
-		return true;
-	FOR_EACH_IN(tool, decision->tools) {
-		if (path_is_within(place.real, tool->real))
-			return true;
-		if (path_is_within(tool->named, directory) &&
-		    same(dirname(arena_copy(arena, tool->named)), directory) &&
-		    location_find_directory(arena, tool->real).status == -ENOTDIR)
-			return true;
-	}
-	return false;
-}
-
-static struct strings
-split_path(struct arena *arena, const char *path)
-{
-	struct strings directories = { 0 };
-	char *rest = arena_copy(arena, path ?: "");
-
-	for (const char *entry; (entry = strsep(&rest, ":"));)
-		if (*entry == '/')
-			strings_add(arena, &directories, entry);
-	return directories;
-}
-
-/* The caller's order is kept, the system's directories included, so the same program wins. */
-static void
-set_path(struct decision *decision)
-{
-	const struct command_plan caller = { .environment = decision->request->caller_environment };
-	struct arena *arena = &decision->arena;
-	struct strings usual = split_path(arena, command_get_variable(decision->command, "PATH"));
-	struct strings callers = split_path(arena, command_get_variable(&caller, "PATH"));
-	struct strings kept = { 0 };
-
-	FOR_EACH_IN(entry, callers)
-		if (!strings_contain(&kept, *entry) &&
-		    (strings_contain(&usual, *entry) || has_tools(decision, *entry)))
-			strings_add(arena, &kept, *entry);
-	FOR_EACH_IN(entry, usual)
-		if (!strings_contain(&kept, *entry))
-			strings_add(arena, &kept, *entry);
-	command_set_variable(decision->command, "PATH", strings_join(arena, &kept, ":"));
-}
-
-void
-toolchains_set_path(struct decision *decision)
-{
-	if (decision->toolchains.count > 0)
-		set_path(decision);
 }
 
 bool
@@ -108,4 +69,153 @@ toolchains_lack(struct decision *decision, const struct policy_toolchain *toolch
 		if (same(tool->named, path))
 			return false;
 	return strings_contain(&toolchain->read, path);
+}
+
+/* Whoever shows the file in another way, such as --ro, means to. */
+static void
+hide_file(struct decision *decision, const char *path)
+{
+	struct location file = location_find(&decision->arena, path);
+	const struct bind *bind = binds_find(decision, file.real, ~0U);
+
+	if (file.status == 0 && bind && bind->roles == BIND_TOOLCHAIN)
+		plan_add_mount(decision->plan,
+			       (struct plan_mount){ PLAN_HIDE, .target = file.real });
+}
+
+static void
+hide_matches(struct decision *decision, const char *top, const char *pattern)
+{
+	struct arena *arena = &decision->arena;
+	const char *star = strchrnul(pattern, '*');
+	const char *path = arena_printf(arena, "%s/%.*s", top, (int)(star - pattern), pattern);
+	DIR *directory = *star ? opendir(path) : NULL;
+
+	if (!*star)
+		hide_file(decision, path);
+	if (!directory)
+		return;
+	for (const struct dirent *entry; (entry = readdir(directory));)
+		if (entry->d_name[0] != '.' && entry->d_type != DT_REG && entry->d_type != DT_LNK)
+			hide_file(decision,
+				  arena_printf(arena, "%s%s%s", path, entry->d_name, star + 1));
+	closedir(directory);
+}
+
+void
+toolchains_hide_credentials(struct decision *decision)
+{
+	FOR_EACH_IN(bind, decision->binds) {
+		bool repeated = bind > decision->binds.items &&
+				same(bind[-1].location.real, bind->location.real);
+
+		if (bind->roles == BIND_TOOLCHAIN && !repeated)
+			FOR_EACH(pattern, credentials)
+				hide_matches(decision, bind->location.real, *pattern);
+	}
+}
+
+static bool
+lies_under(struct arena *arena, const char *path, const struct strings *directories)
+{
+	FOR_EACH_IN(directory, *directories)
+		if (path_is_within(path, location_find(arena, *directory).real))
+			return true;
+	return false;
+}
+
+static bool
+is_shown(struct decision *decision, const char *real)
+{
+	FOR_EACH_IN(tool, decision->tools)
+		if (path_is_within(real, tool->real))
+			return true;
+	FOR_EACH_IN(grant, decision->grants)
+		if (lies_under(&decision->arena, real, &grant->read))
+			return true;
+	return lies_under(&decision->arena, real, &decision->request->read_only) ||
+	       (decision->plan->workdir && path_is_within(real, decision->plan->workdir));
+}
+
+/* As ~/.local/bin holds uv, which is shown without its neighbours. */
+static bool
+holds_shown_file(struct decision *decision, const char *directory)
+{
+	struct arena *arena = &decision->arena;
+
+	directory = path_normalize(arena, "/", directory);
+	FOR_EACH_IN(tool, decision->tools)
+		if (same(dirname(arena_copy(arena, tool->named)), directory) &&
+		    location_find_directory(arena, tool->real).status == -ENOTDIR)
+			return true;
+	return false;
+}
+
+static struct strings
+split_path(struct arena *arena, const struct strings *environment)
+{
+	const char *path =
+		command_get_variable(&(struct command_plan){ .environment = *environment }, "PATH");
+	char *rest = arena_copy(arena, path ?: "");
+	struct strings directories = { 0 };
+
+	for (const char *entry; (entry = strsep(&rest, ":"));)
+		if (*entry == '/')
+			strings_add(arena, &directories, entry);
+	return directories;
+}
+
+static void
+warn_if_lost(struct decision *decision, const char *toolchain, const char *program,
+	     const struct strings *callers)
+{
+	struct sandbox_plan *plan = decision->plan;
+	struct location found = { .status = -ENOENT };
+	const char *top;
+
+	FOR_EACH_IN(directory, *callers) {
+		const char *path = arena_printf(&decision->arena, "%s/%s", *directory, program);
+
+		if (found.status < 0 && access(path, X_OK) == 0)
+			found = location_find(&decision->arena, path);
+	}
+	if (found.status < 0)
+		return;
+	/* A link to a program that is shown does not help if the link itself is not. */
+	top = dirname(arena_copy(&decision->arena, found.named));
+	if (strings_contain(&decision->path, top) &&
+	    (starts_with(found.real, "/usr/") || is_shown(decision, found.real)))
+		return;
+	strings_add(&plan->arena, &plan->origin.warnings,
+		    arena_printf(&decision->arena,
+				 "the %s on your PATH is not shown in the sandbox, so the command "
+				 "gets another or none. Add the directory in which it is installed "
+				 "to the policy: `[toolchain %s]`, `extends = %s`, `read = DIR`.",
+				 program, toolchain, toolchain));
+}
+
+/* The caller's order is kept, the system's directories included, so the same program wins. */
+void
+toolchains_set_path(struct decision *decision)
+{
+	struct arena *arena = &decision->arena;
+	struct strings usual, callers, *kept = &decision->path;
+
+	if (decision->toolchains.count == 0)
+		return;
+	usual = split_path(arena, &decision->command->environment);
+	callers = split_path(arena, &decision->request->caller_environment);
+	FOR_EACH_IN(entry, callers)
+		if (!strings_contain(kept, *entry) &&
+		    (strings_contain(&usual, *entry) || holds_shown_file(decision, *entry) ||
+		     is_shown(decision, location_find(arena, *entry).real)))
+			strings_add(arena, kept, *entry);
+	FOR_EACH_IN(entry, usual)
+		if (!strings_contain(kept, *entry))
+			strings_add(arena, kept, *entry);
+	command_set_variable(decision->command, "PATH", strings_join(arena, kept, ":"));
+	FOR_EACH_IN(toolchain, decision->toolchains)
+		FOR_EACH_IN(program, toolchain->programs)
+			if (!decision->level->image)
+				warn_if_lost(decision, toolchain->name, *program, &callers);
 }
