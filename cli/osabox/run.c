@@ -83,6 +83,9 @@ run_command(int argc, char **argv, int closed)
 	foreground.inherited.quiet = invocation.quiet;
 	if (foreground_catch_signals(&foreground) < 0)
 		job_refuse(&run->job);
+	FOR_EACH_IN(warning, run->plan.origin.warnings)
+		if (!invocation.quiet)
+			say("warning: %s", *warning);
 	if (!result->message[0])
 		launch(&foreground, invocation.via);
 

@@ -186,12 +186,14 @@ warn_if_lost(struct decision *decision, const char *toolchain, const char *progr
 	if (strings_contain(&decision->path, top) &&
 	    (starts_with(found.real, "/usr/") || is_shown(decision, found.real)))
 		return;
-	strings_add(&plan->arena, &plan->origin.warnings,
-		    arena_printf(&decision->arena,
-				 "the %s on your PATH is not shown in the sandbox, so the command "
-				 "gets another or none. Add the directory in which it is installed "
-				 "to the policy: `[toolchain %s]`, `extends = %s`, `read = DIR`.",
-				 program, toolchain, toolchain));
+	*ARENA_APPEND(&plan->arena, plan->origin.warnings) = arena_printf(
+		&plan->arena,
+		"the %s on your PATH is not shown in the sandbox, so the command gets another or "
+		"none. %s the directory in which it is installed in the `read` of [toolchain %s] "
+		"in "
+		"the policy; `extends = %s` there keeps a preset's paths.",
+		program, plan->origin.agent ? "Ask a human to name" : "Give --ro, or name",
+		toolchain, toolchain);
 }
 
 /* The caller's order is kept, the system's directories included, so the same program wins. */
