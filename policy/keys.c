@@ -26,6 +26,7 @@ static const struct key top_keys[] = {
 };
 
 static const struct key level_keys[] = {
+	{ "extends", FIELD(level.extends), KEY_TEXT, .check = value_name },
 	{ "rung", FIELD(level.rung), KEY_RUNG, .flags = KEY_REQUIRED },
 	{ "engine", FIELD(level.engine), .kind = KEY_ENGINE },
 	{ "image", FIELD(level.image), KEY_TEXT, .check = value_word },
@@ -39,6 +40,7 @@ static const struct key level_keys[] = {
 	{ "workdirs", FIELD(level.workdirs), KEY_LIST, KEY_NOT_EMPTY, .check = value_path },
 	{ "keep_env", FIELD(level.keep_env), KEY_LIST, .check = value_pattern },
 	{ "env", FIELD(level.env), KEY_LIST, KEY_PAIRS | KEY_ADDS, .check = value_assignment },
+	{ "toolchains", FIELD(level.toolchains), KEY_LIST, .check = value_name },
 	{ "protect", FIELD(level.protect), KEY_LIST, KEY_ADDS, .check = value_protected_path },
 	{ "seccomp", FIELD(level.seccomp), KEY_TEXT, .check = value_path },
 	{ "require_cgroup", FIELD(level.require_cgroup), .kind = KEY_SWITCH },
@@ -50,16 +52,14 @@ static const struct key level_keys[] = {
 	{ "hide", FIELD(level.hide), KEY_LIST, KEY_ADDS, .check = value_file_pattern },
 	{ "hold", FIELD(level.hold), KEY_LIST, KEY_ADDS, .check = value_file_pattern },
 	{ "git", FIELD(level.git), .kind = KEY_SWITCH },
-	{ "toolchains", FIELD(level.toolchains), KEY_LIST, .check = value_name },
-	{ "extends", FIELD(level.extends), KEY_TEXT, .check = value_name },
 };
 
 static const struct key toolchain_keys[] = {
 	{ "extends", FIELD(toolchain.extends), KEY_TEXT, .check = value_name },
-	{ "programs", FIELD(toolchain.programs), KEY_LIST, .check = value_word },
 	{ "read", FIELD(toolchain.read), KEY_LIST, .check = value_tool_path },
 	{ "env", FIELD(toolchain.env), KEY_LIST, KEY_PAIRS, .check = value_tool_assignment },
 	{ "keep_env", FIELD(toolchain.keep_env), KEY_LIST, .check = value_pattern },
+	{ "programs", FIELD(toolchain.programs), KEY_LIST, .check = value_word },
 };
 
 static const struct key grant_keys[] = {
