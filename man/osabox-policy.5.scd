@@ -273,8 +273,8 @@ Those take up to 512 entries in a section.
 
 Programs of yours that lie outside _/usr_. At a level with toolchains, *PATH*
 keeps, in their order, the caller's entries that lie under a *read* of a
-toolchain or grant, under *--ro* or in the work directory, and those that hold a
-file which *read* names.
+toolchain or grant, under *--ro*, in _/usr_ or in the work directory, and those
+that hold a file which *read* names.
 
 *extends* = _name_
 	Start from that toolchain. Each list adds to its list.

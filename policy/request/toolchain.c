@@ -127,6 +127,8 @@ lies_under(struct arena *arena, const char *path, const struct strings *director
 static bool
 is_shown(struct decision *decision, const char *real)
 {
+	if (starts_with(real, "/usr/"))
+		return !decision->level->image;
 	FOR_EACH_IN(tool, decision->tools)
 		if (path_is_within(real, tool->real))
 			return true;
@@ -165,27 +167,23 @@ split_path(struct arena *arena, const struct strings *environment)
 	return directories;
 }
 
-static void
-warn_if_lost(struct decision *decision, const char *toolchain, const char *program,
-	     const struct strings *callers)
+/* Both the program and its entry of PATH must come along, since the one may be a link. */
+static bool
+is_lost(struct decision *decision, const char *program, const struct strings *callers)
 {
-	struct sandbox_plan *plan = decision->plan;
-	struct location found = { .status = -ENOENT };
-	const char *top;
-
 	FOR_EACH_IN(directory, *callers) {
 		const char *path = arena_printf(&decision->arena, "%s/%s", *directory, program);
 
-		if (found.status < 0 && access(path, X_OK) == 0)
-			found = location_find(&decision->arena, path);
+		if (access(path, X_OK) == 0)
+			return !strings_contain(&decision->path, *directory) ||
+			       !is_shown(decision, location_find(&decision->arena, path).real);
 	}
-	if (found.status < 0)
-		return;
-	/* A link to a program that is shown does not help if the link itself is not. */
-	top = dirname(arena_copy(&decision->arena, found.named));
-	if (strings_contain(&decision->path, top) &&
-	    (starts_with(found.real, "/usr/") || is_shown(decision, found.real)))
-		return;
+	return false;
+}
+
+static void
+warn_of_loss(struct sandbox_plan *plan, const char *toolchain, const char *program)
+{
 	*ARENA_APPEND(&plan->arena, plan->origin.warnings) = arena_printf(
 		&plan->arena,
 		"the %s on your PATH is not shown in the sandbox, so the command gets another or "
@@ -218,6 +216,6 @@ toolchains_set_path(struct decision *decision)
 	command_set_variable(decision->command, "PATH", strings_join(arena, kept, ":"));
 	FOR_EACH_IN(toolchain, decision->toolchains)
 		FOR_EACH_IN(program, toolchain->programs)
-			if (!decision->level->image)
-				warn_if_lost(decision, toolchain->name, *program, &callers);
+			if (!decision->level->image && is_lost(decision, *program, &callers))
+				warn_of_loss(decision->plan, toolchain->name, *program);
 }

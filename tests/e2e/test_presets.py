@@ -180,6 +180,7 @@ def test_a_variable_or_a_link_leads_to_nothing_private(user):
 
 def test_a_toolchain_that_is_not_shown_is_not_replaced_silently(user):
     path = [program(user, "odd/bin/node", "odd")]
+    assert coding(user, "echo $PATH", path=["/usr/sbin/"]).stdout.startswith("/usr/sbin/:")
     assert "the node on your PATH is not shown" in coding(user, "true", path=path).messages
     shown = coding(user, "node", "--ro", user.home / "odd", path=path)
     user.write_policy(BASE + "[toolchain node]\nextends = node\nread = ~/odd\nenv = AT=~/odd\n")
