@@ -60,10 +60,10 @@ adds(enum section_type type, const struct key *key)
 static bool
 overrides(const struct key *key, const struct strings *own, const char *entry)
 {
-	size_t length = (key->flags & KEY_PAIRS ? strcspn(entry, "=") : strlen(entry)) + 1;
-
+	if (!(key->flags & KEY_PAIRS))
+		return strings_contain(own, entry);
 	FOR_EACH_IN(other, *own)
-		if (strncmp(*other, entry, length) == 0)
+		if (strncmp(*other, entry, strcspn(entry, "=") + 1) == 0)
 			return true;
 	return false;
 }

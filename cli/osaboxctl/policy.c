@@ -74,7 +74,7 @@ add_section(struct table *table, enum section_type type, const char *name, const
 		struct strings entries = format_key(table->arena, key, section);
 
 		if (entries.count == 0 || hidden & KIND(key->kind) ||
-		    (same(key->name, "extends") && same(entries.items[0], name)))
+		    (name && same(key->name, "extends") && same(entries.items[0], name)))
 			continue;
 		table_add(table, title);
 		table_add(table, key->name);
