@@ -308,3 +308,18 @@ def test_nothing_can_be_published(user, registries, origin, grant):
     pin(user, registries, origin.port, "methods = GET, PUT, POST")
     coding(user, UPLOADS[grant], f"--grant={grant}").check()
     assert uploads()
+
+
+@pytest.mark.slow("starts npm and pip")
+@pytest.mark.not_sanitized("needs npm")
+def test_npm_and_pip_download(user, registries):
+    if not all(map(find, ["npm", "pip", "nginx", "fcgiwrap"])):
+        pytest.skip("needs npm, pip, nginx and fcgiwrap")
+    with contextlib.closing(Nginx(registries)) as nginx:
+        nginx.publish_wheel("a", "print('pip')")
+        nginx.publish_npm("a", "console.log('npm')")
+        listing = (nginx.base / "files/npm/a").read_text()
+        nginx.put("a", listing.replace("a.test", "registry.npmjs.org"))
+        pin(user, registries, nginx.port)
+        script = "npm install a >&2 && node node_modules/a && pip install -qt . a && python3 a.py"
+        assert coding(user, script, "--grant=npm", "--grant=pypi").check() == "npm\npip\n"
