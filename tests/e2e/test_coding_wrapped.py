@@ -127,3 +127,9 @@ def test_a_kept_home_is_the_sessions_and_is_bounded(user):
 def test_what_needs_a_work_directory_is_refused(user, options):
     run = user.run("--no-workdir", *options, "--", "true")
     assert run.status == 125 and "--no-workdir" in run.stderr
+
+
+def test_a_failure_is_explained_with_no_work_directory(user):
+    script = f"cat {user.write('file', '')} missing; touch /usr/file"
+    run = user.run("--level", "coding", "--no-workdir", "--why", "-c", script)
+    assert (run.status, run.result["outcome"]) == (1, "exited")
