@@ -57,7 +57,7 @@ carry_value(struct wire *wire, void *fields)
 
 static const struct message_type requests[REQUEST_TYPE_COUNT] = {
 	[REQUEST_CREATE] = { carry_create },
-	[REQUEST_SETUP] = { carry_setup },
+	[REQUEST_SETUP] = { carry_setup, 1 },
 	[REQUEST_LATE_MOUNTS] = { carry_plan },
 	[REQUEST_EXEC] = { carry_exec, STREAM_COUNT },
 	[REQUEST_START_JOB] = { carry_value, 1 },

@@ -81,8 +81,10 @@ enum sandbox_fd {
 	SANDBOX_FD_PROXY_PORT, /* these three listen, for the proxy */
 	SANDBOX_FD_PROXY_SOCKET,
 	SANDBOX_FD_HTTPS_PORT,
-	SANDBOX_FD_DIAG, /* a sock_diag socket, which lists the ports in use inside */
-	SANDBOX_FD_PROC, /* these five are the supervisor's: see struct watch_view */
+	SANDBOX_FD_RESOLVER, /* on which the queries arrive */
+	SANDBOX_FD_PORTS,    /* a channel in which a socket waits for each of the plan's ports */
+	SANDBOX_FD_DIAG,     /* a sock_diag socket, which lists the ports in use inside */
+	SANDBOX_FD_PROC,     /* these five are the supervisor's: see struct watch_view */
 	SANDBOX_FD_TMP,
 	SANDBOX_FD_SHM,
 	SANDBOX_FD_SEGMENTS,

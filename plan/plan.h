@@ -13,9 +13,11 @@
 #define PLAN_NOBODY 65534 /* the uid and gid under which a root caller appears */
 
 /* Where a sandbox that has egress finds its way out. */
-#define PLAN_PROXY_ADDRESS "127.0.0.2" /* also that of each allowed name, in /etc/hosts */
+#define PLAN_PROXY_ADDRESS "127.0.0.2" /* also that of most allowed names: see plan/ports.h */
 #define PLAN_PROXY_PORT 61080          /* above the ports that the kernel hands out */
 #define PLAN_HTTPS_PORT 443
+#define PLAN_RESOLVER_ADDRESS "127.0.0.1"
+#define PLAN_RESOLVER_PORT 53
 #define PLAN_PROXY_SOCKET "/run/osabox/proxy.sock"
 #define PLAN_PROXY_ROOTS "/run/osabox/ca.pem"
 #define PLAN_FILE_TOOL "/run/osabox/file" /* in a kept sandbox */
@@ -93,7 +95,7 @@ struct plan_origin {
 /* What one grant lets through the proxy. A request must fit one of these whole. */
 struct plan_egress {
 	const char *grant; /* NULL for the hosts of --allow */
-	struct strings allow, tunnel;
+	struct strings allow, tunnel, tcp;
 	struct strings methods;      /* empty for any */
 	struct strings post;         /* HOST/PATH patterns, to which POST is allowed too */
 	struct strings resolve;      /* HOST=ADDRESS:PORT */
@@ -102,6 +104,14 @@ struct plan_egress {
 	const char *ca_file;         /* or NULL */
 	uint64_t requests, bytes;    /* LIMIT_NONE where there is none */
 	bool approve;
+};
+
+/* A listener inside, at an address that stands for a name. See plan/ports.h. */
+struct plan_port {
+	const char *name; /* or a wildcard */
+	uint32_t address; /* its number, from 1 */
+	uint32_t port;
+	bool plain; /* it is for `tcp`; the others get a ClientHello */
 };
 
 /* The value is never part of a plan. */
@@ -151,6 +161,10 @@ struct sandbox_plan {
 		struct plan_egress *items;
 		size_t count;
 	} egress;
+	struct {
+		struct plan_port *items;
+		size_t count;
+	} ports;
 	struct {
 		struct plan_secret *items;
 		size_t count;

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/places.h"
-#include "plan/plan.h"
+#include "plan/ports.h"
 
 /* clang-format off */
 #define BIND(path) { PLAN_BIND, PLAN_OPTIONAL, .source = (path), .target = (path) }
@@ -34,7 +34,6 @@ static const struct plan_mount host_etc[] = {
 
 static const struct plan_mount own_etc[] = {
 	LINK("/etc/mtab", "/proc/self/mounts"),
-	TEXT("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"),
 	TEXT("/etc/hostname", PLAN_HOSTNAME "\n"),
 };
 
@@ -145,16 +144,34 @@ add_accounts(struct sandbox_plan *plan, const char *home)
 						  .target = "/etc/passwd" });
 }
 
+/* A name with an address of its own is left to the resolver, which opens its ports. */
 static void
-add_names(struct arena *arena, struct strings *lines, const struct strings *entries)
+add_names(const struct sandbox_plan *plan, struct arena *arena, struct strings *lines,
+	  const struct strings *entries)
 {
 	FOR_EACH_IN(entry, *entries) {
-		int length = (int)strcspn(*entry, ":/");
+		const char *name = arena_copy_bytes(arena, *entry, strcspn(*entry, ":/"));
 
-		if (**entry != '*' && **entry != '[' && strncmp(*entry, "localhost", length) != 0)
+		if (*name != '*' && *name != '[' && !same(name, "localhost") &&
+		    !plan_find_address(plan, name))
 			*ARENA_APPEND(arena, *lines) =
-				arena_printf(arena, PLAN_PROXY_ADDRESS " %.*s\n", length, *entry);
+				arena_printf(arena, PLAN_PROXY_ADDRESS " %s\n", name);
 	}
+}
+
+static void
+add_name_service(struct sandbox_plan *plan)
+{
+	bool has_resolver = plan->egress.count > 0;
+	const char *sources =
+		arena_printf(&plan->arena, "passwd: files\ngroup: files\nhosts: files%s\n",
+			     has_resolver ? " dns" : "");
+
+	plan_add_mount(plan, (struct plan_mount)TEXT("/etc/nsswitch.conf", sources));
+	if (has_resolver)
+		plan_add_mount(plan,
+			       (struct plan_mount)TEXT("/etc/resolv.conf",
+						       "nameserver " PLAN_RESOLVER_ADDRESS "\n"));
 }
 
 /* A client that ignores the proxy variables finds the proxy under each allowed name. */
@@ -169,8 +186,8 @@ add_hosts(struct sandbox_plan *plan)
 		    "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 " PLAN_HOSTNAME
 		    ".localdomain " PLAN_HOSTNAME "\n");
 	FOR_EACH_IN(grant, plan->egress) {
-		add_names(&arena, &lines, &grant->allow);
-		add_names(&arena, &lines, &grant->tunnel);
+		add_names(plan, &arena, &lines, &grant->allow);
+		add_names(plan, &arena, &lines, &grant->tunnel);
 	}
 	plan_add_mount(plan,
 		       (struct plan_mount)TEXT("/etc/hosts", strings_join(&arena, &lines, "")));
@@ -218,6 +235,7 @@ plan_add_root(struct sandbox_plan *plan, const char *home)
 		add_gvisor_mend(plan);
 	FOR_EACH(mount, own_etc)
 		plan_add_mount(plan, *mount);
+	add_name_service(plan);
 	add_hosts(plan);
 	add_accounts(plan, home);
 }

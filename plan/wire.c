@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "plan/ports.h"
+
 #define HIGHEST_RUNG 3
 #define LARGEST_LIMIT (UINT64_C(1) << 53)
 
@@ -44,6 +46,20 @@ wire_limit(struct wire *wire, uint64_t *limit)
 }
 
 void
+wire_ports(struct wire *wire, struct sandbox_plan *plan)
+{
+	WIRE_LIST(wire, plan->ports);
+	FOR_EACH_IN(port, plan->ports) {
+		wire_text(wire, &port->name);
+		wire_u32(wire, &port->address, PLAN_PORTS_MAX);
+		wire_u32(wire, &port->port, UINT16_MAX);
+		wire_bool(wire, &port->plain);
+	}
+	if (wire->status == 0 && plan->ports.count > PLAN_PORTS_MAX)
+		wire->status = -EBADMSG;
+}
+
+void
 wire_sandbox_plan(struct wire *wire, struct sandbox_plan *plan)
 {
 	WIRE_ENUM(wire, &plan->engine, PLAN_ENGINE_COUNT);
@@ -65,6 +81,7 @@ wire_sandbox_plan(struct wire *wire, struct sandbox_plan *plan)
 	wire_bool(wire, &plan->require_cgroup);
 	wire_bool(wire, &plan->listen);
 	wire_bool(wire, &plan->kept);
+	wire_ports(wire, plan);
 }
 
 void
@@ -83,6 +100,7 @@ wire_grant(struct wire *wire, struct plan_egress *grant)
 	wire_optional_text(wire, &grant->grant);
 	wire_strings(wire, &grant->allow);
 	wire_strings(wire, &grant->tunnel);
+	wire_strings(wire, &grant->tcp);
 	wire_strings(wire, &grant->methods);
 	wire_strings(wire, &grant->post);
 	wire_strings(wire, &grant->resolve);

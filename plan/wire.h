@@ -15,3 +15,6 @@ void wire_egress(struct wire *wire, struct sandbox_plan *plan);
 void wire_workspace(struct wire *wire, struct plan_workspace *workspace);
 
 void wire_path(struct wire *wire, const char **path); /* an absolute one */
+
+/* Only plan->ports, which the sandbox's plan has too. */
+void wire_ports(struct wire *wire, struct sandbox_plan *plan);

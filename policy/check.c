@@ -1,4 +1,6 @@
 /* Turns a draft into a policy, and refuses what only the whole file shows to be wrong. */
+#include <fnmatch.h>
+
 #include "base/error.h"
 #include "policy/inherit.h"
 #include "policy/spelling.h"
@@ -102,6 +104,29 @@ needs_inspection(const struct policy_grant *grant)
 	return grant->approve ? "approve" : NULL;
 }
 
+/* The proxy sees nothing of plain TCP, so a key that seems to guard it would not. */
+static int
+check_tcp(struct draft *draft, const struct draft_section *section,
+	  const struct policy_grant *grant)
+{
+	if (grant->tcp.count > 0 && grant->approve)
+		return ERROR_AT(draft, draft_key_line(section, "tcp"), -EINVAL,
+				"tcp cannot be combined with approve, because the proxy sees no "
+				"requests in it. Give it a grant of its own.");
+	FOR_EACH_IN(host, grant->tcp)
+		FOR_EACH_IN(entry, grant->allow) {
+			AUTO_FREE char *pattern = must(strndup(*entry, strcspn(*entry, "/")));
+
+			if (same(pattern, *host) || fnmatch(pattern, *host, 0) == 0)
+				return ERROR_AT(
+					draft, draft_key_line(section, "tcp"), -EINVAL,
+					"tcp would pass %s unopened, and allow has it inspected. "
+					"Remove it from one of the two.",
+					*host);
+		}
+	return 0;
+}
+
 static int
 finish_grant(struct draft *draft, const struct draft_section *section)
 {
@@ -119,6 +144,7 @@ finish_grant(struct draft *draft, const struct draft_section *section)
 				"tunnel cannot be combined with %s, because the proxy does not see "
 				"inside a tunnel. Give it a grant of its own.",
 				needs_inspection(&grant));
+	TRY(check_tcp(draft, section, &grant));
 	*ARENA_APPEND(&draft->policy->arena, draft->policy->grants) = grant;
 	return 0;
 }

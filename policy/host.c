@@ -129,6 +129,21 @@ value_post(struct arena *arena, struct syntax_entry *entry)
 }
 
 int
+value_tcp(struct arena *arena, struct syntax_entry *entry)
+{
+	struct endpoint endpoint;
+
+	if (read_endpoint(arena, entry->text, &endpoint))
+		return value_host(arena, entry); /* which says what is wrong */
+	if (!endpoint.port)
+		return value_refuse(entry->text, "give a port, as in db.example.org:5432.");
+	if (*endpoint.host == '*')
+		return value_refuse(entry->text, "plain TCP does not say which host it is for, so "
+						 "tcp takes no wildcard. Name each host.");
+	return value_host(arena, entry);
+}
+
+int
 value_resolve(struct arena *arena, struct syntax_entry *entry)
 {
 	char *address = arena_copy(arena, entry->text);

@@ -69,6 +69,7 @@ static const struct key grant_keys[] = {
 	{ "write", FIELD(grant.write), KEY_LIST, .check = value_path },
 	{ "allow", FIELD(grant.allow), KEY_LIST, .check = value_allow },
 	{ "tunnel", FIELD(grant.tunnel), KEY_LIST, .check = value_host },
+	{ "tcp", FIELD(grant.tcp), KEY_LIST, .check = value_tcp },
 	{ "methods", FIELD(grant.methods), KEY_LIST, KEY_NOT_EMPTY | KEY_REPLACES,
 	  .check = value_method },
 	{ "post", FIELD(grant.post), KEY_LIST, .check = value_post },

@@ -53,7 +53,7 @@ struct policy_grant {
 	const char *extends; /* or NULL */
 	struct strings post; /* HOST/PATH, in which * is any segment */
 	struct strings archive, read, write;
-	struct strings allow, tunnel, methods, resolve, secrets, capabilities;
+	struct strings allow, tunnel, tcp, methods, resolve, secrets, capabilities;
 	struct strings publish;   /* PORT or FIRST-LAST */
 	const char *ca_file;      /* or NULL */
 	uint64_t requests, bytes; /* or LIMIT_NONE */

@@ -25,6 +25,7 @@ value_check value_word; /* anything without blanks */
 
 /* In host.c */
 value_check value_allow;    /* [*.]host[:port][/path] */
+value_check value_tcp;      /* host:port */
 value_check value_host;     /* [*.]host[:port] */
 value_check value_post;     /* host[:port]/path, in which * is any segment */
 value_check value_resolve;  /* host=ADDRESS:PORT */

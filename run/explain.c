@@ -56,6 +56,7 @@ rule(const struct plan_egress *egress)
 	put(object, "grant", json_from_text(egress->grant));
 	put(object, "allow", json_from_strings(&egress->allow));
 	put(object, "tunnel", json_from_strings(&egress->tunnel));
+	put(object, "tcp", json_from_strings(&egress->tcp));
 	put(object, "methods", json_from_strings(&egress->methods));
 	put(object, "post", json_from_strings(&egress->post));
 	put(object, "secrets", json_from_strings(&egress->secrets));

@@ -11,6 +11,7 @@
 
 #include "base/program.h"
 #include "launcher/watch/processes.h"
+#include "plan/ports.h"
 
 #define ANSWER_TIMEOUT_MS 1000
 #define ASKED_AT_ONCE 256
@@ -131,6 +132,14 @@ struct ports {
 	bool has_proxy, listens[UINT16_MAX + 1];
 };
 
+static bool
+is_proxys(in_addr_t address, uint16_t port)
+{
+	if (address == inet_addr(PLAN_PROXY_ADDRESS))
+		return port == PLAN_PROXY_PORT || port == PLAN_HTTPS_PORT;
+	return (ntohl(address) & IN_CLASSC_NET) == PLAN_PORTS_NETWORK;
+}
+
 static void
 take_port(const struct nlmsghdr *entry, void *context)
 {
@@ -141,9 +150,8 @@ take_port(const struct nlmsghdr *entry, void *context)
 	if (mnl_nlmsg_get_payload_len(entry) < sizeof(*listener))
 		return;
 	port = ntohs(listener->id.idiag_sport);
-	if (!ports->has_proxy || (port != PLAN_PROXY_PORT && port != PLAN_HTTPS_PORT) ||
-	    listener->idiag_family != AF_INET ||
-	    listener->id.idiag_src[0] != inet_addr(PLAN_PROXY_ADDRESS))
+	if (!ports->has_proxy || listener->idiag_family != AF_INET ||
+	    !is_proxys(listener->id.idiag_src[0], port))
 		ports->listens[port] = true;
 }
 

@@ -111,6 +111,8 @@ print_hosts(struct arena *arena, const struct plan_egress *egress)
 		line(LABEL(""), "  %s (POST)", *path);
 	FOR_EACH_IN(host, egress->tunnel)
 		line(LABEL(""), "  %s (tunnel)", *host);
+	FOR_EACH_IN(host, egress->tcp)
+		line(LABEL(""), "  %s (plain TCP)", *host);
 	FOR_EACH_IN(name, egress->capabilities)
 		line(LABEL(""), "  call %s", *name);
 	if (egress->secrets.count)
@@ -123,6 +125,9 @@ print_hosts(struct arena *arena, const struct plan_egress *egress)
 static const char *
 describe_egress(const struct sandbox_plan *plan)
 {
+	FOR_EACH_IN(egress, plan->egress)
+		if (egress->tcp.count)
+			return "these hosts, through the proxy";
 	FOR_EACH_IN(egress, plan->egress)
 		if (egress->allow.count || egress->tunnel.count)
 			return "HTTPS through the proxy";

@@ -106,7 +106,9 @@ show_keys(struct arena *arena, const struct policy *policy)
 		add_level(&table, level);
 	FOR_EACH_IN(grant, policy->grants)
 		add_section(&table, SECTION_GRANT, grant->name, grant,
-			    grant->allow.count + grant->tunnel.count > 0 ? 0 : KIND(KEY_LIMIT));
+			    grant->allow.count + grant->tunnel.count + grant->tcp.count > 0
+				    ? 0
+				    : KIND(KEY_LIMIT));
 	FOR_EACH_IN(toolchain, policy->toolchains)
 		add_section(&table, SECTION_TOOLCHAIN, toolchain->name, toolchain, 0);
 	FOR_EACH_IN(secret, policy->secrets)
@@ -182,7 +184,7 @@ warn_of_leak(const struct policy *policy, const struct policy_row *row)
 		TRY(policy_find_grant(policy, *name, &grant));
 		if (!data && has_private_data(policy, grant))
 			data = grant->name;
-		if (!way_out && grant->allow.count + grant->tunnel.count > 0)
+		if (!way_out && grant->allow.count + grant->tunnel.count + grant->tcp.count > 0)
 			way_out = grant->name;
 	}
 	if (data && way_out)

@@ -42,7 +42,8 @@ init_send_setup(int channel, const struct setup *setup)
 					       .has_cgroup = setup->has_cgroup,
 					       .warning = setup->warning,
 					       .host_uid = setup->host_uid };
-	int status = channel_send(channel, &launcher_requests, REQUEST_SETUP, &fields, NULL);
+	int status =
+		channel_send(channel, &launcher_requests, REQUEST_SETUP, &fields, &setup->resolver);
 
 	return status < 0 ? error_set(status, "cannot send the plan to the sandbox: %m.") : 0;
 }
@@ -61,6 +62,7 @@ init_await_plan(struct setup *setup, enum request_type type)
 		setup->has_cgroup = fields.has_cgroup;
 		setup->warning = fields.warning;
 		setup->host_uid = fields.host_uid;
+		setup->resolver = fields.inherited.streams[0]; /* the first slot */
 	}
 	setup->plan = &fields.plan;
 	setup->roots = fields.roots;

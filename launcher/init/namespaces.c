@@ -1,5 +1,4 @@
 /* Making the namespaces, and what each needs before it can be used. */
-#include <arpa/inet.h>
 #include <linux/netlink.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
@@ -70,29 +69,4 @@ namespaces_enter_network(struct setup *setup)
 	setup->fds[SANDBOX_FD_DIAG] =
 		socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 	return namespaces_raise_loopback();
-}
-
-static int
-listen_on(uint16_t port, int *listener)
-{
-	AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	struct sockaddr_in address = {
-		AF_INET, htons(port), { inet_addr(PLAN_PROXY_ADDRESS) }, { 0 }
-	};
-
-	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(fd, SOMAXCONN) < 0)
-		return error_set(-errno, "cannot open port %u for the proxy: %m.", port);
-	*listener = fd_take(&fd);
-	return 0;
-}
-
-/* A socket stays in the namespace of its birth, whoever holds it. So the proxy needs no relay. */
-int
-namespaces_listen_for_proxy(struct setup *setup)
-{
-	if (!setup->plan->listen)
-		return 0;
-	TRY(listen_on(PLAN_PROXY_PORT, &setup->fds[SANDBOX_FD_PROXY_PORT]));
-	return listen_on(PLAN_HTTPS_PORT, &setup->fds[SANDBOX_FD_HTTPS_PORT]);
 }

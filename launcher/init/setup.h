@@ -27,6 +27,7 @@ struct setup {
 	gid_t gid, host_gid;
 	uint64_t held[LIMIT_COUNT]; /* the plan's limits, and what the engine needs */
 	int fds[SANDBOX_FD_COUNT];  /* these two go out with REPORT_READY */
+	int resolver; /* where sockets cannot be handed out: a pair's end for the queries; or -1 */
 	uint64_t namespaces[NAMESPACE_KINDS];
 	uint32_t (*find_reached)(void); /* optional: at the end, the limits that only init sees */
 
@@ -41,10 +42,9 @@ struct setup {
 static inline struct setup
 setup_initial(const struct sandbox_plan *plan)
 {
-	struct setup setup = {
-		plan,         .channel = -1,      .deadline = CLOCK_NEVER, .terminal = -1,
-		.master = -1, .relay_socket = -1, .uid = plan->uid,        .gid = plan->gid
-	};
+	struct setup setup = { plan,           .channel = -1,    .deadline = CLOCK_NEVER,
+			       .terminal = -1, .master = -1,     .relay_socket = -1,
+			       .resolver = -1, .uid = plan->uid, .gid = plan->gid };
 
 	memcpy(setup.held, plan->limits, sizeof(setup.held));
 	/* The limit counts the reaper of each job, and so is raised by that of the first. */

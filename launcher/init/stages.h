@@ -10,7 +10,8 @@ int namespaces_enter_ipc_and_uts(struct setup *setup);
 int namespaces_enter_cgroup(struct setup *setup);
 int namespaces_raise_loopback(void);
 int namespaces_enter_network(struct setup *setup);
-int namespaces_listen_for_proxy(struct setup *setup);
+
+int listeners_open_all(struct setup *setup);
 
 /* streams.c */
 int streams_close_inherited(struct setup *setup); /* all but the channel and the terminal */

@@ -14,7 +14,8 @@ static const char *const names[] = { "stdin", "stdout", "stderr" };
 int
 streams_close_inherited(struct setup *setup)
 {
-	int status = fd_close_others((int[]){ setup->channel, setup->terminal }, 2);
+	int status =
+		fd_close_others((int[]){ setup->channel, setup->terminal, setup->resolver }, 3);
 
 	for (int fd = 0; fd < STREAM_COUNT && status == 0; fd++)
 		status = dup3(setup->channel, fd, O_CLOEXEC) < 0 ? -errno : 0;

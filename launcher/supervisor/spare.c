@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "plan/ports.h"
 
 struct identity {
 	dev_t device;
@@ -66,7 +67,8 @@ spare_fits(const struct spare *spare, const struct sandbox_plan *plan)
 			return false;
 	return model->engine == plan->engine && model->rung == plan->rung &&
 	       model->uid == plan->uid && model->gid == plan->gid &&
-	       model->listen == plan->listen && model->require_cgroup == plan->require_cgroup;
+	       model->listen == plan->listen && plan_same_ports(model, plan) &&
+	       model->require_cgroup == plan->require_cgroup;
 }
 
 bool

@@ -23,7 +23,7 @@ struct proxy_client {
 	struct arena arena;
 	const struct sandbox_plan *plan;
 	struct event_listener listener;
-	int poller, channel, listeners[PROXY_LISTENERS];
+	int poller, channel, listeners[PROXY_SOCKET_COUNT];
 	pid_t proxy;
 	bool system; /* the proxy is the system's, and no child of ours */
 	bool ready, begun;
@@ -190,7 +190,7 @@ proxy_client_create(const struct sandbox_plan *plan, struct event_listener liste
 				       .answers.limit = ANSWERS_MAX,
 				       .listener = listener,
 				       .channel = -1,
-				       .listeners = { -1, -1, -1 } };
+				       .listeners = { -1, -1, -1, -1, -1 } };
 	made->poller = epoll_create1(EPOLL_CLOEXEC);
 	status = made->poller < 0 ? error_set(-errno, "cannot wait for the proxy: %m.")
 				  : prepare(made, plan, roots);
@@ -211,15 +211,18 @@ wake_on(struct proxy_client *client, int fd)
 static void
 hand_over_listeners(struct proxy_client *client)
 {
-	(void)channel_send(client->channel, &to_user_proxy, PROXY_SOCKETS, NULL, client->listeners);
+	struct proxy_fields fields = { .plan = (struct sandbox_plan *)client->plan };
+
+	(void)channel_send(client->channel, &to_user_proxy, PROXY_SOCKETS, &fields,
+			   client->listeners);
 	wake_on(client, client->channel);
 	close_listeners(client);
 }
 
 void
-proxy_client_begin(struct proxy_client *client, int listeners[PROXY_LISTENERS])
+proxy_client_begin(struct proxy_client *client, int listeners[PROXY_SOCKET_COUNT])
 {
-	for (int i = 0; i < PROXY_LISTENERS; i++) {
+	for (int i = 0; i < PROXY_SOCKET_COUNT; i++) {
 		client->listeners[i] = fd_take(&listeners[i]);
 		wake_on(client, client->listeners[i]);
 	}

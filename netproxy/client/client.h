@@ -1,6 +1,7 @@
 /*
  * The run's side of its way out. It holds the sandbox's listening sockets, and starts the proxy at
- * the first connection. It links no TLS and reads no byte from the sandbox.
+ * the first connection or lookup, or at once if the plan has ports. It links no TLS and reads no
+ * byte from the sandbox.
  */
 #pragma once
 
@@ -20,7 +21,7 @@ int proxy_client_create(const struct sandbox_plan *plan, struct event_listener l
 			struct proxy_client **client, const char **roots);
 
 /* Takes the sockets over. */
-void proxy_client_begin(struct proxy_client *client, int listeners[PROXY_LISTENERS]);
+void proxy_client_begin(struct proxy_client *client, int listeners[PROXY_SOCKET_COUNT]);
 
 /* What to poll, or -1 for NULL. Call proxy_client_step() when it is readable. */
 int proxy_client_fd(const struct proxy_client *client);

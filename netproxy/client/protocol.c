@@ -48,6 +48,15 @@ carry_plan(struct wire *wire, void *fields)
 }
 
 static void
+carry_ports(struct wire *wire, void *fields)
+{
+	struct sandbox_plan *plan = plan_of(wire, fields);
+
+	if (plan)
+		wire_ports(wire, plan);
+}
+
+static void
 carry_terms(struct wire *wire, void *fields)
 {
 	carry_text(wire, fields);
@@ -56,7 +65,7 @@ carry_terms(struct wire *wire, void *fields)
 
 static const struct message_type requests[] = {
 	[PROXY_GREETING] = { carry_greeting },
-	[PROXY_SOCKETS] = { NULL, PROXY_LISTENERS },
+	[PROXY_SOCKETS] = { carry_ports, PROXY_SOCKET_COUNT },
 	[PROXY_ANSWER] = { carry_text },
 	[PROXY_PLAN] = { carry_plan },
 };

@@ -20,15 +20,23 @@
 #include "plan/plan.h"
 
 #define PROXY_CHANNEL_FD 3
-#define PROXY_LISTENERS 3
 #define PROXY_SYSTEM_SUFFIX ".proxy"
 #define PROXY_ANSWER_MS 30000   /* a question with no answer by then is refused */
 #define PROXY_MESSAGE_MAX 65536 /* of any message but PROXY_PLAN */
 
+/* In the order of enum sandbox_fd. */
+enum proxy_socket {
+	PROXY_SOCKET_PORT, /* these two listen, and speak proxy HTTP */
+	PROXY_SOCKET_UNIX,
+	PROXY_SOCKET_HTTPS,    /* listens, and gets a ClientHello at once */
+	PROXY_SOCKET_RESOLVER, /* gets DNS queries */
+	PROXY_SOCKET_PORTS, /* a channel that holds a socket for each of the plan's ports; or -1 */
+	PROXY_SOCKET_COUNT,
+};
+
 enum proxy_request {
 	PROXY_GREETING, /* `plan`, of which only the agent, the trust and the session travel */
-	/* Three that listen. Two speak proxy HTTP, and the last gets a ClientHello at once. */
-	PROXY_SOCKETS,
+	PROXY_SOCKETS,  /* `plan`, of which only the ports travel; a slot for each proxy_socket */
 	/*
 	 * `text`, in JSON. To an approval: {"id", "allow", "reason"}. To a call: "id" and one of
 	 * "result", "error" (the function's message) and "reason" (why it was not called).

@@ -101,8 +101,10 @@ roots_gather(const struct sandbox_plan *plan, const char *authority, struct aren
 
 	TRY(authority ? buffer_printf(&roots, "%s\n", authority) : append_authority(&roots));
 	FOR_EACH_IN(grant, plan->egress) {
-		tunnels |= grant->tunnel.count > 0;
-		if (grant->tunnel.count > 0 && grant->ca_file)
+		bool unopened = grant->tunnel.count + grant->tcp.count > 0;
+
+		tunnels |= unopened;
+		if (unopened && grant->ca_file)
 			TRY(append_certificates(&roots, grant->ca_file));
 	}
 	/* A host without them just trusts no tunnelled origin, as it would outside. */

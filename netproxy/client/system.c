@@ -102,6 +102,7 @@ wider_key(const struct plan_egress *theirs, const struct sandbox_plan *plan)
 		} keys[] = {
 			{ "allow", all_among(&theirs->allow, &ours->allow) },
 			{ "tunnel", all_among(&theirs->tunnel, &ours->tunnel) },
+			{ "tcp", all_among(&theirs->tcp, &ours->tcp) },
 			{ "secrets", all_among(&theirs->secrets, &ours->secrets) },
 			{ "capabilities", all_among(&theirs->capabilities, &ours->capabilities) },
 			{ "methods", ours->methods.count == 0 ||

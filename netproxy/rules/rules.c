@@ -156,6 +156,7 @@ list_allowed(struct arena *arena, const struct sandbox_plan *plan, const struct 
 	FOR_EACH_IN(grant, plan->egress) {
 		listing_add(arena, &listing, &grant->allow, only);
 		listing_add(arena, &listing, &grant->tunnel, only);
+		listing_add(arena, &listing, &grant->tcp, only);
 	}
 	shown = strings_join(arena, &listing.shown, ", ");
 	if (listing.left_out > 0)
@@ -257,6 +258,64 @@ rules_find_tunnel(const struct sandbox_plan *plan, const struct target *target)
 		if (list_names(&grant->tunnel, target))
 			return grant;
 	return NULL;
+}
+
+static void
+refuse_host(const struct sandbox_plan *plan, const struct target *target, struct ruling *ruling)
+{
+	const struct request request = { target, "", "", .authority = target_text(target) };
+
+	ruling->grant = NULL;
+	explain(plan, &request, plan->egress.count ? plan->egress.items : NULL, FIT_NOTHING,
+		ruling);
+}
+
+void
+rules_judge_tcp(const struct sandbox_plan *plan, const struct target *target, struct ruling *ruling)
+{
+	FOR_EACH_IN(grant, plan->egress) {
+		ruling->grant = grant;
+		if (list_names(&grant->tcp, target))
+			return;
+	}
+	refuse_host(plan, target, ruling);
+}
+
+static bool
+list_has_name(const struct strings *list, const char *name)
+{
+	FOR_EACH_IN(entry, *list)
+		if (pattern_matches(*entry, strcspn(*entry, ":/"), name))
+			return true;
+	return false;
+}
+
+void
+rules_judge_name(const struct sandbox_plan *plan, const char *name, struct ruling *ruling)
+{
+	struct target target = { .port = PLAN_HTTPS_PORT };
+	bool is_name = target_parse(name, strlen(name), PLAN_HTTPS_PORT, &target) == 0 &&
+		       !target_is_address(&target);
+
+	FOR_EACH_IN(grant, plan->egress) {
+		ruling->grant = grant;
+		if (is_name &&
+		    (list_has_name(&grant->allow, name) || list_has_name(&grant->tunnel, name) ||
+		     list_has_name(&grant->tcp, name)))
+			return;
+	}
+	text_copy(target.host, sizeof(target.host), name);
+	refuse_host(plan, &target, ruling);
+}
+
+bool
+rules_list(const struct sandbox_plan *plan, const struct target *target)
+{
+	FOR_EACH_IN(grant, plan->egress)
+		if (list_names(&grant->allow, target) || list_names(&grant->tunnel, target) ||
+		    list_names(&grant->tcp, target))
+			return true;
+	return false;
 }
 
 bool

@@ -24,6 +24,16 @@ const struct plan_egress *rules_find_tunnel(const struct sandbox_plan *plan,
 void rules_judge(const struct sandbox_plan *plan, const struct target *target, const char *method,
 		 const char *path, struct ruling *ruling);
 
+/* For a connection that is to pass as plain TCP. */
+void rules_judge_tcp(const struct sandbox_plan *plan, const struct target *target,
+		     struct ruling *ruling);
+
+/* For a lookup: the first grant that has the name, on any port. */
+void rules_judge_name(const struct sandbox_plan *plan, const char *name, struct ruling *ruling);
+
+/* Whether any grant lists the target, in whatever way. */
+bool rules_list(const struct sandbox_plan *plan, const struct target *target);
+
 /* Whether the secret may be sent to the target under this grant. */
 bool rules_give_secret(const struct plan_egress *grant, const struct plan_secret *secret,
 		       const struct target *target);

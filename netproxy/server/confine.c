@@ -50,8 +50,8 @@ static const char *const calls[] = {
 	"openat", "openat2", "fstat", "fstat64", "newfstatat", "fstatat64", "statx", "flock",
 	"fallocate", "access", "faccessat", "renameat", "renameat2",
 	/* Sockets. */
-	"accept4", "connect", "bind", "shutdown", "getsockname", "getpeername", "getsockopt",
-	"setsockopt", "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg",
+	"accept4", "connect", "bind", "listen", "shutdown", "getsockname", "getpeername",
+	"getsockopt", "setsockopt", "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg",
 };
 /* clang-format on */
 

@@ -4,7 +4,7 @@
  *   proxy port ─► head ── CONNECT ─► hello ◄─ TLS port
  *                 │ ▲                 │ │
  *                 │ └── handshake ◄───┘ └─► tunnel.c
- *                 └─► call.c, inspect.c
+ *                 └─► call.c, inspect.c, tcp.c ◄─ a port of `tcp`
  *
  * Clients hide the body of a refused CONNECT, so every well-formed one is accepted, and a refusal
  * is told inside TLS.
@@ -15,6 +15,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "netproxy/server/handlers.h"
 #include "netproxy/server/origin.h"
 #include "netproxy/tls/tls.h"
@@ -28,6 +29,7 @@ accept_connect(struct connection *connection)
 {
 	struct exchange *exchange = &connection->exchange;
 	const char *authority = exchange->request.target;
+	struct ruling ruling;
 
 	if (connection->client.tls)
 		return connection_refuse(connection, 400, "malformed",
@@ -48,7 +50,8 @@ accept_connect(struct connection *connection)
 	exchange_finish(exchange);
 	link_close(&connection->origin);
 	(void)buffer_printf(&connection->client.output, "HTTP/1.1 200 OK\r\n\r\n");
-	return connection_enter(connection, &reading_hello);
+	rules_judge_tcp(&server.plan, &connection->target, &ruling);
+	return ruling.grant ? tcp_start(connection) : connection_enter(connection, &reading_hello);
 }
 
 static bool
@@ -201,9 +204,8 @@ route(struct connection *connection, const struct tls_hello *hello)
 {
 	static const struct stage accepting_tls = { .step = accept_tls };
 	struct target *target = &connection->target, named = { 0 };
-	bool has_name =
-		target_parse(hello->name, strlen(hello->name), PLAN_HTTPS_PORT, &named) == 0 &&
-		!strchr(hello->name, ':');
+	bool has_name = target_parse(hello->name, strlen(hello->name), target->port, &named) == 0 &&
+			!strchr(hello->name, ':');
 	const struct plan_egress *tunnel;
 
 	if (!target->host[0] && !has_name)
@@ -273,7 +275,7 @@ read_hello(struct connection *connection)
 static const struct stage reading_hello = { .step = read_hello, .timeout_ms = 30 * SECONDS };
 
 static void
-turn_away(int fd, bool starts_with_tls)
+turn_away(int fd, bool speaks_http)
 {
 	AUTO_BUFFER struct buffer answer = { .limit = LINK_READ_SIZE };
 	struct exchange exchange = { .method = "", .status = 503 };
@@ -285,21 +287,36 @@ turn_away(int fd, bool starts_with_tls)
 	exchange_deny(&exchange, "connections", message);
 	exchange_finish(&exchange);
 	connection_write_refusal(&answer, 503, message, false, true);
-	if (!starts_with_tls)
+	if (speaks_http)
 		(void)buffer_write(&answer, fd);
 	close(fd);
 }
 
+/* The port of a listener is known before the host, unless it is for `tcp`. */
+static void
+greet(struct connection *connection, const struct plan_port *port)
+{
+	struct target *target = &connection->target;
+
+	target->port = port ? port->port : 0;
+	if (port && port->plain) {
+		text_copy(target->host, sizeof(target->host), port->name);
+		tcp_start(connection);
+	} else {
+		connection_enter(connection, port ? &reading_hello : &reading_head);
+	}
+}
+
 void
-greeting_accept(int fd, bool starts_with_tls)
+greeting_accept(int fd, const struct plan_port *port)
 {
 	struct connection *connection;
 
 	if (connections_count() >= SERVER_CONNECTIONS_MAX) {
-		turn_away(fd, starts_with_tls);
+		turn_away(fd, !port);
 	} else if ((connection = connection_open(fd))) {
 		connection->on_close = log_unheard;
-		connection_enter(connection, starts_with_tls ? &reading_hello : &reading_head);
+		greet(connection, port);
 		connection_advance(connection);
 	}
 }

@@ -1,7 +1,6 @@
-/* The start of every connection from the sandbox. */
 #pragma once
 
-#include <stdbool.h>
+#include "plan/plan.h"
 
-/* Takes `fd`. Its client starts with a ClientHello, or else with a request to a proxy. */
-void greeting_accept(int fd, bool starts_with_tls);
+/* Takes over a connection that came in on that port or, with NULL, one that speaks proxy HTTP. */
+void greeting_accept(int fd, const struct plan_port *port);

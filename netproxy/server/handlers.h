@@ -12,3 +12,6 @@ connection_step call_start, inspect_start;
 
 /* For a stream that is still unread. The exchange has its target and its grant. */
 connection_step tunnel_start;
+
+/* The same, but only the connection has its target, and the grant is yet to be found. */
+connection_step tcp_start;

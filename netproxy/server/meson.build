@@ -8,8 +8,8 @@ proxy_server = declare_dependency(
   dependencies: proxy_needs,
   link_with: static_library('proxy_server',
     'call.c', 'confine.c', 'connection.c', 'exchange.c', 'greeting.c', 'inspect.c', 'link.c',
-    'listen.c', 'origin.c', 'rewrite.c', 'server.c', 'start.c', 'supervisor.c', 'system.c',
-    'tunnel.c', http_source,
+    'listen.c', 'origin.c', 'resolver.c', 'rewrite.c', 'server.c', 'start.c', 'supervisor.c', 'system.c',
+    'tcp.c', 'tunnel.c', http_source,
     dependencies: proxy_needs,
   ),
 )

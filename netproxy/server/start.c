@@ -8,11 +8,11 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
-#include "base/socket.h"
 #include "netproxy/rules/budget.h"
 #include "netproxy/server/confine.h"
 #include "netproxy/server/connection.h"
 #include "netproxy/server/listen.h"
+#include "netproxy/server/resolver.h"
 #include "netproxy/server/supervisor.h"
 #include "netproxy/server/system.h"
 #include "netproxy/tls/tls.h"
@@ -108,36 +108,20 @@ prepare(void)
 	return confine_process(&server.plan, server.audit.directory);
 }
 
-static bool
-is_listener(int fd)
-{
-	int domain = socket_option(fd, SO_DOMAIN);
-
-	return socket_option(fd, SO_ACCEPTCONN) == 1 && socket_option(fd, SO_TYPE) == SOCK_STREAM &&
-	       (domain == AF_UNIX || domain == AF_INET || domain == AF_INET6);
-}
-
 /* A supervisor may leave instead: it may have wanted only to know that the secrets can be had. */
 static int
 start_listening(void)
 {
 	AUTO_MESSAGE struct message message = { 0 };
-	int status = supervisor_receive(PROXY_SOCKETS, &message, NULL,
+	int status = supervisor_receive(PROXY_SOCKETS, &message, &server.plan,
 					server.system ? LISTENERS_MS : CLOCK_NEVER);
-	int fds[PROXY_LISTENERS];
 
 	if (status == -EPIPE)
 		return 0;
 	if (status < 0)
 		return error_set(status, "the proxy got no listening sockets: %m.");
-	for (size_t i = 0; i < PROXY_LISTENERS; i++) {
-		if (!is_listener(message.fds[i]))
-			return error_set(-ENOTSOCK,
-					 "the proxy takes %d listening sockets, and nothing else.",
-					 PROXY_LISTENERS);
-		fds[i] = fd_take(&message.fds[i]);
-	}
-	return listen_start(fds);
+	TRY(listen_start(message.fds));
+	return resolver_start(fd_take(&message.fds[PROXY_SOCKET_RESOLVER]));
 }
 
 /* Any user can cause the system's refusals, so they go to the journal and spare the audit log. */

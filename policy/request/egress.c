@@ -20,8 +20,6 @@ static const struct {
 	{ "https_proxy", PROXY_URL(PLAN_PROXY_PORT) },
 	{ "HTTP_PROXY", PROXY_URL(PLAN_PROXY_PORT) },
 	{ "http_proxy", PROXY_URL(PLAN_PROXY_PORT) },
-	{ "NO_PROXY", NO_PROXY },
-	{ "no_proxy", NO_PROXY },
 	{ "SSL_CERT_FILE", PLAN_PROXY_ROOTS },
 	{ "CURL_CA_BUNDLE", PLAN_PROXY_ROOTS },
 	{ "GIT_SSL_CAINFO", PLAN_PROXY_ROOTS },
@@ -73,6 +71,22 @@ egress_add_secrets(struct decision *decision)
 	}
 }
 
+/* Plain HTTP to a host under `tcp` is to go to its port, as any other protocol does. */
+static void
+set_no_proxy(struct decision *decision)
+{
+	struct strings hosts = { 0 };
+	const char *value;
+
+	strings_add(&decision->arena, &hosts, NO_PROXY);
+	FOR_EACH_IN(port, decision->plan->ports)
+		if (port->plain && !strings_contain(&hosts, port->name))
+			strings_add(&decision->arena, &hosts, port->name);
+	value = strings_join(&decision->arena, &hosts, ",");
+	command_set_variable(decision->command, "NO_PROXY", value);
+	command_set_variable(decision->command, "no_proxy", value);
+}
+
 void
 egress_open(struct decision *decision)
 {
@@ -102,5 +116,6 @@ egress_open(struct decision *decision)
 	command_set_variable(decision->command, "PATH",
 			     arena_printf(&decision->arena, "%s:" PLAN_TOOLS,
 					  command_get_variable(decision->command, "PATH")));
+	set_no_proxy(decision);
 	egress_add_secrets(decision);
 }

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/error.h"
+#include "plan/ports.h"
 #include "policy/request/decision.h"
 
 #define NAME_LENGTH_MAX 128
@@ -201,7 +202,8 @@ choose_limits(struct decision *decision)
 static void
 add_egress(struct sandbox_plan *plan, const struct policy_grant *grant)
 {
-	if (grant->allow.count == 0 && grant->tunnel.count == 0 && grant->capabilities.count == 0)
+	if (grant->allow.count == 0 && grant->tunnel.count == 0 && grant->tcp.count == 0 &&
+	    grant->capabilities.count == 0)
 		return;
 	FOR_EACH_IN(name, grant->capabilities)
 		if (!strings_contain(&plan->capabilities, *name))
@@ -210,6 +212,7 @@ add_egress(struct sandbox_plan *plan, const struct policy_grant *grant)
 		.grant = arena_copy(&plan->arena, grant->name),
 		.allow = strings_copy(&plan->arena, &grant->allow),
 		.tunnel = strings_copy(&plan->arena, &grant->tunnel),
+		.tcp = strings_copy(&plan->arena, &grant->tcp),
 		.methods = strings_copy(&plan->arena, &grant->methods),
 		.post = strings_copy(&plan->arena, &grant->post),
 		.resolve = strings_copy(&plan->arena, &grant->resolve),
@@ -331,5 +334,6 @@ terms_decide(struct decision *decision)
 	FOR_EACH_IN(grant, decision->grants)
 		add_egress(plan, grant);
 	TRY(add_typed_hosts(decision));
+	TRY(plan_add_ports(decision->plan));
 	return choose_budgets(decision);
 }

@@ -151,7 +151,7 @@ def refusal(channel):
 
 
 def send_sockets(channel, passed):
-    frame = wire.frame(b"", SOCKETS, slots=(1 << len(passed)) - 1)
+    frame = wire.frame(wire.listed([]), SOCKETS, slots=(1 << len(passed)) - 1)
     wire.send(channel, frame, [each.fileno() for each in passed])
     return wire.receive(channel)[0]
 
@@ -182,6 +182,12 @@ def test_a_listed_user_uses_the_key_and_never_sees_it(system, caller, origin):
     assert (release["event"], release["uid"], release["trust"]) == ("release", caller.uid, "own")
     assert (request["session"], request["secrets"]) == ("s1", ["api"])
     assert not (caller.state / "authority").exists()
+
+
+def test_it_answers_lookups(system, user):
+    run = system.run(user, script="getent -s dns ahostsv4 a.test; getent hosts b.test")
+    assert run.stdout.startswith("127.0.0.2 ")
+    assert [denial["host"] for denial in run.result["egress"]["denied"]] == ["b.test"]
 
 
 def test_denials_reach_the_caller(system, user):
@@ -291,15 +297,17 @@ def test_bad_greetings_are_refused(system):
     assert system.log() == []
 
 
-def test_only_three_listening_sockets_are_taken(system):
+def test_only_the_sockets_of_a_sandbox_are_taken(system):
     with (
         socket.create_server(("127.0.0.1", 0)) as good,
+        socket.socket(type=socket.SOCK_DGRAM) as queries,
         socket.socket() as idle,
         open(os.devnull) as file,
     ):
-        for passed in ([], [good] * 2, [good] * 4, [good, good, idle], [file] * 3, [good] * 3):
+        whole = [good, good, good, queries]
+        for passed in ([], whole[:3], [good] * 4, [good, good, idle, queries], [file] * 4, whole):
             with system.accept_offer() as channel:
-                assert send_sockets(channel, passed) == (READY if passed == [good] * 3 else FAILED)
+                assert send_sockets(channel, passed) == (READY if passed == whole else FAILED)
 
 
 def test_silent_callers_are_bounded_and_dropped(system, user):
@@ -316,8 +324,12 @@ def test_silent_callers_are_bounded_and_dropped(system, user):
 
 
 def test_a_flood_of_answers_harms_nobody(system, user):
-    with socket.create_server(("127.0.0.1", 0)) as listener, system.accept_offer() as channel:
-        assert send_sockets(channel, [listener] * 3) == READY
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        socket.socket(type=socket.SOCK_DGRAM) as queries,
+        system.accept_offer() as channel,
+    ):
+        assert send_sockets(channel, [listener] * 3 + [queries]) == READY
         held = os.listdir(f"/proc/{system.proxies[0].pid}/fd")
         for _ in range(200):
             for text in ('{"id": 1, "allow": true}', "[" * 60000):

@@ -14,6 +14,7 @@ SOURCES = [
 EVERY_MOUNT = [wire.mount(kind, "/a", "/b", flags=1 << kind % 5) for kind in range(wire.HIDE + 1)]
 PLANS = [
     wire.Plan(1, 1),
+    wire.Plan(1, 1, ports=[wire.text("a.test") + wire.u32(1, 22, True)]),
     wire.Plan(0, 0, mounts=(), spare=True),
     wire.Plan(1, 2, rung=2, mounts=EVERY_MOUNT, limits=(1 << 20,) * 6),
 ]

@@ -197,6 +197,11 @@ def test_a_terminal_is_the_containers_own(boxed):
     assert (boxed.work / "seen").read_text() == "/dev/pts/0\n24 80\ntyped\n"
 
 
+def test_a_wildcard_on_another_port_is_reached_by_name(boxed, origin, certificates):
+    Egress(boxed, origin, certificates).grant(LEVEL, row="boxed + out", allow="*.a.test:8443")
+    assert_facts(boxed, {f"{CURL} --noproxy '*' https://x.y.a.test:8443/": "hello"})
+
+
 def test_egress_with_a_secret(boxed, origin, certificates):
     boxed.ctl("secret", "set", "api", input=KEY + "\n").check()
     more = LEVEL + "[secret api]\nenv = TOKEN\nhosts = a.test\n"

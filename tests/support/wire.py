@@ -58,12 +58,14 @@ class Plan:
     mounts: tuple = (*SYSTEM, mount(PROC, "", "/proc"))
     workdir: str = "/usr"
     limits: tuple = (NO_LIMIT,) * 6
+    ports: tuple = ()
     spare: bool = False
     bwrap: bool = False  # a plan of osabox-bwrap's follows
 
     def late_mounts(self):
         ids = u32(self.engine, self.rung, self.uid, self.gid)
-        return ids + listed(self.mounts) + text(self.workdir) + u64(*self.limits) + u32(0, 0, 0, 0)
+        rest = u32(0, 0, 0) + listed(self.ports) + u32(0)
+        return ids + listed(self.mounts) + text(self.workdir) + u64(*self.limits) + rest
 
     def encode(self):
         return self.late_mounts() + u32(self.spare, self.bwrap)

@@ -5,6 +5,7 @@
  */
 #include <inttypes.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include "base/places.h"
 #include "launcher/engines/gvisor/parts.h"
 #include "launcher/init/init.h"
+#include "launcher/init/listeners.h"
 #include "launcher/mounts/root.h"
 #include "plan/json.h"
 
@@ -48,14 +50,28 @@ fill_tree(struct bundle *bundle)
 }
 
 static int
+open_named_socket(const struct plan_port *port, void *context)
+{
+	struct mount_tree *tree = context;
+
+	return tree_listen(
+		tree, arena_printf(&tree->arena, GVISOR_NAMED_SOCKET, port->address, port->port));
+}
+
+static int
 open_sockets(struct bundle *bundle)
 {
-	int *fds = bundle->setup->fds;
+	int *fds = bundle->setup->fds, ends[2];
 
 	if (bundle->setup->plan->listen) {
 		fds[SANDBOX_FD_PROXY_SOCKET] = fd_take(&bundle->tree.socket);
 		TRY(fds[SANDBOX_FD_PROXY_PORT] = tree_listen(&bundle->tree, GVISOR_PORT_SOCKET));
 		TRY(fds[SANDBOX_FD_HTTPS_PORT] = tree_listen(&bundle->tree, GVISOR_HTTPS_SOCKET));
+		TRY(listeners_queue(bundle->setup, open_named_socket, &bundle->tree));
+		if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) < 0)
+			return -errno;
+		fds[SANDBOX_FD_RESOLVER] = ends[0];
+		bundle->setup->resolver = ends[1];
 	}
 	return tree_listen(&bundle->tree, GVISOR_INIT_SOCKET);
 }
@@ -154,8 +170,9 @@ add_mounts(struct bundle *bundle)
 static int
 write_config(const struct bundle *bundle)
 {
-	AUTO_JSON json_t *needs = json_pack("[sssss]", "CAP_CHOWN", "CAP_SYS_ADMIN", "CAP_SETFCAP",
-					    "CAP_NET_BIND_SERVICE", "CAP_DAC_OVERRIDE");
+	AUTO_JSON json_t *needs =
+		json_pack("[ssssss]", "CAP_CHOWN", "CAP_NET_ADMIN", "CAP_SYS_ADMIN", "CAP_SETFCAP",
+			  "CAP_NET_BIND_SERVICE", "CAP_DAC_OVERRIDE");
 	AUTO_JSON json_t *config = json_pack(
 		"{ss ss s{ss sb} sO s{sb ss s[ss] s{si si} s{sO sO sO}}}", "ociVersion", "1.0.2",
 		"hostname", PLAN_HOSTNAME, "root", "path", BUNDLE "/root", "readonly", true,

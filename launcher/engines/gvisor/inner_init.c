@@ -126,7 +126,7 @@ const struct stage gvisor_stages[] = {
 	{ close_proc },
 	{ make_task_limit },
 	{ watch_scratch },
-	{ namespaces_listen_for_proxy },
+	{ relay_listen },
 	{ take_ids },
 	{ privileges_forget_caller },
 	{ privileges_drop },

@@ -11,6 +11,7 @@
 #define GVISOR_INIT_SOCKET "/run/osabox/init.sock"
 #define GVISOR_PORT_SOCKET "/run/osabox/port.sock"
 #define GVISOR_HTTPS_SOCKET "/run/osabox/https.sock"
+#define GVISOR_NAMED_SOCKET "/run/osabox/port-%u-%u.sock" /* by a plan_port's address and port */
 
 /*
  * bundle.c: makes the OCI bundle, and the proxy's sockets in setup->fds. Returns the socket on
@@ -27,7 +28,8 @@ int gvisor_relay_run(struct setup *setup, int runsc, int listener, struct ending
 /* inner_init.c */
 extern const struct stage gvisor_stages[];
 
-/* relay.c: inside, a thread that carries the proxy's two ports to its sockets. */
+/* relay.c: inside, opens the proxy's ports, and then starts a thread that carries them out. */
+int relay_listen(struct setup *setup);
 int relay_start(struct setup *setup);
 
 /* More than the proxy takes, so that it is the one to refuse, and says why. */

@@ -8,6 +8,8 @@
 #include "base/pump.h"
 #include "base/socket.h"
 #include "launcher/engines/gvisor/parts.h"
+#include "launcher/init/listeners.h"
+#include "plan/ports.h"
 
 struct connection {
 	struct way {
@@ -17,8 +19,19 @@ struct connection {
 	atomic_int open_ways;
 };
 
-static const char *const sockets[] = { GVISOR_PORT_SOCKET, GVISOR_HTTPS_SOCKET };
-static struct pollfd ports[COUNT_OF(sockets)];
+/* What the thread waits for. The plan's ports come last. */
+enum {
+	QUERIES,
+	PROXY_PORT,
+	HTTPS_PORT,
+	NAMED_PORTS,
+	PORTS_MAX = NAMED_PORTS + PLAN_PORTS_MAX
+};
+
+static const struct sandbox_plan *plan;
+static struct pollfd ports[PORTS_MAX]; /* -1 for one that does not listen yet */
+static const char *sockets[PORTS_MAX] = { [PROXY_PORT] = GVISOR_PORT_SOCKET, GVISOR_HTTPS_SOCKET };
+static int resolver;
 static sem_t room;
 
 static void
@@ -73,20 +86,82 @@ carry(int client, int proxy)
 			end_way(&connection->ways[i].pump);
 }
 
+/* An answer that has an address ends with it. A port that is taken is tried at the next lookup. */
+static void
+open_late_ports(const char *answer, size_t size)
+{
+	for (size_t i = 0; i < plan->ports.count; i++) {
+		struct in_addr address = plan_address(plan->ports.items[i].address);
+
+		if (ports[NAMED_PORTS + i].fd < 0 && size >= sizeof(address) &&
+		    memcmp(answer + size - sizeof(address), &address, sizeof(address)) == 0)
+			ports[NAMED_PORTS + i].fd = listeners_open(&plan->ports.items[i], true);
+	}
+}
+
+/* The proxy answers every query, in turn. */
+static void
+carry_lookup(void)
+{
+	char message[512];
+	struct sockaddr_in client;
+	ssize_t size = recvfrom(ports[QUERIES].fd, message, sizeof(message), MSG_DONTWAIT, &client,
+				&(socklen_t){ sizeof(client) });
+
+	if (size <= 0 || send(resolver, message, size, MSG_NOSIGNAL) < 0)
+		return;
+	size = recv(resolver, message, sizeof(message), 0);
+	if (size <= 0)
+		return;
+	open_late_ports(message, size);
+	(void)sendto(ports[QUERIES].fd, message, size, MSG_DONTWAIT, &client, sizeof(client));
+}
+
 static void *
 relay_main(UNUSED void *context)
 {
-	while (poll(ports, COUNT_OF(ports), -1) >= 0 || errno == EINTR) {
-		FOR_EACH(port, ports) {
+	size_t count = NAMED_PORTS + plan->ports.count;
+
+	while (poll(ports, count, -1) >= 0 || errno == EINTR) {
+		if (ports[QUERIES].revents)
+			carry_lookup();
+		for (size_t i = PROXY_PORT; i < count; i++) {
 			AUTO_CLOSE int client =
-				port->revents ? accept4(port->fd, NULL, NULL, SOCK_CLOEXEC) : -1;
-			int proxy = client < 0 ? -1 : socket_connect(sockets[port - ports]);
+				ports[i].revents ? accept4(ports[i].fd, NULL, NULL, SOCK_CLOEXEC)
+						 : -1;
+			int proxy = client < 0 ? -1 : socket_connect(sockets[i]);
 
 			if (proxy >= 0)
 				carry(fd_take(&client), proxy);
 		}
 	}
 	return NULL;
+}
+
+int
+relay_listen(struct setup *setup)
+{
+	static struct arena arena;
+
+	plan = setup->plan;
+	if (!plan->listen)
+		return 0;
+	FOR_EACH(port, ports)
+		*port = (struct pollfd){ -1, POLLIN, 0 };
+	TRY(listeners_open_fixed(setup));
+	resolver = fd_take(&setup->resolver);
+	ports[QUERIES].fd = fd_take(&setup->fds[SANDBOX_FD_RESOLVER]);
+	ports[PROXY_PORT].fd = fd_take(&setup->fds[SANDBOX_FD_PROXY_PORT]);
+	ports[HTTPS_PORT].fd = fd_take(&setup->fds[SANDBOX_FD_HTTPS_PORT]);
+	for (size_t i = 0; i < plan->ports.count; i++) {
+		const struct plan_port *port = &plan->ports.items[i];
+
+		sockets[NAMED_PORTS + i] =
+			arena_printf(&arena, GVISOR_NAMED_SOCKET, port->address, port->port);
+		if (!plan_port_is_late(port))
+			TRY(ports[NAMED_PORTS + i].fd = listeners_open(port, true));
+	}
+	return 0;
 }
 
 int
@@ -97,8 +172,6 @@ relay_start(struct setup *setup)
 
 	if (!setup->plan->listen)
 		return 0;
-	ports[0] = (struct pollfd){ fd_take(&setup->fds[SANDBOX_FD_PROXY_PORT]), POLLIN, 0 };
-	ports[1] = (struct pollfd){ fd_take(&setup->fds[SANDBOX_FD_HTTPS_PORT]), POLLIN, 0 };
 	sem_init(&room, 0, RELAY_CONNECTIONS_MAX);
 	code = pthread_create(&thread, NULL, relay_main, NULL);
 	return code ? error_set(-code, "cannot start the relay to the proxy: %m.") : 0;

@@ -16,7 +16,7 @@ static const struct stage walls[] = {
 	{ init_open_segments },
 	{ landlock_find_queues },
 	{ namespaces_enter_network },
-	{ namespaces_listen_for_proxy },
+	{ listeners_open_all },
 	{ init_await_cgroup },
 	{ namespaces_enter_cgroup },
 	{ privileges_leave_session },

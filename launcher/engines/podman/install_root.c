@@ -54,7 +54,7 @@ install(struct setup *setup, int init)
 	TRY(move_root(init));
 	setup->fds[SANDBOX_FD_DIAG] =
 		socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-	TRY(namespaces_listen_for_proxy(setup));
+	TRY(listeners_open_all(setup));
 	return init_report_ready(setup);
 }
 

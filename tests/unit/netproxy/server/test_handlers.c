@@ -79,7 +79,7 @@ expect_refusal(const char *status, const char *reason)
 static void
 only_tls_may_follow_a_connect(void **state UNUSED)
 {
-	greeting_accept(client_sends("CONNECT a.test:443 HTTP/1.1\r\n\r\n"), false);
+	greeting_accept(client_sends("CONNECT a.test:443 HTTP/1.1\r\n\r\n"), NULL);
 	expect(client, "200 OK");
 	put(client, "GET / HTTP/1.1\r\n\r\n");
 	expect_refusal("403", "scheme");
@@ -88,8 +88,7 @@ only_tls_may_follow_a_connect(void **state UNUSED)
 static void
 a_connection_outlives_a_refused_request(void **state UNUSED)
 {
-	greeting_accept(client_sends("GET https://b.test/ HTTP/1.1\r\nHost: b.test\r\n\r\n"),
-			false);
+	greeting_accept(client_sends("GET https://b.test/ HTTP/1.1\r\nHost: b.test\r\n\r\n"), NULL);
 	expect_refusal("403", "host");
 	put(client, "GET https://a.test/ HTTP/1.1\r\nHost: b.test\r\n\r\n");
 	expect_refusal("403", "mismatch");
@@ -102,7 +101,7 @@ a_call_gets_the_supervisors_answer(void **state UNUSED)
 
 	greeting_accept(
 		client_sends("POST osabox://call/echo HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}"),
-		false);
+		NULL);
 	answer = json_pack("{sI ss}", "id", question, "result", "done");
 	connection_answer(answer);
 	expect(client, "\r\n\r\n\"done\"\n");
