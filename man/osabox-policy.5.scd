@@ -332,11 +332,15 @@ that hold a file which *read* names.
 	Where POST is permitted though *methods* lacks it. The path must match whole,
 	and \* stands for any text within one segment. *allow* must cover it too.
 
-*requests* = _number_
+*requests* = _number_[/_period_]
 	A session's budget of requests. Default 60, at least 1. Each user, session
 	and grant has a budget of its own, which starts afresh after a day unused.
 
-*bytes* = _size_
+	With a period, as in 600/h, the budget refills. The period is s, m, h, d or
+	a duration such as 10m, from a second to a day. It begins with a request,
+	and when it is over the budget is whole again.
+
+*bytes* = _size_[/_period_]
 	A session's budget of traffic, both directions together. Default 20M, at
 	least 1K.
 
@@ -358,6 +362,10 @@ that hold a file which *read* names.
 	Ports, and ranges such as 8000-8099, that an agent's session may publish on
 	the host's loopback. The host's port must be among them too, or be 0.
 
+*websocket* = _switch_
+	A GET that *allow* permits may upgrade to WebSocket. The command can then
+	send that host any message, whatever *methods* says.
+
 *approve* = _switch_
 	Ask the gateway before each request.
 
@@ -371,8 +379,12 @@ The policy never holds a secret's value.
 *hosts* = _host_, ...
 	Required. The only hosts that get the value, written without paths.
 
-*header* = _name_
-	The only header that gets the value. Default Authorization.
+*header* = _name_, ...
+	The only headers that get the value. Default Authorization.
+
+*git* = _switch_
+	Git sends the secret as its password to *hosts*, over HTTPS. The user's name
+	is the URL's, or else x-access-token. This adds Authorization to *header*.
 
 *store* = user | system
 	Whose vault holds the value. Default user.

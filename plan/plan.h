@@ -92,6 +92,17 @@ struct plan_origin {
 	struct strings warnings; /* for whoever starts the run */
 };
 
+/* A budget that nobody uses for a day is forgotten, so no period can be longer. */
+#define PLAN_REFILL_LEAST_MS 1000
+#define PLAN_REFILL_MOST_MS (UINT64_C(24) * 60 * 60 * 1000)
+
+/* Whether a budget is whole again sooner with the period `a` than with `b`. */
+static inline bool
+plan_refills_sooner(uint64_t a, uint64_t b)
+{
+	return a != 0 && (b == 0 || a < b);
+}
+
 /* What one grant lets through the proxy. A request must fit one of these whole. */
 struct plan_egress {
 	const char *grant; /* NULL for the hosts of --allow */
@@ -103,7 +114,8 @@ struct plan_egress {
 	struct strings capabilities; /* whose calls are charged to this grant */
 	const char *ca_file;         /* or NULL */
 	uint64_t requests, bytes;    /* LIMIT_NONE where there is none */
-	bool approve;
+	uint64_t requests_refill_ms, bytes_refill_ms; /* 0 for a budget that never refills */
+	bool approve, websocket;
 };
 
 /* A listener inside, at an address that stands for a name. See plan/ports.h. */
@@ -116,10 +128,10 @@ struct plan_port {
 
 /* The value is never part of a plan. */
 struct plan_secret {
-	const char *name, *header;
+	const char *name;
 	const char *placeholder; /* of letters, digits and "-" alone */
-	struct strings hosts;
-	bool system;
+	struct strings hosts, headers;
+	bool system, git;
 };
 
 enum plan_home {

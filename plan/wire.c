@@ -109,6 +109,9 @@ wire_grant(struct wire *wire, struct plan_egress *grant)
 	wire_optional_text(wire, &grant->ca_file);
 	wire_u64(wire, &grant->requests);
 	wire_u64(wire, &grant->bytes);
+	wire_u64(wire, &grant->requests_refill_ms);
+	wire_u64(wire, &grant->bytes_refill_ms);
+	wire_bool(wire, &grant->websocket);
 	wire_bool(wire, &grant->approve);
 }
 
@@ -126,10 +129,11 @@ wire_egress(struct wire *wire, struct sandbox_plan *plan)
 	WIRE_LIST(wire, plan->secrets);
 	FOR_EACH_IN(secret, plan->secrets) {
 		wire_text(wire, &secret->name);
-		wire_text(wire, &secret->header);
+		wire_strings(wire, &secret->headers);
 		wire_text(wire, &secret->placeholder);
 		wire_strings(wire, &secret->hosts);
 		wire_bool(wire, &secret->system);
+		wire_bool(wire, &secret->git);
 	}
 }
 

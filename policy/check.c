@@ -134,9 +134,9 @@ finish_grant(struct draft *draft, const struct draft_section *section)
 
 	grant.name = section->name;
 	if (!draft_key_line(section, "requests"))
-		grant.requests = POLICY_REQUESTS;
+		grant.requests.amount = POLICY_REQUESTS;
 	if (!draft_key_line(section, "bytes"))
-		grant.bytes = POLICY_BYTES;
+		grant.bytes.amount = POLICY_BYTES;
 	if (grant.tunnel.count > 0 && needs_inspection(&grant))
 		return ERROR_AT(draft, draft_key_line(section, "tunnel"),
 
@@ -155,8 +155,9 @@ finish_secret(struct draft *draft, const struct draft_section *section)
 	struct policy_secret secret = section->fields.secret;
 
 	secret.name = section->name;
-	if (!secret.header)
-		secret.header = "Authorization";
+	if (secret.headers.count == 0 ||
+	    (secret.git && !strings_contain(&secret.headers, "Authorization")))
+		strings_add(&draft->policy->arena, &secret.headers, "Authorization");
 	if (secret.users.count > 0 && !secret.system)
 		return ERROR_AT(draft, draft_key_line(section, "users"), -EINVAL,
 				"users guards only the system's vault. Add store "

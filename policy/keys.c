@@ -1,5 +1,6 @@
 #include "policy/keys.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 #include "base/error.h"
@@ -73,13 +74,14 @@ static const struct key grant_keys[] = {
 	{ "methods", FIELD(grant.methods), KEY_LIST, KEY_NOT_EMPTY | KEY_REPLACES,
 	  .check = value_method },
 	{ "post", FIELD(grant.post), KEY_LIST, .check = value_post },
-	{ "requests", FIELD(grant.requests), KEY_LIMIT, .floor = &count_floor },
-	{ "bytes", FIELD(grant.bytes), KEY_LIMIT, .floor = &bytes_floor },
+	{ "requests", FIELD(grant.requests), KEY_BUDGET, .floor = &count_floor },
+	{ "bytes", FIELD(grant.bytes), KEY_BUDGET, .floor = &bytes_floor },
 	{ "resolve", FIELD(grant.resolve), KEY_LIST, KEY_PAIRS, .check = value_resolve },
 	{ "ca_file", FIELD(grant.ca_file), KEY_TEXT, .check = value_path },
 	{ "secrets", FIELD(grant.secrets), KEY_LIST, .check = value_name },
 	{ "capabilities", FIELD(grant.capabilities), KEY_LIST, .check = value_name },
 	{ "publish", FIELD(grant.publish), KEY_LIST, .check = value_ports },
+	{ "websocket", FIELD(grant.websocket), .kind = KEY_SWITCH },
 	{ "approve", FIELD(grant.approve), .kind = KEY_SWITCH },
 };
 
@@ -87,7 +89,8 @@ static const struct key secret_keys[] = {
 	{ "env", FIELD(secret.env), KEY_TEXT, KEY_REQUIRED, .check = value_variable },
 	{ "hosts", FIELD(secret.hosts), KEY_LIST, KEY_REQUIRED | KEY_NOT_EMPTY,
 	  .check = value_host },
-	{ "header", FIELD(secret.header), KEY_TEXT, .check = value_header },
+	{ "header", FIELD(secret.headers), KEY_LIST, KEY_NOT_EMPTY, .check = value_header },
+	{ "git", FIELD(secret.git), .kind = KEY_SWITCH },
 	{ "store", FIELD(secret.system), .kind = KEY_STORE },
 	{ "users", FIELD(secret.users), KEY_LIST, .check = value_user },
 };
@@ -169,6 +172,35 @@ int
 policy_parse_limit(enum limit limit, const char *text, uint64_t *value)
 {
 	return read_limit(&floors[limit], text, value);
+}
+
+int
+policy_split_budget(struct arena *arena, const char **text, uint64_t *refill_ms)
+{
+	const char *slash = strchr(*text, '/'), *period;
+
+	*refill_ms = 0;
+	if (!slash)
+		return 0;
+	period = syntax_trim(arena, slash + 1, strlen(slash + 1));
+	if (isalpha((uint8_t)*period))
+		period = arena_printf(arena, "1%s", period);
+	if (units_parse_duration(period, refill_ms) < 0 || *refill_ms < PLAN_REFILL_LEAST_MS ||
+	    *refill_ms > PLAN_REFILL_MOST_MS)
+		return value_refuse(*text, "after the / write a time from a second to a day, such "
+					   "as s, m, 10m, h or d.");
+	*text = syntax_trim(arena, *text, slash - *text);
+	if (strcasecmp(*text, "none") == 0)
+		return value_refuse(*text, "it needs no refill. Remove the / and what follows.");
+	return 0;
+}
+
+static int
+read_budget(struct arena *arena, const struct key_floor *floor, const char *text,
+	    struct policy_budget *budget)
+{
+	TRY(policy_split_budget(arena, &text, &budget->refill_ms));
+	return read_limit(floor, text, &budget->amount);
 }
 
 /* Returns the index of `text` among the words. */
@@ -256,6 +288,8 @@ keys_set(struct arena *arena, const struct key *key, struct syntax_entry *entry,
 	switch (key->kind) {
 	case KEY_LIMIT:
 		return read_limit(key->floor, entry->text, field);
+	case KEY_BUDGET:
+		return read_budget(arena, key->floor, entry->text, field);
 	case KEY_SWITCH:
 		return read_bool(arena, entry->text, switches, COUNT_OF(switches), field);
 	case KEY_STORE:

@@ -11,6 +11,7 @@ enum key_kind {
 	KEY_TEXT,    /* const char *, through `check` */
 	KEY_LIST,    /* struct strings, each through `check` */
 	KEY_LIMIT,   /* uint64_t, at least `floor`, or LIMIT_NONE */
+	KEY_BUDGET,  /* struct policy_budget, whose amount is as for KEY_LIMIT */
 	KEY_SWITCH,  /* bool */
 	KEY_STORE,   /* bool: true for "system" */
 	KEY_RUNG,    /* uint32_t */

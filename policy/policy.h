@@ -48,21 +48,27 @@ struct policy_toolchain {
 	struct strings env, keep_env;
 };
 
+struct policy_budget {
+	uint64_t amount;    /* or LIMIT_NONE */
+	uint64_t refill_ms; /* 0 if it never refills */
+};
+
 struct policy_grant {
 	const char *name;
 	const char *extends; /* or NULL */
 	struct strings post; /* HOST/PATH, in which * is any segment */
 	struct strings archive, read, write;
 	struct strings allow, tunnel, tcp, methods, resolve, secrets, capabilities;
-	struct strings publish;   /* PORT or FIRST-LAST */
-	const char *ca_file;      /* or NULL */
-	uint64_t requests, bytes; /* or LIMIT_NONE */
-	bool approve;
+	struct strings publish; /* PORT or FIRST-LAST */
+	const char *ca_file;    /* or NULL */
+	struct policy_budget requests, bytes;
+	bool approve, websocket;
 };
 
 struct policy_secret {
-	const char *name, *env, *header;
-	struct strings hosts, users;
+	const char *name, *env;
+	struct strings hosts, users, headers;
+	bool git;
 	bool system; /* store = system */
 };
 
@@ -158,6 +164,9 @@ int policy_find_toolchain(const struct policy *policy, const char *name,
 
 /* Checks one entry of an `allow` list, and gives its usual spelling. */
 int policy_check_allow(struct arena *arena, const char *entry, const char **normal);
+
+/* Cuts the period off a budget such as "600/h". Without one, *refill_ms is 0. */
+int policy_split_budget(struct arena *arena, const char **text, uint64_t *refill_ms);
 
 /* Reads a limit as a policy would: "none" gives LIMIT_NONE, and a senselessly small one -ERANGE. */
 int policy_parse_limit(enum limit limit, const char *text, uint64_t *value);

@@ -260,8 +260,9 @@ value_method(struct arena *arena, struct syntax_entry *entry)
 int
 value_header(struct arena *arena UNUSED, struct syntax_entry *entry)
 {
-	return check_characters(entry, SYNTAX_WORD "-",
-				"write the name of one header, such as X-Api-Key.");
+	return check_characters(
+		entry, SYNTAX_WORD "-",
+		"write names of headers with commas between them, such as X-Api-Key.");
 }
 
 int

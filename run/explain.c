@@ -64,6 +64,9 @@ rule(const struct plan_egress *egress)
 	put(object, "approve", json_boolean(egress->approve));
 	put(object, "requests", amount(egress->requests));
 	put(object, "bytes", amount(egress->bytes));
+	put(object, "requests_refill_ms", amount(egress->requests_refill_ms ?: LIMIT_NONE));
+	put(object, "bytes_refill_ms", amount(egress->bytes_refill_ms ?: LIMIT_NONE));
+	put(object, "websocket", json_boolean(egress->websocket));
 	return object;
 }
 

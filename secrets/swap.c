@@ -137,6 +137,15 @@ decode_basic(const char *value, struct buffer *credentials)
 }
 
 bool
+secret_goes_in(const struct secret *secret, const char *header)
+{
+	FOR_EACH_IN(each, secret->headers)
+		if (strcasecmp(*each, header) == 0)
+			return true;
+	return false;
+}
+
+bool
 swap_mentions(const struct secret *secret, const char *value)
 {
 	AUTO_BUFFER struct buffer credentials = { .limit = ENCODING_MAX };
@@ -156,8 +165,7 @@ placeholder_at(const struct swap_state *state, const char *header, const char *t
 
 	FOR_EACH_IN(secret, state->secrets)
 		if (starts_with(text, (*secret)->placeholder) &&
-		    strlen((*secret)->placeholder) > longest &&
-		    strcasecmp((*secret)->header, header) == 0) {
+		    strlen((*secret)->placeholder) > longest && secret_goes_in(*secret, header)) {
 			found = *secret;
 			longest = strlen(found->placeholder);
 		}
@@ -291,6 +299,15 @@ swap_scrub(struct swap *swap, const void *bytes, size_t length, bool last, struc
 	}
 	done = scrub(state, text, length, last, out);
 	return done < 0 ? (int)done : buffer_add(&state->held, text + done, length - done);
+}
+
+int
+swap_scrub_aside(const struct swap *swap, const void *bytes, size_t length, struct buffer *out)
+{
+	if (!swap->state)
+		return buffer_add(out, bytes, length);
+	TRY(scrub(swap->state, bytes, length, true, out));
+	return 0;
 }
 
 size_t

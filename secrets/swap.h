@@ -1,12 +1,17 @@
 /* Placeholders become values on the way out, and values placeholders on the way back. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/buffer.h"
 
 struct secret {
-	const char *name, *header, *placeholder;
+	const char *name;
+	struct strings headers;
+	const char *placeholder;
 	const char *value; /* holds no control character */
 };
+
+bool secret_goes_in(const struct secret *secret, const char *header);
 
 /* The secrets that a request's host may be sent. Start from zeroes. */
 struct swap {
@@ -32,4 +37,7 @@ int swap_substitute(struct swap *swap, const char *name, const char *value, stru
  * `out` needs swap_room() bytes of room.
  */
 int swap_scrub(struct swap *swap, const void *bytes, size_t length, bool last, struct buffer *out);
+
+/* The same for a text that stands alone, and may come between two parts of another. */
+int swap_scrub_aside(const struct swap *swap, const void *bytes, size_t length, struct buffer *out);
 size_t swap_room(const struct swap *swap, size_t length);

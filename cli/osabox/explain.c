@@ -96,6 +96,16 @@ print_engine(const struct sandbox_plan *plan, const struct enforcement *enforcem
 		     name);
 }
 
+static const char *
+describe_budget(struct arena *arena, struct units_text (*format)(uint64_t), uint64_t amount,
+		uint64_t refill_ms)
+{
+	if (amount == LIMIT_NONE)
+		return "any";
+	return arena_printf(arena, "%s%s%s", format(amount).text, refill_ms ? "/" : "",
+			    refill_ms ? units_duration(refill_ms).text : "");
+}
+
 static void
 print_hosts(struct arena *arena, const struct plan_egress *egress)
 {
@@ -103,8 +113,8 @@ print_hosts(struct arena *arena, const struct plan_egress *egress)
 	     "%s%s allows (methods: %s; requests: %s; bytes: %s):", egress->grant ? "grant " : "",
 	     egress->grant ? egress->grant : "--allow",
 	     egress->methods.count ? strings_join(arena, &egress->methods, ", ") : "any",
-	     egress->requests == LIMIT_NONE ? "any" : units_count(egress->requests).text,
-	     egress->bytes == LIMIT_NONE ? "any" : units_size(egress->bytes).text);
+	     describe_budget(arena, units_count, egress->requests, egress->requests_refill_ms),
+	     describe_budget(arena, units_size, egress->bytes, egress->bytes_refill_ms));
 	FOR_EACH_IN(host, egress->allow)
 		line(LABEL(""), "  %s", *host);
 	FOR_EACH_IN(path, egress->post)
@@ -118,6 +128,8 @@ print_hosts(struct arena *arena, const struct plan_egress *egress)
 	if (egress->secrets.count)
 		line(LABEL(""), "  with the secrets %s",
 		     strings_join(arena, &egress->secrets, ", "));
+	if (egress->websocket)
+		line(LABEL(""), "  with upgrades to WebSocket");
 	if (egress->approve)
 		line(LABEL(""), "  each request once a gateway approves it");
 }

@@ -111,7 +111,14 @@ wider_key(const struct plan_egress *theirs, const struct sandbox_plan *plan)
 			{ "post",
 			  ours->methods.count == 0 || all_among(&theirs->post, &ours->post) },
 			{ "requests", theirs->requests <= ours->requests },
+			{ "requests", ours->requests == LIMIT_NONE ||
+					      !plan_refills_sooner(theirs->requests_refill_ms,
+								   ours->requests_refill_ms) },
 			{ "bytes", theirs->bytes <= ours->bytes },
+			{ "bytes", ours->bytes == LIMIT_NONE ||
+					   !plan_refills_sooner(theirs->bytes_refill_ms,
+								ours->bytes_refill_ms) },
+			{ "websocket", ours->websocket || !theirs->websocket },
 			{ "approve", theirs->approve || !ours->approve },
 		};
 

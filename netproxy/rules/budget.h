@@ -28,6 +28,9 @@ int budget_charge_request(struct budget *budget);
 /* Returns how many of these bytes may pass. If that is fewer, it records such a message. */
 size_t budget_charge_bytes(struct budget *budget, size_t wanted);
 
+/* After a charge that fell short: the seconds until that budget refills, or 0 if it never does. */
+unsigned budget_retry_seconds(const struct budget *budget);
+
 /* Whether charges fail because the file was damaged during the run. Their message then says so. */
 bool budget_is_damaged(const struct budget *budget);
 

@@ -13,7 +13,10 @@
 #include "base/error.h"
 #include "base/fd.h"
 
-#define FORMAT "osabudg1"
+#define FORMAT_1 "osabudg1"
+#define FORMAT_2 "osabudg2"
+#define SIZE_1 ((off_t)offsetof(struct ledger_counts, requests_period))
+#define SIZE_2 ((off_t)sizeof(struct ledger_counts))
 #define HASH_SIZE (LEDGER_NAME_LENGTH / 2)
 #define SWEEP_STAMP "swept"
 #define SWEEP_SECONDS ((int64_t)60 * 60)
@@ -37,6 +40,21 @@ make_name(uid_t user, const char *session, const char *grant, char name[LEDGER_N
 	return 0;
 }
 
+static uint64_t
+format_number(const char *text)
+{
+	uint64_t number;
+
+	memcpy(&number, text, sizeof(number));
+	return number;
+}
+
+static bool
+is_known(uint64_t format)
+{
+	return format == format_number(FORMAT_1) || format == format_number(FORMAT_2);
+}
+
 /* A file that was never used, or that is not ours to understand, goes by its own date. */
 static bool
 has_expired(int fd)
@@ -48,8 +66,8 @@ has_expired(int fd)
 	if (fstat(fd, &status) < 0 || status.st_nlink == 0)
 		return false;
 	used = status.st_mtime;
-	if (pread(fd, &stored, sizeof(stored), 0) == sizeof(stored) &&
-	    memcmp(&stored, FORMAT, strlen(FORMAT)) == 0 && stored.used != 0)
+	if (pread(fd, &stored, sizeof(stored), 0) >= SIZE_1 && is_known(stored.format) &&
+	    stored.used != 0)
 		used = stored.used;
 	return used <= time(NULL) - LEDGER_LIFETIME_SECONDS;
 }
@@ -92,7 +110,7 @@ sweep(int directory)
 
 /* -ESTALE: it expired between the opening and the lock. */
 static int
-open_locked(int directory, const char *name)
+open_locked(int directory, const char *name, off_t size)
 {
 	AUTO_CLOSE int fd = fd_open(directory, name, O_RDWR | O_CREAT, 0600, BENEATH);
 	struct stat status;
@@ -102,14 +120,14 @@ open_locked(int directory, const char *name)
 		return -errno;
 	if (status.st_nlink == 0)
 		return -ESTALE;
-	if (status.st_size != 0 && status.st_size != sizeof(struct ledger_counts))
+	if (status.st_size != 0 && status.st_size != SIZE_1 && status.st_size != SIZE_2)
 		return -EBADMSG;
 	/*
 	 * With its block allocated, a full disk is an error now and no SIGBUS later. Where the file
 	 * system cannot do that, posix_fallocate() would write zeroes over another run's counts.
 	 */
-	if (fallocate(fd, 0, 0, sizeof(struct ledger_counts)) < 0 &&
-	    (errno != EOPNOTSUPP || ftruncate(fd, sizeof(struct ledger_counts)) < 0))
+	if (fallocate(fd, 0, 0, size) < 0 &&
+	    (errno != EOPNOTSUPP || (status.st_size < size && ftruncate(fd, size) < 0)))
 		return -errno;
 	return fd_take(&fd);
 }
@@ -120,15 +138,17 @@ map(int fd, struct ledger *ledger)
 	struct ledger_counts *mapped =
 		mmap(NULL, sizeof(*mapped), PROT_READ | PROT_WRITE,
 		     fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
-	uint64_t format, found = 0;
+	uint64_t found = 0;
 
 	if (mapped == MAP_FAILED)
 		return -errno;
-	memcpy(&format, FORMAT, sizeof(format));
-	if (!atomic_compare_exchange_strong(&mapped->format, &found, format) && found != format) {
+	if (!atomic_compare_exchange_strong(&mapped->format, &found, format_number(FORMAT_1)) &&
+	    !is_known(found)) {
 		munmap(mapped, sizeof(*mapped));
 		return -EBADMSG;
 	}
+	if (ledger->refills)
+		mapped->format = format_number(FORMAT_2);
 	mapped->used = time(NULL);
 	ledger->counts = mapped;
 	return 0;
@@ -138,6 +158,7 @@ static int
 open_shared(int state, const char *name, struct ledger *ledger)
 {
 	AUTO_CLOSE int directory = -1, fd = -1;
+	off_t size = ledger->refills ? SIZE_2 : SIZE_1;
 
 	if (mkdirat(state, LEDGER_DIRECTORY, 0700) < 0 && errno != EEXIST)
 		return -errno;
@@ -145,10 +166,10 @@ open_shared(int state, const char *name, struct ledger *ledger)
 	if (sweep_is_due(directory))
 		sweep(directory);
 	remove_if_expired(directory, name);
-	fd = open_locked(directory, name);
+	fd = open_locked(directory, name, size);
 	/* What is there now is new, and cannot expire in its turn. */
 	if (fd == -ESTALE)
-		fd = open_locked(directory, name);
+		fd = open_locked(directory, name, size);
 	TRY(fd);
 	TRY(map(fd, ledger));
 	ledger->file = fd_take(&fd);
@@ -156,12 +177,13 @@ open_shared(int state, const char *name, struct ledger *ledger)
 }
 
 int
-ledger_open(int state, uid_t user, const char *session, const char *grant, struct ledger *ledger)
+ledger_open(int state, uid_t user, const char *session, const char *grant, bool refills,
+	    struct ledger *ledger)
 {
 	char *name = ledger->name;
 	int code;
 
-	*ledger = (struct ledger){ .file = -1 };
+	*ledger = (struct ledger){ .file = -1, .refills = refills };
 	if (!session) {
 		code = map(-1, ledger);
 		return code < 0 ? error_set(code, "cannot make the run's budget: %m.") : 0;
@@ -188,7 +210,8 @@ ledger_check(struct ledger *ledger)
 	struct stat status;
 
 	if (ledger->file >= 0 &&
-	    (fstat(ledger->file, &status) < 0 || status.st_size != sizeof(struct ledger_counts)))
+	    (fstat(ledger->file, &status) < 0 ||
+	     (status.st_size != SIZE_2 && (status.st_size != SIZE_1 || ledger->refills))))
 		ledger->damaged = true;
 	if (!ledger->damaged)
 		return 0;

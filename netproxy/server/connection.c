@@ -11,8 +11,9 @@
 #define STEPS_A_TURN 64
 #define RETRY_MS 5
 
-/* The SDKs of model APIs obey this. Retry-After would only make clients sleep, and then retry. */
+/* The SDKs of model APIs obey this. Without it, they take a long Retry-After for a short one. */
 #define NO_RETRY "X-Should-Retry: false\r\n"
+#define SDK_WAITS_SECONDS 60
 
 static const struct {
 	unsigned status;
@@ -113,10 +114,11 @@ connection_drain(struct connection *connection)
 	return connection_enter(connection, &draining);
 }
 
-void
-connection_write_refusal(struct buffer *out, unsigned status, const char *message, bool bare,
-			 bool last)
+static void
+write_refusal(struct buffer *out, unsigned status, const char *message, bool bare, bool last,
+	      unsigned retry_seconds)
 {
+	bool futile = status == 429 && (retry_seconds == 0 || retry_seconds > SDK_WAITS_SECONDS);
 	AUTO_FREE char *text = text_escape(message);
 	const char *phrase = "";
 
@@ -125,11 +127,21 @@ connection_write_refusal(struct buffer *out, unsigned status, const char *messag
 			phrase = each->phrase;
 	(void)buffer_printf(out,
 			    "HTTP/1.1 %u %s\r\nContent-Type: text/plain; charset=utf-8\r\n"
-			    "Content-Length: %zu\r\n%s%s\r\n",
+			    "Content-Length: %zu\r\n%s%s",
 			    status, phrase, strlen("osabox: \n") + strlen(text),
-			    status == 429 ? NO_RETRY : "", last ? "Connection: close\r\n" : "");
+			    futile ? NO_RETRY : "", last ? "Connection: close\r\n" : "");
+	if (retry_seconds)
+		(void)buffer_printf(out, "Retry-After: %u\r\n", retry_seconds);
+	(void)buffer_printf(out, "\r\n");
 	if (!bare)
 		(void)buffer_printf(out, "osabox: %s\n", text);
+}
+
+void
+connection_write_refusal(struct buffer *out, unsigned status, const char *message, bool bare,
+			 bool last)
+{
+	write_refusal(out, status, message, bare, last, 0);
 }
 
 /* Only a reset tells a client that a body which ends with the connection is not whole. */
@@ -168,8 +180,8 @@ connection_fail(struct connection *connection, unsigned status, const char *reas
 		connection->refusal = must(strdup(message));
 		return connection_finish(connection, false);
 	}
-	connection_write_refusal(&connection->client.output, status, message,
-				 same(exchange->method, "HEAD"), last);
+	write_refusal(&connection->client.output, status, message, same(exchange->method, "HEAD"),
+		      last, status == 429 ? exchange_retry_seconds(exchange) : 0);
 	return connection_finish(connection, last);
 }
 

@@ -42,6 +42,12 @@ exchange_charge_bytes(struct exchange *exchange, size_t wanted)
 	return granted;
 }
 
+unsigned
+exchange_retry_seconds(const struct exchange *exchange)
+{
+	return exchange->grant ? budget_retry_seconds(budget_of(exchange)) : 0;
+}
+
 static json_t *
 shortened_to(size_t most, const char *text)
 {

@@ -46,6 +46,9 @@ unsigned exchange_charge_request(struct exchange *exchange, size_t bytes);
 /* Returns how many of the bytes may pass. With a message, if that is fewer. */
 size_t exchange_charge_bytes(struct exchange *exchange, size_t wanted);
 
+/* After a charge that fell short: the seconds until that budget refills, or 0. */
+unsigned exchange_retry_seconds(const struct exchange *exchange);
+
 /* Notes why it is denied, for exchange_finish(). */
 void exchange_deny(struct exchange *exchange, const char *reason, const char *message);
 

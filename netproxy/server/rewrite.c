@@ -103,6 +103,7 @@ static const char *
 advise(struct exchange *exchange, const struct secret *secret, bool given, const char *header)
 {
 	const char *host = exchange->target.host;
+	const char *headers = strings_join(&exchange->arena, &secret->headers, " or ");
 
 	if (!given)
 		return arena_printf(&exchange->arena,
@@ -115,12 +116,12 @@ advise(struct exchange *exchange, const struct secret *secret, bool given, const
 			"%s got the placeholder of [secret %s] in a URL, where the key is "
 			"never put. Send it in %s, or ask a human to name another "
 			"header with `header =`.",
-			host, secret->name, secret->header);
+			host, secret->name, headers);
 	return arena_printf(
 		&exchange->arena,
 		"%s got the placeholder and not the key, which goes only in %s. Send it "
 		"there, or ask a human to set `header = %.100s` in [secret %s].",
-		host, secret->header, header, secret->name);
+		host, headers, header, secret->name);
 }
 
 static void
@@ -132,7 +133,7 @@ find_misuse(struct exchange *exchange, const struct secret *secret, bool given)
 	FOR_EACH_IN(field, exchange->request.headers) {
 		if (!swap_mentions(secret, field->value))
 			continue;
-		if (given && strcasecmp(field->name, secret->header) == 0)
+		if (given && secret_goes_in(secret, field->name))
 			used = true;
 		else
 			header = field->name;
@@ -166,8 +167,8 @@ write_value(struct exchange *exchange, const struct http_field *field, struct bu
 	for (size_t i = 0; exchange->scrubbed && i < server.plan.secrets.count; i++) {
 		const struct secret *secret = &server.secrets[i];
 
-		if (strcasecmp(field->name, secret->header) != 0 ||
-		    !swap_mentions(secret, field->value) || !may_come_back(exchange, i))
+		if (!secret_goes_in(secret, field->name) || !swap_mentions(secret, field->value) ||
+		    !may_come_back(exchange, i))
 			continue;
 		if (!is_given(exchange, exchange->grant, i))
 			return buffer_printf(out, "%s", field->value);

@@ -53,7 +53,7 @@ fetch_secrets(void)
 	FOR_EACH_IN(secret, plan->secrets)
 		server.secrets[secret - plan->secrets.items] = (struct secret){
 			.name = secret->name,
-			.header = secret->header,
+			.headers = secret->headers,
 			.placeholder = secret->placeholder,
 			.value = buffer_bytes(values++),
 		};

@@ -12,9 +12,11 @@
 #define PROXY_URL(port) "http://" PLAN_PROXY_ADDRESS ":" STRING(port)
 #define NO_PROXY "localhost,127.0.0.1,::1," PLAN_HOSTNAME
 
-static const struct {
+struct setting {
 	const char *name, *value;
-} variables[] = {
+};
+
+static const struct setting variables[] = {
 	/* Plain HTTP goes there too, to be told why it is refused. */
 	{ "HTTPS_PROXY", PROXY_URL(PLAN_PROXY_PORT) },
 	{ "https_proxy", PROXY_URL(PLAN_PROXY_PORT) },
@@ -30,6 +32,20 @@ static const struct {
 	{ "PIP_CERT", PLAN_PROXY_ROOTS },
 	{ "CARGO_HTTP_CAINFO", PLAN_PROXY_ROOTS },
 };
+
+/* These are not reserved: a level's `env` or --env may give them other values. */
+static const struct setting defaults[] = {
+	{ "NODE_USE_ENV_PROXY", "1" },
+	{ "DENO_CERT", PLAN_PROXY_ROOTS },
+	{ "HTTPLIB2_CA_CERTS", PLAN_PROXY_ROOTS },
+	{ "NIX_SSL_CERT_FILE", PLAN_PROXY_ROOTS },
+};
+
+static bool
+assigns(struct strings entries, const char *name)
+{
+	return command_get_variable(&(struct command_plan){ .environment = entries }, name) != NULL;
+}
 
 /* It is no secret, and follows from the name alone, so that every proxy knows it. */
 static const char *
@@ -61,10 +77,11 @@ egress_add_secrets(struct decision *decision)
 		added = ARENA_APPEND(arena, plan->secrets);
 		*added = (struct plan_secret){
 			.name = arena_copy(arena, secret->name),
-			.header = arena_copy(arena, secret->header ?: "Authorization"),
+			.headers = strings_copy(arena, &secret->headers),
 			.placeholder = placeholder_for(arena, secret->name),
 			.hosts = strings_copy(arena, &secret->hosts),
 			.system = secret->system,
+			.git = secret->git,
 		};
 		if (secret->env && decision->command)
 			command_set_variable(decision->command, secret->env, added->placeholder);
@@ -113,6 +130,10 @@ egress_open(struct decision *decision)
 		plan_add_mount(plan, call);
 	FOR_EACH(variable, variables)
 		command_set_variable(decision->command, variable->name, variable->value);
+	FOR_EACH(variable, defaults)
+		if (!assigns(decision->level->env, variable->name) &&
+		    !assigns(decision->request->env, variable->name))
+			command_set_variable(decision->command, variable->name, variable->value);
 	command_set_variable(decision->command, "PATH",
 			     arena_printf(&decision->arena, "%s:" PLAN_TOOLS,
 					  command_get_variable(decision->command, "PATH")));

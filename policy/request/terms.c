@@ -220,8 +220,11 @@ add_egress(struct sandbox_plan *plan, const struct policy_grant *grant)
 		.capabilities = strings_copy(&plan->arena, &grant->capabilities),
 		.ca_file = grant->ca_file ? arena_copy(&plan->arena, grant->ca_file) : NULL,
 		.approve = grant->approve,
-		.requests = grant->requests,
-		.bytes = grant->bytes,
+		.websocket = grant->websocket,
+		.requests = grant->requests.amount,
+		.bytes = grant->bytes.amount,
+		.requests_refill_ms = grant->requests.refill_ms,
+		.bytes_refill_ms = grant->bytes.refill_ms,
 	};
 }
 
@@ -272,6 +275,24 @@ read_budget(const struct decision *decision, const struct limit_kind *kind, cons
 	return 0;
 }
 
+/* Replaces a grant's budget with a flag's, which refills only if it says so. */
+static int
+replace_budget(struct decision *decision, const struct limit_kind *kind, const char *text,
+	       uint64_t *amount, uint64_t *refill_ms)
+{
+	const char *number = text;
+	uint64_t granted_ms = *refill_ms;
+
+	if (!text)
+		return 0;
+	if (policy_split_budget(&decision->arena, &number, refill_ms) < 0)
+		return error_set(-EINVAL, "%s: %s", kind->key, error_text());
+	if (decision->request->agent && *amount != LIMIT_NONE &&
+	    plan_refills_sooner(*refill_ms, granted_ms))
+		return terms_refuse_widening(decision, kind->key, text);
+	return read_budget(decision, kind, number, amount);
+}
+
 /* The flag sets each grant's budget, so with --agent it must fit under each of them. */
 static int
 choose_budgets(struct decision *decision)
@@ -279,17 +300,31 @@ choose_budgets(struct decision *decision)
 	static const struct limit_kind count = { "--requests", 0, units_parse_count, units_count };
 	static const struct limit_kind size = { "--bytes", 0, units_parse_size, units_size };
 	const struct request *request = decision->request;
-	uint64_t requests = LIMIT_NONE, bytes = LIMIT_NONE;
+	struct plan_egress least = { .requests = LIMIT_NONE,
+				     .bytes = LIMIT_NONE,
+				     .requests_refill_ms = PLAN_REFILL_LEAST_MS,
+				     .bytes_refill_ms = PLAN_REFILL_LEAST_MS };
 
 	FOR_EACH_IN(egress, decision->plan->egress) {
-		requests = MIN(requests, egress->requests);
-		bytes = MIN(bytes, egress->bytes);
+		least.requests = MIN(least.requests, egress->requests);
+		least.bytes = MIN(least.bytes, egress->bytes);
+		if (plan_refills_sooner(least.requests_refill_ms, egress->requests_refill_ms))
+			least.requests_refill_ms = egress->requests_refill_ms;
+		if (plan_refills_sooner(least.bytes_refill_ms, egress->bytes_refill_ms))
+			least.bytes_refill_ms = egress->bytes_refill_ms;
 	}
-	TRY(read_budget(decision, &count, request->requests, &requests));
-	TRY(read_budget(decision, &size, request->bytes, &bytes));
+	TRY(replace_budget(decision, &count, request->requests, &least.requests,
+			   &least.requests_refill_ms));
+	TRY(replace_budget(decision, &size, request->bytes, &least.bytes, &least.bytes_refill_ms));
 	FOR_EACH_IN(egress, decision->plan->egress) {
-		egress->requests = request->requests ? requests : egress->requests;
-		egress->bytes = request->bytes ? bytes : egress->bytes;
+		if (request->requests) {
+			egress->requests = least.requests;
+			egress->requests_refill_ms = least.requests_refill_ms;
+		}
+		if (request->bytes) {
+			egress->bytes = least.bytes;
+			egress->bytes_refill_ms = least.bytes_refill_ms;
+		}
 	}
 	return 0;
 }

@@ -3,7 +3,8 @@
 
 #include "secrets/swap.h"
 
-static const struct secret secret = { "api", "Authorization", "<<placeholder>>", "abab/abab\"c" };
+static char *headers[] = { "Authorization" };
+static const struct secret secret = { "api", { headers, 1 }, "<<placeholder>>", "abab/abab\"c" };
 static struct swap swap;
 
 static void
@@ -34,7 +35,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		swap_add(&swap, &secret);
 	buffer_add(&text, data + 1, size - 1);
 
-	assert(swap_substitute(&swap, secret.header, buffer_bytes(&text), &sent) == 0);
+	assert(swap_substitute(&swap, headers[0], buffer_bytes(&text), &sent) == 0);
 	assert(swap_mentions(&secret, buffer_bytes(&text)) !=
 	       same(buffer_bytes(&text), buffer_bytes(&sent)));
 

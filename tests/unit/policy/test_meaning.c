@@ -73,12 +73,13 @@ version_1_keeps_its_meaning(void **state UNUSED)
 	assert_string_equal(joined(&api->secrets), "token");
 	assert_string_equal(joined(&api->capabilities), "send_mail");
 	assert_string_equal(api->ca_file, "/etc/test-ca.pem");
-	assert_true(api->approve && api->requests == 10 && api->bytes == 1 << 20);
+	assert_true(api->approve && api->requests.amount == 10 && api->bytes.amount == 1 << 20);
 	assert_string_equal(joined(&pass->tunnel), "git.example.test");
-	assert_true(!pass->approve && pass->requests == 60 && pass->bytes == 20 << 20);
+	assert_true(!pass->approve && pass->requests.amount == 60 &&
+		    pass->bytes.amount == 20 << 20);
 
 	assert_string_equal(policy.secrets.items->env, "API_TOKEN");
-	assert_string_equal(policy.secrets.items->header, "X-Api-Key");
+	assert_string_equal(policy.secrets.items->headers.items[0], "X-Api-Key");
 	assert_string_equal(joined(&policy.secrets.items->hosts), "api.example.test");
 	assert_string_equal(joined(&policy.secrets.items->users), "Alice|bob");
 	assert_true(policy.secrets.items->system);
@@ -112,7 +113,7 @@ every_spelling_gives_the_same_grant(void **state UNUSED)
 	FOR_EACH(spelling, spellings) {
 		parse(arena_printf(&arena, START "%s", *spelling));
 		assert_string_equal(joined(&policy.grants.items->allow), "a.test|b.test:8443");
-		assert_int_equal(policy.grants.items->requests, 5);
+		assert_int_equal(policy.grants.items->requests.amount, 5);
 	}
 }
 

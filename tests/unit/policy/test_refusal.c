@@ -129,7 +129,10 @@ static const struct refusal values[] = {
 	{ LEVEL "[secret s]\nenv = A", 5, "no \"hosts\"" },
 	{ LEVEL "[secret s]\nhosts = a.test", 5, "no \"env\"" },
 	{ LEVEL "[secret s]\nenv = A\nhosts = a.test\nusers = bob", 8, "store = system" },
-	{ LEVEL "[secret s]\nheader = A: b", 6, "one header" },
+	{ LEVEL "[secret s]\nheader = A: b", 6, "names of headers" },
+	{ LEVEL "[grant g]\nrequests = 5/2d", 6, "a second to a day" },
+	{ LEVEL "[grant g]\nrequests = 5/", 6, "a second to a day" },
+	{ LEVEL "[grant g]\nbytes = none/h", 6, "no refill" },
 	{ LEVEL "[proxy]\nupstream = a.test", 6, "host:port" },
 	{ LEVEL "[helper]\nconnections = 0", 6, "too small" },
 };

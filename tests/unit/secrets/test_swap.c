@@ -10,10 +10,11 @@
 #include "secrets/encoding.h"
 #include "secrets/swap.h"
 
+static char *authorization[] = { "Authorization" }, *keys[] = { "X-First", "X-Key" };
 static const struct secret secrets[] = {
-	{ "api", "Authorization", "placeholder-for-api-1", "k/e\"y~~~?\?\?+=0123" },
-	{ "other", "X-Key", "other-placeholder", "second-value" },
-	{ "third", "X-Key", "third", "second-value-longer" },
+	{ "api", { authorization, 1 }, "placeholder-for-api-1", "k/e\"y~~~?\?\?+=0123" },
+	{ "other", { keys, 2 }, "other-placeholder", "second-value" },
+	{ "third", { keys, 2 }, "third", "second-value-longer" },
 };
 
 #define AUTO_SWAP __attribute__((cleanup(swap_free)))

@@ -209,12 +209,65 @@ version_1_is_read(void **unused UNUSED)
 }
 
 static void
+begin_period_ago(size_t period, int64_t seconds)
+{
+	int64_t then = (time(NULL) - seconds) * 1000;
+
+	write_nightly(&then, sizeof(then), (off_t)period);
+}
+
+static void
+a_budget_refills_once_its_period_is_over(void **unused UNUSED)
+{
+	const size_t period = offsetof(struct ledger_counts, requests_period);
+	struct plan_egress hourly = web;
+	struct budget *older = open_budget(1000, "nightly", &web);
+
+	hourly.requests_refill_ms = UINT64_C(3600) * 1000;
+	assert_int_equal(spend(1000, "nightly", &hourly), 60);
+	begin_period_ago(period, 3000);
+	assert_int_equal(spend(1000, "nightly", &hourly), 0);
+	assert_non_null(strstr(error_text(), "60 requests in 1h. Retry in "));
+	begin_period_ago(period, 5 * (int64_t)3600);
+	assert_int_equal(spend(1000, "nightly", &hourly), 60);
+	/* A run that opened the file as version 1 goes on, and counts all that was spent. */
+	assert_int_equal(budget_charge_request(older), BUDGET_NO_REQUESTS);
+	assert_int_equal(budget_retry_seconds(older), 0);
+	budget_close(older);
+}
+
+/* Its periods began long ago. It holds 118 requests, and 3000 bytes. */
+static void
+version_2_is_read(void **unused UNUSED)
+{
+	AUTO_CLOSE int fixtures = open(getenv("OSABOX_FIXTURES") ?: "", O_PATH | O_CLOEXEC);
+	struct plan_egress hourly = web;
+	struct budget *budget;
+	char stored[128];
+
+	if (BYTE_ORDER != LITTLE_ENDIAN)
+		skip(); /* the fixture is from a little-endian host */
+	assert_int_equal(fd_read_file(fixtures, "budget/version-2.bin", stored, sizeof(stored)),
+			 64);
+	assert_int_equal(mkdirat(state, "budgets", 0700), 0);
+	write_nightly(stored, 64, 0);
+	hourly.requests_refill_ms = hourly.bytes_refill_ms = UINT64_C(3600) * 1000;
+	begin_period_ago(offsetof(struct ledger_counts, requests_period), 0);
+	begin_period_ago(offsetof(struct ledger_counts, bytes_period), 600);
+	assert_int_equal(spend(1000, "nightly", &hourly), 2);
+	budget = open_budget(1000, "nightly", &hourly);
+	assert_int_equal(budget_charge_bytes(budget, 2048), 1048);
+	assert_in_range(budget_retry_seconds(budget), 2900, 3000);
+	budget_close(budget);
+}
+
+static void
 an_unknown_file_gives_no_new_budget(void **unused UNUSED)
 {
 	struct budget *budget;
 
 	spend(1000, "nightly", &web);
-	write_nightly("osabudg2", 8, 0);
+	write_nightly("osabudg3", 8, 0);
 	assert_int_equal(budget_open(state, 1000, "nightly", &web, &budget), -EBADMSG);
 	assert_non_null(strstr(error_text(), NIGHTLY));
 	write_nightly("osabudg1", 8, 0);
@@ -255,6 +308,8 @@ main(void)
 		TEST(it_expires_after_a_day_unused),
 		TEST(it_never_expires_under_a_live_run),
 		TEST(version_1_is_read),
+		TEST(a_budget_refills_once_its_period_is_over),
+		TEST(version_2_is_read),
 		TEST(an_unknown_file_gives_no_new_budget),
 		TEST(a_file_truncated_under_a_run_gives_no_new_budget),
 	};
