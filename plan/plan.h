@@ -20,6 +20,7 @@
 #define PLAN_RESOLVER_PORT 53
 #define PLAN_PROXY_SOCKET "/run/osabox/proxy.sock"
 #define PLAN_PROXY_ROOTS "/run/osabox/ca.pem"
+#define PLAN_JAVA_ROOTS "/run/osabox/ca.p12"
 #define PLAN_FILE_TOOL "/run/osabox/file" /* in a kept sandbox */
 #define PLAN_TOOLS "/run/osabox/bin"
 
@@ -69,8 +70,10 @@ enum plan_mount_flag {
 	PLAN_ROOTS = 1 << 6, /* the file's text is the certificates that the proxy's client gives */
 	PLAN_HOME = 1 << 7,  /* a kept home, whose growth counts towards work_size */
 	PLAN_UNREADABLE =
-		1 << 8, /* what is hidden cannot be opened, and so is not taken for empty */
-	PLAN_ALL_FLAGS = (1 << 9) - 1,
+		1 << 8,         /* what is hidden cannot be opened, and so is not taken for empty */
+	PLAN_FOR_JAVA = 1 << 9, /* PLAN_ROOTS, in the forms of plan/trust.h */
+	PLAN_FOR_CHROMIUM = 1 << 10,
+	PLAN_ALL_FLAGS = (1 << 11) - 1,
 };
 
 struct plan_mount {

@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "launcher/mounts/cover.h"
+#include "plan/trust.h"
 
 /* A file costs the kernel memory even when it is empty. */
 #define BYTES_PER_INODE 4096
@@ -109,6 +110,20 @@ add_directory(struct mount_tree *tree, const struct plan_mount *step)
 }
 
 static int
+write_content(int fd, const struct plan_mount *step)
+{
+	AUTO_BUFFER struct buffer store = { .limit = TRUST_SIZE_MAX };
+
+	if (step->flags & PLAN_FOR_JAVA)
+		TRY(trust_for_java(step->source, &store));
+	else if (step->flags & PLAN_FOR_CHROMIUM)
+		TRY(trust_for_chromium(step->source, &store));
+	else
+		return fd_write_all(fd, step->source, strlen(step->source));
+	return fd_write_all(fd, buffer_bytes(&store), buffer_length(&store));
+}
+
+static int
 add_file(struct mount_tree *tree, const struct plan_mount *step)
 {
 	const char *name = NULL;
@@ -119,7 +134,7 @@ add_file(struct mount_tree *tree, const struct plan_mount *step)
 	fd = fd_open(parent, name, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, step->mode,
 		     RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
 	TRY(fd);
-	return fd_write_all(fd, step->source, strlen(step->source));
+	return write_content(fd, step);
 }
 
 static int

@@ -8,6 +8,7 @@
 #include "netproxy/server/handlers.h"
 #include "netproxy/server/origin.h"
 #include "netproxy/server/rewrite.h"
+#include "netproxy/server/websocket.h"
 
 #define SCHEME "https://"
 
@@ -149,6 +150,8 @@ pass_head(struct connection *connection)
 	bool interim = response->status < 200;
 	int status = 0;
 
+	if (response->status == 101 && exchange->websocket)
+		return websocket_start(connection);
 	if (response->status == 101)
 		return connection_refuse(connection, 502, "upgrade",
 					 "%s switched protocols, which cannot be inspected. Ask a "
@@ -300,13 +303,57 @@ seek_approval(struct connection *connection)
 
 /* gRPC-Web is ordinary HTTP, and passes. */
 static bool
-needs_tunnel(const struct http_message *request)
+needs_tunnel(const struct exchange *exchange)
 {
+	const struct http_message *request = &exchange->request;
 	const char *type = http_find(request, "Content-Type");
 
-	return http_find(request, "Upgrade") ||
+	return (http_find(request, "Upgrade") && !exchange->websocket) ||
 	       (type && strncasecmp(type, "application/grpc", strlen("application/grpc")) == 0 &&
 		type[strlen("application/grpc")] != '-');
+}
+
+/* Of the grants that permit a handshake, only one with `websocket` lets it upgrade. */
+static void
+choose_websocket_grant(struct exchange *exchange)
+{
+	struct sandbox_plan one = server.plan;
+	struct ruling ruling;
+
+	one.egress.count = 1;
+	FOR_EACH_IN(grant, server.plan.egress) {
+		if (exchange->grant->websocket || !grant->websocket)
+			continue;
+		one.egress.items = grant;
+		rules_judge(&one, &exchange->target, exchange->method, exchange->path, &ruling);
+		if (ruling.grant)
+			exchange->grant = ruling.grant;
+	}
+	exchange->websocket = exchange->grant->websocket;
+}
+
+static bool
+refuse_upgrade(struct connection *connection)
+{
+	const struct exchange *exchange = &connection->exchange;
+
+	if (!websocket_is_asked(&exchange->request) || exchange->websocket)
+		return connection_refuse(
+			connection, 403, "upgrade",
+			"gRPC, and upgrades other than WebSocket, cannot be inspected. "
+			"Ask a human to list %s under `tunnel`.",
+			exchange->target.host);
+	if (!exchange->grant->grant)
+		return connection_refuse(
+			connection, 403, "upgrade",
+			"--allow permits no WebSocket. Ask a human for a grant with "
+			"`allow = %s` and `websocket = yes`.",
+			target_text(&exchange->target).text);
+	return connection_refuse(
+		connection, 403, "upgrade",
+		"WebSocket is not allowed for %s. Ask a human to add `websocket = yes` "
+		"to [grant %s], or to list the host under `tunnel`.",
+		exchange->target.host, exchange->grant->grant);
 }
 
 static bool
@@ -317,27 +364,26 @@ judge(struct connection *connection)
 
 	rules_judge(&server.plan, &exchange->target, exchange->method, exchange->path, &ruling);
 	exchange->grant = ruling.grant;
+	if (exchange->grant && websocket_is_asked(&exchange->request))
+		choose_websocket_grant(exchange);
 	rewrite_find_secrets(exchange);
 	if (!ruling.grant)
 		return connection_refuse(connection, 403, ruling.reason, "%s", ruling.message);
-	if (ruling.grant->methods.count > 0 && rewrite_overrides_method(&exchange->request))
+	if (exchange->grant->methods.count > 0 && rewrite_overrides_method(&exchange->request))
 		return connection_refuse(
 			connection, 403, "method",
 			"a header that overrides the method is not allowed for %s. "
 			"Send the method itself, or ask a human.",
 			exchange->target.host);
-	if (needs_tunnel(&exchange->request))
-		return connection_refuse(connection, 403, "upgrade",
-					 "WebSocket, gRPC and other upgrades cannot be inspected. "
-					 "Ask a human to list %s under `tunnel`.",
-					 exchange->target.host);
+	if (needs_tunnel(exchange))
+		return refuse_upgrade(connection);
 	/* A GET may yet be redirected to a host that can be asked for a part. */
 	if (rewrite_loses_range(exchange) && !same(exchange->method, "GET") &&
 	    !same(exchange->method, "HEAD"))
 		return refuse_range(connection);
 	if (!connection_charge(connection, exchange->request.head_size))
 		return true;
-	return ruling.grant->approve ? seek_approval(connection) : reach_origin(connection);
+	return exchange->grant->approve ? seek_approval(connection) : reach_origin(connection);
 }
 
 /* Takes the target and the path from what follows a URL's "://". */

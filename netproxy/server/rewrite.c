@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#define UPGRADE "Connection: Upgrade\r\nUpgrade: websocket\r\n"
+
 /* These concern one connection, or the framing, which is ours to choose. */
 static const char *const own_fields[] = {
 	"Connection",
@@ -17,6 +19,7 @@ static const char *const own_fields[] = {
 	"Content-Length",
 	"Host",
 	"Alt-Svc",
+	"Sec-WebSocket-Extensions",
 	NULL,
 };
 
@@ -230,6 +233,7 @@ rewrite_request_head(struct exchange *exchange, struct buffer *out)
 	}
 	TRY(buffer_printf(out, "\r\n%s",
 			  exchange->scrubbed ? "Accept-Encoding: identity\r\n" : ""));
+	TRY(buffer_printf(out, "%s", exchange->websocket ? UPGRADE : ""));
 	TRY(write_framing(request->framing, request->length, out));
 	return buffer_add(out, "\r\n", 2);
 }
@@ -284,6 +288,7 @@ rewrite_response_head(struct exchange *exchange, struct buffer *out)
 
 	TRY(buffer_printf(&head, "HTTP/1.1 %u ", response->status));
 	TRY(write_scrubbed(exchange, &lines, &head));
+	TRY(buffer_printf(&head, "%s", response->status == 101 ? UPGRADE : ""));
 	TRY(write_framing(exchange->framing, response->length, &head));
 	TRY(buffer_printf(&head, "%s\r\n", exchange->last ? "Connection: close\r\n" : ""));
 	return buffer_add(out, buffer_bytes(&head), buffer_length(&head));

@@ -91,6 +91,7 @@ void git_add_settings(struct decision *decision); /* after hide_add_mounts() */
 /* egress.c: the secrets that the grants name; and those with all else that the way out needs. */
 void egress_add_secrets(struct decision *decision);
 void egress_open(struct decision *decision);
+const char *egress_git_settings(struct decision *decision); /* that send secrets, or "" */
 
 /* image.c: opens the level's image; and, last of all, puts its files before the other mounts. */
 int image_choose(struct decision *decision);
@@ -98,6 +99,7 @@ int image_add_mounts(struct decision *decision);
 
 /* toolchain.c: finds `toolchains` and `tools`, for the binds and the environment. */
 int toolchains_find(struct decision *decision);
+void toolchains_add_files(struct decision *decision);
 void toolchains_set_path(struct decision *decision);
 void toolchains_hide_credentials(struct decision *decision); /* after the binds */
 /* Whether `path` is one of the toolchain's, and is not shown. */

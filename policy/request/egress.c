@@ -12,6 +12,14 @@
 #define PROXY_URL(port) "http://" PLAN_PROXY_ADDRESS ":" STRING(port)
 #define NO_PROXY "localhost,127.0.0.1,::1," PLAN_HOSTNAME
 
+/* Java reads none of the usual variables. This is the only one that every JVM reads. */
+#define JAVA_VARIABLE "JAVA_TOOL_OPTIONS"
+#define JAVA_PROXY(port) " -Dhttps.proxyHost=" PLAN_PROXY_ADDRESS " -Dhttps.proxyPort=" STRING(port)
+#define JAVA_OPTIONS "-Djavax.net.ssl.trustStore=" PLAN_JAVA_ROOTS JAVA_PROXY(PLAN_PROXY_PORT)
+
+#define GIT_USER "x-access-token" /* GitHub's name for a token; most servers take any */
+#define GIT_WILDCARD_LABELS 4
+
 struct setting {
 	const char *name, *value;
 };
@@ -104,6 +112,65 @@ set_no_proxy(struct decision *decision)
 	command_set_variable(decision->command, "no_proxy", value);
 }
 
+/* In git's patterns a * is one label, so a wildcard takes a section for each depth. */
+static void
+add_git_host(struct arena *arena, struct strings *sections, const char *host, const char *password)
+{
+	for (int labels = *host == '*' ? GIT_WILDCARD_LABELS : 1; labels > 0; labels--) {
+		strings_add(arena, sections,
+			    arena_printf(arena,
+					 "[credential \"https://%s\"]\n\tusername = " GIT_USER "\n"
+					 "\thelper = \"!echo password=%s; :\"\n",
+					 host, password));
+		host = arena_printf(arena, "*.%s", host);
+	}
+}
+
+const char *
+egress_git_settings(struct decision *decision)
+{
+	struct strings sections = { 0 };
+
+	FOR_EACH_IN(secret, decision->plan->secrets) {
+		if (!secret->git)
+			continue;
+		FOR_EACH_IN(host, secret->hosts)
+			add_git_host(&decision->arena, &sections, *host, secret->placeholder);
+	}
+	return strings_join(&decision->arena, &sections, "");
+}
+
+/* Options that were there come last, and so win. */
+static void
+add_java_trust(struct decision *decision)
+{
+	const char *given = command_get_variable(decision->command, JAVA_VARIABLE);
+
+	plan_add_mount(decision->plan, (struct plan_mount){ PLAN_FILE, PLAN_ROOTS | PLAN_FOR_JAVA,
+							    0644, .target = PLAN_JAVA_ROOTS });
+	command_set_variable(decision->command, JAVA_VARIABLE,
+			     given ? arena_printf(&decision->arena, JAVA_OPTIONS " %s", given)
+				   : JAVA_OPTIONS);
+}
+
+/* No file can be added to an image's /etc, or to a directory of the host's. */
+static void
+add_chromium_trust(struct decision *decision)
+{
+	static const char *const policies[] = {
+		"/etc/chromium/policies/managed/osabox.json",
+		"/etc/opt/chrome/policies/managed/osabox.json",
+		"/etc/opt/chrome_for_testing/policies/managed/osabox.json",
+	};
+
+	FOR_EACH(path, policies)
+		if (!decision->plan->image && !binds_find(decision, *path, ~0U))
+			plan_add_mount(decision->plan,
+				       (struct plan_mount){ PLAN_FILE,
+							    PLAN_ROOTS | PLAN_FOR_CHROMIUM, 0644,
+							    .target = *path });
+}
+
 void
 egress_open(struct decision *decision)
 {
@@ -138,5 +205,9 @@ egress_open(struct decision *decision)
 			     arena_printf(&decision->arena, "%s:" PLAN_TOOLS,
 					  command_get_variable(decision->command, "PATH")));
 	set_no_proxy(decision);
+	add_java_trust(decision);
+	add_chromium_trust(decision);
 	egress_add_secrets(decision);
+	if (*egress_git_settings(decision))
+		command_set_variable(decision->command, "GIT_CONFIG_SYSTEM", PLAN_GIT_SETTINGS);
 }

@@ -202,12 +202,17 @@ git_add_settings(struct decision *decision)
 	struct sandbox_plan *plan = decision->plan;
 	struct arena *arena = &decision->arena;
 	struct strings ignored;
-	const char *text;
+	const char *text = egress_git_settings(decision);
 
-	if (!decision->level->git)
+	if (!decision->level->git) {
+		if (*text)
+			add_file(plan, PLAN_GIT_SETTINGS, text);
 		return;
-	text = git_user_settings(arena,
-				 plan->workdir ? git_find_directory(arena, plan->workdir) : NULL);
+	}
+	text = arena_printf(
+		arena, "%s%s", text,
+		git_user_settings(arena,
+				  plan->workdir ? git_find_directory(arena, plan->workdir) : NULL));
 	ignored = list_ignored(decision);
 	if (ignored.count > 0) {
 		text = arena_printf(arena, "%s[core]\n\texcludesFile = " PLAN_GIT_IGNORE "\n",

@@ -74,6 +74,7 @@ add_mounts(struct decision *decision)
 	struct sandbox_plan *plan = decision->plan;
 
 	plan_add_root(plan, command_get_variable(decision->command, "HOME"));
+	toolchains_add_files(decision);
 	binds_add_mounts(decision);
 	FOR_EACH_IN(entry, decision->level->protect)
 		if (plan->workdir && !is_lifted(decision->level, *entry))

@@ -195,6 +195,23 @@ warn_of_loss(struct sandbox_plan *plan, const char *toolchain, const char *progr
 }
 
 /* The caller's order is kept, the system's directories included, so the same program wins. */
+/*
+ * Debian's launcher of Chromium stops unless this directory has a file. Chromium's own sandbox
+ * needs user namespaces, which a command cannot make.
+ */
+void
+toolchains_add_files(struct decision *decision)
+{
+	if (decision->toolchains.count == 0 || decision->plan->image ||
+	    access("/etc/chromium.d", F_OK) < 0)
+		return;
+	plan_add_mount(
+		decision->plan,
+		(struct plan_mount){ PLAN_FILE, .mode = 0644,
+				     .source = "CHROMIUM_FLAGS=\"$CHROMIUM_FLAGS --no-sandbox\"\n",
+				     .target = "/etc/chromium.d/osabox" });
+}
+
 void
 toolchains_set_path(struct decision *decision)
 {

@@ -150,3 +150,34 @@ def test_a_tunnel_counts_as_a_request(egress, origin):
     first, second = egress.statuses(f"-k {URL}", f"-k {URL}")
     assert first == 200 and second != 200
     assert origin.connections == 1
+
+
+def test_a_budget_that_refills_says_when(egress):
+    egress.grant(requests="2/h")
+    assert egress.statuses(URL, options=SESSION) == [200]
+    with egress.inside(*SESSION) as inside:
+        client = inside.https()
+        assert client.get().status == 200
+        reply = client.get()
+    assert reply.status == 429 and "2 requests in 1h. Retry in " in reply.text
+    assert 3500 < int(reply.headers["Retry-After"]) <= 3600
+    assert reply.headers["X-Should-Retry"] == "false"
+
+
+@pytest.mark.parametrize("limit", [{"requests": "1/s"}, {"bytes": "1K/s"}], ids=str)
+def test_a_client_that_waits_as_told_gets_through(egress, origin, limit):
+    egress.grant(**limit)
+    request = f"{CURL} --fail --retry 1 -H 'X-Data: {'x' * 600}' {URL}"
+    assert egress.sh(f"{request} && {request}").check() == "hello" * 2
+
+
+def test_an_agents_flag_cannot_make_a_budget_refill_sooner(egress):
+    for granted, asked, status in [
+        ("5/h", "5/m", 125),
+        ("5", "1/d", 125),
+        ("5/h", "6/d", 125),
+        ("5/h", "5/d", 0),
+        ("5/h", "5", 0),
+    ]:
+        egress.grant(requests=granted)
+        assert egress.sh("true", "--requests", asked).status == status, (granted, asked)

@@ -314,3 +314,11 @@ def test_policy_check_warns_of_private_data_with_a_way_out(egress):
         egress.grant(notes, row=row)
         run = egress.caller.ctl("policy", "check")
         assert ("private" in run.check() + run.stderr) == warned, run
+
+
+def test_a_key_goes_in_each_listed_header_and_no_other(keyed, origin):
+    grant(keyed, "header = X-Api-Key, authorization")
+    keyed.sh(f'{CURL} {BEARER} -H "X-Api-Key: $TOKEN" -H "X-Other: $TOKEN" https://a.test/').check()
+    headers = origin.requests[0].headers
+    assert (headers["Authorization"], headers["X-Api-Key"]) == (f"Bearer {KEY}", KEY)
+    assert headers["X-Other"].startswith("osabox-placeholder")
