@@ -105,6 +105,7 @@ wire_ending(struct wire *wire, struct ending *ending)
 	wire_u64(wire, &ending->cpu_ms);
 	wire_u64(wire, &ending->peak_memory);
 	wire_text_in_place(wire, ending->text, sizeof(ending->text));
+	wire_findings(wire, &ending->findings);
 }
 
 static void
@@ -122,7 +123,7 @@ static const struct message_type reports[REPORT_TYPE_COUNT] = {
 };
 
 const struct protocol launcher_requests = PROTOCOL(requests, LAUNCHER_BYTES_MAX);
-const struct protocol launcher_reports = PROTOCOL(reports, 2 * ERROR_TEXT_MAX);
+const struct protocol launcher_reports = PROTOCOL(reports, sizeof(struct report_fields));
 
 void
 ending_fail(struct ending *ending, int exit_status)

@@ -20,6 +20,7 @@
 #include "base/channel.h"
 #include "launcher/inherited.h"
 #include "plan/command.h"
+#include "plan/finding.h"
 #include "plan/result.h"
 
 #define LAUNCHER_BYTES_MAX (8 << 20)
@@ -125,6 +126,7 @@ struct ending {
 	uint32_t survivors; /* the processes that outlived it */
 	uint64_t wall_ms, cpu_ms, peak_memory;
 	char text[ERROR_TEXT_MAX]; /* for END_ERROR */
+	struct findings findings;
 };
 
 struct report_fields {

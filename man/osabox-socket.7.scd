@@ -55,6 +55,10 @@ Only *agent* and *trust* choose the level. No parameter widens it.
 *snapshot*
 	If true, the changes are recorded even if the level has no *snapshot*.
 
+*why*
+	If true, the command is watched for more *hints*, as under *--why*.
+	*session.exec* takes it too, and *session.start* for all of its commands.
+
 *chdir*
 	The directory in which the command starts, as a path inside the sandbox. A
 	relative one begins at *workdir*.

@@ -181,6 +181,13 @@ cgroup, neither has *sched_setaffinity*(2).
 	Keep what each command changes in the work directory, as the level's
 	*snapshot* does. See *CHANGES*.
 
+*--why*
+	Watch which files the command asks for, to give more *hints*. This slows it.
+	Given to *session start*, it holds for every command of the session.
+
+*--quiet*
+	Print no warnings. Errors and hints are still printed.
+
 # SESSIONS
 
 In a session, /tmp, loopback and background processes last from one command to
@@ -400,6 +407,14 @@ of values may grow: pass over what you do not know.
 
 *held*
 	The paths whose changes were taken back, and wait for *osabox accept*.
+
+*hints*
+	At most 8 reasons why something was denied. Each has a *kind*, a *subject*, a
+	*message* and *policy*: the line that would allow it, or null. The kinds are
+	noexec, read_only, protected, hidden, not_shown, program, syscall, socket,
+	host, budget, egress and limit. If the command fails, or under *--why*, they
+	are also on standard error. With *--agent*, no hint depends on which files
+	the host has.
 
 *message*
 	What Osabox said about the ending, or an empty string.

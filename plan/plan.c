@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "base/path.h"
+
 const char *const plan_home_names[PLAN_HOME_COUNT] = {
 	[PLAN_HOME_WORKDIR] = "workdir",
 	[PLAN_HOME_TMP] = "tmp",
@@ -57,6 +59,18 @@ plan_early_steps(const struct sandbox_plan *plan)
 		if (step->flags & PLAN_LATE)
 			return step - plan->mounts.items;
 	return 0;
+}
+
+const struct plan_mount *
+plan_find_mount(const struct sandbox_plan *plan, const char *path)
+{
+	const struct plan_mount *found = NULL;
+
+	FOR_EACH_IN(step, plan->mounts)
+		if (step->kind != PLAN_DIRECTORY && step->kind != PLAN_PIN &&
+		    path_is_within(path, step->target))
+			found = step;
+	return found;
 }
 
 void

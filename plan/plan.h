@@ -213,6 +213,9 @@ bool plan_wants_cgroup(const struct sandbox_plan *plan); /* for a limit on memor
 /* How many steps come before the first that is PLAN_LATE; 0 if none is. */
 size_t plan_early_steps(const struct sandbox_plan *plan);
 
+/* The step that decides what is at this path inside, or NULL for the empty root. */
+const struct plan_mount *plan_find_mount(const struct sandbox_plan *plan, const char *path);
+
 /* Appends a step, copying its strings. */
 void plan_add_mount(struct sandbox_plan *plan, struct plan_mount mount);
 void plan_protect(struct sandbox_plan *plan, const char *path); /* unless it has that step */

@@ -254,4 +254,10 @@ foreground_report(struct foreground *foreground)
 			say("%s", denial->reason);
 	if (result->message[0])
 		say("%s", result->message);
+	FOR_EACH_IN(hint, result->hints) {
+		const char *line = hints_line(job_hints(&foreground->run.job), hint);
+
+		if (line)
+			say("%s", line);
+	}
 }

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "run/missing.h"
+#include "run/complaints.h"
 
 static const struct {
 	enum outcome outcome;
@@ -37,12 +37,27 @@ job_init(struct job *job, const struct sandbox_plan *plan, struct event_listener
 	job->result.id = job->id;
 }
 
+struct hints
+job_hints(struct job *job)
+{
+	return (struct hints){ job->plan, &job->command, &job->result };
+}
+
+static struct findings *
+own_findings(struct job *job)
+{
+	if (!job->findings)
+		job->findings = arena_alloc(&job->command.arena, sizeof(*job->findings));
+	return job->findings;
+}
+
 static void
 count_limit(struct job *job, enum limit limit, bool fatal)
 {
 	const struct sandbox_plan *plan = job->plan;
 	uint64_t value = limit == LIMIT_TIMEOUT ? job->command.timeout_ms : plan->limits[limit];
 	const char *key = limit_kinds[limit].key;
+	const char *said = strchr(job->result.message, '\0');
 
 	job->result.limits_hit |= LIMIT_BIT(limit);
 	result_say(&job->result, "%s the %s limit of %s: %s.", fatal ? "stopped by" : "reached",
@@ -53,6 +68,7 @@ count_limit(struct job *job, enum limit limit, bool fatal)
 			   key, plan->origin.level);
 	else
 		result_say(&job->result, "%s raises it.", limits[limit].flag);
+	hints_add_limit(job_hints(job), limit, value, said + (*said == ' '));
 }
 
 /* Returns whether it is the first for its host and kind. */
@@ -96,6 +112,11 @@ job_hear(struct job *job, struct event event)
 {
 	bool is_new_denial = event.kind == EVENT_REQUEST && count_request(job, &event);
 
+	if (is_new_denial)
+		hints_add_denial(
+			job_hints(job),
+			&job->result.egress.denied.items[job->result.egress.denied.count - 1],
+			event.details);
 	if (event.kind == EVENT_LIMIT)
 		count_limit(job, event.limit.which, event.limit.fatal);
 	if (!job->listener.hear)
@@ -131,6 +152,8 @@ job_end(struct job *job, const struct ending *ending)
 	enum limit fatal = causes[ending->cause].limit;
 	struct result *result = &job->result;
 
+	if (ending->findings.length > 0)
+		*own_findings(job) = ending->findings;
 	result->wall_ms = ending->wall_ms;
 	result->cpu_ms = ending->cpu_ms;
 	result->peak_memory = ending->peak_memory;
@@ -141,7 +164,6 @@ job_end(struct job *job, const struct ending *ending)
 		result->outcome = OUTCOME_SIGNALED;
 	if (ending->cause == END_ERROR) {
 		result_say(result, "%s", ending->text);
-		missing_advise(job->plan, &job->command, result);
 		return;
 	}
 	if (ending->cause == END_CANCELLED)
@@ -154,8 +176,19 @@ job_end(struct job *job, const struct ending *ending)
 }
 
 void
+job_read_output(struct job *job, const char *bytes, size_t length)
+{
+	const char *directory = job->command.chdir ? job->command.chdir : job->plan->workdir;
+
+	if (job->result.exit_code != 0 && length > 0)
+		complaints_find(bytes, length, directory, own_findings(job));
+}
+
+void
 job_add_advice(struct job *job)
 {
+	if (job->findings)
+		hints_add_findings(job_hints(job), TAKE(job->findings));
 	if (job->advice)
 		result_say(&job->result, "%s", job->advice);
 	/* Clients such as npm retry a 429 for longer than most runs may take. */

@@ -3,6 +3,7 @@
 
 #include "launcher/protocol.h"
 #include "plan/event.h"
+#include "run/hints.h"
 #include "workspace/guard.h"
 
 struct job {
@@ -11,9 +12,10 @@ struct job {
 	struct command_plan command;
 	struct result result;
 	struct event_listener listener;
-	const char *spent;      /* the message of the first budget that ran out, or NULL */
-	const char *advice;     /* the proxy's first, or NULL */
-	struct guard_news news; /* of the work directory */
+	const char *spent;         /* the message of the first budget that ran out, or NULL */
+	const char *advice;        /* the proxy's first, or NULL */
+	struct guard_news news;    /* of the work directory */
+	struct findings *findings; /* or NULL, while there are none */
 };
 
 /* Gives it a new id, and no command yet. */
@@ -28,7 +30,12 @@ void job_refuse(struct job *job);
 /* Gives the result its outcome, exit status and message. The same for every engine. */
 void job_end(struct job *job, const struct ending *ending);
 
-/* Adds what the proxy's events and the news have to say. Call it after the last of them. */
+/* Looks for denials at the end of what a command printed. Call it after job_end(). */
+void job_read_output(struct job *job, const char *bytes, size_t length);
+
+struct hints job_hints(struct job *job);
+
+/* Adds what the events, the findings and the news have to say. Call it after the last of them. */
 void job_add_advice(struct job *job);
 
 void job_free(struct job *job);

@@ -2,7 +2,8 @@ run = declare_dependency(
   dependencies: [audit, launcher, policy, proxy_client],
   link_with: static_library('run',
     files(
-      'explain.c', 'foreground.c', 'job.c', 'missing.c', 'registry.c', 'result_file.c', 'run.c',
+      'complaints.c', 'credentials.c', 'hints.c',
+      'explain.c', 'foreground.c', 'job.c', 'registry.c', 'result_file.c', 'run.c',
       'terminal.c',
       'session/checker.c', 'session/client.c', 'session/exposed.c', 'session/job_io.c',
       'session/jobs.c', 'session/peer.c', 'session/place.c', 'session/protocol.c',

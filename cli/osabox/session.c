@@ -218,13 +218,32 @@ jobs(struct arguments *arguments)
 	return 0;
 }
 
+static void
+say_ending(const json_t *result)
+{
+	const char *message = json_string_value(json_object_get(result, "message"));
+	const json_t *hint;
+	size_t index;
+
+	if (!message)
+		return;
+	if (*message)
+		say("%s", message);
+	json_array_foreach(json_object_get(result, "hints"), index, hint) {
+		const char *text = json_string_value(json_object_get(hint, "message"));
+
+		if (text && !strstr(message, text) &&
+		    json_integer_value(json_object_get(result, "exit_code")))
+			say("hint: %s", text);
+	}
+}
+
 /* Returns 1 if there may be more to come. */
 static int
 print_more(const char *name, struct session_question *question)
 {
 	AUTO_BUFFER struct buffer data = { .limit = SIZE_MAX / 4 };
 	AUTO_JSON json_t *reply = NULL;
-	const char *message;
 	json_int_t dropped;
 	int status;
 
@@ -239,10 +258,8 @@ print_more(const char *name, struct session_question *question)
 	question->after = json_integer_value(json_object_get(reply, "next"));
 	if (json_is_null(json_object_get(reply, "result")))
 		return 1;
-	message = json_string_value(json_object_get(json_object_get(reply, "result"), "message"));
-	if (message && *message &&
-	    (question->wait_ms == 0 || !json_is_true(json_object_get(reply, "open"))))
-		say("%s", message);
+	if (question->wait_ms == 0 || !json_is_true(json_object_get(reply, "open")))
+		say_ending(json_object_get(reply, "result"));
 	/* Once a job has its result, a read no longer waits for what its children print. */
 	if (buffer_length(&data) == 0 && question->wait_ms > 0 &&
 	    json_is_true(json_object_get(reply, "open")))

@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "run/complaints.h"
 
 #define READ_BYTES 65536
 #define DRAIN_READS 32 /* twice the largest pipe; a writer may have outlived the command */
@@ -18,7 +19,7 @@ output_from(int pipe, const char *name, const struct call *call, struct rpc_peer
 		.connection = connection,
 		.fd = pipe,
 		.kept = { .limit = SIZE_MAX / 4, .bulk = true },
-		.tail = { .limit = SIZE_MAX / 4, .bulk = true },
+		.tail = { .limit = SIZE_MAX / 4, .bulk = call->keep_tail > 0 },
 		.room = call->max_output,
 	};
 }
@@ -73,7 +74,7 @@ static void
 add_to_tail(struct output *output, const char *bytes, size_t length)
 {
 	struct buffer *tail = &output->tail;
-	size_t most = output->call->keep_tail, taken = MIN(length, most);
+	size_t most = MAX(output->call->keep_tail, COMPLAINTS_BYTES), taken = MIN(length, most);
 
 	buffer_drop(tail, buffer_length(tail) - MIN(buffer_length(tail), most - taken));
 	buffer_add(tail, bytes + length - taken, taken);
@@ -90,8 +91,7 @@ output_read(struct output *output)
 		fd_close(&output->fd);
 	if (got <= 0)
 		return false;
-	if (output->call->keep_tail > 0)
-		add_to_tail(output, bytes, got);
+	add_to_tail(output, bytes, got);
 	taken = MIN((size_t)got, output->room);
 	output->room -= taken;
 	buffer_add(&output->kept, bytes, taken);
@@ -140,6 +140,8 @@ output_add_to_result(struct output *output)
 	rpc_add_bytes(output->connection, output->name, &output->kept);
 	if (!output->truncated || output->call->keep_tail == 0)
 		return;
+	buffer_drop(&output->tail, buffer_length(&output->tail) - MIN(buffer_length(&output->tail),
+								      output->call->keep_tail));
 	begin_whole(&output->tail);
 	rpc_add_bytes(output->connection, arena_printf(&arena, "%s_tail", output->name),
 		      &output->tail);

@@ -10,7 +10,7 @@ struct output {
 	struct rpc_peer *connection;
 	int fd; /* the pipe, or -1 once it has ended */
 	struct buffer kept;
-	struct buffer tail; /* its last `keep_tail` bytes */
+	struct buffer tail; /* its last bytes: `keep_tail` of them, or more for the hints */
 	uint64_t room;
 	bool truncated;
 };

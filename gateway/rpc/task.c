@@ -188,6 +188,10 @@ execute(struct task *task)
 		;
 	output_drain(&task->out);
 	output_drain(&task->err);
+	job_read_output(&task->run.job, buffer_bytes(&task->out.tail),
+			buffer_length(&task->out.tail));
+	job_read_output(&task->run.job, buffer_bytes(&task->err.tail),
+			buffer_length(&task->err.tail));
 	if (call_is_for_sessions(task->call))
 		session_keep_output(&task->run, (int[]){ task->out.fd, task->err.fd });
 	return 0;
@@ -200,6 +204,12 @@ queue_result(struct task *task)
 
 	if (task->run.job.result.message[0])
 		output_say(&task->err, task->run.job.result.message);
+	FOR_EACH_IN(hint, task->run.job.result.hints) {
+		const char *line = hints_line(job_hints(&task->run.job), hint);
+
+		if (line)
+			output_say(&task->err, line);
+	}
 	json_object_set_new(result, "truncated",
 			    json_boolean(task->out.truncated || task->err.truncated));
 	rpc_begin_result(task->connection, WORKER_REPLY, task->call->id, result);

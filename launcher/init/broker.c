@@ -3,8 +3,9 @@
  * could do too. Two things differ: its filter allows these calls, and /proc shows it its own files.
  *
  * The command can change its memory and its paths at any moment. So arguments are read once, only
- * what has been opened as a directory is acted on, and no call is handed back to the kernel
+ * what has been opened as a directory is acted on, and no such call is handed back to the kernel
  * (SECCOMP_USER_NOTIF_FLAG_CONTINUE). Whatever init will not do gets the filter's own refusal.
+ * Only the calls that --why watches are handed back, and without --why the filter allows those.
  */
 #include "launcher/init/broker.h"
 
@@ -27,6 +28,11 @@
 /* Results beside 0 and a negative errno. */
 #define DECLINED (-ECANCELED)
 #define ANSWERED 1
+#define WATCHED 2
+
+#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1U << 5)
+#endif
 
 #define OWN_FDS "/proc/self/fd/"
 
@@ -182,7 +188,7 @@ static const struct handler {
 };
 
 static int
-handle(int listener, const struct seccomp_notif *request)
+handle(int listener, const struct seccomp_notif *request, const struct observer *observer)
 {
 	struct call call = { listener, request->id, request->data.args, -1 };
 	AUTO_CLOSE int thread = -1;
@@ -200,12 +206,18 @@ handle(int listener, const struct seccomp_notif *request)
 			return status == DECLINED ? -handler->refusal : status;
 		}
 	}
-	return -ENOSYS;
+	for (const struct filter_call *refused = filter_reported; refused->name; refused++) {
+		if (refused->number == request->data.nr) {
+			findings_add(observer->findings, FINDING_CALL, refused->name);
+			return -EPERM;
+		}
+	}
+	return observe_call(observer, thread, &request->data) ? WATCHED : -ENOSYS;
 }
 
 /* Either ioctl fails if a signal has ended the call meanwhile, and then nobody waits. */
 void
-broker_answer(int listener)
+broker_answer(int listener, const struct observer *observer)
 {
 	struct seccomp_notif request = { 0 };
 	struct seccomp_notif_resp reply = { 0 };
@@ -213,7 +225,10 @@ broker_answer(int listener)
 	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
 		return;
 	reply.id = request.id;
-	reply.error = handle(listener, &request);
+	reply.error = handle(listener, &request, observer);
+	if (reply.error == WATCHED)
+		reply = (struct seccomp_notif_resp){ request.id,
+						     .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE };
 	if (reply.error != ANSWERED)
 		ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &reply);
 }
@@ -226,12 +241,21 @@ load(const struct sock_fprog *filter, unsigned flags)
 	return result < 0 ? -errno : result;
 }
 
+/* From Linux 5.19, a signal need not interrupt a watched call that init has begun to look at. */
 int
-broker_attach(int socket)
+broker_attach(int socket, const struct sandbox_plan *plan, bool watches)
 {
-	AUTO_CLOSE int listener = load(&filter_brokering, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+	const unsigned listens = SECCOMP_FILTER_FLAG_NEW_LISTENER;
+	bool tight = plan->rung >= 2;
+	AUTO_CLOSE int listener = -1;
 
+	if (watches)
+		listener = load(&filter_watching[tight],
+				listens | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
 	if (listener < 0)
-		return load(&filter_refusing, 0);
+		listener =
+			load(watches ? &filter_watching[tight] : &filter_brokering[tight], listens);
+	if (listener < 0)
+		return load(&filter_refusing[tight], 0);
 	return channel_send_fd(socket, listener);
 }

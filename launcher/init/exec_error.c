@@ -11,9 +11,8 @@
 #include "base/program.h"
 #include "plan/result.h"
 
-/* From a script's first line or a program's headers. */
-static bool
-find_interpreter(const char *path, char interpreter[PATH_MAX])
+bool
+exec_error_find_interpreter(const char *path, char interpreter[PATH_MAX])
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	union {
@@ -65,7 +64,7 @@ exec_error_explain(const char *command, int code)
 	}
 	if (!program_find(command, path))
 		error_record(code, "%s: command not found in the sandbox.", command);
-	else if (!find_interpreter(path, interpreter))
+	else if (!exec_error_find_interpreter(path, interpreter))
 		error_record(code, "%s: something that it needs is not in the sandbox.", command);
 	else if (strchr(interpreter, '\r'))
 		error_record(code,

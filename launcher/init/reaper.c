@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -27,17 +28,67 @@ struct reaper {
 	bool childless;
 	bool relays; /* its terminal, to setup->relay_socket */
 	struct relay relay;
+	struct observer observer;
 };
 
-/* In the child of vfork(). It returns only if exec fails. */
-static void
-become_command(const struct setup *setup)
+/* What the child tells us, through memory that it shares. */
+struct start {
+	int filter_status, exec_error;
+};
+
+static _Noreturn void
+become_command(const struct setup *setup, int socket, volatile struct start *start)
 {
+	if (setup->has_filter)
+		start->filter_status = broker_attach(socket, setup->plan, setup->command.why);
+	if (start->filter_status < 0)
+		_exit(EXIT_REFUSED);
 	setpgid(0, 0);
 	if (setup->terminal >= 0)
 		tcsetpgrp(setup->terminal, getpid());
 	inherited_apply(&setup->inherited, !setup->inherits_limits);
 	execvp(setup->command.argv.items[0], setup->command.argv.items);
+	start->exec_error = errno;
+	_exit(EXIT_REFUSED);
+}
+
+/* These two return as fork() does in the parent, once the child has called exec or has failed. */
+static pid_t
+spawn(struct reaper *reaper, int ours, int theirs, volatile struct start *start)
+{
+	/* NOLINTBEGIN(clang-analyzer-*fork): we have one thread and no handlers to disturb. */
+	pid_t child = vfork();
+
+	if (child == 0)
+		become_command(reaper->setup, theirs, start);
+	/* NOLINTEND(clang-analyzer-*fork) */
+	if (child > 0)
+		reaper->listener = channel_receive_fd(ours);
+	return child;
+}
+
+/* A watched exec waits for our answer, so we cannot sleep in vfork(). It closes the socket. */
+static pid_t
+spawn_watched(struct reaper *reaper, int ours, int *theirs, volatile struct start *start)
+{
+	struct start *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
+				    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pid_t child = shared == MAP_FAILED ? -1 : fork();
+	struct pollfd waits[] = { { ours, POLLIN, 0 }, { -1, POLLIN, 0 } };
+
+	if (child == 0)
+		become_command(reaper->setup, *theirs, shared);
+	if (child < 0)
+		return child;
+	fd_close(theirs);
+	fd_await(ours, POLLIN, CLOCK_NEVER);
+	waits[1].fd = reaper->listener = channel_receive_fd(ours);
+	while (TEMP_FAILURE_RETRY(poll(waits, COUNT_OF(waits), -1)) > 0 && !waits[0].revents)
+		if (waits[1].revents & POLLIN)
+			broker_answer(reaper->listener, &reaper->observer);
+	*start = *shared;
+	munmap(shared, sizeof(*shared));
+	return child;
 }
 
 /* Returns 0, or the exit status of a command that could not be started. */
@@ -45,9 +96,9 @@ static int
 start_command(struct reaper *reaper)
 {
 	static char *no_variables[] = { NULL };
-	static volatile int filter_status, exec_error;
 	const struct command_plan *plan = &reaper->setup->command;
 	AUTO_CLOSE int ours = -1, theirs = -1;
+	volatile struct start start = { 0 };
 	pid_t child;
 
 	if (reaper->setup->has_filter && channel_pair(&ours, &theirs) < 0) {
@@ -55,16 +106,10 @@ start_command(struct reaper *reaper)
 		return EXIT_REFUSED;
 	}
 	environ = plan->environment.items ?: no_variables;
-	/* NOLINTBEGIN(clang-analyzer-*fork): we have one thread and no handlers to disturb. */
-	child = vfork();
-	if (child == 0) {
-		filter_status = reaper->setup->has_filter ? broker_attach(theirs) : 0;
-		if (filter_status == 0)
-			become_command(reaper->setup);
-		exec_error = errno;
-		_exit(EXIT_REFUSED);
-	}
-	/* NOLINTEND(clang-analyzer-*fork) */
+	if (plan->why && reaper->setup->has_filter)
+		child = spawn_watched(reaper, ours, &theirs, &start);
+	else
+		child = spawn(reaper, ours, theirs, &start);
 	if (child < 0) {
 		error_record(
 			-errno, "cannot start %s: %m.%s", plan->argv.items[0],
@@ -73,17 +118,20 @@ start_command(struct reaper *reaper)
 				: "");
 		return EXIT_REFUSED;
 	}
-	if (filter_status < 0) {
+	if (start.filter_status < 0) {
 		waitpid(child, NULL, 0);
-		error_record(filter_status, "cannot load the command's system call filter: %m.");
+		error_record(start.filter_status,
+			     "cannot load the command's system call filter: %m.");
 		return EXIT_REFUSED;
 	}
-	if (exec_error) {
+	if (start.exec_error) {
 		waitpid(child, NULL, 0);
-		return exec_error_explain(plan->argv.items[0], -exec_error);
+		observe_failed_exec(&reaper->observer, plan->argv.items[0]);
+		return exec_error_explain(plan->argv.items[0], -start.exec_error);
 	}
 	reaper->command = child;
-	reaper->listener = channel_receive_fd(ours);
+	if (plan->why && reaper->listener < 0)
+		findings_add(reaper->observer.findings, FINDING_UNWATCHED, "");
 	return 0;
 }
 
@@ -265,7 +313,7 @@ turn(struct reaper *reaper)
 	if (waits_ready(&waits, setup->channel) && !obey(reaper))
 		return END_CANCELLED;
 	if (reaper->listener >= 0 && (waits.items[2].revents & POLLIN))
-		broker_answer(reaper->listener);
+		broker_answer(reaper->listener, &reaper->observer);
 	if (reaper->listener >= 0 && (waits.items[2].revents & POLLHUP))
 		fd_close(&reaper->listener); /* every process is on its way out */
 	if (reaper->relays)
@@ -348,6 +396,7 @@ begin(struct reaper *reaper, struct ending *ending)
 {
 	int failure = EXIT_REFUSED;
 
+	reaper->observer = (struct observer){ reaper->setup->plan, &ending->findings };
 	reaper->signals = reaper_catch_signals();
 	if (reaper->signals < 0 || (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 &&
 				    reaper->setup->plan->engine != PLAN_ENGINE_GVISOR))

@@ -87,8 +87,9 @@ const struct call_group call_groups[] = {
 #define INIT 1 /* its pid, and its process group */
 
 const struct call_refusal call_refusals[] = {
-	{ "clone", EPERM, .tests = { { TEST_ANY_BIT, 0, NAMESPACES } } },
-	{ "unshare", EPERM, .tests = { { TEST_ANY_BIT, 0, NAMESPACES | CLONE_NEWTIME } } },
+	{ "clone", EPERM, .tests = { { TEST_ANY_BIT, 0, NAMESPACES } }, .reported = true },
+	{ "unshare", EPERM, .tests = { { TEST_ANY_BIT, 0, NAMESPACES | CLONE_NEWTIME } },
+	  .reported = true },
 
 	{ "ioctl", EPERM, .tests = { { TEST_EQUALS, 1, TIOCSTI } } },
 	{ "ioctl", EPERM, .tests = { { TEST_EQUALS, 1, TIOCLINUX } } },
@@ -188,3 +189,8 @@ const struct call_refusal command_refusals[] = {
 		     { TEST_ANY_BIT, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER } } },
 	{ 0 },
 };
+
+const char watched_calls[] =
+	"open openat creat stat lstat newfstatat statx access faccessat faccessat2 chdir mkdir "
+	"mkdirat rmdir unlink unlinkat symlink symlinkat link linkat rename renameat renameat2 "
+	"truncate execve connect";

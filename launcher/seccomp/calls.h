@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/macros.h"
+#include "launcher/seccomp/filter.h"
 
 struct call_group {
 	const char *names;   /* with spaces between; this architecture may lack some */
@@ -10,6 +11,13 @@ struct call_group {
 };
 
 #define CALL_NEVER (~0U)
+
+/* Whether init hears of its refusal, which is EPERM. Programs do without what gives ENOSYS. */
+static inline bool
+call_group_is_reported(const struct call_group *group)
+{
+	return group->error && (group->refused_by & FILTER_TIGHT);
+}
 
 struct call_test {
 	enum {
@@ -34,6 +42,7 @@ struct call_refusal {
 	unsigned with, without; /* the row counts only in filters with and without these traits */
 	unsigned rank; /* higher than any earlier row's that gives the same call another error */
 	bool brokered; /* init gets the call, where it can listen: see init/broker.h */
+	bool reported; /* init hears of the refusal, which is EPERM: see filter.h */
 };
 
 /* In place of an error: the call is not made, and seems to succeed. */
@@ -43,3 +52,6 @@ struct call_refusal {
 extern const struct call_group call_groups[];
 extern const struct call_refusal call_refusals[];
 extern const struct call_refusal command_refusals[]; /* these do not bind init */
+
+/* What --why shows to init. Every filter allows these, since init lets them go on. */
+extern const char watched_calls[];

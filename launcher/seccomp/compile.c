@@ -79,6 +79,8 @@ print_allowlist(unsigned traits)
 		uint32_t action = allowed ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(group->error);
 		const char *names = group->names;
 
+		if (!allowed && call_group_is_reported(group) && (traits & FILTER_HOST))
+			action = SCMP_ACT_NOTIFY;
 		for (int call; (call = next_call(&names)) != __NR_SCMP_ERROR;)
 			if (allowed || group->error)
 				check(seccomp_rule_add(filter, action, call, 0), "add a call");
@@ -142,22 +144,80 @@ add_rules(int call, uint32_t action, const struct call_refusal *row, struct rule
 }
 
 static void
-print_refusals(const struct call_refusal *table, unsigned traits, unsigned rank, bool has_broker)
+add_row(const struct call_refusal *row, bool notifies)
+{
+	uint32_t action = notifies ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(row->error);
+	const char *names = row->names;
+
+	for (int call; (call = next_call(&names)) != __NR_SCMP_ERROR;)
+		add_rules(call, action, row, (struct rule){ 0 });
+}
+
+static void
+print_refusals(unsigned traits, unsigned rank)
 {
 	begin_filter(SCMP_ACT_ALLOW);
-	for (const struct call_refusal *row = table; row->names; row++) {
-		uint32_t action =
-			has_broker && row->brokered ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(row->error);
-		const char *names = row->names;
-
-		if (row->rank >= (table == call_refusals ? FILTER_STACK - 1 : 1))
-			errx(1, "no filter takes the rank of \"%s\"", names);
-		if (row->rank != rank || (row->with & ~traits) || (row->without & traits))
-			continue;
-		for (int call; (call = next_call(&names)) != __NR_SCMP_ERROR;)
-			add_rules(call, action, row, (struct rule){ 0 });
+	for (const struct call_refusal *row = call_refusals; row->names; row++) {
+		if (row->rank >= FILTER_STACK - 1)
+			errx(1, "no filter takes the rank of \"%s\"", row->names);
+		if (row->rank == rank && !(row->with & ~traits) && !(row->without & traits))
+			add_row(row, row->reported && (traits & FILTER_HOST));
 	}
 	print_filter();
+}
+
+static void
+print_commands_filter(unsigned traits, bool has_broker, bool watches)
+{
+	begin_filter(SCMP_ACT_ALLOW);
+	for (const struct call_refusal *row = command_refusals; row->names; row++)
+		add_row(row, has_broker && row->brokered);
+	for (const struct call_refusal *row = call_refusals; row->names; row++)
+		if (row->reported)
+			add_row(row, has_broker);
+	for (const struct call_group *group = call_groups; group->names; group++)
+		if (call_group_is_reported(group) &&
+		    (group->refused_by == CALL_NEVER || (group->refused_by & traits)))
+			add_row(&(struct call_refusal){ .names = group->names,
+							.error = group->error },
+				has_broker);
+	if (watches)
+		add_row(&(struct call_refusal){ .names = watched_calls }, true);
+	print_filter();
+}
+
+static void
+print_commands_filters(const char *name, bool has_broker, bool watches)
+{
+	printf("const struct sock_fprog %s[] = {\n", name);
+	print_commands_filter(0, has_broker, watches);
+	puts(",");
+	print_commands_filter(FILTER_TIGHT, has_broker, watches);
+	puts("};");
+}
+
+static void
+print_names(const char *names)
+{
+	for (int call; (call = next_call(&names)) != __NR_SCMP_ERROR;) {
+		AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, call);
+
+		printf("\t{ %d, \"%s\" },\n", seccomp_syscall_resolve_name_arch(architecture, name),
+		       name);
+	}
+}
+
+static void
+print_reported(void)
+{
+	puts("const struct filter_call filter_reported[] = {");
+	for (const struct call_group *group = call_groups; group->names; group++)
+		if (call_group_is_reported(group))
+			print_names(group->names);
+	for (const struct call_refusal *row = call_refusals; row->names; row++)
+		if (row->reported)
+			print_names(row->names);
+	puts("{ 0 } };");
 }
 
 int
@@ -175,14 +235,14 @@ main(int argc, char **argv)
 		/* Of two errors, the kernel gives that of the filter which was loaded last. */
 		for (int rank = FILTER_STACK - 2; rank >= 0; rank--) {
 			puts(",");
-			print_refusals(call_refusals, traits, rank, false);
+			print_refusals(traits, rank);
 		}
 		puts("},");
 	}
-	puts("};\nconst struct sock_fprog filter_brokering =");
-	print_refusals(command_refusals, 0, 0, true);
-	puts(", filter_refusing =");
-	print_refusals(command_refusals, 0, 0, false);
-	puts(";");
+	puts("};");
+	print_commands_filters("filter_brokering", true, false);
+	print_commands_filters("filter_watching", true, true);
+	print_commands_filters("filter_refusing", false, false);
+	print_reported();
 	return fflush(stdout) != 0;
 }

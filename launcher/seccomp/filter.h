@@ -18,5 +18,18 @@ enum filter_trait {
 #define FILTER_STACK 5
 extern const struct sock_fprog filter_programs[FILTER_VARIANTS][FILTER_STACK];
 
-/* The command gets one of these on top. The first sends init some calls that the second refuses. */
-extern const struct sock_fprog filter_brokering, filter_refusing;
+/*
+ * The command gets one of these on top, by whether init's is FILTER_TIGHT. The first sends init
+ * some calls that the last refuses, and the second adds those that --why watches.
+ */
+extern const struct sock_fprog filter_brokering[2], filter_watching[2], filter_refusing[2];
+
+/*
+ * The refused calls that init hears of, for the hints; the last has no name. The kernel ranks an
+ * error over a notification, so init's own filter refuses these with a notification that has no
+ * listener, which gives ENOSYS. The command's filter is newer, and so it answers for the command.
+ */
+extern const struct filter_call {
+	int number;
+	const char *name;
+} filter_reported[];

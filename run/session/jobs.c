@@ -65,6 +65,7 @@ conclude(struct jobs *jobs, struct session_job *job)
 {
 	job_io_drain(&job->io);
 	job_end(&job->job, &job->ending);
+	job_read_output(&job->job, buffer_bytes(&job->io.output), buffer_length(&job->io.output));
 	exposed_note(&jobs->exposed, &jobs->run->plan);
 	job->ended = true;
 	if (jobs->unsaid)
@@ -108,7 +109,8 @@ tell_started(struct session_job *job)
 	const struct session_answer answer = { .text = job->job.id,
 					       .plan = *job->job.plan,
 					       .enforced_by = job->job.result.enforced_by,
-					       .timeout_ms = job->job.command.timeout_ms };
+					       .timeout_ms = job->job.command.timeout_ms,
+					       .why = job->job.command.why };
 
 	job->started = true;
 	fcntl(job->io.terminal, F_SETFL, O_NONBLOCK);

@@ -117,12 +117,11 @@ carry_started(struct wire *wire, void *fields)
 	wire_sandbox_plan(wire, &answer->plan);
 	wire_text(wire, &origin->policy);
 	wire_text(wire, &origin->level);
-	wire_text(wire, &origin->session);
-	wire_optional_text(wire, &origin->agent);
-	wire_optional_text(wire, &origin->trust);
+	wire_egress(wire, &answer->plan);
 	wire_optional_text(wire, &answer->plan.image);
 	WIRE_ENUM(wire, &answer->enforced_by, ENFORCER_COUNT);
 	wire_u64(wire, &answer->timeout_ms);
+	wire_bool(wire, &answer->why);
 }
 
 static void

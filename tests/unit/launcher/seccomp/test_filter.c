@@ -81,6 +81,13 @@ interpret_stack(unsigned traits, const struct seccomp_data *call)
 		if (action <= strictest)
 			verdict = answer;
 	}
+	/* Init has no listener. The command's filter then gives the error. */
+	if (verdict == SECCOMP_RET_USER_NOTIF) {
+		bool tight = traits & FILTER_TIGHT;
+
+		assert_int_equal(interpret(&filter_brokering[tight], call), verdict);
+		return interpret(&filter_refusing[tight], call);
+	}
 	return verdict;
 }
 
@@ -308,16 +315,46 @@ the_commands_filters_differ_only_in_what_is_brokered(UNUSED void **state)
 		struct seccomp_data call = plain_call(row->number);
 
 		memcpy(call.args, row->args, sizeof(row->args));
-		assert_int_equal(interpret(&filter_brokering, &call), row->brokering);
-		assert_int_equal(interpret(&filter_refusing, &call), row->refusing);
+		assert_int_equal(interpret(&filter_brokering[0], &call), row->brokering);
+		assert_int_equal(interpret(&filter_refusing[0], &call), row->refusing);
 	}
-	for (int number = 0; number <= LAST_CALL; number++) {
-		struct seccomp_data call = plain_call(number);
+}
 
-		if (number == NUMBER(openat2))
-			continue;
-		assert_int_equal(interpret(&filter_brokering, &call), SECCOMP_RET_ALLOW);
-		assert_int_equal(interpret(&filter_refusing, &call), SECCOMP_RET_ALLOW);
+static bool
+is_reported(int number)
+{
+	for (const struct filter_call *call = filter_reported; call->name; call++)
+		if (call->number == number)
+			return true;
+	return false;
+}
+
+/* Init refuses what is reported, and lets what is watched go on. */
+static void
+only_refused_calls_are_reported_and_only_allowed_ones_watched(UNUSED void **state)
+{
+	for (unsigned traits = 0; traits < FILTER_VARIANTS; traits++) {
+		for (int number = 0; number <= LAST_CALL; number++) {
+			AUTO_FREE char *name =
+				seccomp_syscall_resolve_num_arch(ARCHITECTURE, number);
+			struct seccomp_data call = plain_call(number);
+			bool tight = traits & FILTER_TIGHT,
+			     watched = name && lists(watched_calls, name);
+			bool allowed = answer_in_table(number, traits) == SECCOMP_RET_ALLOW;
+			uint32_t answer = interpret(&filter_brokering[tight], &call);
+
+			if (number == NUMBER(openat2))
+				continue;
+			assert_int_equal(answer, is_reported(number) && !allowed
+							 ? SECCOMP_RET_USER_NOTIF
+							 : SECCOMP_RET_ALLOW);
+			assert_int_equal(interpret(&filter_refusing[tight], &call),
+					 answer == SECCOMP_RET_ALLOW ? answer
+								     : SECCOMP_RET_ERRNO | EPERM);
+			assert_int_equal(interpret(&filter_watching[tight], &call),
+					 watched ? SECCOMP_RET_USER_NOTIF : answer);
+			assert_true(!watched || (allowed && !is_reported(number)));
+		}
 	}
 }
 
@@ -329,6 +366,7 @@ main(void)
 		cmocka_unit_test(another_architecture_is_killed),
 		cmocka_unit_test(any_arguments_get_the_tables_answer),
 		cmocka_unit_test(known_arguments_get_known_answers),
+		cmocka_unit_test(only_refused_calls_are_reported_and_only_allowed_ones_watched),
 		cmocka_unit_test(the_commands_filters_differ_only_in_what_is_brokered),
 	};
 
