@@ -76,8 +76,12 @@ interpose(struct pipes *pipes, int fd, int callers)
 		TRY(pipes->unread_input = copy_fd(ends[0]));
 		fcntl(ends[1], F_SETFL, O_NONBLOCK);
 	} else {
-		*pump = (struct pump){ ends[0], callers, pipes->stop, .flushes = true,
-				       .done = end_output };
+		*pump = (struct pump){ ends[0],
+				       callers,
+				       pipes->stop,
+				       .flushes = true,
+				       .done = end_output,
+				       .recent = pipes->recent[fd - STDOUT_FILENO] };
 	}
 	TRY(pump_start(pump));
 	return ends[fd != STDIN_FILENO];

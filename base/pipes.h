@@ -14,6 +14,7 @@ struct pipes {
 	int unread_input; /* the command's end of its input's pipe */
 	int stop;         /* an eventfd */
 	off_t input_start;
+	char recent[2][PUMP_RECENT_BYTES]; /* for the pumps of the outputs */
 };
 
 /*

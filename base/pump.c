@@ -1,11 +1,12 @@
 #include "base/pump.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/macros.h"
+#include "base/fd.h"
 
 #define CHUNK_BYTES (32 << 10)
 #define STACK_BYTES (256 << 10)
@@ -40,12 +41,31 @@ give(struct pump *pump, const char *bytes, size_t length)
 	return true;
 }
 
+static ssize_t
+take(struct pump *pump, char *chunk, size_t most)
+{
+	ssize_t length;
+	size_t added, kept;
+
+	pthread_mutex_lock(&pump->lock);
+	length = read(pump->from, chunk, most);
+	if (length > 0 && pump->recent) {
+		added = MIN((size_t)length, PUMP_RECENT_BYTES);
+		kept = MIN(pump->recent_length, PUMP_RECENT_BYTES - added);
+		memmove(pump->recent, pump->recent + pump->recent_length - kept, kept);
+		memcpy(pump->recent + kept, chunk + length - added, added);
+		pump->recent_length = kept + added;
+	}
+	pthread_mutex_unlock(&pump->lock);
+	return length;
+}
+
 /* Returns how many bytes it has moved, or -1 at the end. */
 static ssize_t
 move(struct pump *pump, size_t most)
 {
 	char chunk[CHUNK_BYTES];
-	ssize_t length = read(pump->from, chunk, MIN(most, sizeof(chunk)));
+	ssize_t length = take(pump, chunk, MIN(most, sizeof(chunk)));
 
 	if (length < 0 && (errno == EAGAIN || errno == EINTR))
 		return 0;
@@ -64,7 +84,9 @@ pump_main(void *context)
 		ioctl(pump->from, FIONREAD, &left);
 	for (ssize_t moved; left > 0 && (moved = move(pump, left)) > 0;)
 		left -= (int)moved;
+	pthread_mutex_lock(&pump->lock);
 	pump->done(pump);
+	pthread_mutex_unlock(&pump->lock);
 	return NULL;
 }
 
@@ -79,4 +101,20 @@ pump_start(struct pump *pump)
 	code = pthread_create(&pump->thread, &attributes, pump_main, pump);
 	pthread_attr_destroy(&attributes);
 	return -code;
+}
+
+void
+pump_peek(struct pump *pump, struct buffer *bytes)
+{
+	int copy[2];
+
+	if (!pump->recent || pipe2(copy, O_CLOEXEC) < 0)
+		return;
+	pthread_mutex_lock(&pump->lock);
+	buffer_add(bytes, pump->recent, pump->recent_length);
+	tee(pump->from, copy[1], INT_MAX, SPLICE_F_NONBLOCK);
+	pthread_mutex_unlock(&pump->lock);
+	close(copy[1]);
+	buffer_read_all(bytes, copy[0]);
+	close(copy[0]);
 }

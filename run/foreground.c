@@ -189,6 +189,18 @@ exec(struct foreground *foreground)
 	return status;
 }
 
+/* Only a session's output passes through us. */
+static void
+read_output(struct foreground *foreground)
+{
+	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+		AUTO_BUFFER struct buffer last = { .limit = SIZE_MAX / 4 };
+
+		pump_peek(&foreground->pipes.pumps[fd], &last);
+		job_read_output(&foreground->run.job, buffer_bytes(&last), buffer_length(&last));
+	}
+}
+
 void
 foreground_exec(struct foreground *foreground)
 {
@@ -203,6 +215,8 @@ foreground_exec(struct foreground *foreground)
 	let_go_of_streams();
 	while (turn(foreground))
 		;
+	if (run->job.result.exit_code != 0)
+		read_output(foreground);
 	if (run->job.result.outcome == OUTCOME_CANCELLED)
 		foreground->over_at = 0;
 }

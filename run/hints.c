@@ -526,13 +526,13 @@ hints_add_denial(struct hints hints, const struct result_denial *denial, const j
 		advise(hints, "budget", kind, FORMAT("the budget of %s is spent.", kind),
 		       raise_budget(hints, kind,
 				    json_string_value(json_object_get(details, "grant"))));
-	} else if (MATCHES("@(host|name|path|method)", kind)) {
+	} else if (MATCHES("@(host|path|method)", kind)) {
 		remedy = allow_host(hints, host);
 		if (same(kind, "method") && remedy.line)
 			remedy.section = FORMAT("%s that has no `methods`", remedy.section);
 		advise(hints, "host", host,
-		       FORMAT(MATCHES("@(host|name)", kind) ? "%s is not allowed."
-							    : "this request to %s is not allowed.",
+		       FORMAT(same(kind, "host") ? "%s is not allowed."
+						 : "this request to %s is not allowed.",
 			      host),
 		       remedy);
 	} else {

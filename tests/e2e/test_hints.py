@@ -27,7 +27,7 @@ DENIALS = {
     "module": ("not_shown", "cd /; PYTHONPATH='{out}' python3 -B -c 'import module'"),
     "program": ("program", "'{out}/bin/tool'"),
     "link": ("program", "./link"),
-    "toolchain": ("program", "{home}/.cargo/bin/cargo"),
+    "toolchain": ("program", "{home}/.cargo/bin/cargo-tool"),
     "ptrace": ("syscall", TRACE),
     "socket": ("socket", CONNECT),
     "limit": ("limit", "head -c 1500K /dev/zero >/tmp/big"),
@@ -51,7 +51,7 @@ def places(user):
     for path in out / "file", out / "module.py", "notes", ".env":
         user.write(path, "")
     user.write(out / "bin/tool", PROGRAM, 0o755)
-    user.write(user.home / ".cargo/bin/cargo", PROGRAM, 0o755)
+    user.write(user.home / ".cargo/bin/cargo-tool", PROGRAM, 0o755)
     user.write(user.home / ".cargo/credentials.toml", "")
     user.symlink("link", out / "bin/tool")
     user.call("git", "init", "-q").check()
@@ -93,15 +93,13 @@ def test_the_advice_works(user, places, name, who):
         user.run(*flags, *command).check()
     elif not who:
         assert name in ("hidden", "limit")
-    write_policy(
-        user,
-        **{"level" if "[level" in hint["message"] or kind == "limit" else "grant": hint["policy"]},
-    )
+    is_grants = hint["policy"].startswith(("read", "write"))
+    write_policy(user, **{"grant" if is_grants else "level": hint["policy"]})
     user.run(*command).check()
 
 
 @pytest.mark.parametrize("command", [["--"], ["--why", "-c"]])
-@pytest.mark.parametrize("name", ["tool", "cargo"])
+@pytest.mark.parametrize("name", ["tool", "cargo-tool"])
 def test_a_program_on_the_callers_path(user, places, command, name):
     env = {"PATH": f"{places['out']}/bin:{user.home}/.cargo/bin:/usr/bin:/bin"}
     hint = only_hint(user.run(*command, name, env=env), "program")
@@ -132,7 +130,8 @@ def test_a_name_with_no_grant(user):
 
 
 @pytest.mark.parametrize("who", [[], AGENT], ids=["person", "agent"])
-def test_its_own_failure_gets_no_hint(user, places, who):
+def test_its_own_failure_gets_no_hint(user, who):
+    user.call("git", "init", "-q").check()
     script = """
         cat typo /usr/typo; ls -l >/dev/null; git log; mkdir -p /tmp/a/b; command -v absent
         echo 'int main() { return x; }' >a.c; cc a.c; bash -c 'id; date'; (cd /tmp; git status)
@@ -182,11 +181,13 @@ def test_why_finds_a_denial_or_says_that_it_cannot(user, level):
 
 def test_a_session(user):
     session = Session(user)
-    only_hint(session.sh("touch /usr/new", "--why"), "read_only")
+    only_hint(session.sh("touch /usr/new 2>&-", "--why"), "read_only")
+    only_hint(session.sh("touch /usr/new"), "read_only")
+    assert kinds(session.sh("touch /usr/new 2>/dev/null").result) == []
     job = session.background("touch /usr/new")
     assert kinds(session.wait_for_result(job)) == ["read_only"]
     assert "hint: /usr/new" in session.command("output", job).stderr
-    only_hint(Session(user, "--why", name="watched").sh("touch /usr/new"), "read_only")
+    only_hint(Session(user, "--why", name="watched").sh("touch /usr/new 2>&-"), "read_only")
 
 
 def test_the_socket(client):
