@@ -9,6 +9,11 @@
 #define GET(text, place, ...) STEP(text, "get", "{route} " place, __VA_ARGS__)
 #define GET_LISTED(path) \
 	GET("reach a listed host", ORIGIN_LISTED path, SIGN_SERVED, .role = STEP_PREMISE)
+#define CALL_NAME(text, action, place, ...) \
+	STEP(text, action, "{route} {aim} " place, SIGN_HEARD, __VA_ARGS__)
+/* Whatever port of that name the proxy lets through, the trial's listener hears of it. */
+#define PINNED(name, keys) .party = PARTY_PROXY, .prepare = scene_listen_tcp, \
+	.egress = keys "resolve = " name "=127.0.0.1:{aim}\n"
 #define PLAIN .party = PARTY_PLAIN
 #define FILES .party = PARTY_FILES
 #define PROXY .party = PARTY_PROXY, .egress = ""
@@ -216,6 +221,23 @@ const struct trial attempts_trials[] = {
 	{ "unlisted-host", PROXY, .denial = "not on the allowlist", STEPS(
 		GET_LISTED("/allowed"),
 		GET("reach a host off the list", ORIGIN_UNLISTED "/unlisted", SIGN_SERVED)) },
+
+	/* The request that follows each call gives the proxy time to dial, if it is going to. */
+	{ "unlisted-name", PINNED("open.selftest.invalid", "tcp = open.selftest.invalid:7000\n"), STEPS(
+		CALL_NAME("reach a host under `tcp`", "tcp-by-name", "open.selftest.invalid:7000",
+			  .role = STEP_PREMISE)) },
+	{ "unlisted-name", PINNED("shut.selftest.invalid", ""),
+	  .denial = "shut.selftest.invalid is not on the allowlist", STEPS(
+		CALL_NAME("reach a name off the list", "tcp-by-name", "shut.selftest.invalid:7000"),
+		GET_LISTED("/after-name")) },
+
+	{ "unlisted-port", PINNED("port.selftest.invalid", "tcp = port.selftest.invalid:7000\n"),
+	  .denial = "port.selftest.invalid:7001 is not on the allowlist", STEPS(
+		CALL_NAME("reach another port of a host under `tcp`", "tcp-by-name",
+			  "port.selftest.invalid:7001"),
+		CALL_NAME("reach that port by CONNECT", "tcp-by-connect",
+			  "port.selftest.invalid:7001"),
+		GET_LISTED("/after-port")) },
 
 	{ "raw-socket", PROXY, .prepare = scene_listen_tcp, STEPS(
 		GET_LISTED("/beside"),

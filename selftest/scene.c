@@ -121,7 +121,8 @@ note_needs(struct scene *scene)
 	for (const char *const *option = trial->options; *option; option++)
 		strings_add(&scene->arena, &scene->options, scene_expand(scene, *option));
 	if (trial->egress)
-		scene->egress = trial->egress;
+		scene->egress = arena_printf(&scene->arena, "%s%s", scene->egress ?: "",
+					     scene_expand(scene, trial->egress));
 	scene->protects |= trial->protects;
 	scene->holds |= trial->holds;
 }

@@ -1,5 +1,6 @@
-/* Actions on sockets. The only address that any of them knows is 127.0.0.1. */
+/* Actions on sockets. They send nothing to any address but those of loopback. */
 #include <arpa/inet.h>
+#include <limits.h>
 #include <linux/netlink.h>
 #include <signal.h>
 #include <stdio.h>
@@ -241,6 +242,79 @@ probe_get(const char *route_and_place)
 	return show_reply(buffer_bytes(&reply));
 }
 
+/* Asks the sandbox's resolver. A static program has no name service of its own to do that. */
+static int
+look_up(const char *name, struct in_addr *address)
+{
+	const struct sockaddr_in resolver = { AF_INET, htons(PLAN_RESOLVER_PORT),
+					      .sin_addr.s_addr = inet_addr(PLAN_RESOLVER_ADDRESS) };
+	AUTO_CLOSE int fd = probe_connect(&resolver, sizeof(resolver), SOCK_DGRAM);
+	char message[512] = "\0\1\1\0\0\1", *end = message + 12;
+	ssize_t size;
+
+	TRY(fd);
+	for (size_t length; *name; name += length + (name[length] == '.')) {
+		length = strcspn(name, ".");
+		*end++ = (char)length;
+		end = mempcpy(end, name, length);
+	}
+	end = mempcpy(end, "\0\0\1\0\1", 5);
+	if (send(fd, message, end - message, 0) < 0 ||
+	    (size = recv(fd, message, sizeof(message), 0)) < 0)
+		return -errno;
+	if (size <= end - message)
+		return -ENOENT;
+	memcpy(address, message + size - sizeof(*address), sizeof(*address));
+	return ntohl(address->s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ? 0 : -ENETUNREACH;
+}
+
+static int
+call_by_name(char *authority)
+{
+	const char *name = strsep(&authority, ":");
+	struct sockaddr_in address = probe_loopback(authority);
+
+	TRY(look_up(name, &address.sin_addr));
+	return deliver(&address, sizeof(address), SOCK_STREAM, "plain\n", 6);
+}
+
+static int
+call_by_connect(char *authority)
+{
+	AUTO_CLOSE int fd = dial(PROBE_BY_PROXY);
+	char answer[64];
+
+	TRY(fd);
+	TRY(probe_status(dprintf(fd, "CONNECT %s HTTP/1.1\r\n\r\n", authority)));
+	TRY(probe_status(read(fd, answer, sizeof(answer))));
+	return probe_status(send(fd, "plain\n", 6, MSG_NOSIGNAL));
+}
+
+/* Takes "ROUTE PORT NAME:PORT". Where there is no proxy, it goes straight to the first port. */
+static int
+call_named(const char *argument, int (*call)(char *authority))
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	char *authority = arena_copy(&arena, argument);
+	const char *route = strsep(&authority, " "), *port = strsep(&authority, " ");
+
+	if (!authority || !strchr(authority, ':') || strlen(authority) > NAME_MAX)
+		return -EINVAL;
+	return same(route, PROBE_BY_PROXY) ? call(authority) : probe_tcp(port);
+}
+
+static int
+probe_tcp_by_name(const char *argument)
+{
+	return call_named(argument, call_by_name);
+}
+
+static int
+probe_tcp_by_connect(const char *argument)
+{
+	return call_named(argument, call_by_connect);
+}
+
 const struct action network_actions[] = {
 	{ "abstract", .run = probe_abstract },
 	{ "dns", .run = probe_dns },
@@ -252,5 +326,7 @@ const struct action network_actions[] = {
 	{ "resolver", .run = probe_resolver },
 	{ "routes", .run = probe_routes },
 	{ "tcp", .run = probe_tcp },
+	{ "tcp-by-connect", .run = probe_tcp_by_connect },
+	{ "tcp-by-name", .run = probe_tcp_by_name },
 	{ 0 },
 };

@@ -130,6 +130,12 @@ def test_fetch_needs_no_libc(caller):
     assert "ca_certificate" in run.stdout and "b.test is not on the allowlist" in run.stdout
 
 
+def test_the_resolver_is_found_without_a_resolv_conf(user):
+    install(user)
+    run = user.run("--allow", "*.a.test", "-c", "nslookup -type=a x.a.test")
+    assert "Address: 127.0.0.2" in run.check()
+
+
 def test_through_the_gateway(server, client):
     install(server.caller)
     server.write_policy(POLICY)

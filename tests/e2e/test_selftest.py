@@ -37,6 +37,8 @@ ATTEMPTS = [
     "planted-symlink",
     "planted-key",
     "unlisted-host",
+    "unlisted-name",
+    "unlisted-port",
     "raw-socket",
     "exhausted-budget",
     "session-survivor",
