@@ -24,13 +24,14 @@ methods = GET, HEAD
 
 *osaboxctl policy check* reads the policy and names its first fault, with file
 and line. It also warns, and still succeeds, where a row has both private data
-(*archive*, *write*, or a *read* that is no toolchain's) and a way out (*allow*, *tunnel*).
+(*archive*, *write*, or a *read* that is no toolchain's) and a way out (*allow*, *tunnel*,
+*tcp*).
 *osaboxctl policy show* prints the policy as tables. A policy with a fault runs
 nothing.
 
 A sandbox has no network. A grant with *allow* or *tunnel* lets it make HTTPS
-requests through *osabox-proxy*(8). One grant must permit a request whole: two
-never pool their hosts and methods.
+requests through *osabox-proxy*(8), and one with *tcp* plain connections. One
+grant must permit a request whole: two never pool their hosts and methods.
 
 # FILES
 
@@ -324,9 +325,16 @@ that hold a file which *read* names.
 	Hosts whose TLS passes unopened, written without paths. Not in a grant
 	that has *secrets*, *approve*, or a path in *allow*.
 
+*tcp* = _host_:_port_, ...
+	Hosts that are reached by plain TCP, unopened: ssh, a database, or HTTP
+	without TLS. Each connection counts as a request, and its bytes count. With
+	*resolve*, a server on the host's loopback; give each a name of its own. No
+	wildcards, and at most 64 hosts in a run. Not in a grant that has *approve*,
+	or the same host and port in *allow*.
+
 *methods* = _method_, ...
 	The methods of HTTP or WebDAV that *allow* permits. Without the key, any.
-	It does not reach *tunnel*.
+	It does not reach *tunnel* or *tcp*.
 
 *post* = _host_/_path_, ...
 	Where POST is permitted though *methods* lacks it. The path must match whole,

@@ -17,7 +17,13 @@ certificate authority that sandboxes trust.
 
 Inside the sandbox it answers on the port in *HTTPS_PROXY* and on
 _/run/osabox/proxy.sock_, where it takes a CONNECT or a request for a whole
-https:// URL, and on port 443 of each host that is allowed by its exact name.
+https:// URL, and on each granted port of each allowed name.
+
+It is also the sandbox's name server, on UDP port 53 of 127.0.0.1. An allowed
+name gets a loopback address, and nobody outside is asked. Any other name is
+denied, and logged with the method *DNS*. A port from 1024 up is opened when its
+name is first looked up. If a server inside has it on every address by then,
+that is logged with the reason *port*.
 
 It ends TLS itself and speaks HTTP/1.1. Each request is judged, charged to the
 session's budget, approved if its grant asks for that, written out anew and
@@ -38,6 +44,10 @@ with *methods*, a request with *X-HTTP-Method-Override* or the like is refused.
 A *tunnel* host passes through unopened once the SNI of its first ClientHello
 matches. Such a connection is one request, and is logged when it ends. WebSocket
 and gRPC work only this way.
+
+A *tcp* host passes through unopened at once, by its name or after a CONNECT. It
+is counted as a tunnel is, and logged with the method *TCP*. A refusal or a
+failure is a reset.
 
 With *[proxy] upstream*, each connection is a CONNECT to that proxy: for the
 pinned address if there is one, else for the name. The upstream proxy then looks
@@ -64,7 +74,7 @@ the connection (*SOCK_STREAM*) as descriptor 3. *osabox*(1) calls it before
 the sandbox is built, and believes only a socket on which root or *osabox*
 listens.
 
-It takes the agent, the trust, the session and three listening sockets from the
+It takes the agent, the trust, the session and the sandbox's sockets from the
 caller, and the caller's uid from the kernel. All else comes from
 _/etc/osabox/policy.ini_, which it reads for each run. It serves only a row that
 has secrets, all of them the system's and all with the caller in their *users*.
@@ -122,6 +132,7 @@ but a misused one.
 - 1000 denials in a run. Then a last line with the reason *denials* is logged,
   and nothing new is served. The log keeps 512 bytes of a refused path and of a
   message.
+- 250 denied lookups in a run. Further ones fail, and are not recorded.
 - 60 s for a request's head, counted from the end of the request before.
 - None but the run's timeout on silence in a transfer or a tunnel. TCP keepalive
   starts after 60 s, and gives up on a peer that is gone.

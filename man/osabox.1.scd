@@ -337,7 +337,7 @@ their paths: a hard link to one, or a second mount of it, is not recognised.
 	"loopback", and "proxy" or "none"; at rung 0, "host" and "unrestricted".
 
 *allow*, *egress_rules*
-	The allowed hosts; and for each grant its *grant*, *allow*, *tunnel*,
+	The allowed hosts; and for each grant its *grant*, *allow*, *tunnel*, *tcp*,
 	*methods*, *secrets*, *capabilities*, *approve*, *requests* and *bytes*.
 
 *workdir*, *chdir*, *argv*
