@@ -13,8 +13,8 @@
 
 static struct listener {
 	int fd;
-	const struct plan_port *port; /* NULL if its clients speak proxy HTTP */
 	bool open;
+	const struct plan_port *port; /* NULL if its clients speak proxy HTTP */
 	uv_poll_t poll;
 	uv_timer_t rest;
 } own[PROXY_SOCKET_HTTPS + 1], named[PLAN_PORTS_MAX];
