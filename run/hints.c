@@ -245,7 +245,7 @@ is_probe(struct hints hints, const char *path)
 	FOR_EACH(pattern, probes)
 		if (MATCHES(*pattern, path))
 			return true;
-	for (const char *above = hints.plan->workdir; !same(above, "/");) {
+	for (const char *above = hints.plan->workdir; above && !same(above, "/");) {
 		above = parent_of(hints, above);
 		if (path_is_within(path, above) &&
 		    fnmatch(marks, path + strlen(above) + !same(above, "/"),
@@ -277,7 +277,7 @@ explain_hidden(struct hints hints, const char *path, const struct plan_mount *co
 	const char *workdir = hints.plan->workdir, *pattern = NULL;
 	struct remedy remedy = { .otherwise = "That is on purpose: do the work without it." };
 
-	if ((cover->flags & PLAN_UNREADABLE) && path_is_within(cover->target, workdir) &&
+	if (workdir && (cover->flags & PLAN_UNREADABLE) && path_is_within(cover->target, workdir) &&
 	    may_show(hints, cover->target))
 		pattern = quote(hints, cover->target + strlen(workdir));
 	if (pattern && *pattern == '/') {
@@ -315,10 +315,12 @@ explain_write(struct hints hints, const char *path, const struct plan_mount *mou
 {
 	const struct plan_mount *bind = mount ? find_bind(hints, mount->target) : NULL;
 	const char *directory = bind && same(path, bind->target) ? path : parent_of(hints, path);
-	struct remedy remedy = { .otherwise = "Write in the work directory or in /tmp." };
+	struct remedy remedy = { .otherwise = hints.plan->workdir
+						      ? "Write in the work directory or in /tmp."
+						      : "Write in /tmp." };
 	bool unseen = !mount || mount->kind == PLAN_TMPFS;
 
-	if (mount && mount->kind == PLAN_PROTECT && !bind &&
+	if (mount && mount->kind == PLAN_PROTECT && !bind && hints.plan->workdir &&
 	    path_is_within(path, hints.plan->workdir)) {
 		explain_protected(hints, path);
 		return;

@@ -130,6 +130,8 @@ def test_what_needs_a_work_directory_is_refused(user, options):
 
 
 def test_a_failure_is_explained_with_no_work_directory(user):
-    script = f"cat {user.write('file', '')} missing; touch /usr/file"
+    file = user.write("file", "")
+    script = f"cat {file} missing /etc/missing; touch /usr/file"
     run = user.run("--level", "coding", "--no-workdir", "--why", "-c", script)
     assert (run.status, run.result["outcome"]) == (1, "exited")
+    assert {str(file), "/usr/file"} <= {hint["subject"] for hint in run.result["hints"]}
