@@ -519,7 +519,7 @@ void
 hints_add_denial(struct hints hints, const struct result_denial *denial, const json_t *details)
 {
 	json_int_t port = json_integer_value(json_object_get(details, "port"));
-	const char *kind = denial->kind, *host = denial->host;
+	const char *kind = denial->kind, *host = denial->host, *note = "";
 	struct remedy remedy;
 
 	if (port != 0 && port != PLAN_HTTPS_PORT)
@@ -530,12 +530,14 @@ hints_add_denial(struct hints hints, const struct result_denial *denial, const j
 				    json_string_value(json_object_get(details, "grant"))));
 	} else if (MATCHES("@(host|path|method)", kind)) {
 		remedy = allow_host(hints, host);
+		if (same(json_string_value(json_object_get(details, "method")) ?: "", "DNS"))
+			note = " Anything but HTTPS needs a grant's `tcp`.";
 		if (same(kind, "method") && remedy.line)
 			remedy.section = FORMAT("%s that has no `methods`", remedy.section);
 		advise(hints, "host", host,
-		       FORMAT(same(kind, "host") ? "%s is not allowed."
-						 : "this request to %s is not allowed.",
-			      host),
+		       FORMAT(same(kind, "host") ? "%s is not allowed.%s"
+						 : "this request to %s is not allowed.%s",
+			      host, note),
 		       remedy);
 	} else {
 		add(hints, "egress", host, denial->reason, NULL);
