@@ -6,7 +6,7 @@ from bench.page import Report
 from bench.setting import USER, Setting, measure_as_each
 from bench.timing import BWRAP, Samples, ratio, time_commands
 
-FILES = 20
+FILES = 10
 SOURCE = '#include <stdio.h>\n#include <stdlib.h>\nint f(int n) { return printf("%d", abs(n)); }\n'
 JOBS = {"The build": "gcc -O2 -c *.c", "`find`": "find /usr/include -size +1G"}
 
