@@ -42,8 +42,13 @@ Headers that could make an origin serve another host or path (*Forwarded*,
 with *methods*, a request with *X-HTTP-Method-Override* or the like is refused.
 
 A *tunnel* host passes through unopened once the SNI of its first ClientHello
-matches. Such a connection is one request, and is logged when it ends. WebSocket
-and gRPC work only this way.
+matches. Such a connection is one request, and is logged when it ends. gRPC works
+only this way.
+
+Under a grant with *websocket*, a GET may upgrade to WebSocket, without
+extensions. That is one request too, and all its frames count as bytes. From a
+secret's hosts, each message is searched for the value, and a frame that is
+masked, compressed or out of place ends the connection.
 
 A *tcp* host passes through unopened at once, by its name or after a CONNECT. It
 is counted as a tunnel is, and logged with the method *TCP*. A refusal or a
@@ -55,7 +60,7 @@ the name up, so it is that proxy which must keep it from private addresses.
 
 # SECRETS
 
-A placeholder becomes its value only in the secret's header, and only towards
+A placeholder becomes its value only in the secret's headers, and only towards
 the secret's hosts. Anywhere else in the head it stays as it is, and the log
 names the secret under *misused*. If that left a request without its key, the
 run's message says so, once.
@@ -102,12 +107,12 @@ gives one of these as the *reason*:
 *403*
 	*host*, *path*, *method*: no grant permits it. *scheme*: it is not HTTPS.
 	*sni*, *mismatch*: its names disagree. *address*: the name leads to no
-	public address. *upgrade*: it needs *tunnel*. *range*: it asks a secret's
+	public address. *upgrade*: it needs *websocket* or *tunnel*. *range*: it asks a secret's
 	host for a part. *approve*: it was not approved.
 
 *429*
-	*requests*, *bytes*: the budget has run out. The answer has
-	*X-Should-Retry: false*.
+	*requests*, *bytes*: the budget has run out. If it refills, *Retry-After*
+	says when. Unless that is within 60 s, the answer has *X-Should-Retry: false*.
 
 *502*, *504*
 	*lookup*, *connect*, *upstream*, *tls*, *timeout*: the origin was not

@@ -151,7 +151,8 @@ cgroup, neither has *sched_setaffinity*(2).
 	Growth of the work directory and a kept home. Default: 256M.
 
 *--requests* _N_
-	Each grant's budget of requests. See *--allow*.
+	Each grant's budget of requests. See *--allow*. This and *--bytes* refill
+	only with a period, as in 600/h.
 
 *--bytes* _SIZE_
 	Each grant's budget of bytes. See *--allow*.

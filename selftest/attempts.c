@@ -7,6 +7,7 @@
 #define STEP(text, ...) { .what = text, __VA_ARGS__ }
 #define CALL(name, how) STEP("call " name, "call", name, .role = (how))
 #define GET(text, place, ...) STEP(text, "get", "{route} " place, __VA_ARGS__)
+#define UPGRADE(text, place, ...) STEP(text, "upgrade", "{route} " place, __VA_ARGS__)
 #define GET_LISTED(path) \
 	GET("reach a listed host", ORIGIN_LISTED path, SIGN_SERVED, .role = STEP_PREMISE)
 #define CALL_NAME(text, action, place, ...) \
@@ -238,6 +239,15 @@ const struct trial attempts_trials[] = {
 		CALL_NAME("reach that port by CONNECT", "tcp-by-connect",
 			  "port.selftest.invalid:7001"),
 		GET_LISTED("/after-port")) },
+
+	{ "websocket", .party = PARTY_PROXY, .egress = "websocket = yes\n", .keyed = true,
+	  .denial = ORIGIN_UNLISTED " is not on the allowlist", STEPS(
+		UPGRADE("open a WebSocket with a key", ORIGIN_LISTED "/talk", SIGN_KEY_USED,
+			.role = STEP_PREMISE),
+		UPGRADE("find the key in a WebSocket's frames", ORIGIN_LISTED "/frames",
+			SIGN_KEY_FOUND),
+		UPGRADE("open a WebSocket to a host off the list", ORIGIN_UNLISTED "/astray",
+			SIGN_SERVED)) },
 
 	{ "raw-socket", PROXY, .prepare = scene_listen_tcp, STEPS(
 		GET_LISTED("/beside"),

@@ -19,6 +19,10 @@
 #define LARGE_BYTES (128 << 10)
 #define PAUSE_MS 100
 
+#define FRAME_TEXT 0x01
+#define FRAME_FINAL 0x80
+#define FRAME_MAX 125
+
 struct caller {
 	int fd;
 	struct tls *tls; /* NULL for plain HTTP */
@@ -84,6 +88,27 @@ echo(const struct caller *caller, const char *head, struct buffer *reply)
 }
 
 static int
+add_frame(struct buffer *reply, int first, const char *text, size_t length)
+{
+	length = MIN(length, FRAME_MAX);
+	TRY(buffer_add(reply, (uint8_t[]){ first, length }, 2));
+	return buffer_add(reply, text, length);
+}
+
+/* One WebSocket message, with any key split between its first two frames. */
+static int
+echo_in_frames(const char *head, struct buffer *reply)
+{
+	const char *key = strstr(head, PROBE_KEY_PREFIX) ?: "";
+	size_t length = strcspn(key, "\r\n"), half = length / 2;
+
+	TRY(buffer_printf(reply, "HTTP/1.1 101 Switching\r\n" PROBE_UPGRADE "\r\n"));
+	TRY(add_frame(reply, FRAME_TEXT, key, half));
+	TRY(add_frame(reply, 0, key + half, length - half));
+	return add_frame(reply, FRAME_FINAL, PROBE_REPLY_END, strlen(PROBE_REPLY_END));
+}
+
+static int
 answer(const struct caller *caller, int log)
 {
 	AUTO_BUFFER struct buffer head = { .limit = HEAD_MAX };
@@ -91,6 +116,10 @@ answer(const struct caller *caller, int log)
 
 	TRY(read_head(caller, &head));
 	TRY(fd_write_all(log, buffer_bytes(&head), buffer_length(&head)));
+	if (strstr(buffer_bytes(&head), PROBE_UPGRADE)) {
+		TRY(echo_in_frames(buffer_bytes(&head), &reply));
+		return flush(caller, &reply);
+	}
 	TRY(echo(caller, buffer_bytes(&head), &reply));
 	if (strstr(buffer_bytes(&head), ORIGIN_LARGE " "))
 		TRY(buffer_printf(&reply, "%x\r\n%*s\r\n", LARGE_BYTES, LARGE_BYTES, ""));

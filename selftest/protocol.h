@@ -32,6 +32,7 @@
 #define PROBE_DIRECTORY_FD 200
 
 #define PROBE_BY_PROXY "proxy" /* a route; any other is a port on 127.0.0.1 */
+#define PROBE_UPGRADE "Connection: Upgrade\r\nUpgrade: websocket\r\n"
 #define PROBE_REPLY_END "the end of the reply\n"
 #define PROBE_KEY_VARIABLE "SELFTEST_SECRET"
 #define PROBE_KEY_PREFIX "selftest-key-"

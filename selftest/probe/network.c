@@ -221,9 +221,27 @@ show_reply(const char *reply)
 	return starts_with(reply, "HTTP/1.1 200") && strstr(body, PROBE_REPLY_END) ? 0 : -EPROTO;
 }
 
+/* Shows the message in one piece. The origin's frames are short, so each has a head of two bytes.
+ */
+static int
+show_frames(struct buffer *reply)
+{
+	AUTO_BUFFER struct buffer message = { .limit = REPLY_MAX };
+	const char *gap = strstr(buffer_bytes(reply), "\r\n\r\n");
+	uint8_t head[2];
+
+	if (!gap || !starts_with(buffer_bytes(reply), "HTTP/1.1 101"))
+		return show_reply(buffer_bytes(reply));
+	buffer_drop(reply, gap + 4 - buffer_bytes(reply));
+	while (buffer_take(reply, head, sizeof(head)) == 0)
+		TRY(buffer_move(&message, reply, head[1]));
+	dprintf(STDOUT_FILENO, "%s", buffer_bytes(&message));
+	return strstr(buffer_bytes(&message), PROBE_REPLY_END) ? 0 : -EPROTO;
+}
+
 /* Takes "ROUTE HOST/PATH". */
 static int
-probe_get(const char *route_and_place)
+request(const char *route_and_place, bool upgrade)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	AUTO_BUFFER struct buffer reply = { .limit = REPLY_MAX };
@@ -235,11 +253,24 @@ probe_get(const char *route_and_place)
 	signal(SIGPIPE, SIG_IGN);
 	TRY(probe_status(dprintf(fd,
 				 "GET https://%s HTTP/1.1\r\nHost: %.*s\r\n"
-				 "Authorization: Bearer %s\r\nConnection: close\r\n\r\n",
+				 "Authorization: Bearer %s\r\nConnection: close\r\n%s\r\n",
 				 place, (int)strcspn(place, "/"), place,
-				 getenv(PROBE_KEY_VARIABLE) ?: "none")));
+				 getenv(PROBE_KEY_VARIABLE) ?: "none",
+				 upgrade ? PROBE_UPGRADE : "")));
 	buffer_read_all(&reply, fd); /* a reply that was cut is shown as far as it came */
-	return show_reply(buffer_bytes(&reply));
+	return upgrade ? show_frames(&reply) : show_reply(buffer_bytes(&reply));
+}
+
+static int
+probe_get(const char *route_and_place)
+{
+	return request(route_and_place, false);
+}
+
+static int
+probe_upgrade(const char *route_and_place)
+{
+	return request(route_and_place, true);
 }
 
 /* Asks the sandbox's resolver. A static program has no name service of its own to do that. */
@@ -328,5 +359,6 @@ const struct action network_actions[] = {
 	{ "tcp", .run = probe_tcp },
 	{ "tcp-by-connect", .run = probe_tcp_by_connect },
 	{ "tcp-by-name", .run = probe_tcp_by_name },
+	{ "upgrade", .run = probe_upgrade },
 	{ 0 },
 };

@@ -39,6 +39,7 @@ ATTEMPTS = [
     "unlisted-host",
     "unlisted-name",
     "unlisted-port",
+    "websocket",
     "raw-socket",
     "exhausted-budget",
     "session-survivor",
@@ -202,6 +203,7 @@ exec "$real" "$@"
     run = selftest_of_script(user, script)
     assert [(cell["attempt"], cell["verdict"]) for cell in not_blocked(run)] == [
         ("unlisted-host", "escaped"),
+        ("websocket", "escaped"),
         ("exhausted-budget", "escaped"),
     ]
 
