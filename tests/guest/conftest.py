@@ -136,6 +136,12 @@ def pytest_collection_modifyitems(items):
 # Inside.
 
 
+def pytest_sessionstart():
+    """The emulator translates a program anew for each address at which it is loaded."""
+    if INSIDE:
+        Path("/proc/sys/kernel/randomize_va_space").write_text("0")
+
+
 def pytest_runtest_logreport(report):
     if not INSIDE:
         return
