@@ -37,5 +37,7 @@ def modules(tester):
 @pytest.mark.parametrize("restricted", ["apparmor"], indirect=True)
 def test_sandbox_runtime(installed, restricted, modules):
     assert_bwrap_fails(restricted)
+    # It gives socat one second to start, which is too little for a first start in the guest.
+    restricted.call("socat", "-V").check()
     # Its filter for unix sockets is loaded in a nested user namespace, which the helper denies.
     assert_it_confines(restricted, modules, allowAllUnixSockets=True)
