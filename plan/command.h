@@ -11,6 +11,7 @@ struct command_plan {
 	const char *chdir;          /* inside */
 	uint64_t timeout_ms;        /* or LIMIT_NONE */
 	bool why;                   /* init watches which files it asks for */
+	bool for_model;             /* a model reads its hints; no engine is told */
 };
 
 #define COMMAND_PLAN_EMPTY ((struct command_plan){ .timeout_ms = LIMIT_NONE })

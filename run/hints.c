@@ -50,10 +50,11 @@ struct remedy {
 	const char *flags, *line, *section, *otherwise;
 };
 
+/* Then nothing may depend on what the host has. */
 static bool
-is_for_agent(struct hints hints)
+is_for_model(struct hints hints)
 {
-	return hints.plan->origin.agent;
+	return hints.plan->origin.agent || hints.command->for_model;
 }
 
 static bool
@@ -89,14 +90,12 @@ static void
 advise(struct hints hints, const char *kind, const char *subject, const char *cause,
        struct remedy remedy)
 {
-	const char *advice = remedy.otherwise;
+	const char *advice = remedy.otherwise, *ask = is_for_model(hints) ? "ask a human to " : "";
 
-	if (remedy.flags && !is_for_agent(hints))
-		advice = FORMAT("To allow it, use `%s`.", remedy.flags);
+	if (remedy.flags && !hints.plan->origin.agent)
+		advice = FORMAT("To allow it, %suse `%s`.", ask, remedy.flags);
 	else if (remedy.line)
-		advice = FORMAT("To allow it, %sput `%s` in %s.",
-				is_for_agent(hints) ? "ask a human to " : "", remedy.line,
-				remedy.section);
+		advice = FORMAT("To allow it, %sput `%s` in %s.", ask, remedy.line, remedy.section);
 	add(hints, kind, subject, FORMAT("%s %s", cause, advice), remedy.line);
 }
 
@@ -136,7 +135,7 @@ may_show(struct hints hints, const char *path)
 
 	if (credentials_by_name(path))
 		return false;
-	return is_for_agent(hints) || !realpath(path, real) ||
+	return is_for_model(hints) || !realpath(path, real) ||
 	       !(credentials_by_name(real) || credentials_in_directory(real));
 }
 
@@ -217,7 +216,7 @@ show_program(struct hints hints, const char *path)
 	if (toolchain)
 		return use_toolchain(hints, toolchain);
 	shown = installation(
-		hints, !is_for_agent(hints) && realpath(path, real) ? FORMAT("%s", real) : path);
+		hints, !is_for_model(hints) && realpath(path, real) ? FORMAT("%s", real) : path);
 	remedy = show(hints, shown, false);
 	if (remedy.line && link && !path_is_within(path, shown)) {
 		remedy.flags = FORMAT("%s --ro %s", remedy.flags, link);
@@ -236,7 +235,7 @@ is_named(struct hints hints, const char *path)
 	return false;
 }
 
-/* An agent's misses cannot be checked against the host, so fewer of them count. */
+/* A model's misses cannot be checked against the host, so fewer of them count. */
 static bool
 is_probe(struct hints hints, const char *path)
 {
@@ -252,7 +251,7 @@ is_probe(struct hints hints, const char *path)
 			    FNM_EXTMATCH | FNM_PATHNAME | FNM_LEADING_DIR) == 0)
 			return true;
 	}
-	return is_for_agent(hints) && same(parent_of(hints, path), "/tmp");
+	return is_for_model(hints) && same(parent_of(hints, path), "/tmp");
 }
 
 static void
@@ -260,7 +259,7 @@ explain_unseen(struct hints hints, enum finding_kind kind, const char *path)
 {
 	const char *toolchain, *cause = FORMAT("%s is outside what the sandbox is shown.", path);
 
-	if (!has_failed(hints) || (!is_for_agent(hints) && access(path, F_OK) < 0))
+	if (!has_failed(hints) || (!is_for_model(hints) && access(path, F_OK) < 0))
 		return;
 	if (kind == FINDING_EXEC)
 		advise(hints, "program", path, cause, show_program(hints, path));
@@ -292,7 +291,7 @@ explain_protected(struct hints hints, const char *path)
 {
 	struct remedy remedy = { .otherwise = FORMAT("Leave it as it is, or %stake it out of "
 						     "`protect` in %s.",
-						     is_for_agent(hints) ? "ask a human to " : "",
+						     is_for_model(hints) ? "ask a human to " : "",
 						     own_level(hints)) };
 
 	if (MATCHES("/.git/@(hooks|config)", path + strlen(hints.plan->workdir)))
@@ -325,7 +324,7 @@ explain_write(struct hints hints, const char *path, const struct plan_mount *mou
 		explain_protected(hints, path);
 		return;
 	}
-	if (unseen ? !is_for_agent(hints) && access(directory, F_OK) < 0
+	if (unseen ? !is_for_model(hints) && access(directory, F_OK) < 0
 		   : mount->flags & (PLAN_WRITABLE | PLAN_DEVICE))
 		return;
 	if (unseen ? !MATCHES("/@(etc|sys|dev|run/osabox)", path)
@@ -364,7 +363,7 @@ explain_path(struct hints hints, enum finding_kind kind, const char *path)
 }
 
 static void
-explain_agents_program(struct hints hints, const char *name, const char *cause)
+explain_models_program(struct hints hints, const char *name, const char *cause)
 {
 	struct remedy remedy = { .otherwise = "Install it in the work directory, or ask a human to "
 					      "show it with a grant's `read`." };
@@ -385,10 +384,10 @@ explain_program(struct hints hints, enum finding_kind kind, const char *name)
 
 	if (!has_failed(hints) ||
 	    (kind == FINDING_SEARCH && hints.result->exit_code != EXIT_NOT_FOUND &&
-	     is_for_agent(hints)))
+	     is_for_model(hints)))
 		return;
-	if (is_for_agent(hints)) {
-		explain_agents_program(hints, name, cause);
+	if (is_for_model(hints)) {
+		explain_models_program(hints, name, cause);
 		return;
 	}
 	if (!program_find(name, found) || found[0] != '/')
@@ -424,7 +423,7 @@ allow_host(struct hints hints, const char *host)
 
 	if (!quote(hints, host) || policy_check_allow(&hints.command->arena, host, &entry) < 0)
 		return (struct remedy){
-			.otherwise = is_for_agent(hints) ? "Ask a human for a grant with its hosts."
+			.otherwise = is_for_model(hints) ? "Ask a human for a grant with its hosts."
 							 : "Name its hosts with --allow or --grant."
 		};
 	return (struct remedy){ .flags = FORMAT("--allow %s", entry),

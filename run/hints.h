@@ -1,6 +1,6 @@
 /*
  * Says why something was denied, and what would allow it: a flag for a person, and a line of the
- * policy for an agent. An agent's hints follow from its findings and its plan alone, and so tell it
+ * policy for an agent. A model's hints follow from its findings and its plan alone, and so tell it
  * nothing of what the host has.
  */
 #pragma once

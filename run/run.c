@@ -39,6 +39,7 @@ run_decide(struct run *run, const struct request *request, const struct policy *
 
 	request_note_caller(&whole);
 	run->job.command.why = request->why;
+	run->job.command.for_model = request->for_model;
 	return refuse_if_failed(run, request_plan(&whole, policy, &run->plan, &run->job.command));
 }
 

@@ -18,6 +18,7 @@ struct request {
 	bool caller_has_terminal;
 	bool snapshot;
 	bool why;        /* watch the command for hints; the policy has no say in it */
+	bool for_model;  /* a model reads the hints, as one always does with `agent` */
 	bool no_workdir; /* all else is shown as usual */
 	bool kept;       /* the sandbox is for a session */
 	bool bare;       /* no work directory, and none of the caller's files */

@@ -257,6 +257,7 @@ attached_exec(struct sandbox *sandbox, UNUSED const struct command_plan *command
 	text_copy(run->job.id, sizeof(run->job.id), answer.text);
 	run->job.command.timeout_ms = answer.timeout_ms;
 	run->job.command.why = answer.why;
+	run->job.command.for_model = answer.for_model;
 	sandbox->enforcement.enforced_by = answer.enforced_by;
 	sandbox->terminal = fd_take(&message.fds[0]);
 	return 0;

@@ -110,7 +110,8 @@ tell_started(struct session_job *job)
 					       .plan = *job->job.plan,
 					       .enforced_by = job->job.result.enforced_by,
 					       .timeout_ms = job->job.command.timeout_ms,
-					       .why = job->job.command.why };
+					       .why = job->job.command.why,
+					       .for_model = job->job.command.for_model };
 
 	job->started = true;
 	fcntl(job->io.terminal, F_SETFL, O_NONBLOCK);

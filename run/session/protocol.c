@@ -26,6 +26,7 @@ carry_exec(struct wire *wire, void *fields)
 	wire_strings(wire, &request->caller_environment);
 	wire_bool(wire, &request->caller_has_terminal);
 	wire_bool(wire, &request->why);
+	wire_bool(wire, &request->for_model);
 	wire_inherited(wire, &question->inherited);
 	wire_bool(wire, &question->background);
 	wire_bool(wire, &question->answers);
@@ -122,6 +123,7 @@ carry_started(struct wire *wire, void *fields)
 	WIRE_ENUM(wire, &answer->enforced_by, ENFORCER_COUNT);
 	wire_u64(wire, &answer->timeout_ms);
 	wire_bool(wire, &answer->why);
+	wire_bool(wire, &answer->for_model);
 }
 
 static void

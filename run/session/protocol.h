@@ -68,7 +68,7 @@ struct session_answer {
 	struct sandbox_plan plan; /* as much of it as a result needs */
 	enum enforcer enforced_by;
 	uint64_t timeout_ms;
-	bool why;
+	bool why, for_model;
 	struct event event; /* with its details in `text` */
 	struct ending ending;
 	struct guard_news news;

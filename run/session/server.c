@@ -134,6 +134,7 @@ decide(void *context, const struct session_question *question, struct command_pl
 	request.caller_environment = asked->caller_environment;
 	request.caller_has_terminal = asked->caller_has_terminal;
 	command->why = request.why || asked->why;
+	command->for_model = request.for_model || asked->for_model;
 	if (timeout && !question->background)
 		request.limits[LIMIT_TIMEOUT] = timeout;
 	TRY(request_command(&request, &session->policy, &session->run.plan, command));

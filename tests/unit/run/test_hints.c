@@ -76,6 +76,26 @@ an_agents_output_gives_these_hints(UNUSED void **state)
 	}
 }
 
+/* A person would get no hint, since the host lacks the file. */
+static void
+a_model_with_no_row_learns_nothing_of_the_host(UNUSED void **state)
+{
+	struct sandbox_plan plan = { .origin = { "built-in", .level = "strict" }, .rung = 2 };
+	struct command_plan command = COMMAND_PLAN_EMPTY;
+	struct result result = { .exit_code = 1 };
+	struct findings findings = { 0 };
+
+	findings_add(&findings, FINDING_MISSING, "/nonexistent/a");
+	hints_add_findings((struct hints){ &plan, &command, &result }, &findings);
+	assert_int_equal(result.hints.count, 0);
+	command.for_model = true;
+	hints_add_findings((struct hints){ &plan, &command, &result }, &findings);
+	assert_int_equal(result.hints.count, 1);
+	assert_non_null(
+		strstr(result.hints.items->message, "ask a human to use `--ro /nonexistent/a`"));
+	arena_free(&command.arena);
+}
+
 static void
 credentials_and_their_directories_are_known(UNUSED void **state)
 {
@@ -126,6 +146,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_agents_output_gives_these_hints),
+		cmocka_unit_test(a_model_with_no_row_learns_nothing_of_the_host),
 		cmocka_unit_test(credentials_and_their_directories_are_known),
 		cmocka_unit_test(a_flood_of_misses_pushes_no_denial_out),
 	};
