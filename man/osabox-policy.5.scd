@@ -80,7 +80,7 @@ stand once. Their order does not matter.
 A *#* or *;* starts a comment at the start of a line or after a blank.
 
 A list takes commas, repeated keys and indented lines. An indented line that
-reads as _key_ = _value_ is a key.
+reads as _key_ = _value_, with those blanks, is a key.
 
 ```
 allow = arxiv.org, docs.python.org

@@ -1,5 +1,6 @@
 /* Reads sections, keys and rows, and refuses whatever a line shows by itself to be wrong. */
 #include <ctype.h>
+#include <fnmatch.h>
 #include <search.h>
 #include <strings.h>
 
@@ -303,6 +304,24 @@ open_key(struct draft *draft, const struct syntax_line *line)
 }
 
 /*
+ * The key that an indented line may mean, though it could be an entry such as HOME=/a or git:8443.
+ * Only the first release's keys count, so that no new key changes what a policy says.
+ */
+static const struct key *
+find_rival_key(const struct draft *draft, const char *name)
+{
+	static const char first[] =
+		"@(allow|approve|archive|bytes|ca_file|capabilities|connections|cpus|engine|env|"
+		"foreign_mounts|header|hosts|image|keep_env|memory|methods|protect|read|requests|"
+		"require_cgroup|resolve|rung|seccomp|secrets|store|tasks|timeout|tmp_size|tunnel|"
+		"upstream|users|version|work_size|workdirs|write)";
+
+	if (fnmatch(first, name, FNM_EXTMATCH | FNM_CASEFOLD) != 0)
+		return NULL;
+	return keys_find(current_section(draft)->type, name);
+}
+
+/*
  * An indented line continues the one above unless it looks like a key or a row. Entries such as
  * host:8443 and NAME=VALUE look a little like keys too, and are told apart here.
  */
@@ -319,7 +338,7 @@ is_continuation(const struct draft *draft, const struct syntax_line *line)
 	if (!syntax_made_of(line->key, SYNTAX_WORD "-"))
 		return !strstr(line->text, " = ") || strpbrk(line->key, "\"'");
 	separator = line->text + strlen(line->key);
-	known = keys_find(current_section(draft)->type, line->key);
+	known = find_rival_key(draft, line->key);
 	if (*separator == ':')
 		return !known && isdigit((uint8_t)separator[1]);
 	if (*separator != '=' || !(draft->key->flags & KEY_PAIRS))
@@ -338,7 +357,7 @@ is_continuation(const struct draft *draft, const struct syntax_line *line)
 static int
 continue_line(struct draft *draft, const char *text)
 {
-	const struct key *bare = keys_find(current_section(draft)->type, text);
+	const struct key *bare = find_rival_key(draft, text);
 
 	if (draft->in_row)
 		return extend_row(draft, text);
