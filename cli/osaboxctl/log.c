@@ -20,12 +20,13 @@ print_target(const json_t *line)
 	const char *method = json_string_value(json_object_get(line, "method"));
 	const char *host = json_string_value(json_object_get(line, "host"));
 	const char *path = json_string_value(json_object_get(line, "path"));
+	json_int_t port = json_integer_value(json_object_get(line, "port"));
 
 	print_word(method ? method : "?");
 	putchar(' ');
-	print_word(arena_printf(&arena, "%s:%lld%s", host ? host : "?",
-				json_integer_value(json_object_get(line, "port")),
-				path ? path : ""));
+	/* A lookup has no port. */
+	print_word(arena_printf(&arena, "%s%s%s", host ? host : "?",
+				port ? arena_printf(&arena, ":%lld", port) : "", path ? path : ""));
 }
 
 static void

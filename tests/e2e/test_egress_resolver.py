@@ -180,6 +180,7 @@ def test_a_lookup_of_another_name_is_one_denial_and_costs_nothing(egress):
         ("DNS", "secret.b.test", "denied"),
         ("DNS", "a.test", "denied"),
     ]
+    assert "DNS secret.b.test\n" in egress.caller.ctl("log").check()
 
 
 def test_local_names_and_allowed_ones_leave_no_trace(egress, origin):
