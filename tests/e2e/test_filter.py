@@ -6,6 +6,8 @@ import resource
 
 import pytest
 
+from support.session import Session
+
 pytestmark = pytest.mark.also_via_helper
 
 # attempt() gives the errno of a call, or 0.
@@ -177,3 +179,58 @@ print(json.dumps([
 """
     wanted = [errno.EAFNOSUPPORT, errno.ESOCKTNOSUPPORT, errno.EPROTONOSUPPORT]
     assert answer(caller, level, script) == wanted
+
+
+# Init's filter refuses these with a notification, which the command must not be able to answer.
+TRY_REPORTED_CALLS = """
+def refusals():
+    return [
+        attempt(syscall, 272, 97, 0x10000000),  # unshare(CLONE_NEWUSER)
+        attempt(syscall, 56, 220, 0x10000200, 0, 0, 0, 0),  # clone(), with CLONE_FS: not valid
+        attempt(syscall, 165, 40, 0, 0, 0, 0, 0),  # mount
+        attempt(syscall, 308, 268, -1, 0),  # setns
+        attempt(syscall, 321, 280, -1, 0, 0),  # bpf
+        attempt(syscall, 250, 219, -1),  # keyctl
+    ]
+def load(action, flags):
+    # A filter that gives `action` for unshare(), and allows the rest.
+    number = {"x86_64": 272, "aarch64": 97}[os.uname().machine]
+    steps = (0x20, 0, 0, 0), (0x15, 0, 1, number), (6, 0, 0, action), (6, 0, 0, 0x7FFF0000)
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    return attempt(syscall, 317, 277, 1, ctypes.c_ulong(flags), program)
+NOTIFY, LISTEN = 0x7FC00000, 8
+seen = {"plain": refusals()}
+if os.path.exists("on_linux"):
+    seen["loads"] = [load(action, 0) for action in (0x7FFF0000, 0x7FFC0000, 0x7FF00000)]
+    seen["under allow, log and trace"] = refusals()
+    seen["listeners"] = [load(NOTIFY, flags) for flags in (LISTEN, LISTEN | 1 << 32, LISTEN | 17)]
+    seen["under its own notification"] = [load(NOTIFY, 0), refusals()[0]]
+print(json.dumps(seen))
+"""
+
+
+@pytest.mark.parametrize("why", [[], ["--why"]], ids=["plain", "why"])
+def test_no_filter_of_the_commands_lets_a_reported_call_through(caller, level, why):
+    wanted = {"plain": [errno.EPERM] * 6}
+    if level != "gvisor":  # there init's filter gives the error itself
+        caller.write("on_linux", "")
+        wanted |= {
+            "loads": [0] * 3,
+            "under allow, log and trace": wanted["plain"],
+            "listeners": [errno.EBUSY] * 3,
+            "under its own notification": [0, errno.ENOSYS],
+        }
+    assert answer(caller, level, TRY_REPORTED_CALLS, *why) == wanted
+
+
+def test_no_job_can_take_the_listener_from_its_reaper(user):
+    script = """
+def take(pid):
+    taken = {attempt(syscall, 438, 438, os.pidfd_open(pid), fd, 0) for fd in range(32)}
+    return [sorted(taken), attempt(syscall, 101, 117, 0x4206, pid, 0, 0)]  # PTRACE_SEIZE
+child = subprocess.Popen(["cat"], stdin=-1)
+print(json.dumps([take(child.pid), take(os.getppid()), attempt(syscall, 272, 97, 0x10000000)]))
+"""
+    run = Session(user, "--level", "sandbox").exec("--", "python3", "-c", PRELUDE + script)
+    assert run.json() == [[[0, errno.EBADF], 0], [[errno.EPERM], errno.EPERM], errno.EPERM]
