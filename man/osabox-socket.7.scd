@@ -87,8 +87,8 @@ Only *agent* and *trust* choose the level. No parameter widens it.
 	no cap unless *max_output* is given. While you do not read, the command waits
 	to write, and its timeout counts on.
 
-The result has the fields of *--result* in *osabox*(1), and *stdout*, *stderr*
-and *truncated*, which says whether either was cut. Its *id* is not the call's:
+The result has the fields of *--result* in *osabox*(1), *warnings* as in *explain*,
+*stdout*, *stderr* and *truncated*, which says whether either was cut. Its *id* is not the call's:
 Osabox gives it to the command, and the audit log has it too. Osabox's messages about
 limits and denials are added to stderr. A command that fails, meets a limit or
 is not found gives a result; a run that never started gives an error.

@@ -334,6 +334,9 @@ their paths: a hard link to one, or a second mount of it, is not recognised.
 *policy*, *row*, *agent*, *trust*, *session*
 	What decided it. The last three are null if they were not given.
 
+*warnings*
+	What *run* would warn of, such as a toolchain of yours that is not shown.
+
 *network*, *egress*
 	"loopback", and "proxy" or "none"; at rung 0, "host" and "unrestricted".
 

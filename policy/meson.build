@@ -15,7 +15,7 @@ policy = declare_dependency(
   dependencies: [plan, images, workspace, inih],
   link_with: static_library('policy',
     files(
-      'check.c', 'find.c', 'first.c', 'format.c',
+      'check.c', 'credentials.c', 'find.c', 'first.c', 'format.c',
       'host.c', 'inherit.c', 'keys.c', 'load.c', 'parse.c', 'spelling.c', 'syntax.c',
       'target.c', 'value.c',
     ),

@@ -46,6 +46,7 @@ put_decision(json_t *object, const struct sandbox_plan *plan)
 	put(object, "trust", json_from_text(origin->trust));
 	put(object, "session", json_from_text(origin->session));
 	put(object, "grants", json_from_strings(&origin->grants));
+	put(object, "warnings", json_from_strings(&origin->warnings));
 }
 
 static json_t *

@@ -9,8 +9,8 @@
 #include "base/path.h"
 #include "base/program.h"
 #include "base/text.h"
+#include "policy/credentials.h"
 #include "policy/policy.h"
-#include "run/credentials.h"
 
 #define FORMAT(...) arena_printf(&hints.command->arena, __VA_ARGS__)
 #define MATCHES(pattern, text) (fnmatch(pattern, text, FNM_EXTMATCH | FNM_LEADING_DIR) == 0)
@@ -218,7 +218,7 @@ show_program(struct hints hints, const char *path)
 	shown = installation(
 		hints, !is_for_model(hints) && realpath(path, real) ? FORMAT("%s", real) : path);
 	remedy = show(hints, shown, false);
-	if (remedy.line && link && !path_is_within(path, shown)) {
+	if (remedy.line && link && may_show(hints, path) && !path_is_within(path, shown)) {
 		remedy.flags = FORMAT("%s --ro %s", remedy.flags, link);
 		remedy.line = FORMAT("%s, %s", remedy.line, link);
 	}

@@ -180,6 +180,9 @@ job_read_output(struct job *job, const char *bytes, size_t length)
 {
 	const char *directory = job->command.chdir ? job->command.chdir : job->plan->workdir;
 
+	if (!directory) /* a session's client, with --no-workdir */
+		directory = "/tmp";
+
 	if (job->result.exit_code != 0 && length > 0)
 		complaints_find(bytes, length, directory, own_findings(job));
 }

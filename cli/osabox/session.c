@@ -73,6 +73,8 @@ start_with(struct invocation *invocation, const char *name)
 				     .via = invocation->via };
 	AUTO_JSON json_t *reply = NULL;
 	const char *no_cgroup;
+	const json_t *warning;
+	size_t index;
 	int is_new;
 
 	FOR_EACH_IN(ports, invocation->publish)
@@ -90,6 +92,9 @@ start_with(struct invocation *invocation, const char *name)
 			return error_set(status, "%s", why);
 		}
 	}
+	json_array_foreach(json_object_get(reply, "warnings"), index, warning)
+		if (is_new && !invocation->quiet)
+			say("warning: %s", json_string_value(warning));
 	no_cgroup = json_string_value(json_object_get(reply, "no_cgroup"));
 	if (no_cgroup && is_new && !invocation->quiet)
 		say("warning: no cgroup, so limits are watched, not hard: %s", no_cgroup);

@@ -210,6 +210,7 @@ queue_result(struct task *task)
 		if (line)
 			output_say(&task->err, line);
 	}
+	json_object_set_new(result, "warnings", json_from_strings(&task->run.plan.origin.warnings));
 	json_object_set_new(result, "truncated",
 			    json_boolean(task->out.truncated || task->err.truncated));
 	rpc_begin_result(task->connection, WORKER_REPLY, task->call->id, result);

@@ -1,10 +1,12 @@
 /* The level's toolchains: which of their paths this host has, and the PATH that finds them. */
 #include <dirent.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/path.h"
+#include "policy/credentials.h"
 #include "policy/request/decision.h"
 
 /* Where tools keep tokens and passwords, below a toolchain's directory. * is any one name. */
@@ -15,6 +17,9 @@ static const char *const credentials[] = {
 	"etc/npmrc",        "*/etc/npmrc",       "node/*/etc/npmrc", "*/installation/etc/npmrc",
 };
 
+/* Tools' own directories. The list above covers what they hold, so they can be shown. */
+#define COVERED "*/.@(cargo|m2|gradle|gem|bun)"
+
 static bool
 is_credentials_file(const char *path)
 {
@@ -24,12 +29,14 @@ is_credentials_file(const char *path)
 	return false;
 }
 
-/* A variable or a symlink may lead anywhere, but never to a home, to keys or to all of /etc. */
+/* A variable or a symlink may lead anywhere, but never to a home, or to where keys are kept. */
 static bool
 may_show(struct decision *decision, const struct location *place)
 {
 	if (place->status < 0 || is_credentials_file(place->named) ||
 	    is_credentials_file(place->real))
+		return false;
+	if (credentials_by_name(place->real) && fnmatch(COVERED, place->real, FNM_EXTMATCH) != 0)
 		return false;
 	if (starts_with(place->real, "/usr/") || starts_with(place->real, "/etc/"))
 		return !decision->level->image;
@@ -71,14 +78,23 @@ toolchains_lack(struct decision *decision, const struct policy_toolchain *toolch
 	return strings_contain(&toolchain->read, path);
 }
 
-/* Whoever shows the file in another way, such as --ro, means to. */
+/* An agent's --ro may repeat what a toolchain shows, and must uncover nothing. */
+static bool
+is_only_in_toolchain(const struct decision *decision, const char *path)
+{
+	unsigned roles = decision->request->agent ? BIND_BY_MAP : ~0U;
+	const struct bind *bind = binds_find(decision, path, roles);
+
+	return bind && (bind->roles & roles) == BIND_TOOLCHAIN;
+}
+
+/* Whoever shows the file in another way, such as a person's --ro, means to. */
 static void
 hide_file(struct decision *decision, const char *path)
 {
 	struct location file = location_find(&decision->arena, path);
-	const struct bind *bind = binds_find(decision, file.real, ~0U);
 
-	if (file.status == 0 && bind && bind->roles == BIND_TOOLCHAIN)
+	if (file.status == 0 && is_only_in_toolchain(decision, file.real))
 		plan_add_mount(decision->plan,
 			       (struct plan_mount){ PLAN_HIDE, .target = file.real });
 }
@@ -109,7 +125,7 @@ toolchains_hide_credentials(struct decision *decision)
 		bool repeated = bind > decision->binds.items &&
 				same(bind[-1].location.real, bind->location.real);
 
-		if (bind->roles == BIND_TOOLCHAIN && !repeated)
+		if ((bind->roles & BIND_TOOLCHAIN) && !repeated)
 			FOR_EACH(pattern, credentials)
 				hide_matches(decision, bind->location.real, *pattern);
 	}
@@ -188,13 +204,11 @@ warn_of_loss(struct sandbox_plan *plan, const char *toolchain, const char *progr
 		&plan->arena,
 		"the %s on your PATH is not shown in the sandbox, so the command gets another or "
 		"none. %s the directory in which it is installed in the `read` of [toolchain %s] "
-		"in "
-		"the policy; `extends = %s` there keeps a preset's paths.",
+		"in the policy; `extends = %s` there keeps a preset's paths.",
 		program, plan->origin.agent ? "Ask a human to name" : "Give --ro, or name",
 		toolchain, toolchain);
 }
 
-/* The caller's order is kept, the system's directories included, so the same program wins. */
 /*
  * Debian's launcher of Chromium stops unless this directory has a file. Chromium's own sandbox
  * needs user namespaces, which a command cannot make.
@@ -212,6 +226,7 @@ toolchains_add_files(struct decision *decision)
 				     .target = "/etc/chromium.d/osabox" });
 }
 
+/* The caller's order is kept, the system's directories included, so the same program wins. */
 void
 toolchains_set_path(struct decision *decision)
 {

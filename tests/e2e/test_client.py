@@ -351,3 +351,23 @@ def test_a_large_call_is_sent_whole_while_the_event_loop_is_blocked(me):
             return await call
 
     assert asyncio.run(run()).text == f"{8 << 20}\n"
+
+
+def test_why_finds_a_hint(me, box):
+    silent = "touch /usr/new 2>/dev/null"
+    assert box.run(silent, **me.job).hints == []
+    (hint,) = box.run(silent, why=True, **me.job).hints
+    assert (hint.kind, hint.subject, hint.policy) == ("read_only", "/usr/new", None)
+    assert hint.subject in hint.message
+
+
+def test_the_socket_warns_of_a_toolchain_that_is_not_shown():
+    me = Caller(os.geteuid(), os.getegid())
+    try:
+        me.write_policy("[trust]\n*/* = coding\n")
+        me.env["PATH"] = f"{me.write(me.home / 'odd/node', '', 0o755).parent}:/usr/bin:/bin"
+        with osabox.Client(serve(me)) as box:
+            (warning,) = box.run("true", **WHO, workdir=me.work).raw["warnings"]
+        assert "the node on your PATH" in warning
+    finally:
+        me.close()

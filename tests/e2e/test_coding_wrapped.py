@@ -135,3 +135,10 @@ def test_a_failure_is_explained_with_no_work_directory(user):
     run = user.run("--level", "coding", "--no-workdir", "--why", "-c", script)
     assert (run.status, run.result["outcome"]) == (1, "exited")
     assert {str(file), "/usr/file"} <= {hint["subject"] for hint in run.result["hints"]}
+
+
+def test_a_session_with_no_work_directory_reads_relative_paths_from_tmp(user):
+    session = Session(user, "--level", "coding", "--no-workdir")
+    (hint,) = session.sh("cat missing; touch ../usr/file").result["hints"]
+    assert hint["subject"] == "/usr/file"
+    assert session.wait_for_result(session.background("cat missing"))["hints"] == []

@@ -10,6 +10,7 @@ import pytest
 from support.origin import Certificates, Origin
 from support.origin_nginx import Nginx, find, git
 from support.places import TOP
+from support.session import Session
 
 BASE = "[trust]\n*/* = strict\n[level strict]\nrung = 2\n"
 PRESETS = (TOP / "policy/presets.ini").read_text()
@@ -176,6 +177,48 @@ def test_a_variable_or_a_link_leads_to_nothing_private(user):
     )
     assert (run.status, run.stdout) == (1, "")
     assert coding(user, script, GOROOT=note.parent).stdout == "note"
+
+
+@pytest.mark.parametrize("root", [".config", ".local", ".local/share"])
+def test_a_variable_shows_no_directory_that_holds_keys(user, root):
+    names = ".config/gh/hosts.yml", ".local/share/keyrings/a", ".local/share/uv/credentials/a"
+    keys = [user.write(user.home / name, "key") for name in names]
+    user.write_policy("[trust]\n*/* = coding\n")
+    assert user.run(*AGENT, "--", "cat", *keys, env={"GOROOT": user.home / root}).stdout == ""
+
+
+def test_an_agents_flag_uncovers_no_credentials(user):
+    versions = user.home / ".nvm/versions"
+    token = user.write(versions / "node/v1/etc/npmrc", "token")
+    plain = user.write(versions / "node/v1/etc/plain", "plain")
+    user.write_policy("[trust]\n*/* = coding\n")
+    for path in versions, token.parent, token:
+        assert user.run(*AGENT, "--ro", path, "--", "cat", plain, token).stdout == "plain"
+        assert user.run("--ro", path, "--", "cat", token).check() == "token"
+
+
+def test_a_tools_own_directory_is_shown_without_its_credentials(user):
+    token = user.write(user.home / ".cargo/credentials.toml", "token")
+    plain = user.write(user.home / ".cargo/plain", "plain")
+    assert coding(user, f"cat {plain} {token}", RUSTUP_HOME=token.parent).stdout == "plain"
+
+
+def test_a_session_warns_of_a_toolchain_that_is_not_shown(user):
+    user.env["PATH"] = f"{program(user, 'odd/bin/node', 'odd')}:/usr/bin:/bin"
+    assert "the node on your PATH" in Session(user, "--level", "coding").started.stderr
+    assert Session(user, "--level", "coding", "--quiet", name="quiet").started.stderr == ""
+
+
+def test_a_new_key_does_not_take_an_entry_of_a_released_policy(user):
+    user.write_policy(
+        BASE + "  env = A=1\n  HOME=/tmp\n    extends=a\n    git=b\n    hide=c\n"
+        "  keep_env = B,\n    snapshot\n  home = workdir\n"
+        "[grant a]\nallow = a.test,\n  tcp:8443\n  websocket\n"
+    )
+    script = "echo $HOME $extends $git $hide $snapshot"
+    assert user.run("-c", script, env={"snapshot": "d"}).check() == "/tmp a b c d\n"
+    plan = user.osabox("explain", "--json", "--grant", "a").json()
+    assert plan["allow"] == ["a.test", "tcp:8443", "websocket"]
 
 
 def test_a_toolchain_that_is_not_shown_is_not_replaced_silently(user):

@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
+#include "policy/credentials.h"
 #include "run/complaints.h"
-#include "run/credentials.h"
 #include "run/hints.h"
 
 static const struct plan_mount mounts[] = {

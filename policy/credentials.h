@@ -1,4 +1,4 @@
-/* The paths that a hint must never advise showing to a sandbox. */
+/* The paths that no toolchain shows, and that no hint advises showing. */
 #pragma once
 
 #include "base/macros.h"

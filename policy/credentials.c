@@ -1,4 +1,4 @@
-#include "run/credentials.h"
+#include "policy/credentials.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
