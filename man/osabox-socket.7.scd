@@ -37,6 +37,19 @@ $ echo '{"jsonrpc":"2.0","id":1,"method":"run","params":{"agent":"steward",' \\
 {"jsonrpc":"2.0","id":1,"result":{"outcome":"exited",...,"stdout":"hi\\n",...}}
 ```
 
+# STANDARD INPUT AND OUTPUT
+
+*osabox serve --stdio* serves one connection with no socket, so that *ssh* or
+*kubectl exec -i* can carry it. Standard output has only the protocol, and no
+sandbox inherits either stream. Keep a file or FIFO that serves as one out of
+every sandbox's sight: whoever writes the input chooses the level.
+
+The end of the input closes the connection. Its runs are cancelled, and the
+server exits once their replies are written, or after 5 s. So keep a pipe open
+until you have your replies. Only a regular file is different: its calls all
+start at once, and run to their ends. The connection also closes when the reader
+of the output has gone.
+
 # METHODS
 
 ## run

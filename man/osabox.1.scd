@@ -16,7 +16,7 @@ osabox - run a command that an AI agent chose, in a sandbox
 *osabox changes* [_RUN_] [*--session* _NAME_] [*--held*] [*--diff*] [_PATH_...]++
 *osabox undo* | *accept* [_RUN_] [*--session* _NAME_] [*--force*] [_PATH_...]++
 *osabox history* [*--session* _NAME_]++
-*osabox serve* *--socket* _PATH_ [*--policy* _FILE_]++
+*osabox serve* *--socket* _PATH_ | *--stdio* [*--policy* _FILE_]++
 *osabox* *--help* | *--version*
 
 # DESCRIPTION
@@ -40,8 +40,9 @@ work directory, and take it back. See *CHANGES*.
 
 *osabox serve* runs an agent gateway's commands for your own user, until SIGTERM,
 SIGINT or SIGHUP, which end them too. It waits up to 5 s for them to be logged.
-*osabox-socket*(7) has the protocol. Its *--connection* is how *osaboxd*(8)
-starts it.
+With *--stdio* it serves one client on standard input and output, and ends with
+that input. *osabox-socket*(7) has the protocol. Its *--connection* is how
+*osaboxd*(8) starts it.
 
 The trust map, *osabox-policy*(5), decides how tight the walls are. With
 *--agent* it decides alone: an option may lower a limit or repeat what the map

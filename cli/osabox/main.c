@@ -23,7 +23,7 @@ static const struct {
 	{ "undo", history_command, "take a command's changes back" },
 	{ "accept", history_command, "put a command's held files in place" },
 	{ "history", history_command, "list the commands that are recorded here" },
-	{ "serve", serve_command, "run an agent gateway's commands, from a socket" },
+	{ "serve", serve_command, "run an agent gateway's commands, from a socket or stdin" },
 };
 
 static int

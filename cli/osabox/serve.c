@@ -1,4 +1,4 @@
-/* osabox serve: the gateway socket. */
+/* osabox serve: the gateway's protocol, on a socket or on stdin and stdout. */
 #include <unistd.h>
 
 #include "base/places.h"
@@ -10,15 +10,24 @@
 
 #define HELPERS_CONNECTION 3
 
+struct serve_options {
+	struct gateway gateway;
+	bool stdio;
+};
+
 static const struct option_row rows[] = {
-	{ "--socket", "PATH", OPTION_TEXT, offsetof(struct gateway, socket), "where to listen" },
-	{ "--policy", "FILE", OPTION_TEXT, offsetof(struct gateway, policy),
+	{ "--socket", "PATH", OPTION_TEXT, offsetof(struct serve_options, gateway.socket),
+	  "where to listen" },
+	{ "--stdio", NULL, OPTION_SWITCH, offsetof(struct serve_options, stdio),
+	  "serve one client, on stdin and stdout" },
+	{ "--policy", "FILE", OPTION_TEXT, offsetof(struct serve_options, gateway.policy),
 	  "the trust map to use" },
-	{ "--connection", NULL, OPTION_SWITCH, offsetof(struct gateway, system),
+	{ "--connection", NULL, OPTION_SWITCH, offsetof(struct serve_options, gateway.system),
 	  "serve descriptor 3, for osaboxd" },
 };
 static const struct option_table table = OPTION_TABLE("osabox serve", "", rows, POLICY_DEFAULT,
-						      "osabox serve --socket ~/osabox.sock");
+						      "osabox serve --socket ~/osabox.sock\n"
+						      "osabox serve --stdio");
 
 static int
 serve_for_helper(struct gateway *gateway)
@@ -34,32 +43,43 @@ serve_for_helper(struct gateway *gateway)
 }
 
 static int
-serve(struct arena *arena, int argc, char **argv)
+serve(struct arena *arena, int argc, char **argv, int closed)
 {
-	struct gateway gateway = { 0 };
+	struct serve_options options = { 0 };
+	struct gateway gateway;
 	AUTO_FREE char *here = getcwd(NULL, 0);
 	struct policy policy;
 
-	TRY(options_parse_all(&table, argc, argv, NULL, &gateway));
+	TRY(options_parse_all(&table, argc, argv, NULL, &options));
+	gateway = options.gateway;
+	if (options.stdio && (gateway.socket || gateway.system))
+		return error_set(-EINVAL,
+				 "--stdio takes the place of a socket. Give only one of them.");
+	if (options.stdio && (closed & (1 << STDIN_FILENO | 1 << STDOUT_FILENO)))
+		return error_set(-EBADF, "stdin or stdout is closed. Connect both to the client.");
+	/* Sessions judge a gateway by the socket that its sandboxes must not see. */
+	if (options.stdio)
+		gateway.socket = place_socket();
 	if (gateway.system)
 		return serve_for_helper(&gateway);
 	if (!gateway.socket || !*gateway.socket)
-		return error_set(-EINVAL, "no socket given. Write `osabox serve --socket PATH`.");
+		return error_set(-EINVAL, "no socket given. Write `osabox serve --socket PATH`, or "
+					  "`osabox serve --stdio`.");
 	if (*gateway.socket != '/' && here)
 		gateway.socket = arena_printf(arena, "%s/%s", here, gateway.socket);
 	if (policy_load(gateway.policy, &policy) < 0)
 		say("every call is refused until this is mended: %s", error_text());
 	else
 		policy_free(&policy);
-	return gateway_listen(&gateway);
+	return options.stdio ? gateway_serve_stdio(&gateway) : gateway_listen(&gateway);
 }
 
 int
-serve_command(int argc, char **argv, UNUSED int closed)
+serve_command(int argc, char **argv, int closed)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 
-	if (serve(&arena, argc, argv) == 0)
+	if (serve(&arena, argc, argv, closed) == 0)
 		return EXIT_SUCCESS;
 	say("%s", error_text());
 	return EXIT_REFUSED;

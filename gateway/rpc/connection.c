@@ -335,8 +335,10 @@ read_client(struct connection *connection)
 		connection->skipping = false;
 	}
 	connection->reading = got > 0 || got == -EAGAIN;
+	/* To a worker, true is a cancel, and false says that no more answers will come. */
 	for (size_t i = 0; !connection->reading && i < connection->count; i++)
-		rpc_queue(&connection->slots[i].worker, "", json_false());
+		rpc_queue(&connection->slots[i].worker, "",
+			  connection->gateway->ends_with_input ? json_true() : json_false());
 	connection->line_deadline =
 		buffer_length(&client->in) ? clock_now_ms() + LINE_TIMEOUT_MS : CLOCK_NEVER;
 	if (connection->skipping || buffer_room(&client->in) == 0) {

@@ -1,7 +1,7 @@
 /*
  * The gateway socket: JSON-RPC, as osabox-socket(7) has it.
  *
- *   osabox serve, or osaboxd      accepts                                     listen.c
+ *   osabox serve, or osaboxd      accepts, or copies stdin and stdout         listen.c
  *    `- connection                reads calls, and routes lines both ways     connection.c
  *        `- worker                a call at a time: one run, in run/          worker.c, task.c
  *            `- init ── command
@@ -18,13 +18,17 @@
 #include "plan/json.h"
 
 struct gateway {
-	const char *socket; /* its path, absolute */
-	const char *policy; /* or NULL */
-	bool system;        /* started by the helper: the user's own policy does not count */
+	const char *socket;   /* its path, absolute */
+	const char *policy;   /* or NULL */
+	bool system;          /* started by the helper: the user's own policy does not count */
+	bool ends_with_input; /* the end of the client's input cancels its calls */
 };
 
 /* Listens until SIGTERM, SIGINT or SIGHUP. */
 int gateway_listen(const struct gateway *gateway);
+
+/* Serves one connection on stdin and stdout, or stops at those signals. The caller then exits. */
+int gateway_serve_stdio(struct gateway *gateway);
 
 /* Serves one connection until it has closed and its calls have ended. */
 void gateway_serve(const struct gateway *gateway, int socket);

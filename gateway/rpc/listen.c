@@ -1,14 +1,17 @@
-/* `osabox serve --socket`: a process for each connection of this user's. */
+/* `osabox serve`: a process for each connection, which comes from a socket or is stdio. */
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/channel.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/program.h"
+#include "base/pump.h"
 #include "base/socket.h"
 #include "gateway/rpc/gateway.h"
 #include "gateway/rpc/rpc.h"
@@ -59,7 +62,7 @@ turn_away(int connection, enum rpc_code code, const char *message)
 
 /* The mode keeps others out too, but is not ours to guard once the socket is made. */
 static void
-serve(const struct gateway *gateway, int connection)
+serve_if_ours(const struct gateway *gateway, int connection)
 {
 	struct ucred caller;
 
@@ -71,6 +74,16 @@ serve(const struct gateway *gateway, int connection)
 			  "call the helper.");
 }
 
+/* Only the first process holds the client's streams, so no worker or sandbox can inherit them. */
+static void
+serve_without_streams(const struct gateway *gateway, int connection)
+{
+	if (fd_arrange((int[]){ -1, -1 }, NULL, 2) == 0)
+		gateway_serve(gateway, connection);
+	else
+		turn_away(connection, RPC_INTERNAL, "the server cannot open /dev/null. Create it.");
+}
+
 static pid_t *
 find_server(struct servers *servers, pid_t pid)
 {
@@ -80,28 +93,37 @@ find_server(struct servers *servers, pid_t pid)
 	return NULL;
 }
 
+static int
+start_server(const struct gateway *gateway, int connection, struct servers *servers,
+	     void (*serve)(const struct gateway *gateway, int connection))
+{
+	pid_t parent = getpid(), child = fork();
+	sigset_t none;
+
+	if (child < 0)
+		return -errno;
+	if (child > 0) {
+		*(find_server(servers, 0) ?: ARENA_APPEND(&servers->arena, *servers)) = child;
+		return 0;
+	}
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	fd_close_others(&connection, 1);
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent)
+		serve(gateway, connection);
+	_exit(EXIT_SUCCESS);
+}
+
 static void
 accept_one(const struct gateway *gateway, int listener, struct servers *servers)
 {
 	AUTO_CLOSE int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-	pid_t server = getpid(), child = connection < 0 ? -1 : fork();
-	sigset_t none;
 
 	if (connection < 0 && errno != EAGAIN)
 		usleep(ACCEPT_RETRY_US); /* the listener stays readable */
-	if (connection >= 0 && child < 0)
+	if (connection >= 0 && start_server(gateway, connection, servers, serve_if_ours) < 0)
 		turn_away(connection, RPC_INTERNAL,
 			  "the server cannot start a process. Try again.");
-	if (child > 0)
-		*(find_server(servers, 0) ?: ARENA_APPEND(&servers->arena, *servers)) = child;
-	if (child != 0)
-		return;
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	fd_close_others(&connection, 1);
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == server)
-		serve(gateway, connection);
-	_exit(EXIT_SUCCESS);
 }
 
 /* Returns false for a signal to stop. */
@@ -151,14 +173,13 @@ stop_servers(int signals, struct servers *servers)
 		;
 }
 
-int
-gateway_listen(const struct gateway *gateway)
+/* Returns a descriptor for take_signals(). */
+static int
+become_parent(void)
 {
 	static const int handled[] = { SIGCHLD, SIGHUP, SIGINT, SIGTERM };
-	AUTO_CLOSE int signals = -1;
-	AUTO_CLOSE int listener = -1;
-	struct servers servers = { 0 };
 	sigset_t set;
+	int signals;
 
 	sigemptyset(&set);
 	signal(SIGCHLD, SIG_DFL);
@@ -175,6 +196,17 @@ gateway_listen(const struct gateway *gateway)
 		return error_set(-errno, "cannot wait for signals: %m.");
 	/* What a killed worker leaves comes to us, and a container's init may reap nothing. */
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	return signals;
+}
+
+int
+gateway_listen(const struct gateway *gateway)
+{
+	AUTO_CLOSE int signals = become_parent();
+	AUTO_CLOSE int listener = -1;
+	struct servers servers = { 0 };
+
+	TRY(signals);
 	listener = open_listener(gateway->socket);
 	TRY(listener);
 	while (take_signals(signals, &servers)) {
@@ -188,4 +220,92 @@ gateway_listen(const struct gateway *gateway)
 	stop_servers(signals, &servers);
 	arena_free(&servers.arena);
 	return 0;
+}
+
+/*
+ * The standard streams may be files, and are shared with our caller, so they must stay blocking.
+ * Two threads therefore copy between them and the connection's socket. Nothing can interrupt a
+ * thread that waits in a stream, so both last, with their descriptors, until this process exits.
+ */
+struct copier {
+	struct pump pump;
+	int ended; /* becomes readable */
+};
+
+static void
+copier_done(struct pump *pump)
+{
+	eventfd_write(((struct copier *)pump)->ended, 1);
+}
+
+static int
+copier_start(struct copier *copier, int from, int to)
+{
+	copier->pump = (struct pump){ .from = from,
+				      .to = to,
+				      .stop = -1,
+				      .done = copier_done,
+				      .lock = PTHREAD_MUTEX_INITIALIZER };
+	copier->ended = eventfd(0, EFD_CLOEXEC);
+	return copier->ended < 0 ? -errno : pump_start(&copier->pump);
+}
+
+/* Until the last reply is written, its reader has gone, or a signal says to stop. */
+static int
+copy_streams(const struct gateway *gateway, int connection, int signals, struct servers *servers)
+{
+	static struct copier in, out;
+	uint64_t deadline = CLOCK_NEVER;
+	int status = copier_start(&in, STDIN_FILENO, connection);
+
+	if (status == 0)
+		status = copier_start(&out, connection, STDOUT_FILENO);
+	if (status < 0)
+		return error_set(status, "cannot start a thread: %m. Raise the limit on tasks.");
+	while (take_signals(signals, servers)) {
+		struct pollfd waits[] = { { in.ended, POLLIN, 0 },
+					  { out.ended, POLLIN, 0 },
+					  { STDOUT_FILENO, 0, 0 },
+					  { signals, POLLIN, 0 } };
+
+		if (poll(waits, COUNT_OF(waits), clock_timeout(deadline)) == 0 || waits[2].revents)
+			break;
+		if (waits[1].revents) {
+			status = out.pump.error;
+			break;
+		}
+		if (waits[0].revents) {
+			fd_close(&in.ended);
+			shutdown(connection, SHUT_WR);
+			if (gateway->ends_with_input)
+				deadline = clock_deadline(STOP_TIMEOUT_MS);
+		}
+	}
+	if (status == 0 || status == -EPIPE || status == -ECONNRESET)
+		return 0;
+	return error_set(status, "cannot write to standard output: %m. Send it elsewhere.");
+}
+
+int
+gateway_serve_stdio(struct gateway *gateway)
+{
+	AUTO_CLOSE int signals = become_parent();
+	struct servers servers = { 0 };
+	struct stat input;
+	int ours, theirs, status;
+
+	TRY(signals);
+	/* Behind ssh or kubectl, the end of input may be the only sign that the client has gone. */
+	gateway->ends_with_input = fstat(STDIN_FILENO, &input) < 0 || !S_ISREG(input.st_mode);
+	if (channel_pair(&ours, &theirs) < 0)
+		return error_set(-errno, "cannot make a socket: %m. Raise the limit on files.");
+	status = start_server(gateway, theirs, &servers, serve_without_streams);
+	close(theirs);
+	if (status < 0)
+		return error_set(status, "cannot start a process: %m. Raise the limit on tasks.");
+	signal(SIGPIPE, SIG_IGN);
+	status = copy_streams(gateway, ours, signals, &servers);
+	stop_servers(signals, &servers);
+	arena_free(&servers.arena);
+	return status;
 }

@@ -3,7 +3,6 @@
 import contextlib
 import glob
 import os
-import pwd
 import shutil
 import socket
 import subprocess
@@ -12,17 +11,15 @@ import pytest
 
 from support import wait_until
 from support.coding import need
-from support.origin import TIMEOUT, Exchange, Server
+from support.origin import Exchange, Server
 from support.places import public_directory, remove_tree
+from support.sshd import NOBODY, UNPRIVILEGED, Sshd
 
 pytest_plugins = ["support.coding"]
 pytestmark = [
     pytest.mark.slow("real servers and their clients"),
     pytest.mark.not_sanitized("the time goes to other programs"),
 ]
-
-NOBODY = 65534
-UNPRIVILEGED = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
 
 CLIENTS = {
     "node": """node -e 'fetch("URL").then(r => r.text()).then(console.log)'""",
@@ -127,34 +124,12 @@ def test_psql(project, directory):
         assert project.run(script, "server") == "42\n"
 
 
-class Sshd(Server):
-    """Runs sshd for each connection. Root's is an account that only its own mounts know."""
-
-    def __init__(self, directory):
-        self.login = "git" if UNPRIVILEGED else pwd.getpwuid(os.geteuid()).pw_name
-        self.argv = ["/usr/sbin/sshd", "-i", "-f", "/dev/null", "-h", directory / "host"]
-        self.argv += ["-o", f"AuthorizedKeysFile={directory}/client.pub", "-o", "StrictModes=no"]
-        if UNPRIVILEGED:
-            (directory / "passwd").write_text(f"git:x:{NOBODY}:{NOBODY}::{directory}:/bin/sh\n")
-            script = f"""mount --bind $0/passwd /etc/passwd
-                exec setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups "$@" """
-            self.argv = ["unshare", "--mount", "sh", "-ec", script, directory, *self.argv]
-        super().__init__(None)
-
-    def finish_request(self, request, address):
-        request.setblocking(True)
-        subprocess.run(self.argv, stdin=request, stdout=request, timeout=3 * TIMEOUT)
-
-
 def test_git_push_over_ssh(project, directory):
-    if not os.path.exists("/usr/sbin/sshd"):
-        pytest.skip("needs openssh-server")
-    prepare = """for key in host client; do ssh-keygen -qt ed25519 -N '' -C '' -f $key; done
-        git init -q --bare project.git"""
-    subprocess.run(["sh", "-ec", prepare], cwd=directory, check=True, **UNPRIVILEGED)
-    project.user.write("key", (directory / "client").read_text(), 0o600)
-    project.user.write("known", "git.test " + (directory / "host.pub").read_text())
+    create = ["git", "init", "-q", "--bare", "project.git"]
+    subprocess.run(create, cwd=directory, check=True, **UNPRIVILEGED)
     with contextlib.closing(Sshd(directory)) as sshd:
+        project.user.write("key", (directory / "client").read_text(), 0o600)
+        project.user.write("known", "git.test " + (directory / "host.pub").read_text())
         grant_tcp(project, "git.test:22", sshd.port)
         script = f"""export GIT_SSH_COMMAND='ssh -i key -o UserKnownHostsFile=known'
             git init -q && git commit -q --allow-empty -m first

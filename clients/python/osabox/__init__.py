@@ -1,6 +1,6 @@
 """Runs an agent's commands in Osabox, through the socket of osabox-socket(7).
 
-with osabox.Client() as box:
+with osabox.Client() as box:  # or Client.spawn(), which starts a server of its own
     print(box.run("ls", agent="steward", trust="host", workdir="/tmp/work").text)
 """
 

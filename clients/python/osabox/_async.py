@@ -8,10 +8,11 @@ import select
 import socket
 import threading
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Concatenate, Protocol
 
 from . import _protocol as protocol
+from ._link import SERVE, START_TIMEOUT, Command, Link, locate
 from ._protocol import (
     Approver,
     Capabilities,
@@ -35,9 +36,9 @@ class Connection:
     would give up on.
     """
 
-    def __init__(self, path: str, handlers: Handlers) -> None:
+    def __init__(self, link: Link, handlers: Handlers) -> None:
         self.exchange = protocol.Exchange(handlers)
-        self._socket = protocol.connect(path)
+        self._link, self._socket = link, link.socket
         self._socket.setblocking(False)
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -66,6 +67,8 @@ class Connection:
             data = await asyncio.get_running_loop().sock_recv(self._socket, protocol.READ_SIZE)
         except OSError:
             data = b""
+        if not data and not self.exchange.ended:
+            self.exchange.end(await asyncio.to_thread(self._link.explain_end))
         for found in self.exchange.receive(data):
             if isinstance(found, Errand):
                 self.spawn(self._serve(found))
@@ -93,6 +96,8 @@ class Connection:
         finally:
             self._sender.join()  # at once, since the socket is shut down
             self._socket.close()
+        if self._link.child:
+            await asyncio.to_thread(self._link.child.reap)
 
     def _shut_down(self) -> None:
         if self.exchange.inherited:
@@ -262,15 +267,30 @@ class AsyncClient:
 
     def __init__(
         self,
-        path: Path | None = None,
+        path: Path | Command | None = None,
         *,
         approve: Approver | None = None,
         capabilities: Capabilities | None = None,
     ) -> None:
-        self._path = protocol.socket_path(path)
+        self._server = locate(path)
         self._handlers = Handlers(approve, dict(capabilities or {}))
         self._shared: Connection | None = None
         self._connections: set[Connection] = set()
+
+    @classmethod
+    def spawn(
+        cls,
+        command: str | Sequence[Path] = SERVE,
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        timeout: float | None = START_TIMEOUT,
+        approve: Approver | None = None,
+        capabilities: Capabilities | None = None,
+    ) -> "AsyncClient":
+        """Like Client.spawn(), but the command starts at `async with` or connect()."""
+        server = Command(command, env, cwd, timeout)
+        return cls(server, approve=approve, capabilities=capabilities)
 
     async def _call(self, request: Request[R]) -> R:
         connection = self._connected()
@@ -320,7 +340,7 @@ class AsyncClient:
 
     async def _connect(self) -> Connection:
         # Only a blocking connect() waits for room in a unix socket's backlog.
-        connection = await asyncio.to_thread(Connection, self._path, self._handlers)
+        connection = Connection(await asyncio.to_thread(self._server.connect), self._handlers)
         self._connections.add(connection)
         return connection
 

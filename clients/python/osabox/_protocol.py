@@ -6,7 +6,6 @@ import itertools
 import json
 import logging
 import os
-import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -36,7 +35,6 @@ from ._types import (
     decode,
 )
 
-DEFAULT_SOCKET = "/run/osabox/osabox.sock"
 LINE_MAX = 16 << 20
 ANSWER_MAX = 60_000
 READ_SIZE = 1 << 16
@@ -52,22 +50,6 @@ Approver = Callable[[Approval], object]
 Capabilities = Mapping[str, Callable[[Invocation], object]]
 
 log = logging.getLogger("osabox")
-
-
-def socket_path(path: Path | None) -> str:
-    return os.path.abspath(path or os.environ.get("OSABOX_SOCKET") or DEFAULT_SOCKET)
-
-
-def connect(path: str) -> socket.socket:
-    connection = socket.socket(socket.AF_UNIX)
-    try:
-        connection.settimeout(None)
-        connection.connect(path)
-    except OSError as error:
-        connection.close()
-        remedy = "Start osaboxd or `osabox serve`, and name its socket in $OSABOX_SOCKET."
-        raise Disconnected(None, f"cannot connect to {path}: {error}. {remedy}") from error
-    return connection
 
 
 def check(value: object) -> None:
@@ -489,9 +471,7 @@ class Exchange:
         return number, line
 
     def receive(self, data: bytes) -> Iterator[Event | Errand]:
-        """Settles the futures of the calls that `data` answers. No bytes mean the end."""
-        if not data:
-            self.end("the server closed the connection.")
+        """Settles the futures of the calls that `data` answers."""
         *lines, rest = data.split(b"\n")
         try:
             for line in lines:

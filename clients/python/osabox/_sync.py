@@ -5,19 +5,20 @@ import socket
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Concatenate, Generic, Protocol
 
 from . import _protocol as protocol
+from ._link import SERVE, START_TIMEOUT, Command, Link, locate
 from ._protocol import Approver, Capabilities, Errand, Event, Handlers, P, Path, R, Request, method
 from ._types import JobOutput, Result, SessionInfo
 
 
 class Connection:
-    def __init__(self, path: str, handlers: Handlers) -> None:
+    def __init__(self, link: Link, handlers: Handlers) -> None:
         self.exchange = protocol.Exchange(handlers)
-        self._socket = protocol.connect(path)
+        self._link, self._socket = link, link.socket
         self._sending = threading.Lock()
 
     def begin(self, request: Request[R]) -> "Call[R]":
@@ -43,6 +44,8 @@ class Connection:
             data = self._socket.recv(protocol.READ_SIZE)
         except OSError:
             data = b""
+        if not data and not self.exchange.ended:
+            self.exchange.end(self._link.explain_end())
         events = []
         for found in self.exchange.receive(data):
             if isinstance(found, Errand):
@@ -66,6 +69,8 @@ class Connection:
         self._shut_down()
         with self._sending:
             self._socket.close()
+        if self._link.child:
+            self._link.child.reap()
 
     def _shut_down(self) -> None:
         with contextlib.suppress(OSError):
@@ -242,24 +247,43 @@ class Client:
 
     def __init__(
         self,
-        path: Path | None = None,
+        path: Path | Command | None = None,
         *,
         approve: Approver | None = None,
         capabilities: Capabilities | None = None,
     ) -> None:
-        self._path = protocol.socket_path(path)
+        self._server = locate(path)
         self._handlers = Handlers(approve, dict(capabilities or {}))
-        self._connection = Connection(self._path, self._handlers)
+        self._connection = Connection(self._server.connect(), self._handlers)
         self._streams: weakref.WeakSet[Stream] = weakref.WeakSet()
         self._lock = threading.Lock()
         threading.Thread(target=self._connection.receive_all, name="osabox", daemon=True).start()
+
+    @classmethod
+    def spawn(
+        cls,
+        command: str | Sequence[Path] = SERVE,
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        timeout: float | None = START_TIMEOUT,
+        approve: Approver | None = None,
+        capabilities: Capabilities | None = None,
+    ) -> "Client":
+        """Starts `osabox serve --stdio`, or a command that leads to one, such as ssh.
+
+        `command` is text for /bin/sh, or a list of words. `env` and `cwd` are as in subprocess.
+        The server has `timeout` seconds to answer. Closing the client ends the command.
+        """
+        server = Command(command, env, cwd, timeout)
+        return cls(server, approve=approve, capabilities=capabilities)
 
     def _begin(self, request: Request[R]) -> Call[R]:
         return self._connection.begin(request)
 
     def _stream(self, request: Request[Result]) -> Stream:
         self._connection.exchange.check_open()
-        made = Stream(Connection(self._path, self._handlers), request)
+        made = Stream(Connection(self._server.connect(), self._handlers), request)
         with self._lock:
             self._streams.add(made)
         return made
