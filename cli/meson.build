@@ -15,7 +15,8 @@ options = declare_dependency(
 
 executable('osabox',
   files(
-    'osabox/explain.c', 'osabox/history.c', 'osabox/invocation.c', 'osabox/main.c',
+    'osabox/explain.c', 'osabox/history.c', 'osabox/hook.c',
+    'osabox/invocation.c', 'osabox/main.c',
     'osabox/run.c', 'osabox/serve.c', 'osabox/session.c',
   ),
   link_args: static,

@@ -16,6 +16,7 @@ osabox - run a command that an AI agent chose, in a sandbox
 *osabox changes* [_RUN_] [*--session* _NAME_] [*--held*] [*--diff*] [_PATH_...]++
 *osabox undo* | *accept* [_RUN_] [*--session* _NAME_] [*--force*] [_PATH_...]++
 *osabox history* [*--session* _NAME_]++
+*osabox hook* *claude-code* | *gemini* [_options_] [*--print-config*]++
 *osabox serve* *--socket* _PATH_ | *--stdio* [*--policy* _FILE_]++
 *osabox* *--help* | *--version*
 
@@ -37,6 +38,8 @@ that *run* would build on this host.
 
 *osabox changes*, *undo*, *accept* and *history* show what commands did to the
 work directory, and take it back. See *CHANGES*.
+
+*osabox hook* sends an agent CLI's shell commands into a session. See *HOOKS*.
 
 *osabox serve* runs an agent gateway's commands for your own user, until SIGTERM,
 SIGINT or SIGHUP, which end them too. It waits up to 5 s for them to be logged.
@@ -210,6 +213,8 @@ other limits the whole session. Jobs are not protected from each other.
 	sandbox's reach. It returns when the command exits; what that started lives
 	on. It is refused if the policy would no longer give the session its plan.
 
+	With *--for-model* its hints are an agent's, which tell nothing of the host.
+
 	With *--background* it prints the job's id and returns. That job has no
 	timeout unless it is given one.
 
@@ -298,6 +303,29 @@ Each takes:
 	A byte of a name that is not UTF-8 is shown as U+FFFD.
 
 The exit status is 0, or 1 if a conflict is left, or 125 for an error.
+
+# HOOKS
+
+*osabox hook* is a *PreToolUse* hook for Claude Code, or a *BeforeTool* hook for
+Gemini CLI. It reads one tool call on standard input, starts a session with the
+options of *session start*, and replies with a command that runs the model's
+text there, unchanged, with /bin/bash. It approves nothing, so the CLI still
+asks you. *The CLI's own file tools stay outside the sandbox.*
+
+*--print-config*
+	Print what to add to the CLI's settings.json for this hook, with the other
+	options.
+
+*--session* _NAME_
+	Use this session. By default each conversation has its own, named after
+	the CLI.
+
+The work directory, and the start of the options' relative paths, is the project
+in which the CLI was started: *$CLAUDE_PROJECT_DIR* or *$GEMINI_PROJECT_DIR*. A
+command starts in the CLI's current directory, unless *--chdir* names another.
+
+At any failure, or after 20 s, the hook exits with 2, which blocks the command.
+So it does if the rewritten command would pass Linux's limit of 128K.
 
 # PATHS
 

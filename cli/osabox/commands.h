@@ -2,5 +2,11 @@
 #pragma once
 
 int history_command(int argc, char **argv, int closed); /* also changes, undo and accept */
+int hook_command(int argc, char **argv, int closed);
 int serve_command(int argc, char **argv, int closed);
 int session_command(int argc, char **argv, int closed);
+
+struct invocation;
+
+/* What `osabox session start NAME` does with these options. `silent`: it prints nothing. */
+int session_start_with(struct invocation *invocation, const char *name, bool silent);

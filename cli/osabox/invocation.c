@@ -7,6 +7,8 @@
 
 /* Each form has a stretch of these. */
 static const struct option_row rows[] = {
+	{ "--print-config", NULL, OPTION_SWITCH, offsetof(struct invocation, print_config),
+	  "print the settings that install this hook" },
 	{ "--idle", "TIME", TEXT(request.idle),
 	  "end the session after so long unused (default: 30m)" },
 	{ "--publish", "[HOST_PORT:]PORT", LIST(publish), "reach PORT from the host's loopback" },
@@ -59,6 +61,8 @@ static const struct option_row exec_rows[] = {
 	{ "--why", NULL, OPTION_SWITCH, offsetof(struct invocation, request.why),
 	  "watch the command, to say what it was denied" },
 	{ "--quiet", NULL, OPTION_SWITCH, offsetof(struct invocation, quiet), "print no warnings" },
+	{ "--for-model", NULL, OPTION_SWITCH, offsetof(struct invocation, request.for_model),
+	  "word the hints so that they tell nothing of the host" },
 	{ "--background", NULL, OPTION_SWITCH, offsetof(struct invocation, background),
 	  "print the job's id, and do not wait" },
 	{ "-c", "TEXT", TEXT(script), "run TEXT with /bin/sh" },
@@ -71,18 +75,25 @@ static const struct option_row exec_rows[] = {
 #define ROWS(first, dropped) rows + (first), COUNT_OF(rows) - (first) - (dropped)
 
 static const struct option_table tables[] = {
-	[INVOCATION_RUN] = { "osabox run", COMMAND, ROWS(2, 1), DEFAULTS,
+	[INVOCATION_RUN] = { "osabox run", COMMAND, ROWS(3, 1), DEFAULTS,
 			     "osabox run --timeout 5m -c 'make && ./a.out'\n"
 			     "osabox run --agent researcher --trust host -- curl "
 			     "https://arxiv.org/\n"
 			     "osabox run --no-workdir --timeout none --env NOTES_KEY -- "
 			     "notes-mcp" },
-	[INVOCATION_FETCH] = { "osabox fetch", "URL", ROWS(2, 2), DEFAULTS,
+	[INVOCATION_FETCH] = { "osabox fetch", "URL", ROWS(3, 2), DEFAULTS,
 			       "osabox fetch --allow docs.python.org https://docs.python.org/3/" },
-	[INVOCATION_EXPLAIN] = { "osabox explain", "[-- COMMAND [ARG...]]", ROWS(2, 0), DEFAULTS,
+	[INVOCATION_EXPLAIN] = { "osabox explain", "[-- COMMAND [ARG...]]", ROWS(3, 0), DEFAULTS,
 				 "osabox explain --agent researcher --trust host" },
-	[INVOCATION_SESSION_START] = { "osabox session start NAME", "", ROWS(0, 4), DEFAULTS,
+	[INVOCATION_SESSION_START] = { "osabox session start NAME", "", ROWS(1, 4), DEFAULTS,
 				       "osabox session start dev --idle 2h --publish 8000" },
+	[INVOCATION_HOOK] = { "osabox hook CLI", "", ROWS(0, 3),
+			      "CLI is claude-code or gemini. Each conversation has a session of "
+			      "its own,\n"
+			      "in the project's directory. The CLI's file tools stay outside the "
+			      "sandbox;\n" DEFAULTS,
+			      "osabox hook claude-code --level coding --grant pypi --print-config\n"
+			      "osabox hook gemini --level coding --session dev --print-config" },
 	[INVOCATION_SESSION_EXEC] = OPTION_TABLE(
 		"osabox session exec NAME", COMMAND, exec_rows,
 		"the session's directory, variables and timeout; no timeout with --background",
@@ -149,6 +160,9 @@ invocation_parse(struct invocation *invocation, enum invocation_form form, int a
 		return error_set(-EINVAL,
 				 "\"%s\" is no option. Start the session first, and then give "
 				 "`osabox session exec` the command.",
+				 command->items[0]);
+	if (form == INVOCATION_HOOK && command->count > 0)
+		return error_set(-EINVAL, "unexpected \"%s\". See `osabox hook --help`.",
 				 command->items[0]);
 	if ((form == INVOCATION_RUN || form == INVOCATION_SESSION_EXEC) && command->count == 0)
 		return error_set(-EINVAL,

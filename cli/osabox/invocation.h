@@ -10,7 +10,7 @@ struct invocation {
 	const char *policy, *script, *via_name;
 	enum launcher_via via;
 	struct strings publish;
-	bool json, background, quiet;
+	bool json, background, quiet, print_config;
 };
 
 enum invocation_form {
@@ -19,6 +19,7 @@ enum invocation_form {
 	INVOCATION_EXPLAIN,
 	INVOCATION_SESSION_START,
 	INVOCATION_SESSION_EXEC,
+	INVOCATION_HOOK,
 };
 
 /* The options begin at argv[1]. */

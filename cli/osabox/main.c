@@ -23,6 +23,7 @@ static const struct {
 	{ "undo", history_command, "take a command's changes back" },
 	{ "accept", history_command, "put a command's held files in place" },
 	{ "history", history_command, "list the commands that are recorded here" },
+	{ "hook", hook_command, "send Claude Code's or Gemini CLI's commands into a session" },
 	{ "serve", serve_command, "run an agent gateway's commands, from a socket or stdin" },
 };
 

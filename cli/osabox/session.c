@@ -48,26 +48,28 @@ parse_ports(const char *text, struct session_question *question)
 }
 
 static int
-publish_one(const char *name, const char *ports)
+publish_one(const char *name, const char *ports, bool silent)
 {
 	struct session_question question;
 	AUTO_JSON json_t *reply = NULL;
 
 	TRY(parse_ports(ports, &question));
 	TRY(session_ask(name, ASK_PUBLISH, &question, -1, &reply, NULL));
-	printf("127.0.0.1:%d\n", (int)json_integer_value(json_object_get(reply, "host_port")));
+	if (!silent)
+		printf("127.0.0.1:%d\n",
+		       (int)json_integer_value(json_object_get(reply, "host_port")));
 	return 0;
 }
 
 static int
 publish(struct arguments *arguments)
 {
-	return publish_one(arguments->name, arguments->operand);
+	return publish_one(arguments->name, arguments->operand, false);
 }
 
 /* A session that cannot have its ports is not left half made. */
-static int
-start_with(struct invocation *invocation, const char *name)
+int
+session_start_with(struct invocation *invocation, const char *name, bool silent)
 {
 	struct session_spec spec = { invocation->request, invocation->policy,
 				     .via = invocation->via };
@@ -82,7 +84,7 @@ start_with(struct invocation *invocation, const char *name)
 	spec.request.session = name;
 	TRY(is_new = session_start(&spec, &reply));
 	FOR_EACH_IN(ports, invocation->publish) {
-		int status = publish_one(name, *ports);
+		int status = publish_one(name, *ports, silent);
 
 		if (status < 0) {
 			const char *why = arena_copy(&invocation->arena, error_text());
@@ -96,7 +98,7 @@ start_with(struct invocation *invocation, const char *name)
 		if (is_new && !invocation->quiet)
 			say("warning: %s", json_string_value(warning));
 	no_cgroup = json_string_value(json_object_get(reply, "no_cgroup"));
-	if (no_cgroup && is_new && !invocation->quiet)
+	if (no_cgroup && is_new && !silent && !invocation->quiet)
 		say("warning: no cgroup, so limits are watched, not hard: %s", no_cgroup);
 	return 0;
 }
@@ -109,7 +111,7 @@ start(struct arguments *arguments)
 				      arguments->argv);
 
 	if (status == 0)
-		status = start_with(&invocation, arguments->name);
+		status = session_start_with(&invocation, arguments->name, false);
 	invocation_free(&invocation);
 	return status;
 }
