@@ -196,13 +196,14 @@ finish_section(struct draft *draft, struct draft_section copy, const struct draf
 	}
 }
 
-/* It is as if the policy had a section that only extends the preset. */
+/* It is as if the policy had, at `line`, a section that only extends the preset. */
 static int
-adopt(struct draft *draft, const struct draft_section *preset, struct draft_section defaults)
+adopt(struct draft *draft, const struct draft_section *preset, unsigned line,
+      struct draft_section defaults)
 {
 	static const char *const of_higher_rungs[] = { "engine", "image", "seccomp" };
 	struct draft_section section = {
-		.type = preset->type, .name = preset->name, .line = draft->line, .adopted = true
+		.type = preset->type, .name = preset->name, .line = line, .adopted = true
 	};
 
 	if (draft_claim(draft, preset->type, preset->name))
@@ -234,7 +235,7 @@ check_use(struct draft *draft, const struct draft_use *use, const struct draft_s
 	TRY(inherit_read_presets(draft));
 	preset = inherit_find_preset(draft, use->type, use->name);
 	if (preset)
-		return adopt(draft, preset, *defaults);
+		return adopt(draft, preset, use->line, *defaults);
 	if ((use->type == SECTION_LEVEL || use->type == SECTION_GRANT) &&
 	    (is_defined(draft, SECTION_LEVEL, use->name) ||
 	     is_defined(draft, SECTION_GRANT, use->name)))
@@ -253,7 +254,6 @@ adopt_others(struct draft *draft, const struct draft_section *defaults)
 {
 	if (draft->whole)
 		TRY(inherit_read_presets(draft));
-	draft->line = 1;
 	FOR_EACH_IN(preset, draft->presets) {
 		bool wanted = draft->whole && preset->name;
 
@@ -261,7 +261,7 @@ adopt_others(struct draft *draft, const struct draft_section *defaults)
 			FOR_EACH_IN(level, draft->policy->levels)
 				wanted |= strings_contain(&level->toolchains, preset->name);
 		if (wanted)
-			TRY(adopt(draft, preset, *defaults));
+			TRY(adopt(draft, preset, 1, *defaults));
 	}
 	return 0;
 }

@@ -47,6 +47,16 @@ def test_coding_keeps_its_limits_under_the_built_in_defaults(user):
     assert ["coding", "1", "native", "4G", "none", "1024", "10m", "2G", "10G", "30m"] in rows
 
 
+@pytest.mark.parametrize("name", GRANTS)
+def test_a_preset_grant_is_the_same_by_flag_and_by_row(user, name):
+    user.write_policy(BASE)
+    (by_flag,) = user.osabox("explain", "--json", "--grant", name).json()["egress_rules"]
+    user.write_policy(BASE.replace("= strict", f"= strict + {name}"))
+    assert user.osabox("explain", "--json", *AGENT).json()["egress_rules"] == [by_flag]
+    assert by_flag["methods"] == ["GET", "HEAD"]
+    assert by_flag["requests"] >= 5000 and by_flag["bytes"] >= 5 << 30
+
+
 def test_defaults_guard_a_preset_too(user):
     user.write_policy(BASE + "[defaults]\nhide = *.example\nengine = podman\nimage = none\n")
     user.write("a.example", "")
