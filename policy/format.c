@@ -1,18 +1,35 @@
 #include "policy/format.h"
 
 static const char *
+format_limit(struct arena *arena, const struct key *key, uint64_t limit)
+{
+	if (limit == LIMIT_NONE)
+		return "none";
+	return limit ? arena_copy(arena, key->floor->format(limit).text) : NULL;
+}
+
+static const char *
+format_budget(struct arena *arena, const struct key *key, const struct policy_budget *budget)
+{
+	const char *amount = format_limit(arena, key, budget->amount);
+
+	if (!budget->refill_ms)
+		return amount;
+	return arena_printf(arena, "%s/%s", amount, units_duration(budget->refill_ms).text);
+}
+
+static const char *
 format_scalar(struct arena *arena, const struct key *key, const void *field)
 {
-	const uint64_t *limit = field;
 	const enum plan_home *home = field;
 
 	switch (key->kind) {
 	case KEY_TEXT:
 		return *(const char *const *)field;
 	case KEY_LIMIT:
-		if (*limit == LIMIT_NONE)
-			return "none";
-		return *limit ? arena_copy(arena, key->floor->format(*limit).text) : NULL;
+		return format_limit(arena, key, *(const uint64_t *)field);
+	case KEY_BUDGET:
+		return format_budget(arena, key, field);
 	case KEY_SWITCH:
 		return *(const bool *)field ? "yes" : NULL;
 	case KEY_STORE:

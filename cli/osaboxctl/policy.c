@@ -108,7 +108,7 @@ show_keys(struct arena *arena, const struct policy *policy)
 		add_section(&table, SECTION_GRANT, grant->name, grant,
 			    grant->allow.count + grant->tunnel.count + grant->tcp.count > 0
 				    ? 0
-				    : KIND(KEY_LIMIT));
+				    : KIND(KEY_BUDGET));
 	FOR_EACH_IN(toolchain, policy->toolchains)
 		add_section(&table, SECTION_TOOLCHAIN, toolchain->name, toolchain, 0);
 	FOR_EACH_IN(secret, policy->secrets)

@@ -77,6 +77,7 @@ def test_a_section_replaces_the_preset_unless_it_extends_it(user):
     assert ("grant mine", "post") not in shown
     assert shown["grant pypi", "allow"] == "pypi.org, files.pythonhosted.org, c.test"
     assert shown["grant pypi", "methods"] == "GET"
+    assert (shown["grant pypi", "bytes"], shown["grant mine", "bytes"]) == ("10G/1d", "20M")
     assert (shown["level a", "env"], shown["level a", "keep_env"]) == ("Z=d, Y=b, X=a", "A")
     assert shown["level a", "home"] == "project"
 
