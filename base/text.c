@@ -5,6 +5,7 @@
 #include "base/hash.h"
 
 #define SHORT_TEXT_MAX (1 << 20)
+#define LONGEST_CHARACTER 4
 
 /* The length of the character at `text`, or 0 if it is not well-formed UTF-8. */
 static size_t
@@ -67,6 +68,33 @@ text_is_utf8(const char *text, size_t length)
 			return false;
 	}
 	return true;
+}
+
+size_t
+text_whole_length(const char *bytes, size_t length)
+{
+	for (size_t back = 1; back < LONGEST_CHARACTER && back <= length; back++) {
+		uint8_t byte = bytes[length - back];
+		size_t needed = __builtin_clz(~((uint32_t)byte << 24));
+
+		if (needed == 1)
+			continue;
+		if (needed > back && needed <= LONGEST_CHARACTER &&
+		    text_is_utf8(bytes, length - back))
+			return length - back;
+		break;
+	}
+	return length;
+}
+
+size_t
+text_partial_start(const char *bytes, size_t length)
+{
+	size_t partial = 0;
+
+	while (partial < MIN(length, LONGEST_CHARACTER - 1) && (bytes[partial] & 0xc0) == 0x80)
+		partial++;
+	return partial;
 }
 
 bool

@@ -5,6 +5,10 @@
 
 bool text_is_utf8(const char *text, size_t length);
 
+/* Text that is cut in the middle of a character is still text, without that character. */
+size_t text_whole_length(const char *bytes, size_t length);  /* up to the last one */
+size_t text_partial_start(const char *bytes, size_t length); /* what is left of the first one */
+
 /*
  * Whether the bytes should travel as a JSON string, and not in base64. They must be UTF-8, and past
  * 1 MiB JSON's escapes must not more than double them: most control bytes take six.

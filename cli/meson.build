@@ -17,7 +17,7 @@ executable('osabox',
   files(
     'osabox/explain.c', 'osabox/history.c', 'osabox/hook.c',
     'osabox/invocation.c', 'osabox/main.c',
-    'osabox/run.c', 'osabox/serve.c', 'osabox/session.c',
+    'osabox/mcp.c', 'osabox/run.c', 'osabox/serve.c', 'osabox/session.c',
   ),
   link_args: static,
   dependencies: [options, gateway],

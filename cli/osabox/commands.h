@@ -3,10 +3,14 @@
 
 int history_command(int argc, char **argv, int closed); /* also changes, undo and accept */
 int hook_command(int argc, char **argv, int closed);
+int mcp_command(int argc, char **argv, int closed);
 int serve_command(int argc, char **argv, int closed);
 int session_command(int argc, char **argv, int closed);
 
 struct invocation;
 
-/* What `osabox session start NAME` does with these options. `silent`: it prints nothing. */
+/*
+ * What `osabox session start NAME` does with these options. `silent`: it prints nothing. Returns 1
+ * if the session is new.
+ */
 int session_start_with(struct invocation *invocation, const char *name, bool silent);

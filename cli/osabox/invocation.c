@@ -99,6 +99,12 @@ static const struct option_table tables[] = {
 		"the session's directory, variables and timeout; no timeout with --background",
 		"osabox session exec dev -- make test\n"
 		"osabox session exec dev --background -- python3 -m http.server"),
+	[INVOCATION_MCP] = { "osabox mcp", "", ROWS(1, 3),
+			     "a session of its own, which ends with stdin; a command has no "
+			     "timeout\n"
+			     "unless --timeout is given. Of the other defaults,\n" DEFAULTS,
+			     "osabox mcp --level coding --grant pypi\n"
+			     "osabox mcp --agent coder --trust host --session dev" },
 };
 
 static int
@@ -149,6 +155,9 @@ invocation_parse(struct invocation *invocation, enum invocation_form form, int a
 		strings_add(arena, command, "-c");
 		strings_add(arena, command, invocation->script);
 	}
+	if (form == INVOCATION_MCP && next < argc)
+		return error_set(-EINVAL, "unexpected \"%s\". See `osabox mcp --help`.",
+				 argv[next]);
 	if (form == INVOCATION_FETCH && next == argc)
 		return error_set(-EINVAL, "no URL given. Write `osabox fetch https://HOST/PATH`.");
 	invocation->request.fetch = form == INVOCATION_FETCH;

@@ -25,6 +25,7 @@ static const struct {
 	{ "history", history_command, "list the commands that are recorded here" },
 	{ "hook", hook_command, "send Claude Code's or Gemini CLI's commands into a session" },
 	{ "serve", serve_command, "run an agent gateway's commands, from a socket or stdin" },
+	{ "mcp", mcp_command, "give a model a shell, files and undo, over MCP" },
 };
 
 static int

@@ -100,7 +100,7 @@ session_start_with(struct invocation *invocation, const char *name, bool silent)
 	no_cgroup = json_string_value(json_object_get(reply, "no_cgroup"));
 	if (no_cgroup && is_new && !silent && !invocation->quiet)
 		say("warning: no cgroup, so limits are watched, not hard: %s", no_cgroup);
-	return 0;
+	return is_new;
 }
 
 static int
@@ -113,7 +113,7 @@ start(struct arguments *arguments)
 	if (status == 0)
 		status = session_start_with(&invocation, arguments->name, false);
 	invocation_free(&invocation);
-	return status;
+	return MIN(status, 0);
 }
 
 static int

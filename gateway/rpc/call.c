@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "base/base64.h"
+#include "gateway/rpc/rpc.h"
 
 #define DEFAULT_OUTPUT (1 << 20)
 #define MOST_OUTPUT (64 << 20)
@@ -30,19 +31,10 @@ static const char *const method_names[METHOD_COUNT] = {
 	[METHOD_FILE_WRITE] = "file.write",
 };
 
-/* JSON strings can hold a NUL, which would cut a C string short. */
-static const char *
-whole_text(const json_t *value)
-{
-	const char *text = json_string_value(value);
-
-	return text && strlen(text) == json_string_length(value) ? text : NULL;
-}
-
 static bool
 read_text(UNUSED struct call *call, json_t *value, void *field)
 {
-	return (*(const char **)field = whole_text(value)) != NULL;
+	return (*(const char **)field = rpc_text(value)) != NULL;
 }
 
 static bool
@@ -92,7 +84,7 @@ read_mode(struct call *call, json_t *value, void *field)
 static bool
 read_signal(struct call *call, json_t *value, void *field)
 {
-	const char *name = whole_text(value);
+	const char *name = rpc_text(value);
 
 	if (!name)
 		return read_short(call, value, field) && *(uint64_t *)field < NSIG;
@@ -117,9 +109,9 @@ read_words(struct call *call, json_t *value, void *field)
 	json_t *word;
 
 	json_array_foreach(value, index, word) {
-		if (!whole_text(word))
+		if (!rpc_text(word))
 			return false;
-		strings_add(&call->arena, field, whole_text(word));
+		strings_add(&call->arena, field, rpc_text(word));
 	}
 	return json_array_size(value) > 0;
 }
@@ -137,10 +129,10 @@ read_variables(struct call *call, json_t *value, void *field)
 	json_t *text;
 
 	json_object_foreach(value, name, text) {
-		if (!whole_text(text) || !*name || strchr(name, '='))
+		if (!rpc_text(text) || !*name || strchr(name, '='))
 			return false;
 		strings_add(&call->arena, field,
-			    arena_printf(&call->arena, "%s=%s", name, whole_text(text)));
+			    arena_printf(&call->arena, "%s=%s", name, rpc_text(text)));
 	}
 	return json_is_object(value);
 }
@@ -155,7 +147,7 @@ read_bytes(UNUSED struct call *call, json_t *value, void *field)
 static bool
 read_base64(UNUSED struct call *call, json_t *value, void *field)
 {
-	return whole_text(value) && base64_decode(whole_text(value), field) == 0;
+	return rpc_text(value) && base64_decode(rpc_text(value), field) == 0;
 }
 
 #define RUN (1 << METHOD_RUN)

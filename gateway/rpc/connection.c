@@ -1,4 +1,6 @@
 /* One client: reads its lines, gives each call to a worker, and passes lines between them. */
+#include "gateway/rpc/connection.h"
+
 #include <malloc.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -52,14 +54,26 @@ slots_find(struct connection *connection, json_t *id)
 	return NULL;
 }
 
-static bool
-slots_are_full(const struct connection *connection)
+static enum rpc_code
+check_id(struct connection *connection, json_t *id)
+{
+	if (!slots_find(connection, id))
+		return 0;
+	error_record(-EEXIST, "a call with this id is in flight. Give each its own.");
+	return RPC_NOT_A_REQUEST;
+}
+
+static enum rpc_code
+check_room(const struct connection *connection)
 {
 	size_t in_flight = 0;
 
 	for (size_t i = 0; i < connection->count; i++)
 		in_flight += connection->slots[i].id != NULL;
-	return in_flight >= CALLS_MAX || connection->count == COUNT_OF(connection->slots);
+	if (in_flight < CALLS_MAX && connection->count < COUNT_OF(connection->slots))
+		return 0;
+	error_record(-EBUSY, "%d calls are in flight already. Wait for a reply.", CALLS_MAX);
+	return RPC_TOO_MANY;
 }
 
 /* A run must not be charged for what the other calls have in store. */
@@ -90,7 +104,8 @@ shield_from_signals(void)
 }
 
 static int
-start_worker(struct connection *connection, struct call *call)
+start_worker(struct connection *connection, json_t *id, void (*work)(void *context, int socket),
+	     void *context, unsigned reuses)
 {
 	AUTO_CLOSE int ours = -1, theirs = -1;
 	pid_t pid;
@@ -106,16 +121,29 @@ start_worker(struct connection *connection, struct call *call)
 		shield_from_signals();
 		fd_close_others(&theirs, 1);
 		forget_others(connection);
-		worker_main(connection->gateway, call, theirs);
+		work(context, theirs);
 		_exit(EXIT_SUCCESS);
 	}
 	connection->slots[connection->count++] = (struct slot){
-		.id = json_incref(call->id),
-		.reuses = call_shares_worker(call) ? REUSES_MAX : 0,
+		.id = json_incref(id),
+		.reuses = reuses,
 		.pid = pid,
 		.worker = rpc_peer(fd_take(&ours), SIZE_MAX / 4),
 	};
 	return 0;
+}
+
+enum rpc_code
+connection_start(struct connection *connection, json_t *id, void (*work)(void *context, int socket),
+		 void *context)
+{
+	enum rpc_code code = check_id(connection, id);
+
+	if (!code)
+		code = check_room(connection);
+	if (!code && start_worker(connection, id, work, context, 0) < 0)
+		code = RPC_INTERNAL;
+	return code;
 }
 
 static struct slot *
@@ -132,6 +160,17 @@ dismiss(struct slot *slot)
 {
 	slot->idle = false;
 	shutdown(slot->worker.fd, SHUT_WR);
+}
+
+void
+connection_abandon(struct connection *connection, json_t *id)
+{
+	struct slot *slot = slots_find(connection, id);
+
+	if (slot) {
+		json_decref(TAKE(slot->id));
+		dismiss(slot);
+	}
 }
 
 /* A worker has replied. */
@@ -159,6 +198,19 @@ slots_tend_idle(struct connection *connection)
 		connection->idle_until = CLOCK_NEVER;
 }
 
+struct first_call {
+	const struct gateway *gateway;
+	struct call *call;
+};
+
+static void
+serve_calls(void *context, int socket)
+{
+	const struct first_call *first = context;
+
+	worker_main(first->gateway, first->call, socket);
+}
+
 /* Gives the call to the idle worker, or to a new one. */
 static int
 slots_assign(struct connection *connection, struct call *call)
@@ -166,7 +218,9 @@ slots_assign(struct connection *connection, struct call *call)
 	struct slot *slot = call_shares_worker(call) ? find_idle(connection) : NULL;
 
 	if (!slot)
-		return start_worker(connection, call);
+		return start_worker(connection, call->id, serve_calls,
+				    &(struct first_call){ connection->gateway, call },
+				    call_shares_worker(call) ? REUSES_MAX : 0);
 	slot->id = json_incref(call->id);
 	slot->idle = false;
 	slot->reuses--;
@@ -177,8 +231,8 @@ slots_assign(struct connection *connection, struct call *call)
 	return 0;
 }
 
-static void
-reply(struct connection *connection, json_t *message)
+void
+connection_reply(struct connection *connection, json_t *message)
 {
 	size_t before = buffer_length(&connection->client.out);
 
@@ -189,7 +243,7 @@ reply(struct connection *connection, json_t *message)
 static void
 refuse(struct connection *connection, json_t *id, enum rpc_code code, const char *message)
 {
-	reply(connection, rpc_error(id, code, message, NULL));
+	connection_reply(connection, rpc_error(id, code, message, NULL));
 }
 
 static void
@@ -200,8 +254,8 @@ cancel(struct connection *connection, const struct call *call)
 	if (slot)
 		rpc_queue(&slot->worker, "", json_true());
 	if (call->id)
-		reply(connection,
-		      rpc_result(call->id, json_pack("{sb}", "cancelled", slot != NULL)));
+		connection_reply(connection, rpc_result(call->id, json_pack("{sb}", "cancelled",
+									    slot != NULL)));
 }
 
 /* Returns 0, or the code of the error. */
@@ -215,19 +269,14 @@ take_call(struct connection *connection, json_t *id, const char *name, json_t *p
 		return RPC_NO_METHOD;
 	if (call_read(&call, parameters) < 0)
 		return RPC_BAD_PARAMETERS;
-	if (slots_find(connection, id)) {
-		error_record(-EEXIST, "a call with this id is in flight. Give each its own.");
+	if (check_id(connection, id))
 		return RPC_NOT_A_REQUEST;
-	}
 	if (method == METHOD_CANCEL) {
 		cancel(connection, &call);
 		return 0;
 	}
-	if (slots_are_full(connection)) {
-		error_record(-EBUSY, "%d calls are in flight already. Wait for a reply.",
-			     CALLS_MAX);
+	if (check_room(connection))
 		return RPC_TOO_MANY;
-	}
 	return id && slots_assign(connection, &call) < 0 ? RPC_INTERNAL : 0;
 }
 
@@ -263,8 +312,13 @@ take_message(struct connection *connection, json_t *message)
 		       "send one object a line, with \"jsonrpc\": \"2.0\", a `method`, and an `id` "
 		       "that is a string or a whole number.");
 	} else {
-		code = take_call(connection, id, json_string_value(method),
-				 json_object_get(message, "params"));
+		const struct gateway *gateway = connection->gateway;
+		const char *name = json_string_value(method);
+		json_t *parameters = json_object_get(message, "params");
+
+		code = gateway->take
+			       ? gateway->take(gateway->context, connection, id, name, parameters)
+			       : take_call(connection, id, name, parameters);
 		if (code && id)
 			refuse(connection, id, code, error_text());
 	}
@@ -361,6 +415,10 @@ read_worker(struct connection *connection, struct slot *slot)
 	for (size_t length; (length = rpc_line(worker)) > 0; rpc_drop(worker, 0)) {
 		bool is_reply = starts_with(buffer_bytes(&worker->in), WORKER_REPLY);
 
+		if (!slot->id) { /* abandoned */
+			buffer_drop(&worker->in, length);
+			continue;
+		}
 		buffer_drop(&worker->in, 1); /* the mark */
 		buffer_move(&connection->client.out, &worker->in, length - 1);
 		if (is_reply)

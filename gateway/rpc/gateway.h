@@ -15,13 +15,23 @@
  */
 #pragma once
 
-#include "plan/json.h"
+#include "gateway/rpc/rpc.h"
+
+struct connection;
 
 struct gateway {
 	const char *socket;   /* its path, absolute */
 	const char *policy;   /* or NULL */
 	bool system;          /* started by the helper: the user's own policy does not count */
 	bool ends_with_input; /* the end of the client's input cancels its calls */
+
+	/*
+	 * Serves other methods than the gateway's own, unless it is NULL. `id` and `parameters` may
+	 * be NULL. Returns 0, or the code of the error.
+	 */
+	enum rpc_code (*take)(void *context, struct connection *connection, json_t *id,
+			      const char *method, json_t *parameters);
+	void *context;
 };
 
 /* Listens until SIGTERM, SIGINT or SIGHUP. */

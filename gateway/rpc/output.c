@@ -8,7 +8,6 @@
 
 #define READ_BYTES 65536
 #define DRAIN_READS 32 /* twice the largest pipe; a writer may have outlived the command */
-#define LONGEST_CHARACTER 4
 
 struct output
 output_from(int pipe, const char *name, const struct call *call, struct rpc_peer *connection)
@@ -24,25 +23,10 @@ output_from(int pipe, const char *name, const struct call *call, struct rpc_peer
 	};
 }
 
-/* Text that ends in the middle of a character is still text, up to that character. */
 static size_t
 whole_length(const struct buffer *kept)
 {
-	const char *bytes = buffer_bytes(kept);
-	size_t length = buffer_length(kept);
-
-	for (size_t back = 1; back < LONGEST_CHARACTER && back <= length; back++) {
-		uint8_t byte = bytes[length - back];
-		size_t needed = __builtin_clz(~((uint32_t)byte << 24));
-
-		if (needed == 1)
-			continue;
-		if (needed > back && needed <= LONGEST_CHARACTER &&
-		    text_is_utf8(bytes, length - back))
-			return length - back;
-		break;
-	}
-	return length;
+	return text_whole_length(buffer_bytes(kept), buffer_length(kept));
 }
 
 static void
@@ -124,10 +108,8 @@ static void
 begin_whole(struct buffer *tail)
 {
 	const char *bytes = buffer_bytes(tail);
-	size_t partial = 0;
+	size_t partial = text_partial_start(bytes, buffer_length(tail));
 
-	while (partial < LONGEST_CHARACTER - 1 && (bytes[partial] & 0xc0) == 0x80)
-		partial++;
 	if (partial > 0 && text_is_utf8(bytes + partial, buffer_length(tail) - partial))
 		buffer_drop(tail, partial);
 }

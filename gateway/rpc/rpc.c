@@ -8,6 +8,14 @@
 
 #define PIECE_BYTES (48 << 10) /* a multiple of 3, so that base64 pads only the last piece */
 
+const char *
+rpc_text(const json_t *value)
+{
+	const char *text = json_string_value(value);
+
+	return text && strlen(text) == json_string_length(value) ? text : NULL;
+}
+
 static json_t *
 envelope(json_t *id, const char *name, json_t *value)
 {

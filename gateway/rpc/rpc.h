@@ -30,7 +30,13 @@ enum rpc_code {
 	RPC_NO_ANSWER = -32006,
 	RPC_NO_SESSION = -32007,
 	RPC_FILE_FAILED = -32008,
+	RPC_UNKNOWN_REVISION = -32022, /* of MCP */
 };
+
+#define RPC_SPEAKER "osabox: " /* what say() begins a line with */
+
+/* NULL unless it is a string with no NUL, which would cut a C string short. */
+const char *rpc_text(const json_t *value);
 
 /* These take `result`, `data` (or NULL) and `parameters` over. `id` may be NULL. */
 json_t *rpc_result(json_t *id, json_t *result);

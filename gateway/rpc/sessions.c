@@ -2,8 +2,6 @@
 
 #include "run/session/client.h"
 
-#define SPEAKER "osabox: " /* what say() begins a line with */
-
 static int
 start(const struct gateway *gateway, const struct call *call, json_t **reply)
 {
@@ -61,7 +59,7 @@ check_file(const struct call *call, const struct result *result, const struct ou
 {
 	const char *said = buffer_bytes(&err->kept);
 
-	said += starts_with(said, SPEAKER) ? strlen(SPEAKER) : 0;
+	said += starts_with(said, RPC_SPEAKER) ? strlen(RPC_SPEAKER) : 0;
 	if (result->exit_code != 0 && result->message[0])
 		return error_set(-EIO, "%s", result->message);
 	if (result->exit_code != 0 && *said)

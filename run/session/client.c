@@ -179,6 +179,16 @@ session_start(const struct session_spec *spec, json_t **reply)
 	return status;
 }
 
+int
+session_tie(const char *name)
+{
+	AUTO_CLOSE int fd = call_session(name);
+
+	TRY(fd);
+	TRY(send_question(fd, ASK_TIE, &(struct session_question){ 0 }));
+	return fd_take(&fd);
+}
+
 /* If the name stays taken, the session is slow to end, or a new one has been started meanwhile. */
 int
 session_stop(const char *name)

@@ -21,6 +21,9 @@ void session_act_for_gateway(const char *socket, const char *policy);
  */
 int session_start(const struct session_spec *spec, json_t **reply);
 
+/* Returns a descriptor. The session ends once that is closed, even if this process is killed. */
+int session_tie(const char *name);
+
 /* Returns once nothing of it is left. */
 int session_stop(const char *name);
 

@@ -18,6 +18,7 @@ job_io_init(struct job_io *io, bool in_foreground)
 		.client_has_terminal = in_foreground,
 		.outputs = { -1, -1 },
 		.output.limit = JOB_OUTPUT_BYTES + JOB_OUTPUT_BYTES / 4,
+		.rescued.limit = JOB_UNREAD_BYTES,
 		.input = -1,
 		.unwritten.limit = JOB_INPUT_BYTES,
 	};
@@ -27,6 +28,18 @@ static int
 own_terminal(const struct job_io *io)
 {
 	return io->client_has_terminal ? -1 : io->terminal;
+}
+
+static void
+drop_output(struct job_io *io, size_t length)
+{
+	uint64_t wanted = io->unread + buffer_length(&io->rescued), end = io->dropped + length;
+
+	if (wanted >= io->dropped && wanted < end)
+		buffer_add(&io->rescued, buffer_bytes(&io->output) + (wanted - io->dropped),
+			   MIN(end - wanted, buffer_room(&io->rescued)));
+	buffer_drop(&io->output, length);
+	io->dropped = end;
 }
 
 /* Returns whether it got something. */
@@ -46,8 +59,7 @@ read_output(struct job_io *io, int *fd)
 	if (got == 0 || (got < 0 && errno != EAGAIN))
 		fd_close(fd);
 	excess = buffer_length(&io->output) - MIN(buffer_length(&io->output), JOB_OUTPUT_BYTES);
-	buffer_drop(&io->output, excess);
-	io->dropped += excess;
+	drop_output(io, excess);
 	return got > 0;
 }
 
@@ -181,4 +193,5 @@ job_io_free(struct job_io *io)
 		fd_close(fd);
 	buffer_free(&io->unwritten);
 	buffer_free(&io->output);
+	buffer_free(&io->rescued);
 }

@@ -4,15 +4,18 @@
 #include "base/waits.h"
 #include "run/run.h"
 
-#define JOB_OUTPUT_BYTES (1 << 20) /* the last that are kept of a job's */
-#define JOB_INPUT_BYTES (1 << 20)  /* that may wait for a job to read them */
+#define JOB_OUTPUT_BYTES (1 << 20)  /* the last that are kept of a job's */
+#define JOB_UNREAD_BYTES (64 << 10) /* the first that are kept of what is unread */
+#define JOB_INPUT_BYTES (1 << 20)   /* that may wait for a job to read them */
 
 struct job_io {
 	int terminal; /* its pty's master or, under gVisor, a socket that is relayed to that */
 	bool client_has_terminal; /* and so we leave it alone */
 	int outputs[2];           /* pipes */
 	struct buffer output;
-	uint64_t dropped; /* the offset of the first byte of `output` */
+	uint64_t dropped;      /* the offset of the first byte of `output` */
+	uint64_t unread;       /* the offset for SESSION_UNREAD */
+	struct buffer rescued; /* the bytes from there on that `output` has dropped */
 
 	int input; /* the rest is private */
 	struct buffer unwritten;

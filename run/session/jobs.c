@@ -28,6 +28,7 @@ struct session_job {
 	struct message incoming;
 	struct peer *peer; /* that waits for its start or, in the foreground, for its end */
 	bool background, started, ended;
+	bool collected;       /* a read of what is unread has given all of it, and the result */
 	enum end_cause cause; /* for which we have had it ended */
 	uint64_t began_at, deadline;
 	struct clock_text began;
@@ -363,7 +364,8 @@ prune(struct jobs *jobs)
 		if (!is_over(job))
 			continue;
 		job_io_drain(&job->io);
-		if (!job->started || (!job->background && buffer_length(&job->io.output) == 0) ||
+		if (!job->started || job->collected ||
+		    (!job->background && buffer_length(&job->io.output) == 0) ||
 		    ++over > JOBS_ENDED_MAX)
 			free_job(TAKE(jobs->items[i]));
 	}
@@ -537,25 +539,44 @@ may_print_more(const struct session_job *job)
 				     job->io.outputs[0] >= 0 || job->io.outputs[1] >= 0);
 }
 
+static void
+give_rescued(struct job_io *io, struct peer *peer)
+{
+	peer_finish(peer, json_pack("{sb}", "more", true),
+		    &(struct wire_data){ buffer_bytes(&io->rescued), buffer_length(&io->rescued) });
+	io->unread += buffer_length(&io->rescued);
+	buffer_free(&io->rescued);
+}
+
 /* Once the command has ended, a read returns its result at once. */
 void
 jobs_read(struct jobs *jobs, struct peer *peer)
 {
 	struct session_job *job;
-	uint64_t next, from;
+	bool unread = peer->after == SESSION_UNREAD;
+	uint64_t after, next, from;
 	int status = find(jobs, peer->reading, &job);
 
 	if (status < 0) {
 		peer_refuse(peer, status);
 		return;
 	}
+	if (unread && buffer_length(&job->io.rescued) > 0) {
+		give_rescued(&job->io, peer);
+		return;
+	}
+	after = unread ? job->io.unread : peer->after;
 	next = job->io.dropped + buffer_length(&job->io.output);
-	from = MIN(MAX(peer->after, job->io.dropped), next);
+	from = MIN(MAX(after, job->io.dropped), next);
 	if (from == next && !job->ended && clock_now_ms() < peer->read_until)
 		return;
+	if (unread) {
+		job->io.unread = next;
+		job->collected = job->ended && !may_print_more(job);
+	}
 	peer_finish(peer,
 		    json_pack("{sI sI so sb}", "next", (json_int_t)next, "dropped",
-			      (json_int_t)(from - MIN(from, peer->after)), "result", result_of(job),
+			      (json_int_t)(from - MIN(from, after)), "result", result_of(job),
 			      "open", may_print_more(job)),
 		    &(struct wire_data){ buffer_bytes(&job->io.output) + (from - job->io.dropped),
 					 next - from });

@@ -32,8 +32,15 @@ enum session_ask {
 	ASK_PUBLISH,
 	ASK_STOP,
 	ASK_ADMIT,
+	ASK_TIE, /* gets no reply; the session ends when this connection does */
 	ASK_COUNT,
 };
+
+/*
+ * As `after`: from where the last such read of the job stopped. The start of what is unread is
+ * kept as well as its end, and the reply has `more` if another read has something to give at once.
+ */
+#define SESSION_UNREAD UINT64_MAX
 
 /* protocol.c shows which of these each type carries. */
 struct session_question {

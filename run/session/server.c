@@ -27,6 +27,8 @@ struct session {
 	int directory, listener, signals;
 	struct peer *peers[PEERS_MAX];
 	size_t peer_count;
+	const struct peer *tie; /* with whose end the session ends; or NULL */
+	bool untied;
 	struct clock_text began;
 	uint64_t used_at;
 	bool stopping;
@@ -162,6 +164,7 @@ describe(const struct session *session)
 				  json_from_text(run->sandbox->enforcement.no_cgroup[0]
 							 ? run->sandbox->enforcement.no_cgroup
 							 : NULL)));
+	json_object_set_new(object, "publish", json_from_strings(&run->plan.publish));
 	return object;
 }
 
@@ -279,6 +282,13 @@ serve_stop(struct session *session, struct peer *peer, UNUSED struct session_que
 	return 0;
 }
 
+static int
+serve_tie(struct session *session, struct peer *peer, UNUSED struct session_question *question)
+{
+	session->tie = peer;
+	return 0;
+}
+
 /* Whether the gateway at that socket would have built this sandbox. */
 static bool
 fits_socket(const struct session *session, const char *socket)
@@ -324,6 +334,7 @@ static const struct {
 	[ASK_PUBLISH] = { serve_publish, true },
 	[ASK_STOP] = { serve_stop },
 	[ASK_ADMIT] = { serve_admit },
+	[ASK_TIE] = { serve_tie },
 };
 
 /* Returns false if the client has gone, or makes no sense. */
@@ -370,6 +381,10 @@ step_peers(struct session *session, const struct waits *waits)
 			jobs_read(&session->jobs, peer);
 		if (there && peer_flush(peer))
 			continue;
+		if (peer == session->tie) {
+			session->untied = true;
+			stop(session, "the program that started it has ended.");
+		}
 		jobs_detach(&session->jobs, peer);
 		peer_free(peer);
 		session->peers[i] = session->peers[--session->peer_count];
@@ -554,8 +569,8 @@ end(struct session *session)
 	jobs_end_all(&session->jobs, &session->run.sandbox->ending);
 	log_change(session, "ended", json_pack("{so}", "message", json_from_text(reason)));
 	audit_close(&session->run.audit);
-	place_leave_session(session->directory, name_of(session),
-			    reason ? reason : "it was stopped.");
+	reason = reason ? reason : "it was stopped.";
+	place_leave_session(session->directory, name_of(session), session->untied ? NULL : reason);
 	fd_close(&session->listener);
 	send_last_replies(session);
 }

@@ -1,0 +1,584 @@
+/*
+ * Whatever touches a file or the network is a job of the session, and so is done from inside the
+ * walls. The session remembers how much of a job's output has been given, so a worker keeps
+ * nothing.
+ */
+#include "gateway/mcp/tools.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "gateway/mcp/excerpt.h"
+#include "run/session/client.h"
+#include "workspace/history.h"
+
+#define LOOK_MS 200 /* between looks for a cancellation */
+#define PROGRESS_MS 1000
+#define LAST_WAIT_MS 3000 /* for a command, once the client's input has ended */
+#define OWN_TIMEOUT "2m"  /* of the jobs for files and fetch */
+#define PIECE (256 << 10) /* of a file, for one write to its job */
+#define PIECE_PAUSE_US 5000
+#define PATHS_SHOWN 100 /* of each list */
+#define READ_LEAST 4    /* bytes, so that any character fits */
+
+struct work {
+	struct tool_call *call;
+	const char *session;
+	struct arena arena;
+	json_t *fields; /* the structured result */
+	bool failed;
+
+	const char *job;
+	struct excerpt output;
+	json_t *result; /* the job's, once it has ended */
+	uint64_t began_at, yield_at, reported_at;
+};
+
+static const char *
+text_of(const json_t *object, const char *name)
+{
+	return json_string_value(json_object_get(object, name));
+}
+
+static uint64_t
+count_of(const json_t *object, const char *name, uint64_t otherwise)
+{
+	const json_t *value = json_object_get(object, name);
+
+	return value ? (uint64_t)json_number_value(value) : otherwise;
+}
+
+static bool
+is_set(const json_t *object, const char *name)
+{
+	return json_is_true(json_object_get(object, name));
+}
+
+static void
+put(struct work *work, const char *name, json_t *value)
+{
+	json_object_set_new(work->fields, name, value);
+}
+
+static void
+tell(struct work *work, const char *sentence)
+{
+	const char *before = text_of(work->fields, "message");
+
+	if (before && sentence && *sentence)
+		sentence = arena_printf(&work->arena, "%s %s", before, sentence);
+	if (sentence && *sentence)
+		put(work, "message", json_from_text(sentence));
+}
+
+/*
+ * Returns false if the call is cancelled. A line that is an object would answer a question of
+ * ours, and any other says that the client's input has ended.
+ */
+static bool
+hear_connection(struct work *work)
+{
+	struct rpc_peer *connection = &work->call->connection;
+	ssize_t got = buffer_read(&connection->in, connection->fd);
+
+	for (size_t length; (length = rpc_line(connection)) > 0; rpc_drop(connection, length))
+		if (*buffer_bytes(&connection->in) != '{')
+			work->yield_at = MIN(work->yield_at, clock_deadline(LAST_WAIT_MS));
+	return got > 0 || got == -EAGAIN;
+}
+
+static void
+report_progress(struct work *work)
+{
+	struct tool_call *call = work->call;
+	uint64_t now = clock_now_ms(), seconds = (now - work->began_at) / 1000;
+
+	if (!call->progress_token || now < work->reported_at + PROGRESS_MS)
+		return;
+	work->reported_at = now;
+	rpc_queue(&call->connection, WORKER_OTHER,
+		  rpc_request(NULL, "notifications/progress",
+			      json_pack("{sO sI ss}", "progressToken", call->progress_token,
+					"progress", (json_int_t)seconds, "message",
+					arena_printf(&work->arena, "running for %" PRIu64 " s",
+						     seconds))));
+	rpc_flush(&call->connection);
+}
+
+static int
+kill_job(struct work *work)
+{
+	const struct session_question question = { .job = work->job, .control = REQUEST_CANCEL };
+
+	return session_ask(work->session, ASK_CONTROL_JOB, &question, -1, NULL, NULL);
+}
+
+static int
+write_job(struct work *work, const char *bytes, size_t length, bool close)
+{
+	const struct session_question question = { .job = work->job,
+						   .data = { bytes, length },
+						   .close = close };
+
+	return session_ask(work->session, ASK_WRITE, &question, -1, NULL, NULL);
+}
+
+static int
+read_job(struct work *work, uint64_t wait_ms)
+{
+	const struct session_question question = { .job = work->job,
+						   .after = SESSION_UNREAD,
+						   .wait_ms = wait_ms };
+	AUTO_BUFFER struct buffer data = { .limit = SIZE_MAX / 4, .bulk = true };
+	AUTO_JSON json_t *reply = NULL;
+
+	TRY(session_ask(work->session, ASK_READ, &question, -1, &reply, &data));
+	excerpt_add(&work->output, count_of(reply, "dropped", 0), buffer_bytes(&data),
+		    buffer_length(&data));
+	if (json_is_object(json_object_get(reply, "result")))
+		work->result = json_incref(json_object_get(reply, "result"));
+	return is_set(reply, "more");
+}
+
+/* Until the job ends or it is time to yield. A cancelled call takes along a job that it started. */
+static int
+await_job(struct work *work)
+{
+	int more;
+
+	do {
+		uint64_t left = work->yield_at - MIN(work->yield_at, clock_now_ms());
+
+		if (!hear_connection(work)) {
+			if (work->call->tool != TOOL_WRITE_STDIN)
+				kill_job(work);
+			return error_set(-ECANCELED, "the call was cancelled.");
+		}
+		report_progress(work);
+		TRY(more = read_job(work, MIN(left, LOOK_MS)));
+	} while (!work->result && (more || clock_now_ms() < work->yield_at));
+	return 0;
+}
+
+/* `words` ends with NULL. */
+static int
+start_job(struct work *work, const char *const *words, const char *timeout)
+{
+	const json_t *arguments = work->call->arguments;
+	const char *directory = text_of(arguments, "workdir");
+	struct request request = { .chdir = directory && *directory ? directory : NULL,
+				   .for_model = true,
+				   .limits[LIMIT_TIMEOUT] = timeout };
+	AUTO_JSON json_t *reply = NULL;
+
+	for (; *words; words++)
+		strings_add(&work->arena, &request.argv, *words);
+	TRY(session_start_job(work->session, &request, is_set(arguments, "tty"), &reply));
+	work->job = arena_copy(&work->arena, text_of(reply, "job"));
+	return 0;
+}
+
+static void
+shorten_lists(json_t *lists)
+{
+	const char *name;
+	json_t *list;
+	bool truncated = is_set(lists, "truncated");
+
+	json_object_foreach(lists, name, list)
+		for (; json_array_size(list) > PATHS_SHOWN; truncated = true)
+			json_array_remove(list, json_array_size(list) - 1);
+	json_object_set_new(lists, "truncated", json_boolean(truncated));
+}
+
+/* Takes from the job's result what a model needs. The rest tells of the host. */
+static void
+take_result(struct work *work, bool with_changes)
+{
+	json_t *changes = json_object_get(work->result, "changes");
+
+	work->failed = count_of(work->result, "exit_code", 0) != 0;
+	json_object_set(work->fields, "hints", json_object_get(work->result, "hints"));
+	tell(work, text_of(work->result, "message"));
+	if (!with_changes)
+		return;
+	json_object_set(work->fields, "held", json_object_get(work->result, "held"));
+	if (json_is_object(changes)) {
+		shorten_lists(changes);
+		json_object_set(work->fields, "changes", changes);
+		put(work, "id", json_string(work->job));
+	}
+}
+
+static int
+follow_command(struct work *work, uint64_t default_ms)
+{
+	uint64_t wait_ms = count_of(work->call->arguments, "yield_time_ms", default_ms);
+	int status;
+
+	work->yield_at = clock_deadline(MIN(wait_ms, TOOL_WAIT_MAX_MS));
+	status = await_job(work);
+	put(work, "output", excerpt_text(&work->output));
+	TRY(status);
+	if (work->result) {
+		json_object_set(work->fields, "exit_code",
+				json_object_get(work->result, "exit_code"));
+		take_result(work, true);
+	} else {
+		put(work, "job", json_string(work->job));
+	}
+	return 0;
+}
+
+static int
+exec_command(struct work *work)
+{
+	const char *words[] = { "/bin/sh", "-c", text_of(work->call->arguments, "cmd"), NULL };
+
+	TRY(start_job(work, words, work->call->request->limits[LIMIT_TIMEOUT]));
+	return follow_command(work, TOOL_WAIT_DEFAULT_MS);
+}
+
+/* A job that takes no more input may still have output and a result to give. */
+static int
+write_stdin(struct work *work)
+{
+	const json_t *arguments = work->call->arguments;
+	size_t length = json_string_length(json_object_get(arguments, "chars"));
+	int status = 0;
+
+	work->job = text_of(arguments, "job");
+	if (length > 0 || is_set(arguments, "close"))
+		status = write_job(work, text_of(arguments, "chars"), length,
+				   is_set(arguments, "close"));
+	if (status == -EPIPE)
+		tell(work, error_text());
+	else
+		TRY(status);
+	if (is_set(arguments, "kill"))
+		TRY(kill_job(work));
+	return follow_command(work, length > 0 ? TOOL_WAIT_TYPED_MS : TOOL_WAIT_DEFAULT_MS);
+}
+
+/* For a job of one of Osabox's own programs. If it fails, its output says why. */
+static int
+await_program(struct work *work)
+{
+	TRY(await_job(work));
+	if (!work->result) {
+		kill_job(work);
+		return error_set(-ETIMEDOUT, "the client's input ended before this call did.");
+	}
+	take_result(work, work->call->tool == TOOL_WRITE_FILE);
+	if (work->failed && work->call->tool != TOOL_FETCH) {
+		AUTO_JSON json_t *said = excerpt_text(&work->output);
+		const char *text = json_string_value(said);
+
+		text += starts_with(text, RPC_SPEAKER) ? strlen(RPC_SPEAKER) : 0;
+		tell(work, arena_copy_bytes(&work->arena, text, strcspn(text, "\n")));
+	}
+	return 0;
+}
+
+static bool
+is_text(const char *bytes, size_t length)
+{
+	return !memchr(bytes, '\0', length) && text_is_utf8(bytes, length);
+}
+
+/* It asks for one byte more than it gives, to learn whether the file ends. */
+static int
+read_file(struct work *work)
+{
+	const char *path = text_of(work->call->arguments, "path"), *bytes;
+	uint64_t offset = count_of(work->call->arguments, "offset", 0);
+	size_t most = MAX(work->output.most, READ_LEAST), length, partial;
+	const char *words[] = { PLAN_FILE_TOOL,
+				"read",
+				path,
+				arena_printf(&work->arena, "%" PRIu64, offset),
+				arena_printf(&work->arena, "%zu", most + 1),
+				NULL };
+
+	work->output = excerpt_of(2 * MAX(most + 1, ERROR_TEXT_MAX)); /* all fits in its start */
+	TRY(start_job(work, words, OWN_TIMEOUT));
+	TRY(await_program(work));
+	if (work->failed)
+		return 0;
+	bytes = buffer_bytes(&work->output.start);
+	length = buffer_length(&work->output.start);
+	partial = offset > 0 ? text_partial_start(bytes, length) : 0;
+	length = length > most ? partial + text_whole_length(bytes + partial, most - partial)
+			       : length;
+	if (!is_text(bytes + partial, length - partial))
+		return error_set(-EILSEQ,
+				 "%.400s is binary, or not UTF-8. Look at it with a command, such "
+				 "as od, base64 or iconv.",
+				 path);
+	put(work, "content", json_stringn(bytes + partial, length - partial));
+	if (length < buffer_length(&work->output.start)) {
+		put(work, "next_offset", json_integer((json_int_t)(offset + length)));
+		tell(work,
+		     arena_printf(&work->arena,
+				  "the file is longer, and is cut here. Read on with `offset` "
+				  "%" PRIu64 ", or search it with a command.",
+				  offset + length));
+	}
+	return 0;
+}
+
+static int
+write_file(struct work *work)
+{
+	const char *path = text_of(work->call->arguments, "path");
+	const json_t *content = json_object_get(work->call->arguments, "content");
+	size_t length = json_string_length(content), sent = 0;
+	int status;
+
+	work->output = excerpt_of(2 * (size_t)ERROR_TEXT_MAX);
+	TRY(start_job(work, (const char *[]){ PLAN_FILE_TOOL, "write", path, NULL }, OWN_TIMEOUT));
+	do {
+		size_t piece = MIN(length - sent, PIECE);
+
+		status = write_job(work, json_string_value(content) + sent, piece,
+				   sent + piece == length);
+		if (status == -ENOBUFS)
+			usleep(PIECE_PAUSE_US);
+		else
+			sent += piece;
+	} while (status == -ENOBUFS || (status == 0 && sent < length));
+	if (status < 0 && status != -EPIPE) { /* with that, the job says what is wrong */
+		kill_job(work);
+		return status;
+	}
+	TRY(await_program(work));
+	if (!work->failed && json_array_size(json_object_get(work->fields, "held")) == 0)
+		tell(work, arena_printf(&work->arena, "wrote %zu bytes to %s.", length, path));
+	return 0;
+}
+
+static int
+fetch(struct work *work)
+{
+	const char *url = text_of(work->call->arguments, "url");
+	const struct buffer *start = &work->output.start;
+
+	TRY(start_job(work, (const char *[]){ PLAN_TOOLS "/fetch", "--", url, NULL }, OWN_TIMEOUT));
+	TRY(await_program(work));
+	if (memchr(buffer_bytes(start), '\0', buffer_length(start)))
+		return error_set(-EILSEQ, "the answer is binary. Save it with the command "
+					  "`fetch -o FILE URL`.");
+	put(work, "output", excerpt_text(&work->output));
+	return 0;
+}
+
+/* A session with no agent would publish any port, since it takes its client for a person. */
+static int
+check_port(const json_t *sandbox, uint64_t port)
+{
+	const json_t *range;
+	uint16_t first, last;
+	size_t index;
+
+	json_array_foreach(json_object_get(sandbox, "publish"), index, range)
+		if (units_parse_ports(json_string_value(range), &first, &last) == 0 &&
+		    port >= first && port <= last)
+			return 0;
+	return error_set(-EPERM,
+			 "no grant allows publishing port %" PRIu64 ". Use one that this tool's "
+			 "description names, or ask the user to add it to a grant's `publish`.",
+			 port);
+}
+
+/* It takes the same port on the host, or else any. */
+static int
+publish_port(struct work *work)
+{
+	uint64_t port = count_of(work->call->arguments, "port", 0), host_port = 0;
+	struct session_question question = { .port = port, .host_port = port };
+	AUTO_JSON json_t *reply = NULL;
+	const json_t *each;
+	size_t index;
+
+	TRY(check_port(work->call->sandbox, port));
+	json_array_foreach(json_object_get(work->call->sandbox, "published"), index, each)
+		if (count_of(each, "port", 0) == port)
+			host_port = count_of(each, "host_port", 0);
+	if (!host_port &&
+	    session_ask(work->session, ASK_PUBLISH, &question, -1, &reply, NULL) < 0) {
+		question.host_port = 0;
+		TRY(session_ask(work->session, ASK_PUBLISH, &question, -1, &reply, NULL));
+	}
+	host_port = count_of(reply, "host_port", host_port);
+	put(work, "host_port", json_integer((json_int_t)host_port));
+	put(work, "address", json_sprintf("127.0.0.1:%" PRIu64, host_port));
+	return 0;
+}
+
+/*
+ * Whether the query means a command of this session, in this work directory. An accept or an undo
+ * is no command: to undo one of those could put a held file in place.
+ */
+static int
+find_command(const struct history_query *query)
+{
+	const struct history_query all = { .directory = query->directory };
+	AUTO_JSON json_t *history = NULL;
+	const json_t *run;
+	size_t index;
+
+	TRY(history_list(&all, &history));
+	json_array_foreach(json_object_get(history, "runs"), index, run)
+		if (same(text_of(run, "kind"), "run") && text_of(run, "session") &&
+		    same(text_of(run, "session"), query->session) &&
+		    (!query->run || same(text_of(run, "id"), query->run)))
+			return 1;
+	if (query->run)
+		return error_set(-ENOENT,
+				 "no command of this session has the id \"%.80s\". Give the `id` "
+				 "of a result, or none.",
+				 query->run);
+	return 0;
+}
+
+/* No diff is offered: it is made outside the walls, and could show a hidden file. */
+static int
+use_history(struct work *work)
+{
+	static const char *const lists[] = { "added", "modified",  "deleted",  "skipped",
+					     "held",  "conflicts", "truncated" };
+	struct history_query query = { .directory = text_of(work->call->sandbox, "workdir"),
+				       .run = text_of(work->call->arguments, "id"),
+				       .session = work->session,
+				       .paths_max = RESULT_PATHS_MAX };
+	AUTO_JSON json_t *reply = NULL;
+	const json_t *path;
+	size_t index;
+	int found;
+
+	json_array_foreach(json_object_get(work->call->arguments, "paths"), index, path)
+		strings_add(&work->arena, &query.paths, json_string_value(path));
+	if (json_object_get(work->call->arguments, "paths") && query.paths.count == 0)
+		return error_set(-EINVAL, "`paths` is empty. Name some, or leave it out for all.");
+	TRY(found = find_command(&query));
+	if (!found)
+		reply = must(json_pack("{s[] s[] s[]}", "added", "modified", "deleted"));
+	else if (work->call->tool == TOOL_UNDO_CHANGES)
+		TRY(history_undo(&query, &reply));
+	else
+		TRY(history_changes(&query, &reply));
+	FOR_EACH(name, lists)
+		json_object_set(work->fields, *name, json_object_get(reply, *name));
+	work->failed = json_array_size(json_object_get(reply, "conflicts")) > 0;
+	return 0;
+}
+
+static void
+add_lists(struct buffer *text, const json_t *lists)
+{
+	static const char *const headings[][2] = {
+		{ "added", "added" },
+		{ "modified", "modified" },
+		{ "deleted", "deleted" },
+		{ "skipped", "changed, and not restorable" },
+		{ "conflicts", "changed since, and left alone" },
+		{ "held", "set aside until the user accepts them" },
+	};
+
+	FOR_EACH(heading, headings) {
+		const json_t *list = json_object_get(lists, (*heading)[0]);
+		AUTO_FREE char *paths = json_array_size(list) ? must(json_dumps(list, 0)) : NULL;
+
+		if (paths)
+			buffer_printf(text, "[%s: %s]\n", (*heading)[1], paths);
+	}
+	if (is_set(lists, "truncated"))
+		buffer_printf(text, "[these lists are cut short]\n");
+}
+
+/* The same as the structured result, since some clients show a model only one of the two. */
+static json_t *
+render(const json_t *fields)
+{
+	AUTO_BUFFER struct buffer text = { .limit = SIZE_MAX / 4 };
+	const char *body =
+		text_of(fields, json_object_get(fields, "output") ? "output" : "content");
+	const char *message = text_of(fields, "message");
+	const json_t *hint;
+	size_t index;
+
+	if (json_object_get(fields, "exit_code"))
+		buffer_printf(&text, "[exit code %" PRIu64 "]\n", count_of(fields, "exit_code", 0));
+	if (text_of(fields, "job"))
+		buffer_printf(&text, "[still running as job %s: use write_stdin]\n",
+			      text_of(fields, "job"));
+	if (text_of(fields, "address"))
+		buffer_printf(&text, "[published at %s]\n", text_of(fields, "address"));
+	if (message)
+		buffer_printf(&text, "[%s]\n", message);
+	json_array_foreach(json_object_get(fields, "hints"), index, hint)
+		if (!message || !strstr(message, text_of(hint, "message")))
+			buffer_printf(&text, "[hint: %s]\n", text_of(hint, "message"));
+	index = buffer_length(&text);
+	add_lists(&text, json_object_get(fields, "changes"));
+	if (buffer_length(&text) > index)
+		buffer_printf(&text, "[id for undo_changes: %s]\n", text_of(fields, "id"));
+	add_lists(&text, fields);
+	if (!body || !*body)
+		return json_from_text(buffer_length(&text) ? buffer_bytes(&text)
+				      : body               ? "[empty]"
+							   : "[no changes]");
+	return must(json_sprintf("%s%s%s", body,
+				 buffer_length(&text) && body[strlen(body) - 1] != '\n' ? "\n" : "",
+				 buffer_bytes(&text)));
+}
+
+static json_t *
+result_from(json_t *fields, bool failed)
+{
+	json_t *text = render(fields);
+
+	return must(json_pack("{s[{ss so}] so sb}", "content", "type", "text", "text", text,
+			      "structuredContent", fields, "isError", failed));
+}
+
+json_t *
+tools_refuse(void)
+{
+	return result_from(must(json_pack("{so}", "message", json_from_text(error_text()))), true);
+}
+
+json_t *
+tools_call(struct tool_call *call)
+{
+	static int (*const handlers[TOOL_COUNT])(struct work * work) = {
+		[TOOL_EXEC_COMMAND] = exec_command,
+		[TOOL_WRITE_STDIN] = write_stdin,
+		[TOOL_READ_FILE] = read_file,
+		[TOOL_WRITE_FILE] = write_file,
+		[TOOL_FETCH] = fetch,
+		[TOOL_PUBLISH_PORT] = publish_port,
+		[TOOL_LIST_CHANGES] = use_history,
+		[TOOL_UNDO_CHANGES] = use_history,
+	};
+	uint64_t most = count_of(call->arguments, "max_output", TOOL_OUTPUT_DEFAULT);
+	struct work work = {
+		.call = call,
+		.session = call->request->session,
+		.fields = must(json_object()),
+		.output = excerpt_of(MIN(most, TOOL_OUTPUT_MAX)),
+		.began_at = clock_now_ms(),
+		.yield_at = CLOCK_NEVER,
+	};
+
+	work.reported_at = work.began_at;
+	tell(&work, call->news);
+	if (handlers[call->tool](&work) < 0) {
+		work.failed = true;
+		tell(&work, error_text());
+	}
+	json_decref(work.result);
+	excerpt_free(&work.output);
+	arena_free(&work.arena);
+	return result_from(work.fields, work.failed);
+}
