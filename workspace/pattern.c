@@ -166,6 +166,26 @@ patterns_match(const struct patterns *patterns, struct arena *arena, pattern_pla
 	return match;
 }
 
+/* The last pattern wins. So none counts that comes before a negated one which fits every name. */
+bool
+patterns_may_match(const struct patterns *patterns, pattern_place place)
+{
+	const struct pattern_part *last = NULL;
+
+	for (size_t i = place ? patterns->count : 0; i-- > 0;) {
+		const struct pattern_part *part = &patterns->items[i];
+
+		if (part->last || !last)
+			last = part;
+		if (place[i] && !last->negated)
+			return true;
+		if (place[i] && part->any_depth && part + 1 == last && same(last->text, "*") &&
+		    !last->directory_only)
+			return false;
+	}
+	return false;
+}
+
 bool
 patterns_match_path(const struct patterns *patterns, const char *path, bool is_directory)
 {

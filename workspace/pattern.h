@@ -43,5 +43,8 @@ pattern_place patterns_top(const struct patterns *patterns, struct arena *arena)
 struct pattern_match patterns_match(const struct patterns *patterns, struct arena *arena,
 				    pattern_place place, const char *name, bool is_directory);
 
+/* False if nothing can be matched in this directory, at any depth. */
+bool patterns_may_match(const struct patterns *patterns, pattern_place place);
+
 /* Whether the path, relative to the top, or a directory above it is matched. */
 bool patterns_match_path(const struct patterns *patterns, const char *path, bool is_directory);

@@ -142,7 +142,8 @@ visit(struct search *search, const struct dirent64 *entry)
 		return add_match(search, entry->d_name);
 	if (is_link && match.leads_on)
 		return follow_later(search, entry->d_name, match.inside);
-	if (is_link || !match.inside || (same(entry->d_name, ".git") && !match.leads_on))
+	if (is_link || !patterns_may_match(&search->patterns, match.inside) ||
+	    (same(entry->d_name, ".git") && !match.leads_on))
 		return 0;
 	return enter(search, entry->d_name, match.inside);
 }

@@ -117,3 +117,21 @@ def test_a_path_that_comes_later_in_a_session(user):
             written.unlink()
     session.stop()
     assert Session(user).sh("cat .env").status == 1
+
+
+@pytest.mark.parametrize(
+    "patterns, is_hidden",
+    [
+        (".env, !**/lib/**", False),
+        (".env, !**/lib/**, **/deep/.env", True),
+        ("!**/lib/**, .env", True),
+        (".env, !**/lib/**/", True),
+        (".env, !**/lib/*", True),
+        (".env, !**/lib/**/*.js", True),
+    ],
+)
+def test_a_directory_is_passed_over_only_if_all_in_it_is_excepted(user, patterns, is_hidden):
+    user.write_policy(f"[trust]\n*/* = a\n[level a]\nrung = 1\nhide = {patterns}\n")
+    user.write("a/lib/deep/.env", "text")
+    run = user.run("--", "cat", "a/lib/deep/.env")
+    assert (run.status, run.stdout) == ((1, "") if is_hidden else (0, "text"))
