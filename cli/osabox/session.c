@@ -332,6 +332,8 @@ list(struct arguments *arguments)
 
 			if (json_is_array(value))
 				table_add(&table, describe_ports(&arena, value));
+			else if (json_is_null(value))
+				table_add(&table, "-");
 			else
 				add_value(&table, value);
 		}

@@ -87,7 +87,7 @@ def test_a_session_keeps_the_value_of_its_start(user):
     assert session.sh(f"pwd; {SHOW}").check() == "/tmp\nfirst"
     assert session.sh(SHOW, "--env", "KEY").check() == "second"
     assert session.start("--env", "KEY", "--no-workdir").status == 125
-    assert "dev" in user.osabox("session", "list").check()
+    assert user.osabox("session", "list").check().split()[5:] == ["dev", "strict", "0", "-", "-"]
 
 
 @pytest.mark.also_via_helper
