@@ -367,7 +367,7 @@ def test_the_socket_warns_of_a_toolchain_that_is_not_shown():
         me.write_policy("[trust]\n*/* = coding\n")
         me.env["PATH"] = f"{me.write(me.home / 'odd/node', '', 0o755).parent}:/usr/bin:/bin"
         with osabox.Client(serve(me)) as box:
-            (warning,) = box.run("true", **WHO, workdir=me.work).raw["warnings"]
+            (warning,) = box.run("true", **WHO, workdir=me.work).warnings
         assert "the node on your PATH" in warning
     finally:
         me.close()

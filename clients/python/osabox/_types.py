@@ -170,6 +170,11 @@ class Result(Record):
         return list(self.raw.get("held") or [])
 
     @property
+    def warnings(self) -> list[str]:
+        """For a person, such as that a toolchain on the server's PATH is not shown."""
+        return list(self.raw.get("warnings") or [])
+
+    @property
     def hints(self) -> list[Hint]:
         return [decode(Hint, hint) for hint in self.raw.get("hints") or []]
 
