@@ -192,7 +192,7 @@ def test_a_variable_or_a_link_leads_to_nothing_private(user):
 
 @pytest.mark.parametrize("root", [".config", ".local", ".local/share"])
 def test_a_variable_shows_no_directory_that_holds_keys(user, root):
-    names = ".config/gh/hosts.yml", ".local/share/keyrings/a", ".local/share/uv/credentials/a"
+    names = ".config/git/credentials", ".local/share/keyrings/a", ".local/share/uv/credentials/a"
     keys = [user.write(user.home / name, "key") for name in names]
     user.write_policy("[trust]\n*/* = coding\n")
     assert user.run(*AGENT, "--", "cat", *keys, env={"GOROOT": user.home / root}).stdout == ""
