@@ -176,8 +176,8 @@ session is there already, the call succeeds if the plan is the same, and is
 refused if not.
 
 The result is that of *explain*, and *id*, *started* (a time), *idle_ms*, *jobs*
-(how many are running), *published* (a list of *port* and *host_port*) and
-*no_cgroup* (why it has none, or null).
+(how many are running), *published* (a list of *port* and *host_port*),
+*publish* (the ports and ranges that its grants name) and *no_cgroup* (why it has none, or null).
 
 ## session.exec
 

@@ -16,6 +16,7 @@ osabox - run a command that an AI agent chose, in a sandbox
 *osabox changes* [_RUN_] [*--session* _NAME_] [*--held*] [*--diff*] [_PATH_...]++
 *osabox undo* | *accept* [_RUN_] [*--session* _NAME_] [*--force*] [_PATH_...]++
 *osabox history* [*--session* _NAME_]++
+*osabox mcp* [_options_]++
 *osabox hook* *claude-code* | *gemini* [_options_] [*--print-config*]++
 *osabox serve* *--socket* _PATH_ | *--stdio* [*--policy* _FILE_]++
 *osabox* *--help* | *--version*
@@ -38,6 +39,8 @@ that *run* would build on this host.
 
 *osabox changes*, *undo*, *accept* and *history* show what commands did to the
 work directory, and take it back. See *CHANGES*.
+
+*osabox mcp* gives a model a session's shell, files and undo. See *MCP*.
 
 *osabox hook* sends an agent CLI's shell commands into a session. See *HOOKS*.
 
@@ -303,6 +306,63 @@ Each takes:
 	A byte of a name that is not UTF-8 is shown as U+FFFD.
 
 The exit status is 0, or 1 if a conflict is left, or 125 for an error.
+
+# MCP
+
+*osabox mcp* is a Model Context Protocol server on standard input and output,
+for the revisions 2026-07-28, 2025-11-25 and 2025-06-18. It takes the options
+of *session start*, and no tool's argument can change them. If the session
+cannot be started, it exits with 125.
+
+*--session* _NAME_
+	Join this session if it is there with the same sandbox, and leave it
+	running. A session that the server has started ends when the server does.
+
+*--timeout* _TIME_
+	End each command after this long. Commands are background jobs, so the
+	level's timeout does not bind them.
+
+The tools:
+
+*exec_command* _cmd_ [_workdir_] [_tty_] [_yield_time_ms_] [_max_output_]
+	Run _cmd_ with /bin/sh. The result has *output*, and *exit_code*, *hints*,
+	*changes*, *held* and *id*. If the command still runs after _yield_time_ms_
+	(default 10 s, at most 5 minutes), it has *job* in place of these five.
+	Output over _max_output_ bytes (default 30000, at most 1000000) keeps its
+	start and its end, with the cut marked.
+
+*write_stdin* _job_ [_chars_] [_close_] [_kill_] [_yield_time_ms_] [_max_output_]
+	Send the job input, end its input, or kill it. The result is as above, with
+	the output that is new. With _chars_, the default wait is 1 s.
+
+*read_file* _path_ [_offset_] [_max_output_]
+	Give a text file as *content*, with *next_offset* if there is more. A binary
+	file is refused.
+
+*write_file* _path_ _content_
+	Create or replace a file, and the directories that it needs.
+
+*fetch* _url_ [_max_output_]
+	Get a URL through the proxy. Listed only if a host is allowed.
+
+*publish_port* _port_
+	Publish a port that a grant's *publish* names, with or without *--agent*.
+	The result's *address* has the same port if that is free. Listed only under
+	such a grant.
+
+*list_changes* [_id_], *undo_changes* [_id_] [_paths_]
+	List or take back the changes of one command, or of all in the session.
+	Listed only under *snapshot*. No tool forces an undo or accepts a held file.
+
+A failure, or an exit status other than 0, is a result with *isError*, *message*
+and *hints*. Hints tell nothing of the host, with or without *--agent*. A call
+that asks for progress gets it each second. Cancelling *exec_command* kills the
+command, and cancelling *write_stdin* only ends the wait. When standard input
+ends, calls get 3 s to finish.
+
+If the session ends, for example when it is idle, the next call starts it again
+and says so. The work directory stays, and earlier changes can still be undone.
+After a change to the policy that alters the sandbox, restart the server.
 
 # HOOKS
 

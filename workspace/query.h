@@ -11,6 +11,7 @@ struct history_query {
 	const char *directory;
 	const char *run;      /* an id, or the start of one; NULL for the last */
 	const char *session;  /* all of its commands; with `run`, only that one of them */
+	const char *since;    /* a time: every session of that name from then on, not the last */
 	struct strings paths; /* absolute, or relative to the work directory; none for all */
 	size_t paths_max;     /* in each list of the reply; 0 for all */
 	bool force;           /* also change a path that has changed since */

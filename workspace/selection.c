@@ -191,7 +191,16 @@ take_paths(struct selection *selection, const struct history_query *query, bool 
 	return 0;
 }
 
-/* Of sessions that have had the same name, the query means the last. */
+/* Of sessions that have had the same name, the query means the last, unless it has `since`. */
+static bool
+is_of_session(const struct record *record, const struct record *newest, const char *since)
+{
+	if (since)
+		return same_text(record->session, newest->session) &&
+		       strcmp(record->time, since) >= 0;
+	return same_text(record_session_key(record), record_session_key(newest));
+}
+
 static int
 gather(struct selection *selection, const struct history_query *query)
 {
@@ -200,9 +209,8 @@ gather(struct selection *selection, const struct history_query *query)
 
 	selection->is_session = query->session && !query->run;
 	FOR_EACH_IN(record, selection->all) {
-		if (selection->is_session
-			    ? !same_text(record_session_key(record), record_session_key(newest))
-			    : record != newest)
+		if (selection->is_session ? !is_of_session(record, newest, query->since)
+					  : record != newest)
 			continue;
 		selection->is_open |= is_open(selection, record);
 		FOR_EACH_IN(step, record->steps)

@@ -89,7 +89,8 @@ static const struct field inputs[] = {
 	{ "close", SWITCH, STDIN, 0, "End its input." },
 	{ "kill", SWITCH, STDIN, 0, "End it, and all that it has started." },
 	{ "yield_time_ms", COUNT, JOBS, 0,
-	  "How long to wait for its end. Default: " NUMBER(TOOL_WAIT_DEFAULT_MS) "." },
+	  "How long to wait for its end. Default: " NUMBER(TOOL_WAIT_DEFAULT_MS) ", or " NUMBER(
+		  TOOL_WAIT_TYPED_MS) " after input." },
 	{ "path", TEXT, READ | WRITE, READ | WRITE, "Absolute, or from the work directory." },
 	{ "offset", COUNT, READ, 0, "The byte to start at." },
 	{ "content", BYTES, WRITE, WRITE, "All of the file's text." },
@@ -139,18 +140,23 @@ is_offered(const json_t *sandbox, enum tool tool)
 	return !((LIST | UNDO) & 1 << tool) || json_is_true(workspace(sandbox, "snapshot"));
 }
 
+/* It leaves out the exceptions among patterns. */
 static void
 add_names(struct buffer *text, const char *heading, const json_t *names)
 {
-	size_t count = json_array_size(names);
+	size_t index, count = 0;
+	const json_t *name;
 
-	if (count == 0)
-		return;
-	buffer_printf(text, " %s:", heading);
-	for (size_t i = 0; i < MIN(count, NAMES_SHOWN); i++)
-		buffer_printf(text, "%s %s", i ? "," : "",
-			      json_string_value(json_array_get(names, i)));
-	buffer_printf(text, count > NAMES_SHOWN ? " and more." : ".");
+	json_array_foreach(names, index, name) {
+		if (*json_string_value(name) == '!' || ++count > NAMES_SHOWN)
+			continue;
+		if (count == 1)
+			buffer_printf(text, " %s: %s", heading, json_string_value(name));
+		else
+			buffer_printf(text, ", %s", json_string_value(name));
+	}
+	if (count > 0)
+		buffer_printf(text, count > NAMES_SHOWN ? " and more." : ".");
 }
 
 static bool

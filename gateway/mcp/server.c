@@ -22,8 +22,10 @@ static const char *const with_initialize[] = { "2025-11-25", "2025-06-18" };
 
 struct server {
 	const struct mcp *mcp;
-	json_t *sandbox; /* the session's description */
-	char *unsaid;    /* why the last session ended, until a model has been told */
+	json_t *sandbox;   /* the session's description */
+	const char *since; /* when the first session was started */
+	int tie;           /* to a session that this process has started; or -1 */
+	char *unsaid;      /* why the last session ended, until a model has been told */
 };
 
 /* A request that is being answered. */
@@ -50,7 +52,7 @@ look_at_session(struct server *server)
 	return 0;
 }
 
-/* Returns 1 if the session is new. It then ends with this process. */
+/* A session that is new ends with this process. One that was there already is only joined. */
 static int
 start_session(struct server *server)
 {
@@ -59,12 +61,13 @@ start_session(struct server *server)
 	json_t *sandbox;
 
 	TRY(is_new);
+	fd_close(&server->tie);
 	if (is_new)
-		TRY(session_tie(name));
+		TRY(server->tie = session_tie(name));
 	TRY(session_ask(name, ASK_DESCRIBE, &(struct session_question){ 0 }, -1, &sandbox, NULL));
 	json_decref(server->sandbox);
 	server->sandbox = sandbox;
-	return is_new;
+	return 0;
 }
 
 /* A conversation can outlast its session. The message's remedy is ours to carry out. */
@@ -209,6 +212,7 @@ call_tool(struct asked *asked)
 		.progress_token = json_is_string(token) || json_is_number(token) ? token : NULL,
 		.request = server->mcp->request,
 		.sandbox = server->sandbox,
+		.since = server->since,
 	};
 	if (server->unsaid)
 		asked->call.news = arena_printf(&arena,
@@ -276,13 +280,19 @@ take(void *server, struct connection *connection, json_t *id, const char *name, 
 int
 mcp_serve(const struct mcp *mcp)
 {
-	struct server server = { .mcp = mcp };
+	struct server server = { .mcp = mcp, .tie = -1 };
 	struct gateway gateway = { .take = take, .context = &server };
-	int is_ours = start_session(&server), status;
+	AUTO_FREE char *since = NULL;
+	AUTO_CLOSE int tie = -1;
+	int status;
 
-	TRY(is_ours);
+	TRY(start_session(&server));
+	server.since = since = must(strdup(rpc_text(json_object_get(server.sandbox, "started"))));
+	/* The connection is another process, with a copy of `server` and none of our descriptors.
+	 */
+	tie = fd_take(&server.tie);
 	status = gateway_serve_stdio(&gateway);
-	if (is_ours && status == 0 && look_at_session(&server) == 0)
+	if (tie >= 0 && status == 0 && look_at_session(&server) == 0)
 		status = session_stop(mcp->request->session);
 	json_decref(server.sandbox);
 	return status;

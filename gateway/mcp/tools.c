@@ -317,12 +317,13 @@ read_file(struct work *work)
 				 path);
 	put(work, "content", json_stringn(bytes + partial, length - partial));
 	if (length < buffer_length(&work->output.start)) {
-		put(work, "next_offset", json_integer((json_int_t)(offset + length)));
+		offset += length;
+		put(work, "next_offset", json_integer((json_int_t)offset));
 		tell(work,
 		     arena_printf(&work->arena,
 				  "the file is longer, and is cut here. Read on with `offset` "
 				  "%" PRIu64 ", or search it with a command.",
-				  offset + length));
+				  offset));
 	}
 	return 0;
 }
@@ -431,6 +432,7 @@ find_command(const struct history_query *query)
 	json_array_foreach(json_object_get(history, "runs"), index, run)
 		if (same(text_of(run, "kind"), "run") && text_of(run, "session") &&
 		    same(text_of(run, "session"), query->session) &&
+		    strcmp(text_of(run, "time"), query->since) >= 0 &&
 		    (!query->run || same(text_of(run, "id"), query->run)))
 			return 1;
 	if (query->run)
@@ -450,6 +452,7 @@ use_history(struct work *work)
 	struct history_query query = { .directory = text_of(work->call->sandbox, "workdir"),
 				       .run = text_of(work->call->arguments, "id"),
 				       .session = work->session,
+				       .since = work->call->since,
 				       .paths_max = RESULT_PATHS_MAX };
 	AUTO_JSON json_t *reply = NULL;
 	const json_t *path;
