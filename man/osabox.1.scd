@@ -370,7 +370,8 @@ After a change to the policy that alters the sandbox, restart the server.
 Gemini CLI. It reads one tool call on standard input, starts a session with the
 options of *session start*, and replies with a command that runs the model's
 text there, unchanged, with /bin/bash. It approves nothing, so the CLI still
-asks you. *The CLI's own file tools stay outside the sandbox.*
+asks you, but its allow and deny rules now see the rewritten command. *The CLI's
+own file tools stay outside the sandbox.*
 
 *--print-config*
 	Print what to add to the CLI's settings.json for this hook, with the other
