@@ -218,7 +218,7 @@ call_tool(struct asked *asked)
 		asked->call.news = arena_printf(&arena,
 						"%s This is a new sandbox: the jobs, /tmp and "
 						"published ports are gone, and the work directory "
-						"is as it was.",
+						"is kept.",
 						server->unsaid);
 	code = connection_start(asked->connection, asked->id, work, asked);
 	if (!code)
