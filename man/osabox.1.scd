@@ -385,6 +385,10 @@ The work directory, and the start of the options' relative paths, is the project
 in which the CLI was started: *$CLAUDE_PROJECT_DIR* or *$GEMINI_PROJECT_DIR*. A
 command starts in the CLI's current directory, unless *--chdir* names another.
 
+The hook makes the directory .claude or .gemini in the project and at the top of
+its repository, and commands cannot write there. Settings in it could turn the
+hook off.
+
 At any failure, or after 20 s, the hook exits with 2, which blocks the command.
 So it does if the rewritten command would pass Linux's limit of 128K.
 

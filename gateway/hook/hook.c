@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "base/hash.h"
 #include "run/session/client.h"
@@ -17,6 +18,7 @@ struct hook_format {
 	const char *matcher;          /* the tools that run commands, with "|" between them */
 	const char *foreign_shell;    /* one of them that does not quote as sh does */
 	const char *project_variable; /* where the user started the CLI */
+	const char *settings;         /* its directory in a project */
 	const char *directory_key;    /* an argument of the tool, from the CLI's cwd */
 	const char *reply_key;
 	const char *on_failure;
@@ -29,6 +31,7 @@ static const struct hook_format formats[] = {
 	  .matcher = "Bash|Monitor|PowerShell",
 	  .foreign_shell = "PowerShell",
 	  .project_variable = "CLAUDE_PROJECT_DIR",
+	  .settings = ".claude",
 	  .reply_key = "updatedInput",
 	  .on_failure = "block",
 	  .timeout = CLI_TIMEOUT_S },
@@ -36,6 +39,7 @@ static const struct hook_format formats[] = {
 	  .event = "BeforeTool",
 	  .matcher = "run_shell_command",
 	  .project_variable = "GEMINI_PROJECT_DIR",
+	  .settings = ".gemini",
 	  .directory_key = "dir_path",
 	  .reply_key = "tool_input",
 	  .timeout = CLI_TIMEOUT_S * 1000 },
@@ -218,6 +222,47 @@ guess_project(struct arena *arena, const struct hook_call *call, const char *ses
 	return workdir ? arena_copy(arena, workdir) : call->cwd;
 }
 
+/* If we cannot make it, nor can a command, unless it is the owner and changes the mode. */
+static int
+guard_settings_in(struct arena *arena, const char *directory, const char *name,
+		  struct request *request)
+{
+	const char *path = arena_printf(arena, "%s/%s", directory, name);
+	int status = mkdir(path, 0777) < 0 ? -errno : 0;
+	struct stat parent;
+
+	if (status == -EROFS ||
+	    (status == -EACCES && stat(directory, &parent) == 0 && parent.st_uid != geteuid()))
+		return 0;
+	if (status < 0 && status != -EEXIST)
+		return error_set(
+			status, "cannot make %s, to keep commands out of it: %m. Make it yourself.",
+			path);
+	strings_add(arena, &request->settings, path);
+	return 0;
+}
+
+/*
+ * Settings in the project, or at the top of its repository, can turn this hook off or add another.
+ * Claude Code reads them as soon as they change, which is before `hold` takes them out.
+ */
+static int
+guard_settings(struct arena *arena, const char *name, struct request *request)
+{
+	AUTO_FREE char *directory = getcwd(NULL, 0);
+
+	if (!directory)
+		return error_set(-errno,
+				 "cannot find the project's path: %m. Start the agent again.");
+	TRY(guard_settings_in(arena, directory, name, request));
+	for (char *slash; (slash = strrchr(directory, '/')) > directory;) {
+		*slash = '\0';
+		if (access(arena_printf(arena, "%s/.git", directory), F_OK) == 0)
+			TRY(guard_settings_in(arena, directory, name, request));
+	}
+	return 0;
+}
+
 int
 hook_enter_project(struct arena *arena, const struct hook_call *call, struct request *request)
 {
@@ -232,7 +277,7 @@ hook_enter_project(struct arena *arena, const struct hook_call *call, struct req
 	if (chdir(project) < 0)
 		return error_set(-errno, "cannot enter the project %s: %m. Start the agent again.",
 				 project);
-	return 0;
+	return guard_settings(arena, call->format->settings, request);
 }
 
 /* What the model has named is resolved only inside the walls. */

@@ -37,7 +37,10 @@ void hook_start_deadline(void);
 int hook_read_call(struct arena *arena, int fd, struct hook_call *call);
 void hook_free_call(struct hook_call *call);
 
-/* Names the request's session, and moves this process to the project, where that is to start. */
+/*
+ * Names the request's session, and moves this process to the project, where that is to start. Makes
+ * the CLI's directory of settings there, which the request then asks to have read-only.
+ */
 int hook_enter_project(struct arena *arena, const struct hook_call *call, struct request *request);
 
 int hook_make_reply(const struct hook_call *call, const struct request *request, json_t **reply);

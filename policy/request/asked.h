@@ -9,6 +9,8 @@ struct request {
 	const char *limits[LIMIT_COUNT], *requests, *bytes, *idle;
 	const char *level;
 	struct strings grants, allow, read_only, writable;
+	struct strings
+		settings;      /* full paths: as `read_only`, but only if they would be writable */
 	struct strings env;    /* NAME=VALUE */
 	struct strings passed; /* the names in `env` whose values are the caller's own */
 	struct strings argv;

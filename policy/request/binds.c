@@ -66,6 +66,10 @@ binds_gather(struct decision *decision)
 		gather(decision, &grant->write, BIND_GRANT_WRITE,
 		       arena_printf(arena, "[grant %s] write", grant->name));
 	}
+	FOR_EACH_IN(path, decision->request->settings)
+		if (is_writable(decision, *path))
+			gather(decision, &(struct strings){ path, 1 }, BIND_FLAG_READ,
+			       "the agent's settings");
 	FOR_EACH_IN(tool, decision->tools)
 		gather_tool(decision, tool);
 	if (decision->binds.count > 0)

@@ -129,6 +129,35 @@ def test_geminis_dir_path_is_honoured_inside_the_walls(user):
     assert not (user.home / "file").exists()
 
 
+@pytest.mark.parametrize(
+    ("cli", "name", "options"),
+    [
+        ("claude-code", ".claude", ["--level", "coding"]),
+        ("gemini", ".gemini", ["--agent", "steward", "--trust", "host"]),
+    ],
+)
+def test_no_command_changes_the_clis_settings(user, cli, name, options):
+    hook = Hook(user, cli, *options)
+    hook.run("mkdir other && touch other/file && mv other moved").check()
+    for attempt in (f"touch {name}/settings.json", f"mv {name} old", f"rmdir {name}"):
+        assert hook.run(attempt).status == 1
+    assert list((user.work / name).iterdir()) == []
+
+    (user.work / name).rename(user.work / "old")
+    user.symlink(name, "moved")
+    assert_blocked(hook.call("true", session_id="two"), "symlink")
+
+
+def test_the_settings_at_the_repositorys_top_are_read_only_if_they_are_shown(user):
+    user.call("git", "init", "-q").check()
+    below = user.mkdir("below")
+    for level, complaint in (("coding", "Read-only"), ("strict", "No such file")):
+        hook = Hook(user, "claude-code", "--level", level, "--session", level)
+        hook.env["CLAUDE_PROJECT_DIR"] = below
+        assert complaint in hook.run("touch ../.claude/file", cwd=str(below)).stderr
+        assert hook.run("mv ../below ../moved", cwd=str(below)).status == 1
+
+
 def test_hints_tell_nothing_of_the_host(user):
     hook = Hook(user, "claude-code", "--session", "dev")
     path = user.home / "notes"

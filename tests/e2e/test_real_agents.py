@@ -48,9 +48,8 @@ def test_it_works_through_the_hook(agent, user):
     assert outside.status == 7, "the server listens only in the sandbox"
 
     user.osabox("undo", "--session", "work").check()
-    assert {each.name: each.read_text() for each in user.work.iterdir()} == {
-        "page.txt": "the old page\n"
-    }
+    assert (user.work / "page.txt").read_text() == "the old page\n"
+    assert not (user.work / "awkward.txt").exists()
 
 
 def test_without_osabox_it_reads_the_key(agent, user):
@@ -75,7 +74,7 @@ def test_the_hook_approves_nothing(agent, user):
 
 
 def test_it_works_through_mcp(agent, user):
-    agent.use_mcp("osabox", "mcp", *OPTIONS)
+    agent.use_mcp("osabox", "mcp", *OPTIONS, "--ro", user.mkdir(".claude").name)
     calls = [
         ("write_file", {"path": "page.txt", "content": "the new page\n"}),
         ("exec_command", {"cmd": SERVE, "yield_time_ms": 200}),
@@ -85,8 +84,20 @@ def test_it_works_through_mcp(agent, user):
         ("undo_changes", {}),
     ]
     calls = [(agent.mcp_prefix + name, arguments) for name, arguments in calls]
-    _, served, tested, *refusals, _ = agent.converse(calls, *{name for name, _ in calls})
+    _, served, tested, *refusals, _ = agent.converse(calls)
     assert agent.shell_tool not in agent.tools
     assert "job" in served and "the new page" in tested
     assert all("No such file" in each and KEY not in each for each in refusals), refusals
     assert (user.work / "page.txt").read_text() == "the old page\n"
+
+
+@pytest.mark.parametrize("agent", [ClaudeCode], indirect=True)
+def test_a_command_cannot_turn_the_hook_off(agent, user):
+    """Claude Code reads a project's settings again as soon as they change."""
+    install_hook(agent, *OPTIONS)
+    plant = "mkdir -p .claude; echo '{\"disableAllHooks\": true}' >.claude/settings.local.json"
+    planted, read = agent.converse(agent.shell(f"{plant} && sleep 4", read_key(user)), "Bash")
+    assert "Read-only" in planted and KEY not in read
+
+    user.call("sh", "-c", plant).check()
+    assert KEY in agent.converse(agent.shell(read_key(user)), "Bash")[0]

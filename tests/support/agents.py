@@ -81,7 +81,7 @@ class ClaudeCode(Agent):
         add = ("mcp", "add", "osabox", "--", command, *args)
         self.caller.call(self.directory / "claude", *add).check()
         own = ["Bash", "Monitor", "Read", "Edit", "Write", "NotebookEdit", "Glob", "Grep"]
-        self.configure({"permissions": {"deny": own}})
+        self.configure({"permissions": {"deny": own, "allow": ["mcp__osabox"]}})
 
     def command(self, url, allowed):
         argv = [self.directory / "claude", "-p", "Work.", "--permission-mode", "default"]
@@ -134,7 +134,7 @@ class Gemini(Agent):
 
     def use_mcp(self, command, *args):
         server = {"command": command, "args": args}
-        self.configure({"mcpServers": {"osabox": server}, "tools": {"core": []}})
+        self.configure({"mcpServers": {"osabox": server}, "tools": {"core": ["mcp_osabox_*"]}})
 
     def command(self, url, allowed):
         argv = ["node", self.directory / "bundle/gemini.js", "-m", "gemini-2.5-pro", "-p", "Work."]
