@@ -83,8 +83,8 @@ def test_a_run_that_retries_until_its_timeout_is_told_of_the_budget(egress, limi
     assert "HTTP/1.1 429" in run.stdout and "X-Should-Retry: false\r\n" in run.stdout
     assert (run.status, run.result["outcome"]) == (124, "timeout")
     [key] = limit
-    for told in (run.messages.strip(), run.result["message"]):
-        assert told.endswith(f"Ask a human to raise `{key}` in [grant out].")
+    assert run.result["message"].endswith(f"Ask a human to raise `{key}` in [grant out].")
+    assert f"osabox: {run.result['message']}\n" in run.messages
 
 
 def test_a_timeout_with_budget_left_does_not_blame_it(egress):

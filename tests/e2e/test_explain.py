@@ -98,7 +98,7 @@ def test_users_text_stays_text(user):
 
 def test_the_manual_has_exactly_the_options(user):
     helps = "".join(user.osabox(command, "--help").check() for command in ("run", "explain"))
-    offered = set(re.findall(r"^  (-\S+)", helps, re.MULTILINE))
+    offered = {"--print-config", *re.findall(r"^  (-\S+)", helps, re.MULTILINE)}  # of `hook`
     assert set(re.findall(r"^\*(-[a-z-]+)\*(?: _.*)?$", MANUAL, re.MULTILINE)) == offered
 
 

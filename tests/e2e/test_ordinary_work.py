@@ -86,7 +86,7 @@ def test_missing_dynamic_loader_is_named(user):
 
 @pytest.mark.parametrize("named_by", ["name", "path"])
 def test_command_outside_usr_gets_a_flag_that_works(caller, level, named_by):
-    tool = caller.write(caller.home / ".pyenv/bin/tool", "#!/bin/sh\necho ran\n", 0o755)
+    tool = caller.write(caller.home / ".tools/bin/tool", "#!/bin/sh\necho ran\n", 0o755)
     env = {"PATH": f"{tool.parent}:{caller.env['PATH']}"}
     run = caller.run("--level", level, "--", tool if named_by == "path" else tool.name, env=env)
     assert run.status == 127 and "--ro " in run.messages, run

@@ -142,10 +142,13 @@ def test_locked_directories_at_any_depth_hide_nothing(user):
             os.fchdir(below)
     """
     assert_stopped(user.run("--work-size", "16M", "--", "python3", "-c", script))
-    for depth in range(60):
-        locked = user.work / ("d/" * depth)
-        assert locked.stat().st_mode & 0o777 == 0
+    modes, locked = [], user.work
+    while locked.exists():
+        modes.append(locked.stat().st_mode & 0o777)
         locked.chmod(0o700)
+        locked /= "d"
+    # Wherever the command was stopped, it had not yet locked the last one or two.
+    assert len(modes) > 50 and set(modes[:-2]) == {0}
 
 
 def test_a_kept_home_counts(user):

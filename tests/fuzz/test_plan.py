@@ -6,6 +6,7 @@ SOURCES = [
     "bwrap/plan.c",
     "launcher/inherited.c",
     "launcher/protocol.c",
+    "plan/finding.c",
     "plan/wire.c",
     "plan/plan.c",
     "plan/limit.c",
