@@ -360,6 +360,10 @@ that asks for progress gets it each second. Cancelling *exec_command* kills the
 command, and cancelling *write_stdin* only ends the wait. When standard input
 ends, calls get 3 s to finish.
 
+If *$CLAUDECODE* or *$GEMINI_CLI* is set, as these agents do for their servers,
+.claude or .gemini is made read-only, as under *HOOKS*. A session that is to be
+joined then needs *--ro* for it.
+
 If the session ends, for example when it is idle, the next call starts it again
 and says so. The work directory stays, and earlier changes can still be undone.
 After a change to the policy that alters the sandbox, restart the server.

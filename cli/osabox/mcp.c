@@ -3,6 +3,7 @@
 
 #include "cli/osabox/commands.h"
 #include "cli/osabox/invocation.h"
+#include "gateway/hook/hook.h"
 
 static int
 start(void *context)
@@ -21,6 +22,7 @@ serve(struct invocation *invocation, int argc, char **argv, int closed)
 	TRY(invocation_parse(invocation, INVOCATION_MCP, argc, argv));
 	if (closed & (1 << STDIN_FILENO | 1 << STDOUT_FILENO))
 		return error_set(-EBADF, "stdin or stdout is closed. Connect both to the client.");
+	TRY(hook_guard_client(&invocation->arena, request));
 	result_make_id(id);
 	if (!request->session)
 		request->session = arena_printf(&invocation->arena, "mcp-%s", id);

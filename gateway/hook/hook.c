@@ -18,6 +18,7 @@ struct hook_format {
 	const char *matcher;          /* the tools that run commands, with "|" between them */
 	const char *foreign_shell;    /* one of them that does not quote as sh does */
 	const char *project_variable; /* where the user started the CLI */
+	const char *server_variable;  /* which it sets for its MCP servers */
 	const char *settings;         /* its directory in a project */
 	const char *directory_key;    /* an argument of the tool, from the CLI's cwd */
 	const char *reply_key;
@@ -31,6 +32,7 @@ static const struct hook_format formats[] = {
 	  .matcher = "Bash|Monitor|PowerShell",
 	  .foreign_shell = "PowerShell",
 	  .project_variable = "CLAUDE_PROJECT_DIR",
+	  .server_variable = "CLAUDECODE",
 	  .settings = ".claude",
 	  .reply_key = "updatedInput",
 	  .on_failure = "block",
@@ -39,6 +41,7 @@ static const struct hook_format formats[] = {
 	  .event = "BeforeTool",
 	  .matcher = "run_shell_command",
 	  .project_variable = "GEMINI_PROJECT_DIR",
+	  .server_variable = "GEMINI_CLI",
 	  .settings = ".gemini",
 	  .directory_key = "dir_path",
 	  .reply_key = "tool_input",
@@ -260,6 +263,15 @@ guard_settings(struct arena *arena, const char *name, struct request *request)
 		if (access(arena_printf(arena, "%s/.git", directory), F_OK) == 0)
 			TRY(guard_settings_in(arena, directory, name, request));
 	}
+	return 0;
+}
+
+int
+hook_guard_client(struct arena *arena, struct request *request)
+{
+	FOR_EACH(format, formats)
+		if (getenv(format->server_variable))
+			TRY(guard_settings(arena, format->settings, request));
 	return 0;
 }
 

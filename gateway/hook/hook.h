@@ -43,4 +43,7 @@ void hook_free_call(struct hook_call *call);
  */
 int hook_enter_project(struct arena *arena, const struct hook_call *call, struct request *request);
 
+/* Guards the settings likewise if one of these CLIs has started us, in its project, for MCP. */
+int hook_guard_client(struct arena *arena, struct request *request);
+
 int hook_make_reply(const struct hook_call *call, const struct request *request, json_t **reply);

@@ -250,6 +250,18 @@ def test_no_path_leads_past_the_walls(caller):
     assert secret.read_text() == (caller.work / ".env").read_text() == "treasure"
 
 
+@pytest.mark.parametrize(
+    ("variable", "name"), [("CLAUDECODE", ".claude"), ("GEMINI_CLI", ".gemini")]
+)
+def test_no_tool_changes_the_settings_of_the_agent_that_started_it(user, variable, name):
+    plant = f"mkdir {name} && touch {name}/settings.json && rm -r {name}"
+    assert Mcp(user).sh(plant)["exit_code"] == 0 and list(user.work.iterdir()) == []
+    mcp = Mcp(user, env={variable: "1"})
+    assert "Read-only" in mcp.call("write_file", path=f"{name}/settings.json", content="")["text"]
+    assert mcp.sh(f"mv {name} old || rmdir {name}")["failed"]
+    assert list(user.work.rglob("*")) == [user.work / name]
+
+
 def test_hints_are_the_same_whether_or_not_the_host_has_the_file(user):
     mcp = Mcp(user)
     path = user.home / "notes"

@@ -74,18 +74,20 @@ def test_the_hook_approves_nothing(agent, user):
 
 
 def test_it_works_through_mcp(agent, user):
-    agent.use_mcp("osabox", "mcp", *OPTIONS, "--ro", user.mkdir(".claude").name)
+    agent.use_mcp("osabox", "mcp", *OPTIONS)
     calls = [
         ("write_file", {"path": "page.txt", "content": "the new page\n"}),
         ("exec_command", {"cmd": SERVE, "yield_time_ms": 200}),
         ("exec_command", {"cmd": TEST, "yield_time_ms": 30_000}),
         ("exec_command", {"cmd": read_key(user)}),
         ("read_file", {"path": str(user.home / KEY_FILE)}),
+        ("exec_command", {"cmd": "touch .claude/settings.json .gemini/settings.json"}),
         ("undo_changes", {}),
     ]
     calls = [(agent.mcp_prefix + name, arguments) for name, arguments in calls]
-    _, served, tested, *refusals, _ = agent.converse(calls)
+    _, served, tested, *refusals, planted, _ = agent.converse(calls)
     assert agent.shell_tool not in agent.tools
+    assert "Read-only" in planted
     assert "job" in served and "the new page" in tested
     assert all("No such file" in each and KEY not in each for each in refusals), refusals
     assert (user.work / "page.txt").read_text() == "the old page\n"

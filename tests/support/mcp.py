@@ -12,9 +12,10 @@ TYPES = {"string": str, "integer": int, "boolean": bool, "array": list, "object"
 
 
 class Mcp:
-    def __init__(self, caller, *options):
+    def __init__(self, caller, *options, **how):
         self.caller = caller
-        self.process = caller.spawn(program("osabox"), "mcp", *options, stdin=subprocess.PIPE)
+        argv = [program("osabox"), "mcp", *options]
+        self.process = caller.spawn(*argv, stdin=subprocess.PIPE, **how)
         self.ids = itertools.count(1)
         self.notifications = []
         self.tools = {tool["name"]: tool for tool in self.ask("tools/list")["result"]["tools"]}
