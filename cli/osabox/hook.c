@@ -44,12 +44,20 @@ answer(struct invocation *invocation, struct hook_call *call)
 static int
 hook(struct invocation *invocation, struct hook_call *call, int argc, char **argv)
 {
-	int named = argc > 1 && argv[1][0] != '-';
+	const char *name = "";
 
-	TRY(invocation_parse(invocation, INVOCATION_HOOK, argc - named, argv + named));
-	TRY(hook_find_format(named ? argv[1] : "", &call->format));
+	/* The CLI's name comes before the options, or after them. */
+	if (argc > 1 && argv[1][0] != '-') {
+		name = *++argv;
+		argc--;
+	} else if (hook_find_format(argv[argc - 1], &call->format) == 0) {
+		name = argv[--argc];
+		argv[argc] = NULL;
+	}
+	TRY(invocation_parse(invocation, INVOCATION_HOOK, argc, argv));
+	TRY(hook_find_format(name, &call->format));
 	if (invocation->print_config)
-		TRY(print_config(call->format, &invocation->arena, argv + 2));
+		TRY(print_config(call->format, &invocation->arena, argv + 1));
 	else
 		TRY(answer(invocation, call));
 	if (fflush(stdout) != 0 || ferror(stdout))

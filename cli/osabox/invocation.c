@@ -87,7 +87,7 @@ static const struct option_table tables[] = {
 				 "osabox explain --agent researcher --trust host" },
 	[INVOCATION_SESSION_START] = { "osabox session start NAME", "", ROWS(1, 4), DEFAULTS,
 				       "osabox session start dev --idle 2h --publish 8000" },
-	[INVOCATION_HOOK] = { "osabox hook claude-code | gemini", "", ROWS(0, 3),
+	[INVOCATION_HOOK] = { "osabox hook", "claude-code | gemini", ROWS(0, 3),
 			      "each conversation has a session of its own, in the project's\n"
 			      "directory. The agent's file tools stay outside the "
 			      "sandbox;\n" DEFAULTS,

@@ -15,7 +15,7 @@ def pages(user, *words):
     for name in re.findall(r"^  ([a-z][-a-z]*)  ", text, re.MULTILINE):
         yield from pages(user, *words, name)
     operands = text.split("\n")[0].removeprefix(f"usage: {' '.join(words)}")
-    for verb in re.findall(r"(?:^ (?:\[options\] )?|\| )([a-z]+)\b", operands):
+    for verb in re.findall(r"(?:^ (?:\[options\] )?|\| )([a-z][-a-z]*)\b", operands):
         yield (*words, verb), user.call(program(words[0]), *words[1:], verb, "--help").check()
 
 

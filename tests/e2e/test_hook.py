@@ -221,6 +221,12 @@ def test_a_hook_that_hangs_blocks_the_command_before_the_cli_gives_up(user):
     assert b"too long" in process.stderr.read()
 
 
+def test_the_clis_name_may_follow_the_options(user):
+    options = ["--level", "coding", "--print-config"]
+    last = user.osabox("hook", *options, "gemini").json()
+    assert last == user.osabox("hook", "gemini", *options).json()
+
+
 def test_the_options_reach_the_session(user):
     value = "it's $HOME and ${GEMINI_CWD}"
     options = ("--session", "dev", "--snapshot", "--env", f"NOTE={value}", "--publish", "0:8000")
