@@ -325,7 +325,8 @@ cannot be started, it exits with 125.
 The tools:
 
 *exec_command* _cmd_ [_workdir_] [_tty_] [_yield_time_ms_] [_max_output_]
-	Run _cmd_ with /bin/sh. The result has *output*, and *exit_code*, *hints*,
+	Run _cmd_ with /bin/bash, or with /bin/sh in an image or on a host with no
+	bash. The result has *output*, and *exit_code*, *hints*,
 	*changes*, *held* and *id*. If the command still runs after _yield_time_ms_
 	(default 10 s, at most 5 minutes), it has *job* in place of these five.
 	Output over _max_output_ bytes (default 30000, at most 1000000) keeps its
@@ -353,6 +354,7 @@ The tools:
 *list_changes* [_id_], *undo_changes* [_id_] [_paths_]
 	List or take back the changes of one command, or of all in the session.
 	Listed only under *snapshot*. No tool forces an undo or accepts a held file.
+	In all lists of changes, *.git/...* stands for git's own files.
 
 A failure, or an exit status other than 0, is a result with *isError*, *message*
 and *hints*. Hints tell nothing of the host, with or without *--agent*. A call

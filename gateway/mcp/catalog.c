@@ -1,5 +1,7 @@
 #include "gateway/mcp/catalog.h"
 
+#include <unistd.h>
+
 #include "base/buffer.h"
 #include "base/units.h"
 #include "gateway/rpc/rpc.h"
@@ -25,6 +27,7 @@
 
 enum type {
 	TEXT,
+	PATH,
 	BYTES, /* text that may hold a NUL */
 	COUNT,
 	SWITCH,
@@ -37,6 +40,7 @@ static const struct {
 	const char *name, *items, *expected;
 } types[] = {
 	[TEXT] = { "string", NULL, "a string with no NUL" },
+	[PATH] = { "string", NULL, "a string with no NUL, and no ~ for a home: write it out" },
 	[BYTES] = { "string", NULL, "a string" },
 	[COUNT] = { "integer", NULL, "a whole number, 0 or more" },
 	[SWITCH] = { "boolean", NULL, "true or false" },
@@ -49,7 +53,7 @@ static const struct {
 	const char *name, *title, *description;
 } tools[TOOL_COUNT] = {
 	[TOOL_EXEC_COMMAND] = { "exec_command", "Run a command",
-				"Runs a command with /bin/sh. If it is still running after "
+				"Runs a shell command. If it is still running after "
 				"yield_time_ms, you get a `job` for write_stdin. Files and "
 				"background processes last between calls; cd and export do not." },
 	[TOOL_WRITE_STDIN] = { "write_stdin", "Continue a job",
@@ -82,7 +86,7 @@ struct field {
 /* Nothing here names an agent, a trust, a level or a grant: only the command line does. */
 static const struct field inputs[] = {
 	{ "cmd", TEXT, EXEC, EXEC, "The command." },
-	{ "workdir", TEXT, EXEC, 0, "Where it starts. Default: the work directory." },
+	{ "workdir", PATH, EXEC, 0, "Where it starts. Default: the work directory." },
 	{ "tty", SWITCH, EXEC, 0, "Give it a terminal, for an interactive program." },
 	{ "job", TEXT, STDIN, STDIN, "From exec_command." },
 	{ "chars", BYTES, STDIN, 0, "Input to send. End a line with \\n." },
@@ -91,7 +95,7 @@ static const struct field inputs[] = {
 	{ "yield_time_ms", COUNT, JOBS, 0,
 	  "How long to wait for its end. Default: " NUMBER(TOOL_WAIT_DEFAULT_MS) ", or " NUMBER(
 		  TOOL_WAIT_TYPED_MS) " after input." },
-	{ "path", TEXT, READ | WRITE, READ | WRITE, "Absolute, or from the work directory." },
+	{ "path", PATH, READ | WRITE, READ | WRITE, "Absolute, or from the work directory." },
 	{ "offset", COUNT, READ, 0, "The byte to start at." },
 	{ "content", BYTES, WRITE, WRITE, "All of the file's text." },
 	{ "url", TEXT, FETCH, FETCH, "An https URL." },
@@ -159,6 +163,15 @@ add_names(struct buffer *text, const char *heading, const json_t *names)
 		buffer_printf(text, count > NAMES_SHOWN ? " and more." : ".");
 }
 
+/* Models write for bash. Only an image has other programs than the host. */
+const char *
+catalog_shell(const json_t *sandbox)
+{
+	bool has_image = json_is_string(json_object_get(sandbox, "image"));
+
+	return !has_image && access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
+}
+
 static bool
 has_network(const json_t *sandbox)
 {
@@ -173,7 +186,7 @@ describe_walls(struct buffer *text, const json_t *sandbox)
 	const json_t *rule;
 	size_t index;
 
-	buffer_printf(text, " It starts in %s.",
+	buffer_printf(text, " The shell is %s, and starts in %s.", catalog_shell(sandbox),
 		      json_string_value(json_object_get(sandbox, "chdir")));
 	if (json_integer_value(json_object_get(sandbox, "rung")) == 0) {
 		buffer_printf(text, " There is no sandbox: it has all of the user's rights.");
@@ -276,6 +289,9 @@ has_type(const json_t *value, enum type type)
 	switch (type) {
 	case TEXT:
 		return rpc_text(value) != NULL;
+	case PATH: /* or a model would make a directory named ~, and then try to remove it */
+		return rpc_text(value) && !same(rpc_text(value), "~") &&
+		       !starts_with(rpc_text(value), "~/");
 	case BYTES:
 		return json_is_string(value);
 	case COUNT: /* for JSON Schema, 5.0 is an integer too */

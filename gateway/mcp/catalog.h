@@ -25,6 +25,9 @@ enum tool {
 
 json_t *catalog_list(const json_t *sandbox);
 
+/* The one that runs a model's commands. */
+const char *catalog_shell(const json_t *sandbox);
+
 /* Returns the tool, or -ENOENT if this sandbox has none of that name. */
 int catalog_find(const json_t *sandbox, const char *name);
 

@@ -18,8 +18,9 @@
 #define OWN_TIMEOUT "2m"  /* of the jobs for files and fetch */
 #define PIECE (256 << 10) /* of a file, for one write to its job */
 #define PIECE_PAUSE_US 5000
-#define PATHS_SHOWN 100 /* of each list */
-#define READ_LEAST 4    /* bytes, so that any character fits */
+#define CMD_BYTES_MAX 131071 /* the kernel's limit on one argument */
+#define PATHS_SHOWN 100      /* of each list */
+#define READ_LEAST 4         /* bytes, so that any character fits */
 
 struct work {
 	struct tool_call *call;
@@ -178,6 +179,24 @@ start_job(struct work *work, const char *const *words, const char *timeout)
 	return 0;
 }
 
+/* One commit changes so many of git's own files that they would crowd out the others. */
+static void
+fold_git(json_t *lists)
+{
+	static const char *const names[] = { "added", "modified", "deleted" };
+
+	FOR_EACH(name, names) {
+		json_t *list = json_object_get(lists, *name);
+		size_t count = json_array_size(list);
+
+		for (size_t index = count; index-- > 0;)
+			if (starts_with(json_string_value(json_array_get(list, index)), ".git/"))
+				json_array_remove(list, index);
+		if (json_array_size(list) < count)
+			json_array_insert_new(list, 0, json_string(".git/..."));
+	}
+}
+
 static void
 shorten_lists(json_t *lists)
 {
@@ -185,6 +204,7 @@ shorten_lists(json_t *lists)
 	json_t *list;
 	bool truncated = is_set(lists, "truncated");
 
+	fold_git(lists);
 	json_object_foreach(lists, name, list)
 		for (; json_array_size(list) > PATHS_SHOWN; truncated = true)
 			json_array_remove(list, json_array_size(list) - 1);
@@ -233,8 +253,14 @@ follow_command(struct work *work, uint64_t default_ms)
 static int
 exec_command(struct work *work)
 {
-	const char *words[] = { "/bin/sh", "-c", text_of(work->call->arguments, "cmd"), NULL };
+	const char *text = text_of(work->call->arguments, "cmd");
+	const char *words[] = { catalog_shell(work->call->sandbox), "-c", "--", text, NULL };
 
+	if (strlen(text) > CMD_BYTES_MAX)
+		return error_set(-E2BIG,
+				 "`cmd` has %zu bytes, and Linux takes %d. Put it in a file with "
+				 "write_file, and run that.",
+				 strlen(text), CMD_BYTES_MAX);
 	TRY(start_job(work, words, work->call->request->limits[LIMIT_TIMEOUT]));
 	return follow_command(work, TOOL_WAIT_DEFAULT_MS);
 }
@@ -470,6 +496,7 @@ use_history(struct work *work)
 		TRY(history_undo(&query, &reply));
 	else
 		TRY(history_changes(&query, &reply));
+	fold_git(reply);
 	FOR_EACH(name, lists)
 		json_object_set(work->fields, *name, json_object_get(reply, *name));
 	work->failed = json_array_size(json_object_get(reply, "conflicts")) > 0;

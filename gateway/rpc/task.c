@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "audit/audit.h"
+#include "base/places.h"
 #include "gateway/rpc/changes.h"
 #include "gateway/rpc/output.h"
 #include "gateway/rpc/questions.h"
@@ -354,7 +355,8 @@ serve_session(struct task *task)
 			  rpc_error(call->id, RPC_BROKEN_POLICY, error_text(), NULL));
 		return;
 	}
-	session_act_for_gateway(gateway->socket, policy->path);
+	/* With no socket, a session would take us for a person. */
+	session_act_for_gateway(gateway->socket ?: place_socket(), policy->path);
 	if (call->request.argv.count > 0 && !call->background) {
 		run_in_session(task);
 		return;

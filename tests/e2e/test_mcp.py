@@ -161,6 +161,18 @@ def test_a_command_and_what_lasts(caller):
     assert mcp.sh(r"printf 'a\0\377b'")["output"] == "a\ufffd\ufffdb"
 
 
+def test_what_models_write_works_or_gets_a_remedy(user):
+    mcp = Mcp(user)
+    assert "/bin/bash" in mcp.tools["exec_command"]["description"]
+    assert mcp.sh("source /dev/null && [[ -n x ]] && echo {a,b}")["output"] == "a b\n"
+    assert mcp.sh("-x")["exit_code"] == 127
+    assert mcp.sh("#" * 131071)["exit_code"] == 0
+    assert "write_file" in mcp.sh("#" * 131072)["message"]
+    assert "~" in mcp.call("write_file", path="~/notes", content="")["message"]
+    assert list(user.work.iterdir()) == []
+    assert not mcp.call("write_file", path="~notes", content="")["failed"]
+
+
 def test_a_job_takes_input_and_gives_each_byte_once(user):
     mcp = Mcp(user)
     first = mcp.sh("echo one; cat; echo end", yield_time_ms=50)
@@ -344,6 +356,15 @@ def test_changes_are_listed_and_undone(caller):
     undone = mcp.call("undo_changes")
     assert (undone["deleted"], undone["conflicts"]) == (["b"], ["c"])
     assert (caller.work / "old").read_text() == "before"
+
+
+def test_gits_own_files_do_not_crowd_out_the_others(user):
+    mcp = guarded(user)
+    made = mcp.sh("mkdir .git && touch .git/{1..200} main.c")["changes"]
+    assert made["added"] == mcp.call("list_changes")["added"] == [".git/...", "main.c"]
+    assert not made["truncated"]
+    assert mcp.call("undo_changes")["deleted"] == [".git/...", "main.c"]
+    assert list(user.work.iterdir()) == []
 
 
 def test_undo_reaches_no_other_work(user):
