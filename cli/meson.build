@@ -30,7 +30,7 @@ executable('osabox-bwrap', 'bwrap/main.c', link_args: static, dependencies: bwra
 
 executable('osaboxctl',
   files(
-    'osaboxctl/cgroup.c', 'osaboxctl/home.c',
+    'osaboxctl/approvals.c', 'osaboxctl/cgroup.c', 'osaboxctl/home.c',
     'osaboxctl/doctor.c', 'osaboxctl/image.c', 'osaboxctl/kill.c', 'osaboxctl/log.c',
     'osaboxctl/main.c', 'osaboxctl/policy.c', 'osaboxctl/ps.c',
     'osaboxctl/secret.c', 'osaboxctl/selftest.c',

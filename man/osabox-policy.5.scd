@@ -321,6 +321,10 @@ that hold a file which *read* names.
 	with a path refuses the paths that servers read in different ways, such as
 	those with "..", "//", ";" or an encoded slash.
 
+	A lone \* is any host on any port, and needs *approve = person*. A grant
+	that names the host comes before it. Addresses that are not public stay
+	refused.
+
 *tunnel* = _host_, ...
 	Hosts whose TLS passes unopened, written without paths. Not in a grant
 	that has *secrets*, *approve*, or a path in *allow*.
@@ -374,8 +378,13 @@ that hold a file which *read* names.
 	A GET that *allow* permits may upgrade to WebSocket. The command can then
 	send that host any message, whatever *methods* says.
 
-*approve* = _switch_
-	Ask the gateway before each request.
+*approve* = _switch_ | *person*
+	Ask before each request: the gateway, or with *person* whoever runs
+	*osaboxctl approvals*. A gateway cannot answer for a person.
+
+*approve_timeout* = _duration_ | *none*
+	How long a request waits for its answer before it is refused. At least 1s.
+	The default is 5m for a person, and 30s for the gateway.
 
 ## [secret NAME]
 

@@ -142,9 +142,11 @@ but a misused one.
 - None but the run's timeout on silence in a transfer or a tunnel. TCP keepalive
   starts after 60 s, and gives up on a peer that is gone.
 - 10 s for a peer to take more of what was sent to it before a reset.
-- 30 s each for a lookup, a TLS handshake, the upstream proxy's answer and an
-  approval; 10 s for each of the first 8 addresses of a name, with IPv6 and IPv4
+- 30 s each for a lookup, a TLS handshake and the upstream proxy's
+  answer; 10 s for each of the first 8 addresses of a name, with IPv6 and IPv4
   taking turns.
+- The grant's *approve_timeout* for an approval, and before that 1 s for the start
+  of the body.
 
 # CONFINEMENT
 

@@ -293,7 +293,9 @@ In each, the parameter *id* is that of your *run*, *session.exec* or
 	*id*, *agent*, *trust*, *session*, *grant*, *method*, *host*, *port*, *path*
 	and *url*: a request under a grant with *approve = yes*, before anything is
 	sent. Answer with the result {"allow": true}, or {"allow": false, "reason":
-	TEXT}. Any other answer, or none in 30 s, is a refusal.
+	TEXT}. Any other answer, or none within the grant's *approve_timeout* (30 s), is
+	a refusal. *body*, *body_length* and *body_truncated* are a preview, as under
+	*approvals* in *osaboxctl*(8). A grant with *approve = person* does not ask here.
 
 *call* (a request)
 	*id*, *agent*, *trust*, *session*, *grant*, *name* and *arguments*: the

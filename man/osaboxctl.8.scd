@@ -24,6 +24,8 @@ osaboxctl - check the host, the policy and the walls of Osabox, keep its secrets
 
 *osaboxctl* *kill* [*--json*] _ID_
 
+*osaboxctl* *approvals* [*--json*] | *approve* _ID_ [*--session*] | *deny* _ID_
+
 *osaboxctl* *log* [_FILTER_...] [*--last* _N_] [*--follow*] [*--system*] [*--json*]
 
 # DESCRIPTION
@@ -267,6 +269,31 @@ To end one of your own by its name, use *osabox session stop*.
 *--json*
 	Print an object with the run's *id* and *uid*.
 
+## approvals
+
+Lists the requests that wait for a person, in your own runs or, for root, in
+everyone's. Text is quoted as under *log*. A secret's value is shown as its
+placeholder. Headers are not shown.
+
+*--json*
+	Print a list of objects with *id*, *time*, *run*, *uid*, *agent*, *trust*,
+	*session*, *argv*, *workdir*, *grant*, *method*, *host*, *port* and *url*.
+	*body* has the first 1,024 bytes, with \\xNN for what cannot be printed.
+	*body_truncated* is true if more may follow, and *body_length* is null if the
+	command did not say how much. *reason* is null if the grant itself asks.
+
+## approve, deny
+
+Lets the request _ID_ through, or refuses it. It fails if that request waits no
+more. The answer must come from outside any sandbox, from root or from the run's
+user with the run's state directory. The log's line of a request that was
+approved has *approved_by*: *person* or *gateway*.
+
+*--session*
+	With *approve*: also allow every other request to that host and port in that
+	session, in later runs too, until none has come for a day. In a run with no
+	session it holds until the run ends.
+
 ## log
 
 Prints the audit log, rotated files included, oldest line first. Text that is
@@ -380,6 +407,10 @@ last ones.
 _$XDG_STATE_HOME/osabox/audit.jsonl_
 	The audit log, mode 0600, by default below _~/.local/state_. At 8 MiB it
 	becomes _audit.jsonl.1_. Four such files are kept.
+
+_$XDG_STATE_HOME/osabox/approvals/_
+	A file for each *approve --session*, which names the session and the host.
+	Remove it to take the answer back.
 
 _$XDG_STATE_HOME/osabox/audit.jsonl.overflow_
 	Takes the lines of a session that has written 4 MiB more to _audit.jsonl_

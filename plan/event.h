@@ -12,6 +12,7 @@ enum event_kind {
 	EVENT_CALL,     /* the command has invoked a capability */
 	EVENT_STOPPED,  /* a signal has stopped the command */
 	EVENT_PROGRESS, /* the snapshot before the command is taking long */
+	EVENT_WAITING,  /* a request waits for a person; `progress` says so */
 	EVENT_LIMIT,    /* the command has met a limit */
 };
 

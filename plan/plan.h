@@ -106,6 +106,16 @@ plan_refills_sooner(uint64_t a, uint64_t b)
 	return a != 0 && (b == 0 || a < b);
 }
 
+/* Who is asked before each request. */
+enum plan_approver {
+	PLAN_APPROVER_NONE,
+	PLAN_APPROVER_GATEWAY,
+	PLAN_APPROVER_PERSON,
+	PLAN_APPROVER_COUNT,
+};
+
+#define PLAN_ANY_HOST "*" /* an entry of `allow`, under PLAN_APPROVER_PERSON alone */
+
 /* What one grant lets through the proxy. A request must fit one of these whole. */
 struct plan_egress {
 	const char *grant; /* NULL for the hosts of --allow */
@@ -118,8 +128,18 @@ struct plan_egress {
 	const char *ca_file;         /* or NULL */
 	uint64_t requests, bytes;    /* LIMIT_NONE where there is none */
 	uint64_t requests_refill_ms, bytes_refill_ms; /* 0 for a budget that never refills */
-	bool approve, websocket;
+	enum plan_approver approve;
+	uint64_t approve_timeout_ms; /* or LIMIT_NONE; 0 for the default */
+	bool websocket;
 };
+
+static inline uint64_t
+plan_approve_timeout(const struct plan_egress *grant, enum plan_approver approver)
+{
+	if (grant->approve_timeout_ms)
+		return grant->approve_timeout_ms;
+	return approver == PLAN_APPROVER_PERSON ? 5 * 60 * 1000 : 30 * 1000;
+}
 
 /* A listener inside, at an address that stands for a name. See plan/ports.h. */
 struct plan_port {

@@ -112,7 +112,8 @@ wire_grant(struct wire *wire, struct plan_egress *grant)
 	wire_u64(wire, &grant->requests_refill_ms);
 	wire_u64(wire, &grant->bytes_refill_ms);
 	wire_bool(wire, &grant->websocket);
-	wire_bool(wire, &grant->approve);
+	WIRE_ENUM(wire, &grant->approve, PLAN_APPROVER_COUNT);
+	wire_u64(wire, &grant->approve_timeout_ms);
 }
 
 void

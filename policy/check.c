@@ -144,6 +144,10 @@ finish_grant(struct draft *draft, const struct draft_section *section)
 				"tunnel cannot be combined with %s, because the proxy does not see "
 				"inside a tunnel. Give it a grant of its own.",
 				needs_inspection(&grant));
+	if (strings_contain(&grant.allow, PLAN_ANY_HOST) && grant.approve != PLAN_APPROVER_PERSON)
+		return ERROR_AT(draft, draft_key_line(section, "allow"), -EINVAL,
+				"allow: * would let every host through. Name the hosts, as in "
+				"*.example.org, or add approve = person.");
 	TRY(check_tcp(draft, section, &grant));
 	*ARENA_APPEND(&draft->policy->arena, draft->policy->grants) = grant;
 	return 0;

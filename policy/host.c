@@ -102,6 +102,13 @@ value_allow(struct arena *arena, struct syntax_entry *entry)
 	return 0;
 }
 
+/* check.c sees to it that a person approves. */
+int
+value_allow_or_any(struct arena *arena, struct syntax_entry *entry)
+{
+	return same(entry->text, PLAN_ANY_HOST) ? 0 : value_allow(arena, entry);
+}
+
 int
 value_host(struct arena *arena, struct syntax_entry *entry)
 {

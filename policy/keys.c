@@ -19,6 +19,7 @@ static const struct key_floor floors[LIMIT_COUNT] = {
 };
 static const struct key_floor idle_floor = { POLICY_IDLE_LEAST_MS, units_parse_duration,
 					     units_duration };
+static const struct key_floor wait_floor = { 1000, units_parse_duration, units_duration };
 static const struct key_floor count_floor = { 1, units_parse_count, units_count };
 static const struct key_floor bytes_floor = { 1 << 10, units_parse_size, units_size };
 
@@ -68,7 +69,7 @@ static const struct key grant_keys[] = {
 	{ "archive", FIELD(grant.archive), KEY_LIST, .check = value_path },
 	{ "read", FIELD(grant.read), KEY_LIST, .check = value_path },
 	{ "write", FIELD(grant.write), KEY_LIST, .check = value_path },
-	{ "allow", FIELD(grant.allow), KEY_LIST, .check = value_allow },
+	{ "allow", FIELD(grant.allow), KEY_LIST, .check = value_allow_or_any },
 	{ "tunnel", FIELD(grant.tunnel), KEY_LIST, .check = value_host },
 	{ "tcp", FIELD(grant.tcp), KEY_LIST, .check = value_tcp },
 	{ "methods", FIELD(grant.methods), KEY_LIST, KEY_NOT_EMPTY | KEY_REPLACES,
@@ -82,7 +83,8 @@ static const struct key grant_keys[] = {
 	{ "capabilities", FIELD(grant.capabilities), KEY_LIST, .check = value_name },
 	{ "publish", FIELD(grant.publish), KEY_LIST, .check = value_ports },
 	{ "websocket", FIELD(grant.websocket), .kind = KEY_SWITCH },
-	{ "approve", FIELD(grant.approve), .kind = KEY_SWITCH },
+	{ "approve", FIELD(grant.approve), .kind = KEY_APPROVER },
+	{ "approve_timeout", FIELD(grant.approve_timeout), KEY_LIMIT, .floor = &wait_floor },
 };
 
 static const struct key secret_keys[] = {
@@ -229,6 +231,21 @@ read_bool(struct arena *arena, const char *text, const char *const *words, size_
 }
 
 static int
+read_approver(struct arena *arena, const char *text, enum plan_approver *approver)
+{
+	static const char *const words[] = { "no", "yes", "false", "true",  "off",
+					     "on", "0",   "1",     "person" };
+	int index = choose(arena, text, words, COUNT_OF(words));
+
+	TRY(index);
+	if (same(words[index], "person"))
+		*approver = PLAN_APPROVER_PERSON;
+	else
+		*approver = index % 2 ? PLAN_APPROVER_GATEWAY : PLAN_APPROVER_NONE;
+	return 0;
+}
+
+static int
 read_engine(struct arena *arena, const char *text, enum plan_engine *engine)
 {
 	int index = choose(arena, text, plan_engine_names, PLAN_ENGINE_COUNT);
@@ -294,6 +311,8 @@ keys_set(struct arena *arena, const struct key *key, struct syntax_entry *entry,
 		return read_bool(arena, entry->text, switches, COUNT_OF(switches), field);
 	case KEY_STORE:
 		return read_bool(arena, entry->text, stores, COUNT_OF(stores), field);
+	case KEY_APPROVER:
+		return read_approver(arena, entry->text, field);
 	case KEY_RUNG:
 		return read_rung(entry->text, field);
 	case KEY_ENGINE:

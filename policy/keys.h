@@ -8,16 +8,17 @@
 #define KEYS_RUNG_MAX 3
 
 enum key_kind {
-	KEY_TEXT,    /* const char *, through `check` */
-	KEY_LIST,    /* struct strings, each through `check` */
-	KEY_LIMIT,   /* uint64_t, at least `floor`, or LIMIT_NONE */
-	KEY_BUDGET,  /* struct policy_budget, whose amount is as for KEY_LIMIT */
-	KEY_SWITCH,  /* bool */
-	KEY_STORE,   /* bool: true for "system" */
-	KEY_RUNG,    /* uint32_t */
-	KEY_ENGINE,  /* enum plan_engine */
-	KEY_HOME,    /* enum plan_home */
-	KEY_VERSION, /* uint64_t */
+	KEY_TEXT,     /* const char *, through `check` */
+	KEY_LIST,     /* struct strings, each through `check` */
+	KEY_LIMIT,    /* uint64_t, at least `floor`, or LIMIT_NONE */
+	KEY_BUDGET,   /* struct policy_budget, whose amount is as for KEY_LIMIT */
+	KEY_SWITCH,   /* bool */
+	KEY_STORE,    /* bool: true for "system" */
+	KEY_RUNG,     /* uint32_t */
+	KEY_ENGINE,   /* enum plan_engine */
+	KEY_HOME,     /* enum plan_home */
+	KEY_APPROVER, /* enum plan_approver */
+	KEY_VERSION,  /* uint64_t */
 };
 
 enum key_flag {

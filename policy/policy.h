@@ -62,7 +62,9 @@ struct policy_grant {
 	struct strings publish; /* PORT or FIRST-LAST */
 	const char *ca_file;    /* or NULL */
 	struct policy_budget requests, bytes;
-	bool approve, websocket;
+	enum plan_approver approve;
+	uint64_t approve_timeout; /* 0 if it is not set */
+	bool websocket;
 };
 
 struct policy_secret {

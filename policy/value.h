@@ -24,12 +24,13 @@ value_check value_user;
 value_check value_word; /* anything without blanks */
 
 /* In host.c */
-value_check value_allow;    /* [*.]host[:port][/path] */
-value_check value_tcp;      /* host:port */
-value_check value_host;     /* [*.]host[:port] */
-value_check value_post;     /* host[:port]/path, in which * is any segment */
-value_check value_resolve;  /* host=ADDRESS:PORT */
-value_check value_upstream; /* [http://]host:port */
+value_check value_allow;        /* [*.]host[:port][/path] */
+value_check value_allow_or_any; /* that, or a lone star */
+value_check value_tcp;          /* host:port */
+value_check value_host;         /* [*.]host[:port] */
+value_check value_post;         /* host[:port]/path, in which * is any segment */
+value_check value_resolve;      /* host=ADDRESS:PORT */
+value_check value_upstream;     /* [http://]host:port */
 
 /* Whether the quotes around this entry of `kind` were meant to go around a whole list. */
 bool value_is_list(value_check *kind, const struct syntax_entry *entry);

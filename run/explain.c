@@ -4,6 +4,8 @@
 #include "plan/json.h"
 #include "run/explain.h"
 
+static const char *const approvers[PLAN_APPROVER_COUNT] = { NULL, "gateway", "person" };
+
 static void
 put(json_t *object, const char *name, json_t *value)
 {
@@ -63,6 +65,9 @@ rule(const struct plan_egress *egress)
 	put(object, "secrets", json_from_strings(&egress->secrets));
 	put(object, "capabilities", json_from_strings(&egress->capabilities));
 	put(object, "approve", json_boolean(egress->approve));
+	put(object, "approver", json_from_text(approvers[egress->approve]));
+	put(object, "approve_timeout_ms",
+	    amount(egress->approve ? plan_approve_timeout(egress, egress->approve) : LIMIT_NONE));
 	put(object, "requests", amount(egress->requests));
 	put(object, "bytes", amount(egress->bytes));
 	put(object, "requests_refill_ms", amount(egress->requests_refill_ms ?: LIMIT_NONE));

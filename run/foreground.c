@@ -2,9 +2,12 @@
 
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/time.h>
 #include <unistd.h>
+
+#include "base/text.h"
 
 /* How long a command may take over SIGTERM or SIGHUP before it is killed. */
 #define GRACE_MS 2000
@@ -50,6 +53,33 @@ can_tell_at_once(void)
 	return fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode);
 }
 
+/*
+ * For a line that is of no use later. Others share our stream, so it is opened anew to be made
+ * non-blocking. If it has no room, the line is lost.
+ */
+static void
+tell_without_waiting(const char *text)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	AUTO_FREE char *escaped = text_escape(text);
+	const char *line = arena_printf(&arena, "%s: %s%s\n", say_prefix, escaped,
+					isatty(STDERR_FILENO) ? "\r" : "");
+	const int flags = O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+	AUTO_CLOSE int fd = -1;
+
+	if (can_tell_at_once()) {
+		say("%s", text);
+		return;
+	}
+	if (send(STDERR_FILENO, line, strlen(line), MSG_DONTWAIT) >= 0 || errno != ENOTSOCK)
+		return;
+	fd = open("/proc/self/fd/2", flags);
+	if (fd < 0) /* after su, the stream is another user's */
+		fd = open("/dev/tty", flags);
+	if (fd >= 0 && write(fd, line, strlen(line)) < 0)
+		return;
+}
+
 static void
 hear(void *context, const struct event *event)
 {
@@ -59,6 +89,8 @@ hear(void *context, const struct event *event)
 		say("%s", event->request.denial.reason);
 	if (event->kind == EVENT_PROGRESS)
 		say("%s", event->progress);
+	if (event->kind == EVENT_WAITING)
+		tell_without_waiting(event->progress);
 	/* Only the person at the keyboard may stop us: a command must not escape its watch so. */
 	if (event->kind == EVENT_STOPPED && terminal_take_suspend(&foreground->terminal))
 		suspend(foreground, 0);

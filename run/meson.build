@@ -2,7 +2,7 @@ run = declare_dependency(
   dependencies: [audit, launcher, policy, proxy_client],
   link_with: static_library('run',
     files(
-      'complaints.c', 'hints.c',
+      'approvals.c', 'complaints.c', 'hints.c',
       'explain.c', 'foreground.c', 'job.c', 'registry.c', 'result_file.c', 'run.c',
       'terminal.c',
       'session/checker.c', 'session/client.c', 'session/exposed.c', 'session/job_io.c',

@@ -55,7 +55,11 @@ hear_proxy(void *context, const struct event *event)
 {
 	struct run *run = context;
 
-	if (event->kind == EVENT_REQUEST || run->answers)
+	if (event->kind == EVENT_REQUEST)
+		approvals_withdraw(&run->approvals, event->details);
+	if (event->kind == EVENT_APPROVAL && json_object_get(event->details, "person"))
+		approvals_ask(&run->approvals, event->details);
+	else if (event->kind == EVENT_REQUEST || run->answers)
 		job_hear(&run->job, *event);
 	else
 		run_refuse_question(run, event);
@@ -102,6 +106,7 @@ create(struct run *run, struct sandbox_options *options)
 	if (run->plan.listen)
 		TRY(proxy_client_create(&run->plan, (struct event_listener){ hear_proxy, run },
 					&run->proxy, &options->roots));
+	run->approvals = (struct approvals){ .job = &run->job, .proxy = run->proxy };
 	status = spare ? spare->methods->complete(spare, &run->plan, options->roots) : -ESTALE;
 	if (status == -ESTALE) {
 		sandbox_destroy(TAKE(run->sandbox));
@@ -128,7 +133,7 @@ run_exec(struct run *run, const struct inherited *inherited)
 	run->has_started = true;
 	run->job.result.enforced_by = sandbox->enforcement.enforced_by;
 	if (run->audit.file >= 0) /* a run that is logged is listed too */
-		run->registry = registry_open(&run->job, sandbox);
+		run->registry = registry_open(&run->job, sandbox, &run->approvals);
 	return 0;
 }
 
@@ -216,6 +221,7 @@ run_destroy(struct run *run)
 {
 	sandbox_destroy(TAKE(run->sandbox));
 	proxy_client_free(TAKE(run->proxy));
+	approvals_free(&run->approvals);
 	registry_close(TAKE(run->registry));
 }
 

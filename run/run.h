@@ -13,6 +13,7 @@
 #include "audit/audit.h"
 #include "launcher/sandbox.h"
 #include "policy/request/request.h"
+#include "run/approvals.h"
 #include "run/job.h"
 
 struct run {
@@ -26,6 +27,7 @@ struct run {
 	void (*send_answer)(struct run *run, json_t *answer); /* if the proxy is a session's */
 	struct proxy_client *proxy;
 	struct registry *registry;
+	struct approvals approvals;
 	struct guard guard;
 	bool has_started;
 };

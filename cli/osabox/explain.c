@@ -131,7 +131,8 @@ print_hosts(struct arena *arena, const struct plan_egress *egress)
 	if (egress->websocket)
 		line(LABEL(""), "  with upgrades to WebSocket");
 	if (egress->approve)
-		line(LABEL(""), "  each request once a gateway approves it");
+		line(LABEL(""), "  each request once a %s approves it",
+		     egress->approve == PLAN_APPROVER_PERSON ? "person" : "gateway");
 }
 
 static const char *

@@ -7,6 +7,9 @@ struct global_options {
 	const char *policy; /* or NULL */
 };
 
+int approvals_command(const struct global_options *global, int argc, char **argv);
+int approve_command(const struct global_options *global, int argc, char **argv);
+int deny_command(const struct global_options *global, int argc, char **argv);
 int cgroup_command(const struct global_options *global, int argc, char **argv);
 int doctor_command(const struct global_options *global, int argc, char **argv);
 int home_command(const struct global_options *global, int argc, char **argv);

@@ -36,6 +36,9 @@ static const struct {
 	{ "home", home_command, "list or remove the homes that are kept between runs" },
 	{ "ps", ps_command, "list the live runs" },
 	{ "kill", kill_command, "end a live run" },
+	{ "approvals", approvals_command, "list the requests that wait for a person" },
+	{ "approve", approve_command, "let a waiting request through" },
+	{ "deny", deny_command, "refuse a waiting request" },
 	{ "log", log_command, "print the audit log" },
 };
 

@@ -28,16 +28,7 @@ question_ask(const struct call *call, json_t *event)
 		json_sprintf(WORKER_QUESTION "%d-%u-%" JSON_INTEGER_FORMAT, getpid(), call->serial,
 			     json_integer_value(json_object_get(event, "id")));
 	json_t *parameters = parameters_of(call, event);
-	const char *host, *path;
-	int port;
 
-	if (json_unpack(event, "{ss si ss}", "host", &host, "port", &port, "path", &path) == 0) {
-		AUTO_ARENA struct arena arena = { 0 };
-
-		host = strchr(host, ':') ? arena_printf(&arena, "[%s]", host) : host;
-		host = port == PLAN_HTTPS_PORT ? host : arena_printf(&arena, "%s:%d", host, port);
-		json_object_set_new(parameters, "url", json_sprintf("https://%s%s", host, path));
-	}
 	return rpc_request(id, same(kind, "call") ? "call" : "approve", parameters);
 }
 

@@ -21,7 +21,7 @@
 
 #define PROXY_CHANNEL_FD 3
 #define PROXY_SYSTEM_SUFFIX ".proxy"
-#define PROXY_ANSWER_MS 30000   /* a question with no answer by then is refused */
+#define PROXY_ANSWER_MS 30000   /* a call with no answer by then is refused */
 #define PROXY_MESSAGE_MAX 65536 /* of any message but PROXY_PLAN */
 
 /* In the order of enum sandbox_fd. */
@@ -53,11 +53,15 @@ enum proxy_report {
 	/*
 	 * A request has ended or was refused: the fields of its audit line, the `message` that a
 	 * denial or failure sent, and `advice` if the origin answered a placeholder and not a key.
+	 * If the run was asked about it, `question` has that id.
 	 */
 	PROXY_REQUEST,
-	PROXY_APPROVAL, /* {"id", "method", "host", "port", "path", "grant"}: may it be forwarded?
-			 */
-	PROXY_CALL,     /* {"id", "name", "arguments", "grant"}: the command invoked a capability */
+	/*
+	 * May it be forwarded? {"id", "method", "host", "port", "path", "url", "grant", "body",
+	 * "body_length", "body_truncated"}. One for a person has "person" and "reason" too.
+	 */
+	PROXY_APPROVAL,
+	PROXY_CALL, /* {"id", "name", "arguments", "grant"}: the command invoked a capability */
 };
 
 struct proxy_fields {

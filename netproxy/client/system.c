@@ -119,7 +119,7 @@ wider_key(const struct plan_egress *theirs, const struct sandbox_plan *plan)
 					   !plan_refills_sooner(theirs->bytes_refill_ms,
 								ours->bytes_refill_ms) },
 			{ "websocket", ours->websocket || !theirs->websocket },
-			{ "approve", theirs->approve || !ours->approve },
+			{ "approve", theirs->approve == ours->approve || !ours->approve },
 		};
 
 		if (!ours->grant || !theirs->grant || !same(ours->grant, theirs->grant))

@@ -18,6 +18,7 @@ enum fit {
 	FIT_NOTHING,
 	FIT_HOST,
 	FIT_PATH,
+	FIT_ANY_HOST, /* it permits the request, but a grant that names the host comes first */
 	FIT_WHOLE,
 };
 
@@ -29,7 +30,7 @@ struct request {
 	const char *ambiguity; /* of the path, or NULL */
 };
 
-/* An address never fits a wildcard: a policy's names do not end in a number or a bracket. */
+/* An address fits no wildcard but "*": a policy's names do not end in a number or a bracket. */
 static bool
 pattern_matches(const char *pattern, size_t length, const char *text)
 {
@@ -99,7 +100,9 @@ grant_fit(const struct plan_egress *grant, const struct request *request)
 		fit = FIT_HOST;
 		if (!entry_covers_path(*entry, request))
 			continue;
-		return permits_method(grant, request) ? FIT_WHOLE : FIT_PATH;
+		if (!permits_method(grant, request))
+			return FIT_PATH;
+		return same(*entry, PLAN_ANY_HOST) ? FIT_ANY_HOST : FIT_WHOLE;
 	}
 	return fit;
 }
@@ -235,12 +238,12 @@ rules_judge(const struct sandbox_plan *plan, const struct target *target, const 
 			nearest = grant;
 			best = fit;
 		}
-		if (fit == FIT_WHOLE && grant_has_secret(plan, grant, target)) {
+		if (fit >= FIT_ANY_HOST && grant_has_secret(plan, grant, target)) {
 			nearest = grant;
 			break;
 		}
 	}
-	if (best != FIT_WHOLE)
+	if (best < FIT_ANY_HOST)
 		explain(plan, &request, nearest, best, ruling);
 	else if (!url_path_is_valid(path) && !(same(method, "OPTIONS") && same(path, "*")))
 		refuse(ruling, "path",

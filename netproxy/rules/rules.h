@@ -19,7 +19,8 @@ const struct plan_egress *rules_find_tunnel(const struct sandbox_plan *plan,
 
 /*
  * For a request that is inspected. `path` is as it came, with its query. Of the grants that permit
- * it, the first with a secret for the target is taken, else the first. A `tunnel` host permits any.
+ * it, the first with a secret for the target is taken, else the first that names it, else the
+ * first. A `tunnel` host permits any.
  */
 void rules_judge(const struct sandbox_plan *plan, const struct target *target, const char *method,
 		 const char *path, struct ruling *ruling);

@@ -135,7 +135,7 @@ ask(struct connection *connection, json_t *arguments)
 		return true;
 	exchange->denied = false;
 	exchange->reason = exchange->message = NULL;
-	return connection_ask(connection, PROXY_CALL, question, on_answer);
+	return connection_ask(connection, PROXY_CALL, question, PROXY_ANSWER_MS, on_answer);
 }
 
 static bool

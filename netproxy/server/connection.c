@@ -228,22 +228,24 @@ give_up_asking(struct connection *connection)
 
 static const struct stage asking = {
 	.step = connection_watch_client,
-	.timeout_ms = PROXY_ANSWER_MS,
 	.time_out = give_up_asking,
 };
 
 bool
 connection_ask(struct connection *connection, enum proxy_report type, json_t *fields,
-	       answer_handler *answered)
+	       uint64_t timeout_ms, answer_handler *answered)
 {
 	static json_int_t questions;
 
-	connection->question = ++questions;
+	connection->exchange.question = ++questions;
 	connection->answered = answered;
 	json_object_set_new(fields, "id", json_integer(questions));
 	if (supervisor_send_json(type, fields) < 0)
 		return answered(connection, NULL);
-	return connection_enter(connection, &asking);
+	connection_enter(connection, &asking);
+	if (timeout_ms != LIMIT_NONE)
+		connection->deadline = uv_now(uv_default_loop()) + timeout_ms;
+	return true;
 }
 
 /* An answer that comes too late finds nobody waiting. */
@@ -253,7 +255,7 @@ connection_answer(json_t *answer)
 	json_int_t id = json_integer_value(json_object_get(answer, "id"));
 
 	for (struct connection *each = connections; each; each = each->next)
-		if (each->stage == &asking && each->question == id) {
+		if (each->stage == &asking && each->exchange.question == id) {
 			if (!connection_watch_client(each))
 				each->answered(each, answer);
 			connection_advance(each);

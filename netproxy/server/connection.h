@@ -48,7 +48,6 @@ struct connection {
 	bool cut;         /* what the client has been sent is not whole */
 	bool half_closed; /* the client writes no more, and no event will tell when it leaves */
 	size_t undrained; /* at the last look */
-	json_int_t question;
 	answer_handler *answered;
 };
 
@@ -67,7 +66,7 @@ bool connection_watch_client(struct connection *connection);
 
 /* Asks the run, and waits for connection_answer(). `fields` stays the caller's. */
 bool connection_ask(struct connection *connection, enum proxy_report type, json_t *fields,
-		    answer_handler *answered);
+		    uint64_t timeout_ms, answer_handler *answered);
 void connection_answer(json_t *answer);
 
 /* Ends the exchange, delivers the output, and closes if it was the `last`. */

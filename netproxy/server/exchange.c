@@ -102,6 +102,8 @@ describe_request(const struct exchange *exchange)
 		json_from_strings(&exchange->secrets)));
 	if (exchange->misused.count > 0)
 		json_object_set_new(line, "misused", json_from_strings(&exchange->misused));
+	if (exchange->approved_by)
+		json_object_set_new(line, "approved_by", json_string(exchange->approved_by));
 	return line;
 }
 
@@ -134,6 +136,8 @@ report(const struct exchange *exchange)
 		json_object_set_new(request, "message", json_from_text(exchange->message));
 	if (exchange->advice && exchange->responding)
 		json_object_set_new(request, "advice", json_from_text(exchange->advice));
+	if (exchange->question)
+		json_object_set_new(request, "question", json_integer(exchange->question));
 	/* The run knows of a call that was allowed, because it was asked to carry it out. */
 	if (!exchange->capability || exchange->denied)
 		(void)supervisor_send_json(PROXY_REQUEST, request);
@@ -183,6 +187,7 @@ exchange_finish(struct exchange *exchange)
 	http_reset(&exchange->request);
 	http_reset(&exchange->response);
 	buffer_free(&exchange->arguments);
+	buffer_free(&exchange->read_ahead);
 	swap_free(&exchange->swap);
 	arena_free(&exchange->arena);
 	*exchange = (struct exchange){ 0 };

@@ -19,6 +19,10 @@ struct exchange {
 	const char *capability; /* NULL unless it is a call */
 	struct buffer arguments;
 
+	json_int_t question;      /* the last that the run was asked about it, or 0 */
+	const char *approved_by;  /* or NULL */
+	struct buffer read_ahead; /* the start of the request's body, for whoever approves it */
+
 	struct swap swap;
 	bool scrubbed; /* the target is a host of some secret */
 	struct strings secrets, misused;

@@ -5,6 +5,7 @@
  */
 #include <strings.h>
 
+#include "netproxy/server/approval.h"
 #include "netproxy/server/handlers.h"
 #include "netproxy/server/origin.h"
 #include "netproxy/server/rewrite.h"
@@ -30,17 +31,18 @@ trailers_size(const struct http_message *message)
 	return size;
 }
 
-/* Passes on as much of `content` as is paid for. -EDQUOT if that is not all. */
+/* Passes on as much of `body` as is paid for. -EDQUOT if that is not all. */
 static int
-forward(struct exchange *exchange, const struct http_message *message, struct buffer *out)
+forward(struct exchange *exchange, const struct http_message *message, const struct buffer *body,
+	struct buffer *out)
 {
-	size_t length = buffer_length(&content);
+	size_t length = buffer_length(body);
 	size_t wanted = length + (message->complete ? trailers_size(message) : 0);
 	size_t granted = exchange_charge_bytes(exchange, wanted);
 	bool last = message->complete && granted == wanted;
 
 	TRY((message == &exchange->request ? rewrite_request_body : rewrite_response_body)(
-		exchange, buffer_bytes(&content), MIN(length, granted), last, out));
+		exchange, buffer_bytes(body), MIN(length, granted), last, out));
 	return granted < wanted ? -EDQUOT : 0;
 }
 
@@ -71,6 +73,10 @@ start_relay(struct connection *connection, bool reused)
 	struct relay *relay = arena_alloc(&exchange->arena, sizeof(*relay));
 	int status = rewrite_request_head(exchange, &connection->origin.output);
 
+	if (status == 0)
+		status = forward(exchange, &exchange->request, &exchange->read_ahead,
+				 &connection->origin.output);
+	buffer_free(&exchange->read_ahead);
 	relay->reused = reused;
 	exchange_set_state(exchange, relay, NULL);
 	exchange->response.kind =
@@ -117,7 +123,7 @@ upload(struct connection *connection)
 		return connection_refuse(connection, 400, "malformed",
 					 "the request's body is refused, because %s.",
 					 error_text());
-	status = forward(exchange, &exchange->request, &connection->origin.output);
+	status = forward(exchange, &exchange->request, &content, &connection->origin.output);
 	return status == 0 || fail_to_forward(connection, (int)status);
 }
 
@@ -211,7 +217,7 @@ origin_ended(struct connection *connection, bool orderly)
 				       "Try again.",
 				       exchange->target.host);
 	exchange->response.complete = true;
-	status = forward(exchange, &exchange->response, &connection->client.output);
+	status = forward(exchange, &exchange->response, &content, &connection->client.output);
 	return status == 0 || fail_to_forward(connection, status);
 }
 
@@ -248,7 +254,7 @@ download(struct connection *connection)
 					       "the response of %s is refused, because %s.",
 					       exchange->target.host, error_text());
 		if (exchange->responding)
-			status = forward(exchange, response, &connection->client.output);
+			status = forward(exchange, response, &content, &connection->client.output);
 		else if (response->has_head)
 			pass_head(connection);
 		if (status < 0)
@@ -273,33 +279,6 @@ relay_step(struct connection *connection)
 }
 
 static const struct stage relaying = { .step = relay_step };
-
-static bool
-on_approval(struct connection *connection, const json_t *answer)
-{
-	const struct exchange *exchange = &connection->exchange;
-	const char *reason = json_string_value(json_object_get(answer, "reason"));
-
-	if (json_is_true(json_object_get(answer, "allow")))
-		return reach_origin(connection);
-	if (!reason || !*reason)
-		reason = answer ? "no reason was given" : "no answer came in time";
-	return connection_refuse(connection, 403, "approve",
-				 "%s to %s needs approval, and did not get it (%s). Ask a human.",
-				 exchange->method, exchange->target.host, reason);
-}
-
-static bool
-seek_approval(struct connection *connection)
-{
-	const struct exchange *exchange = &connection->exchange;
-	AUTO_JSON json_t *question = must(json_pack(
-		"{ss ss si so so}", "method", exchange->method, "host", exchange->target.host,
-		"port", exchange->target.port, "path", json_from_text(exchange->path), "grant",
-		json_from_text(exchange->grant->grant)));
-
-	return connection_ask(connection, PROXY_APPROVAL, question, on_approval);
-}
 
 /* gRPC-Web is ordinary HTTP, and passes. */
 static bool
@@ -383,7 +362,7 @@ judge(struct connection *connection)
 		return refuse_range(connection);
 	if (!connection_charge(connection, exchange->request.head_size))
 		return true;
-	return exchange->grant->approve ? seek_approval(connection) : reach_origin(connection);
+	return approval_seek(connection, NULL, reach_origin);
 }
 
 /* Takes the target and the path from what follows a URL's "://". */

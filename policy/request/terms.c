@@ -220,6 +220,7 @@ add_egress(struct sandbox_plan *plan, const struct policy_grant *grant)
 		.capabilities = strings_copy(&plan->arena, &grant->capabilities),
 		.ca_file = grant->ca_file ? arena_copy(&plan->arena, grant->ca_file) : NULL,
 		.approve = grant->approve,
+		.approve_timeout_ms = grant->approve_timeout,
 		.websocket = grant->websocket,
 		.requests = grant->requests.amount,
 		.bytes = grant->bytes.amount,

@@ -622,19 +622,20 @@ bool
 jobs_hear(struct jobs *jobs, const struct event *event)
 {
 	bool in_background = jobs_running(jobs, true) == 0;
+	bool is_question = event->kind == EVENT_APPROVAL || event->kind == EVENT_CALL;
 
 	for (size_t i = jobs->count; i-- > 0;) {
 		struct session_job *job = jobs->items[i];
 		bool answers = job->started && !job->background && job->peer && job->peer->answers;
 
 		if (job->ended || !job->started || job->background != in_background ||
-		    (event->kind != EVENT_REQUEST && !answers))
+		    (is_question && !answers))
 			continue;
 		job_hear(&job->job, *event);
-		if (event->kind != EVENT_REQUEST)
+		if (is_question)
 			return true;
 	}
-	return event->kind == EVENT_REQUEST;
+	return !is_question;
 }
 
 uint64_t

@@ -134,7 +134,7 @@ carry_event(struct wire *wire, void *fields)
 
 	WIRE_ENUM(wire, &event->kind, EVENT_LIMIT);
 	wire_text(wire, &answer->text);
-	if (event->kind == EVENT_PROGRESS)
+	if (event->kind == EVENT_PROGRESS || event->kind == EVENT_WAITING)
 		wire_text(wire, &event->progress);
 	if (event->kind != EVENT_REQUEST)
 		return;

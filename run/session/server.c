@@ -465,7 +465,7 @@ hear_proxy(void *context, const struct event *event)
 {
 	struct session *session = context;
 	bool is_proxys = event->kind == EVENT_REQUEST || event->kind == EVENT_APPROVAL ||
-			 event->kind == EVENT_CALL;
+			 event->kind == EVENT_CALL || event->kind == EVENT_WAITING;
 
 	if (is_proxys && !jobs_hear(&session->jobs, event))
 		run_refuse_question(&session->run, event);

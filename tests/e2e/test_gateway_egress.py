@@ -7,6 +7,7 @@ import shlex
 import pytest
 
 from support import wait_until
+from support import approvals
 from support.gateway import BAD_PARAMETER, NO_ANSWER, REFUSED, data_of, on_both
 from support.origin_client import AGENT, CURL, STATUS
 
@@ -124,6 +125,24 @@ def test_the_gateway_sees_each_request_first_and_can_refuse_it(server, client, g
     assert origin.targets == ["/one?q=1"]
     verdicts = [line["verdict"] for line in server.audit(None) if "verdict" in line]
     assert verdicts == ["allowed", "denied"]
+
+
+def test_the_gateway_sees_the_start_of_the_body(client, grant, origin):
+    grant(approve="yes")
+    id = client.start(f"printf 'a\\033b' | {STATUS} -d @- {URL}")
+    params = answer(client, "approve", id, result=ALLOW)
+    assert params.items() >= {"body": r"a\x1bb", "body_length": 3, "body_truncated": False}.items()
+    assert client.result(id)["stdout"] == "200 " and origin.requests[0].body == b"a\x1bb"
+
+
+def test_a_gateway_is_not_asked_for_a_person_and_cannot_answer(server, client, grant, origin):
+    grant(approve="person")
+    id = client.start(f"{STATUS} {URL}")
+    request = approvals.next_request(server.caller)
+    client.send(id=request["id"], result=ALLOW)
+    assert client.run("true")["exit_code"] == 0 and origin.connections == 0
+    approvals.answer(server.caller, "approve")
+    assert client.result(id)["stdout"] == "200 " and client.unread == []
 
 
 def test_any_other_answer_is_a_refusal(client, grant, origin):

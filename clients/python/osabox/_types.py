@@ -270,13 +270,20 @@ class Question(Record):
 
 @dataclass(frozen=True)
 class Approval(Question):
-    """A request that waits for the gateway's leave."""
+    """A request that waits for the gateway's leave.
+
+    `body` is the start of its body, escaped for a terminal. `body_length` is None for a body that
+    is sent in chunks. All three are None from a server that sends no preview.
+    """
 
     method: str
     host: str
     port: int
     path: str
     url: str
+    body: str | None = None
+    body_length: int | None = None
+    body_truncated: bool | None = None
 
 
 @dataclass(frozen=True)
