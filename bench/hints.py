@@ -32,4 +32,4 @@ def report(programs: Path, rounds: int) -> Report:
     lines = ["| Against bwrap | `osabox run` | with `--why` |", "|---|--:|--:|"]
     for name, samples in measure_as_each(measure, programs, rounds)[USER].items():
         lines.append(f"| {name} | {ratio(samples, 'plain'):.2f}× | {ratio(samples, 'why'):.2f}× |")
-    return Report("\n".join(lines), {})
+    return Report("\n".join([*lines, ""]), {})

@@ -35,8 +35,8 @@ def benchmark(setting: Setting) -> None:
     for number in range(directories):
         directory = setting.work / "tree" / str(number)
         directory.mkdir(parents=True)
-        for name in range(FILES_IN_DIRECTORY):
-            (directory / str(name)).touch()
+        for file in range(FILES_IN_DIRECTORY):
+            (directory / str(file)).touch()
     empty = setting.base / "empty"
     empty.mkdir()
     short = [
