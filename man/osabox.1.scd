@@ -368,6 +368,8 @@ joined then needs *--ro* for it.
 
 If the session ends, for example when it is idle, the next call starts it again
 and says so. The work directory stays, and earlier changes can still be undone.
+If you add a file that is to be hidden, the next command is refused, and a
+session that the server has started is ended, so that the call after it works.
 After a change to the policy that alters the sandbox, restart the server.
 
 # HOOKS
