@@ -372,6 +372,9 @@ If you add a file that is to be hidden, the next command is refused, and a
 session that the server has started is ended, so that the call after it works.
 After a change to the policy that alters the sandbox, restart the server.
 
+A request that waits for a person is put to the client's user by elicitation, if
+the client offers that. *osaboxctl approve* can answer it too, and no tool can.
+
 # HOOKS
 
 *osabox hook* is a *PreToolUse* hook for Claude Code, or a *BeforeTool* hook for

@@ -273,11 +273,11 @@ To end one of your own by its name, use *osabox session stop*.
 
 Lists the requests that wait for a person, in your own runs or, for root, in
 everyone's. Text is quoted as under *log*. A secret's value is shown as its
-placeholder. Headers are not shown.
+placeholder. Headers are not shown. *ps* has the command of each *run*.
 
 *--json*
 	Print a list of objects with *id*, *time*, *run*, *uid*, *agent*, *trust*,
-	*session*, *argv*, *workdir*, *grant*, *method*, *host*, *port* and *url*.
+	*session*, *workdir*, *grant*, *method*, *host*, *port* and *url*.
 	*body* has the first 1,024 bytes, with \\xNN for what cannot be printed.
 	*body_truncated* is true if more may follow, and *body_length* is null if the
 	command did not say how much. *reason* is null if the grant itself asks.

@@ -181,6 +181,9 @@ approvals_describe(const struct approvals *approvals, size_t index)
 
 	json_object_update_new(object,
 			       audit_describe(approvals->job->plan, &approvals->job->command));
+	/* Only the proxy could take a key out of the command. */
+	json_object_del(object, "argv");
+	json_object_del(object, "argv_truncated");
 	FOR_EACH(field, shown)
 		json_object_set(object, *field, json_object_get(question, *field));
 	return object;

@@ -60,18 +60,14 @@ print_field(const json_t *waiting, const char *name)
 static void
 print_waiting(const json_t *waiting)
 {
-	static const char *const fields[] = { "time",    "uid",   "agent",  "trust",  "session",
-					      "workdir", "grant", "reason", "method", "url" };
+	static const char *const fields[] = { "time",   "run",     "uid",     "agent",
+					      "trust",  "session", "workdir", "grant",
+					      "reason", "method",  "url" };
 	const json_t *length = json_object_get(waiting, "body_length");
 	bool is_cut = json_is_true(json_object_get(waiting, "body_truncated"));
 
 	print_value(json_object_get(waiting, "id"));
 	putchar('\n');
-	if (json_array_size(json_object_get(waiting, "argv")) > 0) {
-		printf("  %-9s", "command");
-		print_command(waiting);
-		putchar('\n');
-	}
 	FOR_EACH(name, fields)
 		print_field(waiting, *name);
 	if (is_cut || json_string_length(json_object_get(waiting, "body")) > 0)

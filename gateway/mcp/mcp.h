@@ -4,7 +4,8 @@
  *   the connection (gateway/rpc/)     reads lines, and keeps the session there      server.c
  *    `- worker                        one call of a tool, as the session's client   tools.c
  *
- * catalog.c says what the tools are, and excerpt.c cuts output down to size.
+ * catalog.c says what the tools are, excerpt.c cuts output down to size, and elicit.c asks the
+ * user about requests that need approval.
  */
 #pragma once
 

@@ -1,8 +1,10 @@
 /*
  * A request that names its revision in `_meta` is of the stateless kind, and any other is of the
- * kind that begins with `initialize`. The tools are the same for both, so nothing is remembered.
+ * kind that begins with `initialize`. The tools are the same for both, so nothing is remembered but
+ * whether the user can be asked.
  */
 #include "config.h"
+#include "gateway/mcp/elicit.h"
 #include "gateway/mcp/mcp.h"
 #include "gateway/mcp/tools.h"
 #include "gateway/rpc/connection.h"
@@ -27,6 +29,7 @@ struct server {
 	int tie;           /* to a session that this process has started; or -1 */
 	bool owns_session;
 	char *unsaid; /* why the last session ended, until a model has been told */
+	bool can_ask; /* by what `initialize` said */
 };
 
 /* A request that is being answered. */
@@ -107,7 +110,8 @@ static json_t *
 reply_with(const struct asked *asked, json_t *result)
 {
 	if (asked->stateless)
-		json_object_update_new(result, json_pack("{ss s{so}}", "resultType", "complete",
+		json_object_update_missing_new(result,
+					       json_pack("{ss s{so}}", "resultType", "complete",
 							 "_meta", META "serverInfo", identity()));
 	return rpc_result(asked->id, result);
 }
@@ -144,6 +148,8 @@ initialize(struct asked *asked)
 
 	if (!wanted)
 		return refuse(RPC_BAD_PARAMETERS, "initialize needs `protocolVersion`.");
+	asked->server->can_ask =
+		elicit_is_offered(json_object_get(asked->parameters, "capabilities"));
 	FOR_EACH(version, with_initialize)
 		chosen = same(*version, wanted) ? *version : chosen;
 	return answer(asked,
@@ -192,8 +198,8 @@ call_tool(struct asked *asked)
 	struct server *server = asked->server;
 	const char *name = rpc_text(json_object_get(asked->parameters, "name"));
 	json_t *given = json_object_get(asked->parameters, "arguments");
-	json_t *token =
-		json_object_get(json_object_get(asked->parameters, "_meta"), "progressToken");
+	json_t *meta = json_object_get(asked->parameters, "_meta");
+	json_t *token = json_object_get(meta, "progressToken");
 	AUTO_JSON json_t *arguments =
 		!given || json_is_null(given) ? must(json_object()) : json_incref(given);
 	AUTO_ARENA struct arena arena = { 0 };
@@ -211,6 +217,12 @@ call_tool(struct asked *asked)
 	asked->call = (struct tool_call){
 		.tool = tool,
 		.arguments = arguments,
+		.parameters = asked->parameters,
+		.stateless = asked->stateless,
+		.resumes = asked->stateless && json_object_get(asked->parameters, "requestState"),
+		.can_ask = asked->stateless ? elicit_is_offered(json_object_get(
+						      meta, META "clientCapabilities"))
+					    : server->can_ask,
 		.progress_token = json_is_string(token) || json_is_number(token) ? token : NULL,
 		.request = server->mcp->request,
 		.sandbox = server->sandbox,

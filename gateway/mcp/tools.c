@@ -8,15 +8,17 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "gateway/mcp/elicit.h"
 #include "gateway/mcp/excerpt.h"
 #include "run/session/client.h"
 #include "workspace/history.h"
 
 #define LOOK_MS 200 /* between looks for a cancellation */
 #define PROGRESS_MS 1000
-#define LAST_WAIT_MS 3000 /* for a command, once the client's input has ended */
-#define OWN_TIMEOUT "2m"  /* of the jobs for files and fetch */
-#define PIECE (256 << 10) /* of a file, for one write to its job */
+#define LAST_WAIT_MS 3000    /* for a command, once the client's input has ended */
+#define AFTER_ANSWER_MS 3000 /* the least for which a call goes on after its user has answered */
+#define OWN_TIMEOUT "2m"     /* of the jobs for files and fetch */
+#define PIECE (256 << 10)    /* of a file, for one write to its job */
 #define PIECE_PAUSE_US 5000
 #define CMD_BYTES_MAX 131071 /* the kernel's limit on one argument */
 #define PATHS_SHOWN 100      /* of each list */
@@ -33,6 +35,11 @@ struct work {
 	struct excerpt output;
 	json_t *result; /* the job's, once it has ended */
 	uint64_t began_at, yield_at, reported_at;
+
+	struct elicit elicit;
+	uint64_t looked_at;   /* for requests that wait */
+	json_t *resumed;      /* the state of a call that is repeated with its user's answer */
+	json_t *interruption; /* the result, if it asks for such an answer */
 };
 
 static const char *
@@ -72,10 +79,24 @@ tell(struct work *work, const char *sentence)
 		put(work, "message", json_from_text(sentence));
 }
 
-/*
- * Returns false if the call is cancelled. A line that is an object would answer a question of
- * ours, and any other says that the client's input has ended.
- */
+/* An object answers a question of ours. Any other line says that the client's input has ended. */
+static void
+hear_line(struct work *work, const char *line, size_t length)
+{
+	AUTO_JSON json_t *response = json_loadb(line, length, JSON_ALLOW_NUL, NULL);
+
+	if (!json_is_object(response)) {
+		work->yield_at = MIN(work->yield_at, clock_deadline(LAST_WAIT_MS));
+		work->call->can_ask = false;
+	} else if (elicit_hear(&work->elicit, response) < 0) {
+		tell(work, error_text());
+		work->call->can_ask = false;
+	} else if (work->yield_at != CLOCK_NEVER) {
+		work->yield_at = MAX(work->yield_at, clock_deadline(AFTER_ANSWER_MS));
+	}
+}
+
+/* Returns false if the call is cancelled. */
 static bool
 hear_connection(struct work *work)
 {
@@ -83,9 +104,46 @@ hear_connection(struct work *work)
 	ssize_t got = buffer_read(&connection->in, connection->fd);
 
 	for (size_t length; (length = rpc_line(connection)) > 0; rpc_drop(connection, length))
-		if (*buffer_bytes(&connection->in) != '{')
-			work->yield_at = MIN(work->yield_at, clock_deadline(LAST_WAIT_MS));
+		hear_line(work, buffer_bytes(&connection->in), length);
 	return got > 0 || got == -EAGAIN;
+}
+
+/* Returns -EINPROGRESS if the call must end so that the user can be asked. */
+static int
+attend_to_approvals(struct work *work)
+{
+	struct tool_call *call = work->call;
+
+	if (work->result || call->tool == TOOL_READ_FILE || call->tool == TOOL_WRITE_FILE ||
+	    clock_now_ms() < work->looked_at + LOOK_MS)
+		return 0;
+	work->looked_at = clock_now_ms();
+	elicit_look(&work->elicit, &call->connection);
+	if (!work->elicit.waiting || !call->can_ask)
+		return 0;
+	if (!call->stateless) {
+		elicit_ask(&work->elicit, &call->connection);
+		return 0;
+	}
+	work->interruption = elicit_interrupt(&work->elicit,
+					      json_pack("{ss so sO*}", "job", work->job, "output",
+							excerpt_text(&work->output), "message",
+							json_object_get(work->fields, "message")));
+	return error_set(-EINPROGRESS, "the user is being asked.");
+}
+
+/* The job of a repeated call is running already. */
+static int
+resume_job(struct work *work)
+{
+	const char *output = text_of(work->resumed, "output");
+
+	work->job = text_of(work->resumed, "job");
+	if (!work->job || !output)
+		return error_set(-EINVAL, "`requestState` is not one that this server gave.");
+	excerpt_add(&work->output, 0, output, strlen(output));
+	tell(work, text_of(work->resumed, "message"));
+	return 0;
 }
 
 static void
@@ -141,10 +199,14 @@ read_job(struct work *work, uint64_t wait_ms)
 	return is_set(reply, "more");
 }
 
-/* Until the job ends or it is time to yield. A cancelled call takes along a job that it started. */
+/*
+ * Until the job ends, or it is time to yield and the user is not being asked. A cancelled call
+ * takes along a job that it started.
+ */
 static int
 await_job(struct work *work)
 {
+	bool is_asking = false;
 	int more;
 
 	do {
@@ -156,8 +218,10 @@ await_job(struct work *work)
 			return error_set(-ECANCELED, "the call was cancelled.");
 		}
 		report_progress(work);
-		TRY(more = read_job(work, MIN(left, LOOK_MS)));
-	} while (!work->result && (more || clock_now_ms() < work->yield_at));
+		TRY(more = read_job(work, is_asking ? LOOK_MS : MIN(left, LOOK_MS)));
+		TRY(attend_to_approvals(work));
+		is_asking = work->elicit.id && work->call->can_ask;
+	} while (!work->result && (more || is_asking || clock_now_ms() < work->yield_at));
 	return 0;
 }
 
@@ -185,6 +249,8 @@ start_job(struct work *work, const char *const *words, const char *timeout)
 	AUTO_JSON json_t *reply = NULL;
 	int status;
 
+	if (work->call->resumes)
+		return resume_job(work);
 	for (; *words; words++)
 		strings_add(&work->arena, &request.argv, *words);
 	status = session_start_job(work->session, &request, is_set(arguments, "tty"), &reply);
@@ -261,6 +327,9 @@ follow_command(struct work *work, uint64_t default_ms)
 		take_result(work, true);
 	} else {
 		put(work, "job", json_string(work->job));
+		if (work->elicit.waiting)
+			tell(work, "a request waits for approval. Ask the user to run `osaboxctl "
+				   "approvals` in a terminal.");
 	}
 	return 0;
 }
@@ -289,7 +358,9 @@ write_stdin(struct work *work)
 	int status = 0;
 
 	work->job = text_of(arguments, "job");
-	if (length > 0 || is_set(arguments, "close"))
+	if (work->call->resumes)
+		status = resume_job(work);
+	else if (length > 0 || is_set(arguments, "close"))
 		status = write_job(work, text_of(arguments, "chars"), length,
 				   is_set(arguments, "close"));
 	if (status == -EPIPE)
@@ -616,14 +687,22 @@ tools_call(struct tool_call *call)
 		.yield_at = CLOCK_NEVER,
 	};
 
-	work.reported_at = work.began_at;
+	work.reported_at = work.looked_at = work.began_at;
+	work.elicit.run = text_of(call->sandbox, "id");
+	if (call->resumes)
+		work.resumed = elicit_resume(&work.elicit, call->parameters);
 	tell(&work, call->news);
 	if (handlers[call->tool](&work) < 0) {
 		work.failed = true;
 		tell(&work, error_text());
 	}
+	elicit_end(&work.elicit, &call->connection);
+	json_decref(work.resumed);
 	json_decref(work.result);
 	excerpt_free(&work.output);
 	arena_free(&work.arena);
-	return result_from(work.fields, work.failed);
+	if (!work.interruption)
+		return result_from(work.fields, work.failed);
+	json_decref(work.fields);
+	return work.interruption;
 }

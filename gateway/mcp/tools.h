@@ -8,6 +8,10 @@
 struct tool_call {
 	enum tool tool;
 	json_t *arguments;
+	const json_t *parameters; /* of the whole call */
+	bool stateless;
+	bool resumes;                  /* it repeats a call that asked the user */
+	bool can_ask;                  /* the client can put a question to its user */
 	json_t *progress_token;        /* or NULL */
 	const struct request *request; /* of the session */
 	const json_t *sandbox;         /* its description */

@@ -128,9 +128,8 @@ def test_the_preview_has_no_secret(egress, origin):
     key, user = "sk-0123456789abcdefghij", egress.caller
     user.ctl("secret", "set", "api", input=key).check()
     egress.grant("[secret api]\nenv = KEY\nhosts = a.test\n", approve="person", secrets="api")
-    user.write("key", key)
     user.write("body", key + "." * 980 + key)
-    process = start(user, f'-H "Authorization: $KEY" -d @- {URL}?$(cat key) <body')
+    process = start(user, f'-H "Authorization: $KEY" -d @- {URL}?{key} <body')
     request = answer(user, "approve")
     assert "osabox-placeholder" in request["body"] and key[:4] not in str(request)
     assert user.finish(process).stdout == "200 "

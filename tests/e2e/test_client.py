@@ -195,6 +195,16 @@ def test_only_true_approves(kind, me, origin):
 
 
 @both
+def test_an_approval_has_the_start_of_the_body(kind, me):
+    def only_notes(request):
+        return (request.body, request.body_length, request.body_truncated) == ("note", 4, False)
+
+    me.egress.grant(approve="yes")
+    script = "; ".join(f"{STATUS} -d {body} https://a.test/" for body in ("note", "else"))
+    assert run_with(kind, me, script, approve=only_notes).text == "200 403 "
+
+
+@both
 def test_capabilities_answer_or_refuse(kind, me):
     def add(call):
         total = sum(call.arguments)

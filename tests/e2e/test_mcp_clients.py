@@ -5,6 +5,9 @@ import shutil
 import pytest
 
 from support import BUILD, TOP, program
+from support.origin_client import AGENT, STATUS, Egress
+
+pytest_plugins = ["support.origin_fixtures"]
 
 MODULES = BUILD / "npm-mcp/node_modules"
 
@@ -34,3 +37,15 @@ def test_an_official_client(root, mode, revision):
     assert seen["progress"] and seen["cancelled"]
     assert seen["changes"]["added"] == seen["undone"]["deleted"] == ["a"]
     assert root.osabox("session", "list", "--json").json() == []
+
+
+@pytest.mark.parametrize(("mode", "revision"), [("legacy", "2025-11-25"), ("auto", "2026-07-28")])
+def test_an_official_client_asks_its_user(root, origin, certificates, mode, revision):
+    Egress(root, origin, certificates).grant(approve="person")
+    script = f"{STATUS} https://a.test/one; {STATUS} https://a.test/two"
+    client = (shutil.which("node"), TOP / "tests/support/mcp_elicit_client.cjs", MODULES, mode)
+    run = root.call(*client, script, program("osabox"), "mcp", *AGENT)
+    assert run.status == 0, run
+    seen = run.json()
+    assert (seen["revision"], seen["output"], len(seen["asked"])) == (revision, "200 403 ", 2)
+    assert origin.targets == ["/one"]

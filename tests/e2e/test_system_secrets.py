@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import TOP, Caller, program, wire
+from support import TOP, Caller, approvals, program, wire
 from support.caller import WAIT_MAX, ordinary_ids, wait_until
 from support.places import public_directory, remove_tree
 
@@ -389,3 +389,17 @@ def test_doctor_checks_the_systems_vault_for_root(system, root, user):
     root.call(*system.enter, program("osaboxctl"), "secret", "--system", "rm", "api").check()
     told = doctor(root, *system.enter)
     assert "\nsecrets   FAILED" in told and "osaboxctl secret --system set api" in told
+
+
+def test_a_person_approves_for_the_systems_proxy(system, user, origin):
+    system.set_policy(requests="50\napprove = person")
+    user.write_policy(system.policy())
+    script = f"{CURL} -d note; {CURL}"
+    process = user.start(*AGENT, "-c", script, env={"OSABOX_SOCKET": system.socket})
+    assert approvals.answer(user, "approve")["body"] == "note"
+    approvals.answer(user, "deny")
+    output = user.finish(process).stdout
+    assert output.startswith("hello 200") and output.endswith(" 403")
+    assert keys_seen(origin) == [f"Bearer {KEY}"]
+    own = system.policy().replace("approve = person", "approve = yes")
+    check_refused(system.run(user, policy=own), "`approve` of [grant api]")
