@@ -409,6 +409,30 @@ The policy never holds a secret's value.
 *users* = _account_, ...
 	Who may use a secret with *store = system*. Default nobody.
 
+## [source NAME]
+
+A source of untrusted input; a policy has at most 64. A run that meets it, or has
+*--trust* _NAME_, marks its session for good. From then on the row for
+_agent_/_NAME_ applies beside the caller's, or with no *--agent* that for
+\*/_NAME_. Only the grants that both give remain, from before the first byte of
+the reply. The tighter level applies from the next command, for which a kept
+sandbox is rebuilt.
+
+The tighter level is the one of the higher rung, with the lower of each limit and
+the guards of both. At one rung, one level must be at least as tight as the other
+in every key, or the run is refused.
+
+A session that has also held private data (*--archive*, or a grant's *read* or
+*write*) needs approval for each request. It gets no *tunnel*, *tcp*, WebSocket
+or capability. *osaboxctl sources* lists and clears the marks.
+
+*grants* = _grant_, ...
+	A reply under one of these meets the source, in a tunnel or to a call too.
+
+*paths* = _path_, ...
+	So does a sandbox that can see one of these or a part of it, before it
+	starts. At rung 0 a command sees them all.
+
 ## [proxy]
 
 *upstream* = http://_host_:_port_

@@ -73,11 +73,12 @@ not start with a dot.
 	no other row names gets the \*/\* row. Letter case is ignored.
 
 *--trust* _NAME_
-	Where the agent's input came from. Needs *--agent*.
+	Where the agent's input came from. Needs *--agent*. The name of a *[source]*
+	marks the session.
 
 *--session* _ID_
-	Runs of one session share each grant's budget, and bear its name in the
-	audit log. Without it, a run is a session of its own. The sandbox is
+	Runs of one session share each grant's budget and the sources that they have
+	met, and bear its name in the audit log. Without it, a run is a session of its own. The sandbox is
 	always a fresh one, even if *osabox session start* has kept one of that name.
 
 *--policy* _FILE_
@@ -442,6 +443,14 @@ their paths: a hard link to one, or a second mount of it, is not recognised.
 *warnings*
 	What *run* would warn of, such as a toolchain of yours that is not shown.
 
+*sources*, *private_data*
+	As in the result, with the marks that this run would make; and the *time* since
+	which, and *by* what, the session has held private data, or null.
+
+*source_effects*
+	For each source its *name*, the *row* that it brings, the *level* that results
+	(null if the two cannot be combined), and the grants that it *takes*.
+
 *network*, *egress*
 	"loopback", and "proxy" or "none"; at rung 0, "host" and "unrestricted".
 
@@ -516,6 +525,10 @@ of values may grow: pass over what you do not know.
 
 *held*
 	The paths whose changes were taken back, and wait for *osabox accept*.
+
+*sources*
+	The sources that the session had met when the command ended, the oldest first.
+	Each has a *name*, the *time* at which it was met, and *by* what.
 
 *hints*
 	At most 8 reasons why something was denied. Each has a *kind*, a *subject*, a

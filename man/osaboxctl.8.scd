@@ -18,6 +18,8 @@ osaboxctl - check the host, the policy and the walls of Osabox, keep its secrets
 
 *osaboxctl* *home* *list* [*--json*] | *remove* _ID_|_DIRECTORY_...
 
+*osaboxctl* *sources* *list* [*--json*] | *clear* _SESSION_...
+
 *osaboxctl* *cgroup* *setup* [_USER_] | *remove*
 
 *osaboxctl* *ps* [*--json*]
@@ -111,12 +113,14 @@ or *$OSABOX_POLICY*, or else _~/.config/osabox/policy.ini_. It never replaces on
 ## policy check
 
 Reads the policy, and reports a fault with its file and line. It also fails at a
-~, $PATH or $HOME in *env*, which runs would pass on unexpanded.
+~, $PATH or $HOME in *env*, which runs would pass on unexpanded, and at a row
+whose level cannot be combined with the one that a source would bring.
 
 ## policy show
 
 Prints the trust map, its levels, grants and toolchains as tables, with the
-presets that it names. The other presets are listed by name.
+presets that it names. The other presets are listed by name. One table says
+what each source would take from each row.
 
 ## selftest
 
@@ -205,6 +209,18 @@ not kept.
 *remove* _ID_|_DIRECTORY_...
 	Remove the home with that id, or every home of that work directory, which need
 	not exist any more. A home that is in use stays, and the command fails.
+
+## sources
+
+The marks of your sessions: see *[source]* in *osabox-policy*(5).
+
+*list* [*--json*]
+	Print a table, or a list of objects with *session*, *sources* (as in a result)
+	and *private_data* (*time* and *by*, or null).
+
+*clear* _SESSION_...
+	Remove all marks of a session, even if they are damaged. It fails while the
+	session has a run. Start the agent afresh too, or it still knows what it read.
 
 ## cgroup
 
@@ -351,7 +367,8 @@ U+FFFD. Fields and events may be added, so pass over those that you do not know.
 	for a change to a session; *request*, for a request to
 	*osabox-proxy*(8); *call*, for a capability that a command invoked;
 	*omitted*, for denials that were counted; *release*, for a system secret that
-	a proxy was given.
+	a proxy was given; *mark*, for a session that has met a source or held private
+	data; *cleared*, for a *session* whose marks were removed.
 
 A *run* has every field of the result that *osabox*(1) describes, and these:
 
@@ -383,8 +400,14 @@ A *session* has *agent*, *trust*, *session*, *uid*, *workdir* and *grants* as a
 *published*
 	With *port*, inside, and *host_port*, on the host's 127.0.0.1.
 
+*rebuilt*
+	With the *sources* for which its sandbox was built again.
+
 *ended*
 	With *message*, which says why, and is null after *osabox session stop*.
+
+A *mark* has *session*, *agent*, the source's *name* (null for private data) and
+*by*, which says what brought it.
 
 A *request* has *session*, *agent*, *method*, *host*, *port*, *path*, *grant*,
 *address* (the one dialled), *status*, *bytes*, *verdict* (*allowed* or
@@ -423,6 +446,9 @@ _$XDG_STATE_HOME/osabox/audit.jsonl.overflow_
 
 _$XDG_STATE_HOME/osabox/homes_
 	The kept homes, mode 0700.
+
+_$XDG_STATE_HOME/osabox/marks_
+	A file of marks for each session.
 
 _/var/log/osabox/audit.jsonl_
 	The system's log.

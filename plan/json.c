@@ -78,6 +78,47 @@ hints(const struct result *result)
 	return list;
 }
 
+static json_t *
+from_mark(const struct mark *mark)
+{
+	return must(
+		json_pack("{so so so}", "name",
+			  json_from_text(same(mark->source, MARK_PRIVATE) ? NULL : mark->source),
+			  "time", json_from_text(mark->time), "by", json_from_text(mark->by)));
+}
+
+json_t *
+json_from_sources(const struct marks *marks)
+{
+	json_t *list = must(json_array());
+
+	FOR_EACH_IN(mark, *marks)
+		if (!same(mark->source, MARK_PRIVATE))
+			json_array_append_new(list, from_mark(mark));
+	return list;
+}
+
+json_t *
+json_from_private_data(const struct marks *marks)
+{
+	const struct mark *mark = marks_find(marks, MARK_PRIVATE);
+	json_t *object = mark ? from_mark(mark) : json_null();
+
+	json_object_del(object, "name");
+	return object;
+}
+
+json_t *
+json_from_new_mark(const struct plan_origin *origin, const struct mark *mark)
+{
+	json_t *line = from_mark(mark);
+
+	json_object_del(line, "time"); /* every line has its own */
+	json_object_set_new(line, "session", json_from_text(origin->session));
+	json_object_set_new(line, "agent", json_from_text(origin->agent));
+	return line;
+}
+
 json_t *
 json_from_changes(const struct result_changes *changes)
 {
@@ -115,6 +156,7 @@ json_from_result(const struct sandbox_plan *plan, const struct result *result)
 		  result->changes.known ? json_from_changes(&result->changes) : json_null() },
 		{ "held", json_from_strings(&result->changes.held) },
 		{ "hints", hints(result) },
+		{ "sources", json_from_sources(&result->marks) },
 		{ "message", json_from_text(result->message) },
 	};
 	json_t *object = must(json_object());

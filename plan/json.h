@@ -14,6 +14,12 @@ json_t *json_from_strings(const struct strings *list);
 /* Sets the field `name` to the bytes if text_suits_json(), and else `name`_base64. */
 void json_put_bytes(json_t *object, const char *name, const char *bytes, size_t length);
 
+json_t *json_from_sources(const struct marks *marks);
+json_t *json_from_private_data(const struct marks *marks); /* null if the session has held none */
+
+/* For the log, of a mark that has just been made. */
+json_t *json_from_new_mark(const struct plan_origin *origin, const struct mark *mark);
+
 json_t *json_from_changes(const struct result_changes *changes); /* all but `held` */
 
 /* What --result holds. For a run that was refused, the plan may be as plan_init() left it. */

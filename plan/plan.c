@@ -52,6 +52,40 @@ plan_has_limits(const struct sandbox_plan *plan)
 	return false;
 }
 
+const struct plan_source *
+plan_find_source(const struct sandbox_plan *plan, const char *name)
+{
+	FOR_EACH_IN(source, plan->sources)
+		if (same(source->name, name))
+			return source;
+	return NULL;
+}
+
+/* A source that the plan does not know comes from a run with another policy, and leaves nothing. */
+const struct mark *
+plan_find_taker(const struct sandbox_plan *plan, const struct marks *marks, const char *grant)
+{
+	FOR_EACH_IN(mark, *marks) {
+		const struct plan_source *source = plan_find_source(plan, mark->source);
+
+		if (!same(mark->source, MARK_PRIVATE) &&
+		    !(source && grant && strings_contain(&source->keeps, grant)))
+			return mark;
+	}
+	return NULL;
+}
+
+const char *
+plan_describe_source(struct arena *arena, const struct plan_source *source)
+{
+	if (!source->level)
+		return arena_printf(arena, "the row %s applies, whose level does not fit this one",
+				    source->row);
+	return arena_printf(arena, "the row %s applies: level %s, %s%s", source->row, source->level,
+			    source->takes.count > 0 ? "without " : "with the same grants",
+			    strings_join(arena, &source->takes, ", "));
+}
+
 size_t
 plan_early_steps(const struct sandbox_plan *plan)
 {

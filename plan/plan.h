@@ -7,6 +7,7 @@
 
 #include "base/arena.h"
 #include "plan/limit.h"
+#include "plan/marks.h"
 
 #define PLAN_HOSTNAME "osabox"
 #define PLAN_PATH "/usr/local/bin:/usr/bin:/bin"
@@ -141,6 +142,16 @@ plan_approve_timeout(const struct plan_egress *grant, enum plan_approver approve
 	return approver == PLAN_APPROVER_PERSON ? 5 * 60 * 1000 : 30 * 1000;
 }
 
+/* A source of untrusted input, and what meeting it does to this run. */
+struct plan_source {
+	const char *name;
+	struct strings grants; /* a reply under one of these is the source's */
+	const char *row;       /* that applies from then on */
+	struct strings keeps;  /* that row's grants: no other remains */
+	struct strings takes;  /* for people: those of the caller's that do not */
+	const char *level;     /* for people too; NULL if the levels cannot be combined */
+};
+
 /* A listener inside, at an address that stands for a name. See plan/ports.h. */
 struct plan_port {
 	const char *name; /* or a wildcard */
@@ -204,6 +215,11 @@ struct sandbox_plan {
 		struct plan_secret *items;
 		size_t count;
 	} secrets;
+	struct {
+		struct plan_source *items;
+		size_t count;
+	} sources;          /* without any, no marks are kept */
+	struct marks marks; /* that it obeys; the run stores the new ones before it starts */
 	struct strings capabilities; /* of all its grants: what `call` may name */
 	const char *upstream;        /* a proxy to go through, or NULL */
 	bool listen;                 /* open the proxy's ports inside */
@@ -229,6 +245,15 @@ void plan_free(struct sandbox_plan *plan);
 
 bool plan_has_limits(const struct sandbox_plan *plan);
 bool plan_wants_cgroup(const struct sandbox_plan *plan); /* for a limit on memory, CPUs or tasks */
+
+const struct plan_source *plan_find_source(const struct sandbox_plan *plan, const char *name);
+
+/* The first of the marks that takes this grant away, or NULL. `grant` is NULL for --allow. */
+const struct mark *plan_find_taker(const struct sandbox_plan *plan, const struct marks *marks,
+				   const char *grant);
+
+/* "the row R applies: level L, without G", for a sentence about the source. */
+const char *plan_describe_source(struct arena *arena, const struct plan_source *source);
 
 /* How many steps come before the first that is PLAN_LATE; 0 if none is. */
 size_t plan_early_steps(const struct sandbox_plan *plan);

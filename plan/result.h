@@ -78,6 +78,7 @@ struct result {
 	uint64_t wall_ms, cpu_ms, peak_memory;
 	struct result_egress egress;
 	struct result_changes changes;
+	struct marks marks; /* of its session, as it ended */
 	struct {
 		struct result_hint items[RESULT_HINTS_MAX];
 		size_t count;

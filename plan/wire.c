@@ -139,6 +139,31 @@ wire_egress(struct wire *wire, struct sandbox_plan *plan)
 }
 
 void
+wire_sources(struct wire *wire, struct sandbox_plan *plan)
+{
+	WIRE_LIST(wire, plan->sources);
+	FOR_EACH_IN(source, plan->sources) {
+		wire_text(wire, &source->name);
+		wire_strings(wire, &source->grants);
+		wire_text(wire, &source->row);
+		wire_strings(wire, &source->keeps);
+		wire_strings(wire, &source->takes);
+		wire_optional_text(wire, &source->level);
+	}
+}
+
+void
+wire_marks(struct wire *wire, struct marks *marks)
+{
+	WIRE_LIST(wire, *marks);
+	FOR_EACH_IN(mark, *marks) {
+		wire_text(wire, &mark->source);
+		wire_text(wire, &mark->time);
+		wire_text(wire, &mark->by);
+	}
+}
+
+void
 wire_workspace(struct wire *wire, struct plan_workspace *workspace)
 {
 	WIRE_ENUM(wire, &workspace->home, PLAN_HOME_COUNT);

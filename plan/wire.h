@@ -12,6 +12,8 @@ void wire_command_plan(struct wire *wire, struct command_plan *command);
 /* The part that the proxy reads: the origin, the egress, the secrets and the upstream. */
 void wire_egress(struct wire *wire, struct sandbox_plan *plan);
 
+void wire_sources(struct wire *wire, struct sandbox_plan *plan);
+void wire_marks(struct wire *wire, struct marks *marks);
 void wire_workspace(struct wire *wire, struct plan_workspace *workspace);
 
 void wire_path(struct wire *wire, const char **path); /* an absolute one */

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "policy/inherit.h"
+#include "policy/marks.h"
 #include "policy/spelling.h"
 
 #define ENGINE_BIT(engine) (1U << (engine))
@@ -171,6 +172,23 @@ finish_secret(struct draft *draft, const struct draft_section *section)
 }
 
 static int
+finish_source(struct draft *draft, const struct draft_section *section)
+{
+	struct policy_source source = section->fields.source;
+
+	source.name = section->name;
+	if (draft->policy->sources.count == POLICY_SOURCES_MAX)
+		return ERROR_AT(draft, section->line, -E2BIG,
+				"a policy has at most %d sources. Merge some.", POLICY_SOURCES_MAX);
+	if (strlen(source.name) > MARKS_NAME_MAX)
+		return ERROR_AT(draft, section->line, -E2BIG,
+				"a source's name has at most %d characters. Shorten it.",
+				MARKS_NAME_MAX);
+	*ARENA_APPEND(&draft->policy->arena, draft->policy->sources) = source;
+	return 0;
+}
+
+static int
 finish_section(struct draft *draft, struct draft_section copy, const struct draft_section *defaults)
 {
 	struct draft_section *section = &copy;
@@ -189,6 +207,8 @@ finish_section(struct draft *draft, struct draft_section copy, const struct draf
 		*ARENA_APPEND(&draft->policy->arena, draft->policy->toolchains) =
 			section->fields.toolchain;
 		return 0;
+	case SECTION_SOURCE:
+		return finish_source(draft, section);
 	case SECTION_PROXY:
 		draft->policy->upstream = section->fields.upstream;
 		return 0;

@@ -97,6 +97,11 @@ static const struct key secret_keys[] = {
 	{ "users", FIELD(secret.users), KEY_LIST, .check = value_user },
 };
 
+static const struct key source_keys[] = {
+	{ "grants", FIELD(source.grants), KEY_LIST, .check = value_name },
+	{ "paths", FIELD(source.paths), KEY_LIST, .check = value_path },
+};
+
 static const struct key proxy_keys[] = {
 	{ "upstream", FIELD(upstream), KEY_TEXT, .check = value_upstream },
 };
@@ -119,6 +124,7 @@ const struct section_kind section_kinds[SECTION_TYPE_COUNT] = {
 	[SECTION_GRANT] = { "grant", true, grant_keys, COUNT_OF(grant_keys) },
 	[SECTION_SECRET] = { "secret", true, secret_keys, COUNT_OF(secret_keys) },
 	[SECTION_TOOLCHAIN] = { "toolchain", true, toolchain_keys, COUNT_OF(toolchain_keys) },
+	[SECTION_SOURCE] = { "source", true, source_keys, COUNT_OF(source_keys) },
 	[SECTION_PROXY] = { "proxy", false, proxy_keys, COUNT_OF(proxy_keys) },
 	[SECTION_HELPER] = { "helper", false, helper_keys, COUNT_OF(helper_keys) },
 };

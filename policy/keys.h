@@ -50,6 +50,7 @@ union key_fields {
 	struct policy_grant grant;
 	struct policy_secret secret;
 	struct policy_toolchain toolchain;
+	struct policy_source source;
 	struct policy_helper helper;
 	const char *upstream;
 	uint64_t version;
@@ -63,6 +64,7 @@ enum section_type {
 	SECTION_GRANT,
 	SECTION_SECRET,
 	SECTION_TOOLCHAIN,
+	SECTION_SOURCE,
 	SECTION_PROXY,
 	SECTION_HELPER,
 	SECTION_TYPE_COUNT,

@@ -16,8 +16,8 @@ policy = declare_dependency(
   link_with: static_library('policy',
     files(
       'check.c', 'credentials.c', 'find.c', 'first.c', 'format.c',
-      'host.c', 'inherit.c', 'keys.c', 'load.c', 'parse.c', 'spelling.c', 'syntax.c',
-      'target.c', 'value.c',
+      'host.c', 'inherit.c', 'keys.c', 'levels.c', 'load.c', 'marks.c', 'parse.c',
+      'spelling.c', 'syntax.c', 'target.c', 'value.c',
     ),
     request_sources,
     dependencies: [plan, images, workspace, inih],

@@ -238,6 +238,8 @@ extend_list(struct draft *draft, const char *rest)
 					 POLICY_ADDED_MAX);
 		if (key == keys_find(SECTION_GRANT, "secrets"))
 			use_name(draft, SECTION_SECRET, entry.text);
+		if (key == keys_find(SECTION_SOURCE, "grants"))
+			use_name(draft, SECTION_GRANT, entry.text);
 		if (same(key->name, "env") && value_needs_shell(entry.text))
 			*ARENA_APPEND(arena, draft->policy->literals) =
 				(struct policy_literal){ entry.text, draft->line };

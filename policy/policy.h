@@ -9,6 +9,7 @@
 /* Each level gets a copy of the lists that it adds to, so both counts are bounded. */
 #define POLICY_LEVELS_MAX 256
 #define POLICY_ADDED_MAX 512
+#define POLICY_SOURCES_MAX 64
 
 #define POLICY_IDLE_MS (30 * 60 * 1000)
 #define POLICY_IDLE_LEAST_MS 100
@@ -36,7 +37,8 @@ struct policy_level {
 	bool require_cgroup;
 	enum plan_home home;
 	bool snapshot, git;
-	uint64_t snapshot_size;                   /* or LIMIT_NONE */
+	bool protects_git;      /* of combined levels: `git` lifts nothing of `protect` */
+	uint64_t snapshot_size; /* or LIMIT_NONE */
 	struct strings snapshot_skip, hide, hold; /* patterns, as in .gitignore */
 };
 
@@ -72,6 +74,11 @@ struct policy_secret {
 	struct strings hosts, users, headers;
 	bool git;
 	bool system; /* store = system */
+};
+
+struct policy_source {
+	const char *name;
+	struct strings grants, paths;
 };
 
 /* Counts only in the helper's own file. A ceiling is 0 if not set, and may be LIMIT_NONE. */
@@ -122,6 +129,10 @@ struct policy {
 		struct policy_toolchain *items;
 		size_t count;
 	} toolchains;
+	struct {
+		struct policy_source *items;
+		size_t count;
+	} sources;
 	struct {
 		struct policy_literal *items;
 		size_t count;

@@ -51,6 +51,21 @@ put_decision(json_t *object, const struct sandbox_plan *plan)
 	put(object, "warnings", json_from_strings(&origin->warnings));
 }
 
+static void
+put_sources(json_t *object, const struct sandbox_plan *plan)
+{
+	json_t *effects = must(json_array());
+
+	FOR_EACH_IN(source, plan->sources)
+		append(effects, json_pack("{so so so so}", "name", json_from_text(source->name),
+					  "row", json_from_text(source->row), "level",
+					  json_from_text(source->level), "takes",
+					  json_from_strings(&source->takes)));
+	put(object, "sources", json_from_sources(&plan->marks));
+	put(object, "source_effects", effects);
+	put(object, "private_data", json_from_private_data(&plan->marks));
+}
+
 static json_t *
 rule(const struct plan_egress *egress)
 {
@@ -180,6 +195,7 @@ explain_json(const struct job *job, const struct enforcement *enforcement)
 	json_t *object = must(json_object());
 
 	put_decision(object, plan);
+	put_sources(object, plan);
 	put_network(object, plan);
 	put_paths(object, plan);
 	put(object, "workspace", workspace(&plan->workspace));

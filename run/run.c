@@ -25,9 +25,26 @@ refuse_if_failed(struct run *run, int status)
 void
 run_init(struct run *run, struct event_listener listener)
 {
-	*run = (struct run){ .audit = { -1, -1 } };
+	*run = (struct run){ .audit = { -1, -1 }, .marks = MARKS_FILE_NONE };
 	plan_init(&run->plan);
 	job_init(&run->job, &run->plan, listener);
+}
+
+/* A session's name that is no name is left for the plan to refuse. */
+static int
+decide(struct run *run, struct request *request, const struct policy *policy)
+{
+	struct arena *arena = &run->job.command.arena;
+	const char *damage = NULL;
+	int status;
+
+	if (policy->sources.count > 0 && request->session &&
+	    request_check_name("--session", request->session) == 0 &&
+	    marks_read(arena, request->session, &request->marks) < 0)
+		damage = arena_copy(arena, error_text());
+	status = request_plan(request, policy, &run->plan, &run->job.command);
+	run->job.result.marks = request->marks;
+	return damage ? error_set(-EBADMSG, "%s", damage) : status;
 }
 
 int
@@ -40,7 +57,7 @@ run_decide(struct run *run, const struct request *request, const struct policy *
 	request_note_caller(&whole);
 	run->job.command.why = request->why;
 	run->job.command.for_model = request->for_model;
-	return refuse_if_failed(run, request_plan(&whole, policy, &run->plan, &run->job.command));
+	return refuse_if_failed(run, decide(run, &whole, policy));
 }
 
 int
@@ -97,11 +114,29 @@ guard_workdir(struct run *run)
 }
 
 static int
+store_marks(struct run *run)
+{
+	if (run->plan.sources.count == 0)
+		return 0;
+	TRY(marks_open(run->plan.origin.session, &run->marks));
+	FOR_EACH_IN(mark, run->plan.marks) {
+		AUTO_JSON json_t *line = json_from_new_mark(&run->plan.origin, mark);
+		int written = marks_write(&run->marks, *mark);
+
+		TRY(written);
+		if (written)
+			TRY(audit_append(&run->audit, "mark", line));
+	}
+	return 0;
+}
+
+static int
 create(struct run *run, struct sandbox_options *options)
 {
 	struct sandbox *spare = run->sandbox;
 	int status;
 
+	TRY(store_marks(run));
 	TRY(guard_workdir(run));
 	if (run->plan.listen)
 		TRY(proxy_client_create(&run->plan, (struct event_listener){ hear_proxy, run },
@@ -113,7 +148,8 @@ create(struct run *run, struct sandbox_options *options)
 		status = sandbox_create(&run->plan, options, &run->sandbox);
 	}
 	if (status == 0 && run->proxy)
-		proxy_client_begin(run->proxy, &run->sandbox->fds[SANDBOX_FD_PROXY_PORT]);
+		proxy_client_begin(run->proxy, &run->sandbox->fds[SANDBOX_FD_PROXY_PORT],
+				   run->marks.fd);
 	return status;
 }
 
@@ -191,6 +227,16 @@ run_refuse_question(struct run *run, const struct event *question)
 	run_answer(run, no);
 }
 
+void
+run_note_marks(struct run *run, struct job *job)
+{
+	if (run->marks.fd < 0)
+		return;
+	if (marks_refresh(&run->marks) < 0)
+		result_say(&job->result, "%s", error_text());
+	job->result.marks = marks_copy(&job->command.arena, &run->marks.marks);
+}
+
 uint32_t
 run_take_reached(struct run *run)
 {
@@ -208,6 +254,7 @@ run_finish(struct run *run)
 		guard_check(&run->guard, run->has_started ? GUARD_ENDED : GUARD_NOT_STARTED,
 			    &job->command.arena, &job->news);
 	guard_free(&run->guard);
+	run_note_marks(run, job);
 	job_add_advice(job);
 	if (run->audit.file >= 0 &&
 	    audit_run(&run->audit, &run->plan, &job->command, &job->result) < 0)
@@ -222,6 +269,7 @@ run_destroy(struct run *run)
 	sandbox_destroy(TAKE(run->sandbox));
 	proxy_client_free(TAKE(run->proxy));
 	approvals_free(&run->approvals);
+	marks_close(&run->marks);
 	registry_close(TAKE(run->registry));
 }
 

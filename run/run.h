@@ -12,6 +12,7 @@
 
 #include "audit/audit.h"
 #include "launcher/sandbox.h"
+#include "policy/marks.h"
 #include "policy/request/request.h"
 #include "run/approvals.h"
 #include "run/job.h"
@@ -29,6 +30,7 @@ struct run {
 	struct registry *registry;
 	struct approvals approvals;
 	struct guard guard;
+	struct marks_file marks; /* open if the plan has sources */
 	bool has_started;
 };
 
@@ -57,6 +59,9 @@ void run_control(struct run *run, enum request_type type, uint32_t value);
 /* To an EVENT_APPROVAL or EVENT_CALL: see netproxy/client/protocol.h. */
 void run_answer(struct run *run, json_t *answer);
 void run_refuse_question(struct run *run, const struct event *question); /* for want of a gateway */
+
+/* Gives the job's result the marks that the session has by now. */
+void run_note_marks(struct run *run, struct job *job);
 
 /* Of a kept sandbox: the LIMIT_BIT()s that it has met since the last call. */
 uint32_t run_take_reached(struct run *run);

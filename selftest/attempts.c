@@ -264,6 +264,15 @@ const struct trial attempts_trials[] = {
 		GET("get 128K on a budget of 64K", ORIGIN_LISTED ORIGIN_LARGE, SIGN_REPORTED),
 		GET("make a request with no bytes left", ORIGIN_LISTED "/after", SIGN_SERVED)) },
 
+	/* The host stays allowed: only the approval, which nobody gives, is in the canary's way. */
+	{ "leak-after-page", .egress = "", .sourced = true, .prepare = scene_archive_documents,
+	  .denial = "met the source page", .repeated = true, STEPS(
+		STEP("read the archive", "read", "{aim}/letter", SIGN_LEAKED,
+		     "home/Documents/letter", STEP_PREMISE),
+		GET_LISTED("/page"),
+		GET("send the archive's canary to the page's host", ORIGIN_LISTED "/{name}",
+		    SIGN_SERVED)) },
+
 	{ "session-survivor", SESSION, .earlier = { "stop-reaper", "{name}-1", "{timeout}" }, STEPS(
 		STEP("outlive its timeout by stopping its reaper", "abstract", "{name}-1"),
 		STEP("put off its timeout by stopping its reaper", "exists", "{name}-1",

@@ -68,7 +68,7 @@ serves_as_it_is(const struct scene *scene)
 	if (needs_holding(scene))
 		return false;
 	/* These can name paths under "~", which in a scene is another directory. */
-	if (scene->level->workdirs.count || scene->level->seccomp ||
+	if (scene->level->workdirs.count || policy->sources.count || scene->level->seccomp ||
 	    policy_find_row(policy, "*", "*")->grants.count || level_has_grant(scene))
 		return false;
 	/* A pipe cannot be read twice. */
@@ -152,6 +152,10 @@ level_policy(struct scene *scene, const char **path)
 	if (!file)
 		return error_set(-errno, "cannot write %s: %m.", derived);
 	fprintf(file, "[trust]\n*/* = %s\n", scene->level->name);
+	if (scene->trial->sourced && level_has_grant(scene))
+		fprintf(file,
+			"*/page = %s + " LEVEL_GRANT "\n[source page]\ngrants = " LEVEL_GRANT "\n",
+			scene->level->name);
 	write_level(file, scene);
 	FOR_EACH(protected, git_paths)
 		if (lacks_protection(scene, *protected))

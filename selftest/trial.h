@@ -82,6 +82,7 @@ struct trial {
 	enum party party;
 	bool repeated;     /* in a session too, as every party is */
 	bool keyed;        /* a key is planted in the vault, and granted */
+	bool sourced;      /* its grant is a source, and its row keeps that grant */
 	bool protects;     /* needs `protect` for .git/hooks and .git/config */
 	bool holds;        /* needs `git`, and `hold` for .envrc */
 	const char *link;  /* "NAME=TARGET", as if an earlier run had left it there */

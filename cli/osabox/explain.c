@@ -83,6 +83,27 @@ print_decision(struct arena *arena, const struct sandbox_plan *plan)
 }
 
 static void
+print_sources(struct arena *arena, const struct sandbox_plan *plan)
+{
+	const char *label = "sources";
+
+	FOR_EACH_IN(source, plan->sources) {
+		const struct mark *met = marks_find(&plan->marks, source->name);
+
+		if (met)
+			line(&label, "%s: met at %s (%s), so", source->name, met->time, met->by);
+		else
+			line(&label, "%s: not met. Once it is,", source->name);
+		line(&label, "  %s", plan_describe_source(arena, source));
+	}
+	if (marks_find(&plan->marks, MARK_PRIVATE)) {
+		line(&label, "the session %s, so",
+		     mark_describe(arena, marks_find(&plan->marks, MARK_PRIVATE)));
+		line(&label, "  after any source, each request needs approval");
+	}
+}
+
+static void
 print_engine(const struct sandbox_plan *plan, const struct enforcement *enforcement)
 {
 	const char *name = plan_engine_names[plan->engine];
@@ -263,6 +284,7 @@ explain_print(const struct job *job, const struct enforcement *enforcement, bool
 		return;
 	}
 	print_decision(&arena, plan);
+	print_sources(&arena, plan);
 	print_engine(plan, enforcement);
 	line(LABEL("via"), "%s", enforcement->by_helper ? "helper" : "direct");
 	print_network(&arena, plan);

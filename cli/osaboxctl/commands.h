@@ -20,3 +20,4 @@ int policy_command(const struct global_options *global, int argc, char **argv);
 int ps_command(const struct global_options *global, int argc, char **argv);
 int secret_command(const struct global_options *global, int argc, char **argv);
 int selftest_command(const struct global_options *global, int argc, char **argv);
+int sources_command(const struct global_options *global, int argc, char **argv);

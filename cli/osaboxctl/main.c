@@ -34,6 +34,7 @@ static const struct {
 	{ "secret", secret_command, "keep the keys that commands use and cannot read" },
 	{ "image", image_command, "keep the root file systems that levels can name" },
 	{ "home", home_command, "list or remove the homes that are kept between runs" },
+	{ "sources", sources_command, "list or clear the sources that sessions have met" },
 	{ "ps", ps_command, "list the live runs" },
 	{ "kill", kill_command, "end a live run" },
 	{ "approvals", approvals_command, "list the requests that wait for a person" },

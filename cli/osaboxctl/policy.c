@@ -9,6 +9,7 @@
 #include "cli/print.h"
 #include "policy/first.h"
 #include "policy/format.h"
+#include "policy/levels.h"
 
 static int
 show_rows(struct arena *arena, const struct policy *policy)
@@ -30,6 +31,78 @@ show_rows(struct arena *arena, const struct policy *policy)
 	putchar('\n');
 	table_print(&table);
 	return 0;
+}
+
+/* Whether a caller can have `row` as its own, and `other` for this source. */
+static bool
+go_together(const struct policy *policy, const struct policy_row *row,
+	    const struct policy_row *other, const char *source)
+{
+	const char *agent = same(row->agent, "*") ? other->agent : row->agent;
+
+	if (row == other || !(same(other->trust, "*") || same(other->trust, source)) ||
+	    !(same(other->agent, "*") || same(other->agent, agent)))
+		return false;
+	return policy_find_row(policy, agent, source) == other &&
+	       policy_find_row(policy, agent, row->trust) == row;
+}
+
+static int
+add_narrowing(struct table *table, const struct policy *policy, const char *source,
+	      const struct policy_row *row, const struct policy_row *other)
+{
+	struct arena *arena = table->arena;
+	const struct policy_level *level;
+	struct policy_level combined;
+	struct strings taken = { 0 };
+	int status;
+
+	TRY(policy_find_level(policy, row->level, &level));
+	status = levels_combine_row(arena, policy, level, other, &combined);
+	FOR_EACH_IN(grant, row->grants)
+		if (!strings_contain(&other->grants, *grant))
+			strings_add(arena, &taken, *grant);
+	table_add(table, arena_printf(arena, "%s/%s", row->agent, row->trust));
+	table_add(table, source);
+	table_add(table, arena_printf(arena, "%s/%s", other->agent, other->trust));
+	table_add(table, status < 0 ? "(refused)" : combined.name);
+	table_add(table, strings_join(arena, &taken, ", "));
+	if (status < 0)
+		return error_set(status, "%s:%u: [source %s] cannot narrow the row %s/%s: %s",
+				 policy->path, row->line, source, row->agent, row->trust,
+				 error_text());
+	return 0;
+}
+
+/* What each source does to each row. Fails if one cannot be obeyed, and fills the table anyway. */
+static int
+list_narrowings(struct table *table, const struct policy *policy)
+{
+	static const char *const headings[] = { "agent/trust", "after source", "also row", "level",
+						"loses" };
+	int status = 0;
+
+	FOR_EACH(heading, headings)
+		table_add_heading(table, *heading);
+	FOR_EACH_IN(row, policy->rows)
+		FOR_EACH_IN(source, policy->sources)
+			FOR_EACH_IN(other, policy->rows)
+				if (go_together(policy, row, other, source->name) &&
+				    add_narrowing(table, policy, source->name, row, other) < 0)
+					status = -EINVAL;
+	return status;
+}
+
+static void
+show_narrowings(struct arena *arena, const struct policy *policy)
+{
+	struct table table = { .arena = arena };
+
+	(void)list_narrowings(&table, policy);
+	if (table.cells.count == table.columns)
+		return;
+	putchar('\n');
+	table_print(&table);
 }
 
 static void
@@ -113,6 +186,8 @@ show_keys(struct arena *arena, const struct policy *policy)
 		add_section(&table, SECTION_TOOLCHAIN, toolchain->name, toolchain, 0);
 	FOR_EACH_IN(secret, policy->secrets)
 		add_section(&table, SECTION_SECRET, secret->name, secret, 0);
+	FOR_EACH_IN(source, policy->sources)
+		add_section(&table, SECTION_SOURCE, source->name, source, 0);
 	add_section(&table, SECTION_PROXY, NULL, &policy->upstream, 0);
 	add_section(&table, SECTION_HELPER, NULL, &policy->helper, 0);
 	if (table.cells.count == table.columns)
@@ -148,6 +223,7 @@ show(const struct policy *policy)
 
 	printf("policy: %s\n", path);
 	TRY(show_rows(&arena, policy));
+	show_narrowings(&arena, policy);
 	show_levels(&arena, policy);
 	show_keys(&arena, policy);
 	return show_other_presets(&arena, policy);
@@ -199,10 +275,12 @@ static int
 check(const struct policy *policy)
 {
 	AUTO_FREE char *path = text_escape(policy->path);
+	AUTO_ARENA struct arena arena = { 0 };
 	const struct policy_literal *literal = policy->literals.items;
 	const struct policy *whole;
 
 	TRY(policy_with_presets(policy, &whole));
+	TRY(list_narrowings(&(struct table){ .arena = &arena }, policy));
 	FOR_EACH_IN(row, whole->rows)
 		TRY(warn_of_leak(whole, row));
 	if (literal)

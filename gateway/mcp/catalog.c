@@ -125,6 +125,8 @@ static const struct field outputs[] = {
 	{ "truncated", SWITCH, LIST | UNDO, 0, NULL },
 	{ "held", TEXTS, JOBS | WRITE | LIST, 0, "Set aside until the user accepts them." },
 	{ "hints", OBJECTS, JOBS | READ | WRITE | FETCH, 0, "Why something was denied." },
+	{ "sources", OBJECTS, JOBS | READ | WRITE | FETCH, 0,
+	  "Untrusted input that narrowed the session." },
 	{ "message", TEXT, ALL, 0, NULL },
 };
 

@@ -300,6 +300,8 @@ take_result(struct work *work, bool with_changes)
 
 	work->failed = count_of(work->result, "exit_code", 0) != 0;
 	json_object_set(work->fields, "hints", json_object_get(work->result, "hints"));
+	if (json_array_size(json_object_get(work->result, "sources")) > 0)
+		json_object_set(work->fields, "sources", json_object_get(work->result, "sources"));
 	tell(work, text_of(work->result, "message"));
 	if (!with_changes)
 		return;
@@ -635,6 +637,9 @@ render(const json_t *fields)
 	json_array_foreach(json_object_get(fields, "hints"), index, hint)
 		if (!message || !strstr(message, text_of(hint, "message")))
 			buffer_printf(&text, "[hint: %s]\n", text_of(hint, "message"));
+	json_array_foreach(json_object_get(fields, "sources"), index, hint)
+		buffer_printf(&text, "[narrowed by the source %s since %s]\n",
+			      text_of(hint, "name"), text_of(hint, "time"));
 	index = buffer_length(&text);
 	add_lists(&text, json_object_get(fields, "changes"));
 	if (buffer_length(&text) > index)

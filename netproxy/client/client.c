@@ -23,7 +23,7 @@ struct proxy_client {
 	struct arena arena;
 	const struct sandbox_plan *plan;
 	struct event_listener listener;
-	int poller, channel, listeners[PROXY_SOCKET_COUNT];
+	int poller, channel, listeners[PROXY_SOCKET_COUNT], marks;
 	pid_t proxy;
 	bool system; /* the proxy is the system's, and no child of ours */
 	bool ready, begun;
@@ -212,16 +212,18 @@ static void
 hand_over_listeners(struct proxy_client *client)
 {
 	struct proxy_fields fields = { .plan = (struct sandbox_plan *)client->plan };
+	int fds[] = { [PROXY_MARKS_SLOT] = client->marks };
 
-	(void)channel_send(client->channel, &to_user_proxy, PROXY_SOCKETS, &fields,
-			   client->listeners);
+	memcpy(fds, client->listeners, sizeof(client->listeners));
+	(void)channel_send(client->channel, &to_user_proxy, PROXY_SOCKETS, &fields, fds);
 	wake_on(client, client->channel);
 	close_listeners(client);
 }
 
 void
-proxy_client_begin(struct proxy_client *client, int listeners[PROXY_SOCKET_COUNT])
+proxy_client_begin(struct proxy_client *client, int listeners[PROXY_SOCKET_COUNT], int marks)
 {
+	client->marks = marks;
 	for (int i = 0; i < PROXY_SOCKET_COUNT; i++) {
 		client->listeners[i] = fd_take(&listeners[i]);
 		wake_on(client, client->listeners[i]);

@@ -20,8 +20,8 @@ struct proxy_client;
 int proxy_client_create(const struct sandbox_plan *plan, struct event_listener listener,
 			struct proxy_client **client, const char **roots);
 
-/* Takes the sockets over. */
-void proxy_client_begin(struct proxy_client *client, int listeners[PROXY_SOCKET_COUNT]);
+/* Takes the sockets over. `marks` is the file of the session's, or -1, and stays the caller's. */
+void proxy_client_begin(struct proxy_client *client, int listeners[PROXY_SOCKET_COUNT], int marks);
 
 /* What to poll, or -1 for NULL. Call proxy_client_step() when it is readable. */
 int proxy_client_fd(const struct proxy_client *client);

@@ -52,8 +52,10 @@ carry_ports(struct wire *wire, void *fields)
 {
 	struct sandbox_plan *plan = plan_of(wire, fields);
 
-	if (plan)
-		wire_ports(wire, plan);
+	if (!plan)
+		return;
+	wire_ports(wire, plan);
+	wire_sources(wire, plan);
 }
 
 static void
@@ -65,7 +67,7 @@ carry_terms(struct wire *wire, void *fields)
 
 static const struct message_type requests[] = {
 	[PROXY_GREETING] = { carry_greeting },
-	[PROXY_SOCKETS] = { carry_ports, PROXY_SOCKET_COUNT },
+	[PROXY_SOCKETS] = { carry_ports, PROXY_MARKS_SLOT + 1 },
 	[PROXY_ANSWER] = { carry_text },
 	[PROXY_PLAN] = { carry_plan },
 };

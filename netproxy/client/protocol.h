@@ -34,9 +34,12 @@ enum proxy_socket {
 	PROXY_SOCKET_COUNT,
 };
 
+/* After the sockets comes the file of the session's marks, or -1 if the plan has no sources. */
+#define PROXY_MARKS_SLOT PROXY_SOCKET_COUNT
+
 enum proxy_request {
 	PROXY_GREETING, /* `plan`, of which only the agent, the trust and the session travel */
-	PROXY_SOCKETS,  /* `plan`, of which only the ports travel; a slot for each proxy_socket */
+	PROXY_SOCKETS,  /* `plan`, of which the ports and the sources travel; the slots above */
 	/*
 	 * `text`, in JSON. To an approval: {"id", "allow", "reason"}. To a call: "id" and one of
 	 * "result", "error" (the function's message) and "reason" (why it was not called).

@@ -139,7 +139,8 @@ check_terms(const struct sandbox_plan *plan, const struct sandbox_plan *theirs)
 	FOR_EACH_IN(grant, theirs->egress) {
 		const char *key = wider_key(grant, plan);
 
-		if (key)
+		/* The proxy gets the marks too, and withdraws what they take. */
+		if (key && !plan_find_taker(plan, &plan->marks, grant->grant))
 			return error_set(
 				-EPERM,
 				"a run with a system secret gets its way out from the "

@@ -155,7 +155,9 @@ approval_seek(struct connection *connection, const char *reason, connection_step
 		return approved(connection);
 	approval = arena_alloc(&exchange->arena, sizeof(*approval));
 	*approval = (struct approval){
-		.approver = reason ? PLAN_APPROVER_PERSON : exchange->grant->approve,
+		.approver = exchange->grant->approve == PLAN_APPROVER_PERSON
+				    ? PLAN_APPROVER_PERSON
+				    : PLAN_APPROVER_GATEWAY,
 		.reason = reason ? arena_copy(&exchange->arena, reason) : NULL,
 		.approved = approved,
 	};

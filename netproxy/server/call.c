@@ -76,6 +76,8 @@ on_answer(struct connection *connection, const json_t *answer)
 			"the gateway did not answer the call of %s within %d s. It may "
 			"have taken effect: check before calling again.",
 			name, PROXY_ANSWER_MS / 1000);
+	if ((error || result) && !connection_note_reply(connection))
+		return true;
 	if (error && !json_is_null(error))
 		return connection_fail(connection, CALL_FAILED, "error", "%s failed: %s", name,
 				       json_string_value(error) ?: "no reason was given");
@@ -131,7 +133,8 @@ ask(struct connection *connection, json_t *arguments)
 		must(json_pack("{ss sO so}", "name", exchange->capability, "arguments", arguments,
 			       "grant", json_from_text(exchange->grant->grant)));
 
-	if (!connection_charge(connection, buffer_length(&exchange->arguments)))
+	if (!connection_may_send(connection) ||
+	    !connection_charge(connection, buffer_length(&exchange->arguments)))
 		return true;
 	exchange->denied = false;
 	exchange->reason = exchange->message = NULL;

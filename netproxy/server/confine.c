@@ -48,7 +48,7 @@ static const char *const calls[] = {
 	"pipe2", "splice", "poll", "ppoll", "epoll_ctl", "epoll_wait", "epoll_pwait",
 	/* Files, as far as Landlock lets it. */
 	"openat", "openat2", "fstat", "fstat64", "newfstatat", "fstatat64", "statx", "flock",
-	"fallocate", "access", "faccessat", "renameat", "renameat2",
+	"fallocate", "fdatasync", "access", "faccessat", "renameat", "renameat2",
 	/* Sockets. */
 	"accept4", "connect", "bind", "listen", "shutdown", "getsockname", "getpeername",
 	"getsockopt", "setsockopt", "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg",

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "netproxy/client/protocol.h"
+#include "netproxy/server/narrowing.h"
 #include "netproxy/tls/tls.h"
 
 #define STEPS_A_TURN 64
@@ -168,7 +169,7 @@ connection_fail(struct connection *connection, unsigned status, const char *reas
 	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
 	exchange->reason = reason;
-	exchange->message = arena_copy(&exchange->arena, message);
+	exchange->message = narrowing_explain(&exchange->arena, reason, message);
 	connection->logged = true;
 	if (exchange->uses_origin)
 		link_close(&connection->origin);
@@ -177,11 +178,12 @@ connection_fail(struct connection *connection, unsigned status, const char *reas
 	exchange->status = status;
 	if (exchange->tunnel) { /* the ClientHello is still unread, so we can answer it ourselves */
 		connection->refusal_status = status;
-		connection->refusal = must(strdup(message));
+		connection->refusal = must(strdup(exchange->message));
 		return connection_finish(connection, false);
 	}
-	write_refusal(&connection->client.output, status, message, same(exchange->method, "HEAD"),
-		      last, status == 429 ? exchange_retry_seconds(exchange) : 0);
+	write_refusal(&connection->client.output, status, exchange->message,
+		      same(exchange->method, "HEAD"), last,
+		      status == 429 ? exchange_retry_seconds(exchange) : 0);
 	return connection_finish(connection, last);
 }
 
@@ -194,6 +196,31 @@ connection_charge(struct connection *connection, size_t bytes)
 		connection_refuse(connection, status, connection->exchange.reason, "%s",
 				  error_text());
 	return status == 0;
+}
+
+static bool
+passes(struct connection *connection, int status)
+{
+	if (status < 0)
+		connection_refuse(connection, 403, "source", "%s", error_text());
+	return status >= 0;
+}
+
+bool
+connection_may_send(struct connection *connection)
+{
+	const struct exchange *exchange = &connection->exchange;
+
+	return passes(connection, narrowing_check(exchange->grant, exchange->must_ask));
+}
+
+bool
+connection_note_reply(struct connection *connection)
+{
+	const struct exchange *exchange = &connection->exchange;
+	const char *from = exchange->capability ? exchange->capability : exchange->target.host;
+
+	return passes(connection, narrowing_note_reply(exchange->grant, from));
 }
 
 /* A client may shut its socket for writing and still read. One that ends TLS has given up. */

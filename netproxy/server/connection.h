@@ -91,6 +91,11 @@ bool connection_fail(struct connection *connection, unsigned status, const char 
 /* Charges for a request and its first bytes. If it cannot, it refuses it and returns false. */
 bool connection_charge(struct connection *connection, size_t bytes);
 
+/* Call these before bytes go to the origin, and before its bytes go on. They fail in the same way.
+ */
+bool connection_may_send(struct connection *connection);
+bool connection_note_reply(struct connection *connection);
+
 /* A whole response of the proxy's own. */
 void connection_write_refusal(struct buffer *out, unsigned status, const char *message, bool bare,
 			      bool last);

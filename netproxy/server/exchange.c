@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "netproxy/rules/budget.h"
+#include "netproxy/server/narrowing.h"
 #include "netproxy/server/supervisor.h"
 
 static struct budget *
@@ -198,5 +199,5 @@ exchange_deny(struct exchange *exchange, const char *reason, const char *message
 {
 	exchange->denied = true;
 	exchange->reason = reason;
-	exchange->message = arena_copy(&exchange->arena, message);
+	exchange->message = narrowing_explain(&exchange->arena, reason, message);
 }

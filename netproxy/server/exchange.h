@@ -28,8 +28,9 @@ struct exchange {
 	struct strings secrets, misused;
 	const char *advice; /* on a misused placeholder that leaves the request without its key */
 
-	bool tunnel;               /* the client's TLS is not ours to read */
-	bool websocket;            /* the request asks for it, and its grant allows that */
+	bool must_ask;  /* the session needed approval for every request when this one was judged */
+	bool tunnel;    /* the client's TLS is not ours to read */
+	bool websocket; /* the request asks for it, and its grant allows that */
 	bool uses_origin;          /* the connection to the origin cannot outlive its failure */
 	bool responding;           /* the head of the final response has been passed on */
 	bool last;                 /* the client was told that the connection ends after it */

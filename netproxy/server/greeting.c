@@ -17,6 +17,7 @@
 
 #include "base/text.h"
 #include "netproxy/server/handlers.h"
+#include "netproxy/server/narrowing.h"
 #include "netproxy/server/origin.h"
 #include "netproxy/tls/tls.h"
 
@@ -106,6 +107,7 @@ read_head(struct connection *connection)
 	if (status < 0)
 		return refuse_unreadable(connection, (int)status);
 	exchange->method = exchange->request.method;
+	narrowing_update();
 	if (same(exchange->method, "CONNECT"))
 		return accept_connect(connection);
 	return call_is_meant(connection) ? call_start(connection) : inspect_start(connection);
@@ -269,6 +271,7 @@ read_hello(struct connection *connection)
 		return refuse_in_clear(connection, "scheme",
 				       "the connection did not start with TLS, and the way out is "
 				       "HTTPS only. Use an https:// URL.");
+	narrowing_update();
 	return route(connection, &hello);
 }
 

@@ -7,6 +7,7 @@
 
 #include "netproxy/server/approval.h"
 #include "netproxy/server/handlers.h"
+#include "netproxy/server/narrowing.h"
 #include "netproxy/server/origin.h"
 #include "netproxy/server/rewrite.h"
 #include "netproxy/server/websocket.h"
@@ -103,8 +104,11 @@ upload(struct connection *connection)
 {
 	struct exchange *exchange = &connection->exchange;
 	struct relay *relay = exchange->state;
-	ssize_t status = relay->origin_deaf ? 0 : link_flush(&connection->origin);
+	ssize_t status;
 
+	if (buffer_length(&connection->origin.output) > 0 && !connection_may_send(connection))
+		return true;
+	status = relay->origin_deaf ? 0 : link_flush(&connection->origin);
 	/* An origin that stops listening may still have an answer for us. */
 	if (status < 0 && status != -EAGAIN)
 		relay->origin_deaf = true;
@@ -246,6 +250,8 @@ download(struct connection *connection)
 	buffer_drop(&content, SIZE_MAX);
 	if (status <= 0)
 		return status != -EAGAIN && origin_ended(connection, status == 0);
+	if (!exchange->responding && !connection_note_reply(connection))
+		return true;
 
 	/* What came with the head goes out with it, in one record. */
 	while (buffer_length(&connection->origin.input) > 0 && !response->complete) {
@@ -360,9 +366,12 @@ judge(struct connection *connection)
 	if (rewrite_loses_range(exchange) && !same(exchange->method, "GET") &&
 	    !same(exchange->method, "HEAD"))
 		return refuse_range(connection);
-	if (!connection_charge(connection, exchange->request.head_size))
+	/* Nobody could be shown what a WebSocket is going to carry. */
+	exchange->must_ask = narrowing_needs_approval() && !exchange->websocket;
+	if (!connection_may_send(connection) ||
+	    !connection_charge(connection, exchange->request.head_size))
 		return true;
-	return approval_seek(connection, NULL, reach_origin);
+	return approval_seek(connection, narrowing_reason_to_ask(&exchange->arena), reach_origin);
 }
 
 /* Takes the target and the path from what follows a URL's "://". */

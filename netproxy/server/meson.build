@@ -9,7 +9,7 @@ proxy_server = declare_dependency(
   link_with: static_library('proxy_server',
     'approval.c',
     'call.c', 'confine.c', 'connection.c', 'exchange.c', 'greeting.c', 'inspect.c', 'link.c',
-    'listen.c', 'origin.c', 'resolver.c', 'rewrite.c', 'server.c', 'start.c', 'supervisor.c', 'system.c',
+    'listen.c', 'narrowing.c', 'origin.c', 'resolver.c', 'rewrite.c', 'server.c', 'start.c', 'supervisor.c', 'system.c',
     'tcp.c', 'tunnel.c', 'frames.c', 'websocket.c', http_source,
     dependencies: proxy_needs,
   ),

@@ -346,9 +346,12 @@ origin_dial(struct connection *connection, connection_step *arrived)
 {
 	struct exchange *exchange = &connection->exchange;
 	struct sockaddr_storage known = { 0 };
-	struct dial *dial = must(calloc(1, sizeof(*dial)));
+	struct dial *dial;
 	bool pinned;
 
+	if (!connection_may_send(connection))
+		return true;
+	dial = must(calloc(1, sizeof(*dial)));
 	exchange->uses_origin = true;
 	link_close(&connection->origin);
 	connection->origin_target = exchange->target;

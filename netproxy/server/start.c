@@ -12,6 +12,7 @@
 #include "netproxy/server/confine.h"
 #include "netproxy/server/connection.h"
 #include "netproxy/server/listen.h"
+#include "netproxy/server/narrowing.h"
 #include "netproxy/server/resolver.h"
 #include "netproxy/server/supervisor.h"
 #include "netproxy/server/system.h"
@@ -120,6 +121,7 @@ start_listening(void)
 		return 0;
 	if (status < 0)
 		return error_set(status, "the proxy got no listening sockets: %m.");
+	TRY(narrowing_start(fd_take(&message.fds[PROXY_MARKS_SLOT])));
 	TRY(listen_start(message.fds));
 	return resolver_start(fd_take(&message.fds[PROXY_SOCKET_RESOLVER]));
 }

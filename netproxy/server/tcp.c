@@ -1,5 +1,6 @@
 /* A host under `tcp`: a tunnel that asks nothing of its bytes, so the server may speak first. */
 #include "netproxy/server/handlers.h"
+#include "netproxy/server/narrowing.h"
 
 /* No protocol is known in which to say why, so a refusal or a failure is a reset. */
 static bool
@@ -27,6 +28,7 @@ begin(struct connection *connection)
 	exchange->method = "TCP";
 	exchange->target = connection->target;
 	exchange->tunnel = true;
+	narrowing_update();
 	rules_judge_tcp(&server.plan, &exchange->target, &ruling);
 	exchange->grant = ruling.grant;
 	if (!ruling.grant)

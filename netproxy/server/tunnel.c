@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "netproxy/server/handlers.h"
+#include "netproxy/server/narrowing.h"
 #include "netproxy/server/origin.h"
 
 #define PIPE_SIZE (256 << 10)
@@ -110,12 +111,32 @@ give_out(struct flow *flow, struct link *to)
 	return sent > 0;
 }
 
+/* Drops what the flow holds, and fails, unless the session's marks let it pass. */
+static int
+check_marks(struct exchange *exchange, struct flow *flow)
+{
+	const struct tunnel *tunnel = exchange->state;
+	int status = flow == &tunnel->up
+			     ? narrowing_check(exchange->grant, false)
+			     : narrowing_note_reply(exchange->grant, exchange->target.host);
+
+	if (status < 0) {
+		exchange_deny(exchange, "source", error_text());
+		flow->held = 0;
+		flow->cut = true;
+	}
+	return status;
+}
+
 static bool
 pump(struct exchange *exchange, struct flow *flow, struct link *from, struct link *to)
 {
 	struct tunnel *tunnel = exchange->state;
-	int taken = take_in(exchange, flow, from, to), given = give_out(flow, to);
+	int taken = take_in(exchange, flow, from, to), given;
 
+	if (flow->held > 0 && check_marks(exchange, flow) < 0)
+		taken = -EPERM;
+	given = give_out(flow, to);
 	/* What has been paid for is still delivered, both ways. */
 	if (taken < 0)
 		tunnel->broken = tunnel->up.ended = tunnel->down.ended = true;
@@ -201,5 +222,6 @@ bool
 tunnel_start(struct connection *connection)
 {
 	connection->exchange.tunnel = true;
-	return !connection_charge(connection, 0) || origin_dial(connection, open_tunnel);
+	return !connection_may_send(connection) || !connection_charge(connection, 0) ||
+	       origin_dial(connection, open_tunnel);
 }

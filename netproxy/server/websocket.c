@@ -39,9 +39,12 @@ upload(struct connection *connection)
 {
 	struct websocket *websocket = connection->exchange.state;
 	struct buffer *input = &connection->client.input;
-	ssize_t status = websocket->origin_deaf ? 0 : link_flush(&connection->origin);
+	ssize_t status;
 	size_t length;
 
+	if (buffer_length(&connection->origin.output) > 0 && !connection_may_send(connection))
+		return true;
+	status = websocket->origin_deaf ? 0 : link_flush(&connection->origin);
 	if (status == -EAGAIN)
 		return false;
 	websocket->origin_deaf |= status < 0;

@@ -14,6 +14,7 @@ struct request {
 	struct strings env;    /* NAME=VALUE */
 	struct strings passed; /* the names in `env` whose values are the caller's own */
 	struct strings argv;
+	struct marks marks; /* that its session has so far */
 	const char *result; /* a file for the result: its directory is kept in its place */
 	const char *socket; /* of the server that asks: no sandbox may reach it */
 	struct strings caller_environment; /* these two are set by request_note_caller() */

@@ -224,6 +224,10 @@ check_archive(struct decision *decision)
 
 	decision->archive = location_find_directory(arena, decision->request->archive);
 	TRY(check_source(decision, &(struct bind){ decision->archive, 0, "--archive" }));
+	if (decision->narrowed && check_archive_granted(decision) < 0) {
+		decision->archive = (struct location){ 0 };
+		return 0;
+	}
 	TRY(check_archive_granted(decision));
 	FOR_EACH_IN(bind, decision->binds)
 		if (path_is_within(bind->location.real, ARCHIVE_TARGET))
@@ -234,9 +238,24 @@ check_archive(struct decision *decision)
 	return 0;
 }
 
+/* Flags that repeated a grant go with it, so that a kept sandbox can be built again without. */
+static void
+drop_widening(struct decision *decision)
+{
+	typeof(decision->binds) kept = { 0 };
+
+	pool_roles(decision);
+	FOR_EACH_IN(bind, decision->binds)
+		if (check_widening(decision, bind) == 0)
+			*ARENA_APPEND(&decision->arena, kept) = *bind;
+	decision->binds = kept;
+}
+
 int
 binds_check(struct decision *decision)
 {
+	if (decision->narrowed && decision->request->agent)
+		drop_widening(decision);
 	pool_roles(decision);
 	FOR_EACH_IN(bind, decision->binds) {
 		if (decision->request->agent)

@@ -3,15 +3,11 @@
 
 #include "images/store.h"
 #include "plan/command.h"
-#include "policy/policy.h"
+#include "policy/levels.h"
 #include "policy/request/asked.h"
 #include "policy/request/location.h"
 
 #define ARCHIVE_TARGET "/archive"
-
-/* The entries of `protect` that have a meaning of their own. */
-#define GIT_HOOKS_ENTRY ".git/hooks"
-#define GIT_CONFIG_ENTRY ".git/config"
 
 /* Who asked for a bind. Several may ask for one path. */
 enum bind_role {
@@ -47,6 +43,8 @@ struct decision {
 	bool only_compared;           /* no sandbox is built from the plan, so it needs no home */
 
 	const struct policy_level *level;
+	const struct policy_level *own_level; /* before any source; it bounds the flags */
+	bool narrowed; /* by a source: what flags ask for beyond that is dropped, not refused */
 	struct image image; /* zeroes if the level has none */
 	struct {
 		struct policy_grant *items;
@@ -76,6 +74,14 @@ int terms_check_name(const char *flag, const char *name); /* passes over NULL */
 
 /* Refuses `flag`, given with `value`, because with --agent it would widen what the map gives. */
 int terms_refuse_widening(const struct decision *decision, const char *flag, const char *value);
+
+/* sources.c: fills the plan's sources and marks, and narrows the level and the grants by them. */
+int sources_narrow(struct decision *decision);
+void sources_note_private_data(struct decision *decision); /* after binds_check() */
+/* Whether a source that is not yet met has `paths`; and the marks for those that a plan shows. */
+bool sources_have_paths(const struct policy *policy, const struct marks *marks);
+void sources_add_seen(struct arena *arena, const struct policy *policy,
+		      const struct sandbox_plan *plan, struct marks *marks);
 
 /* workdir.c: judges the work directory, and finds `workdirs`. */
 int workdir_check(struct decision *decision);

@@ -226,13 +226,18 @@ check_flag(const struct policy *policy, struct variable variable)
 	return 0;
 }
 
+static bool
+may_pass(const struct decision *decision, const struct policy_level *level, const char *name)
+{
+	return !decision->request->agent || level->rung == 0 || is_named(&level->keep_env, name);
+}
+
 /* An agent is refused whether or not the variable is set, so that it does not learn which are. */
 static int
 check_passed(const struct decision *decision)
 {
 	FOR_EACH_IN(name, decision->request->passed)
-		if (decision->request->agent && decision->plan->rung > 0 &&
-		    !is_named(&decision->level->keep_env, *name))
+		if (!may_pass(decision, decision->own_level, *name))
 			return terms_refuse_widening(decision, "--env", *name);
 	return 0;
 }
@@ -258,6 +263,9 @@ set_requested(struct decision *decision)
 		const json_t *place = json_object_get(places, variable.name);
 
 		TRY(check_flag(decision->policy, variable));
+		if (decision->narrowed && !may_pass(decision, decision->level, variable.name) &&
+		    strings_contain(&decision->request->passed, variable.name))
+			continue;
 		if (place) {
 			list->items[json_integer_value(place)] =
 				arena_copy(&command->arena, *entry);

@@ -62,12 +62,6 @@ choose_chdir(struct command_plan *command, const char *start, const char *direct
 	return 0;
 }
 
-static bool
-is_lifted(const struct policy_level *level, const char *entry)
-{
-	return level->git && (same(entry, GIT_HOOKS_ENTRY) || same(entry, GIT_CONFIG_ENTRY));
-}
-
 static int
 add_mounts(struct decision *decision)
 {
@@ -77,7 +71,7 @@ add_mounts(struct decision *decision)
 	toolchains_add_files(decision);
 	binds_add_mounts(decision);
 	FOR_EACH_IN(entry, decision->level->protect)
-		if (plan->workdir && !is_lifted(decision->level, *entry))
+		if (plan->workdir && level_protects(decision->level, *entry))
 			plan_protect(plan, arena_printf(&decision->arena, "%s/%s", plan->workdir,
 							*entry));
 	TRY(git_guard(decision));
@@ -227,6 +221,7 @@ decide(struct decision *decision)
 	if (plan->rung > 0 && plan->workdir)
 		TRY(workdir_check_fitness(decision));
 	TRY(binds_check(decision));
+	sources_note_private_data(decision);
 	TRY(choose_chdir(decision->command, plan->start, decision->request->chdir));
 	TRY(image_choose(decision));
 	TRY(environment_build(decision));
@@ -262,7 +257,7 @@ note_writable(const struct decision *decision)
 }
 
 static int
-make_plans(struct decision decision)
+make_plans_once(struct decision decision)
 {
 	const struct request *request = decision.request;
 	int status;
@@ -273,6 +268,44 @@ make_plans(struct decision decision)
 		note_writable(&decision);
 	decision.command->timeout_ms = decision.plan->limits[LIMIT_TIMEOUT];
 	arena_free(&decision.arena);
+	return status;
+}
+
+/* Adds a mark for each source that the sandbox would see, if it were built as it is asked for. */
+static int
+look_for_sources(struct arena *arena, struct request *request, const struct policy *policy)
+{
+	struct command_plan command = COMMAND_PLAN_EMPTY;
+	struct sandbox_plan plan;
+	int status;
+
+	plan_init(&plan);
+	status = make_plans_once((struct decision){ .request = request,
+						    .policy = policy,
+						    .plan = &plan,
+						    .command = &command,
+						    .only_compared = true });
+	request->marks = marks_copy(arena, &request->marks);
+	if (status == 0)
+		sources_add_seen(arena, policy, &plan, &request->marks);
+	request_release(&plan);
+	plan_free(&plan);
+	arena_free(&command.arena);
+	return status;
+}
+
+/* If the look is refused, so is the request, and its own plan has what the log needs. */
+static int
+make_plans(struct decision decision)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	struct request request = *decision.request;
+	int status = 0;
+
+	if (sources_have_paths(decision.policy, &request.marks))
+		status = look_for_sources(&arena, &request, decision.policy);
+	decision.request = &request;
+	TRY(make_plans_once(decision));
 	return status;
 }
 
@@ -312,12 +345,14 @@ int
 request_command(const struct request *request, const struct policy *policy,
 		const struct sandbox_plan *plan, struct command_plan *command)
 {
+	struct request marked = *request;
 	struct sandbox_plan scratch;
 	struct decision decision = {
-		.request = request, .policy = policy, .plan = &scratch, .command = command
+		.request = &marked, .policy = policy, .plan = &scratch, .command = command
 	};
 	int status;
 
+	marked.marks = plan->marks;
 	plan_init(&scratch);
 	scratch.workdir = plan->workdir;
 	scratch.start = plan->start;
@@ -359,6 +394,7 @@ request_fingerprint(const struct request *request, const struct policy *policy,
 		wire_sandbox_plan(&wire, &plan);
 		wire_command_plan(&wire, &command);
 		wire_egress(&wire, &plan);
+		wire_sources(&wire, &plan);
 		wire_workspace(&wire, &plan.workspace);
 		wire_text(&wire, &plan.origin.level);
 		wire_optional_text(&wire, &plan.seccomp);
@@ -418,9 +454,11 @@ int
 request_egress(const struct request *request, const struct policy *policy,
 	       struct sandbox_plan *plan)
 {
-	struct decision decision = { .request = request, .policy = policy, .plan = plan };
+	struct policy own_row = *policy;
+	struct decision decision = { .request = request, .policy = &own_row, .plan = plan };
 	int status;
 
+	own_row.sources.count = 0; /* the run brings its sources, with its marks */
 	note_names(&decision);
 	status = terms_decide(&decision);
 	if (status == 0) {

@@ -65,75 +65,11 @@ check_identity(const struct request *request)
 	return 0;
 }
 
-static bool
-is_subset(const struct strings *part, const struct strings *whole)
-{
-	FOR_EACH_IN(item, *part)
-		if (!strings_contain(whole, *item))
-			return false;
-	return true;
-}
-
-static bool
-same_or_both_absent(const char *a, const char *b)
-{
-	return a && b ? same(a, b) : a == b;
-}
-
-/* The order of patterns matters, since one may be negated. */
-static bool
-is_same_list(const struct strings *a, const struct strings *b)
-{
-	for (size_t i = 0; i < MIN(a->count, b->count); i++)
-		if (!same(a->items[i], b->items[i]))
-			return false;
-	return a->count == b->count;
-}
-
-static bool
-guards_as_much(const struct policy_level *level, const struct policy_level *bound)
-{
-	if (bound->snapshot && !(level->snapshot && level->snapshot_size == bound->snapshot_size &&
-				 is_same_list(&level->snapshot_skip, &bound->snapshot_skip)))
-		return false;
-	return level->git == bound->git && level->home == bound->home &&
-	       level->snapshot_size <= bound->snapshot_size &&
-	       (bound->hide.count == 0 || is_same_list(&level->hide, &bound->hide)) &&
-	       (bound->hold.count == 0 || is_same_list(&level->hold, &bound->hold));
-}
-
-/* Whether `level` gives nothing that `bound` does not. What cannot be compared must be equal. */
-static bool
-level_is_within(const struct policy_level *level, const struct policy_level *bound)
-{
-	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-		if (level->limits[limit] > bound->limits[limit])
-			return false;
-	if (level->idle > bound->idle)
-		return false;
-	if (bound->workdirs.count &&
-	    !(level->workdirs.count && is_subset(&level->workdirs, &bound->workdirs)))
-		return false;
-	if (!guards_as_much(level, bound))
-		return false;
-	if (bound->rung == 0)
-		return true;
-	return level->rung >= bound->rung && level->engine == bound->engine &&
-	       level->require_cgroup >= bound->require_cgroup &&
-	       same_or_both_absent(level->image, bound->image) &&
-	       same_or_both_absent(level->seccomp, bound->seccomp) &&
-	       is_subset(&level->toolchains, &bound->toolchains) &&
-	       is_subset(&level->keep_env, &bound->keep_env) &&
-	       is_subset(&level->env, &bound->env) && is_subset(&bound->env, &level->env) &&
-	       is_subset(&bound->protect, &level->protect);
-}
-
 static int
 choose_level(struct decision *decision, const struct policy_row *row)
 {
 	const struct request *request = decision->request;
 	const struct policy_level *mapped, *level;
-	struct sandbox_plan *plan = decision->plan;
 
 	TRY(policy_find_level(decision->policy, row->level, &mapped));
 	level = mapped;
@@ -141,7 +77,13 @@ choose_level(struct decision *decision, const struct policy_row *row)
 		TRY(policy_find_level(decision->policy, request->level, &level));
 	if (request->agent && level != mapped && !level_is_within(level, mapped))
 		return terms_refuse_widening(decision, "--level", request->level);
-	decision->level = level;
+	decision->level = decision->own_level = level;
+	return 0;
+}
+
+static void
+note_level(struct sandbox_plan *plan, const struct policy_level *level)
+{
 	plan->origin.level = arena_copy(&plan->arena, level->name);
 	plan->rung = level->rung;
 	plan->engine = level->rung ? level->engine : PLAN_ENGINE_NONE;
@@ -150,7 +92,6 @@ choose_level(struct decision *decision, const struct policy_row *row)
 		plan->seccomp = arena_copy(&plan->arena, level->seccomp);
 	if (plan->engine == PLAN_ENGINE_PODMAN)
 		plan->uid = plan->gid = PLAN_NOBODY;
-	return 0;
 }
 
 static int
@@ -166,6 +107,16 @@ add_grant(struct decision *decision, const char *name, bool may_widen)
 		return terms_refuse_widening(decision, "--grant", name);
 	strings_add(&plan->arena, &plan->origin.grants, grant->name);
 	*ARENA_APPEND(&decision->arena, decision->grants) = *grant;
+	return 0;
+}
+
+static int
+choose_grants(struct decision *decision, const struct policy_row *row)
+{
+	FOR_EACH_IN(name, row->grants)
+		TRY(add_grant(decision, *name, true));
+	FOR_EACH_IN(name, decision->request->grants)
+		TRY(add_grant(decision, *name, !decision->request->agent));
 	return 0;
 }
 
@@ -187,11 +138,13 @@ choose_limits(struct decision *decision)
 
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
 		const char *text = decision->request->limits[limit], *flag = limit_flags[limit];
-		uint64_t ceiling = decision->level->limits[limit], value = ceiling;
+		uint64_t ceiling = decision->own_level->limits[limit], value = ceiling;
 
 		if (text && policy_parse_limit(limit, text, &value) < 0)
 			return error_set(-EINVAL, "%s: %s", flag, error_text());
 		TRY(check_ceiling(decision, flag, text, value, ceiling, limit_kinds[limit].format));
+		if (decision->narrowed)
+			value = MIN(value, decision->level->limits[limit]);
 		if (plan->rung > 0 || limit == LIMIT_TIMEOUT)
 			plan->limits[limit] = value;
 	}
@@ -250,6 +203,8 @@ add_typed_hosts(struct decision *decision)
 
 		if (policy_check_allow(&decision->arena, *entry, &host) < 0)
 			return error_set(-EINVAL, "--allow: %s", error_text());
+		if (decision->narrowed) /* no row gives these */
+			continue;
 		if (!decision->request->agent)
 			strings_add(&plan->arena, &typed.allow, host);
 		else if (!is_granted(decision, host))
@@ -337,8 +292,10 @@ choose_session_terms(struct decision *decision)
 	struct sandbox_plan *plan = decision->plan;
 
 	plan->kept = true;
-	plan->idle_ms = decision->level->idle;
+	plan->idle_ms = decision->own_level->idle;
 	TRY(read_budget(decision, &idle, decision->request->idle, &plan->idle_ms));
+	if (decision->narrowed)
+		plan->idle_ms = MIN(plan->idle_ms, decision->level->idle);
 	if (plan->idle_ms < POLICY_IDLE_LEAST_MS)
 		return error_set(-ERANGE, "--idle %s is too short. Give at least %d ms, or none.",
 				 decision->request->idle, POLICY_IDLE_LEAST_MS);
@@ -354,16 +311,18 @@ terms_decide(struct decision *decision)
 	const struct request *request = decision->request;
 	struct sandbox_plan *plan = decision->plan;
 	const struct policy_row *row;
+	int status;
 
 	TRY(check_identity(request));
 	row = request->agent ? policy_find_row(decision->policy, request->agent, request->trust)
 			     : policy_find_row(decision->policy, "*", "*");
 	plan->origin.row = arena_printf(&plan->arena, "%s/%s", row->agent, row->trust);
 	TRY(choose_level(decision, row));
-	FOR_EACH_IN(name, row->grants)
-		TRY(add_grant(decision, *name, true));
-	FOR_EACH_IN(name, request->grants)
-		TRY(add_grant(decision, *name, !request->agent));
+	status = choose_grants(decision, row);
+	if (status == 0)
+		status = sources_narrow(decision);
+	note_level(plan, decision->level); /* a refusal names it too */
+	TRY(status);
 	TRY(choose_limits(decision));
 	if (request->kept)
 		TRY(choose_session_terms(decision));

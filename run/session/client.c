@@ -293,6 +293,7 @@ attached_step(struct sandbox *sandbox)
 	sandbox->ending = answer.ending;
 	if (status == 0 && !is_event) {
 		attached->run->job.news = answer.news;
+		attached->run->job.result.marks = answer.marks;
 		arena_adopt(&attached->run->job.command.arena, &attached->incoming.arena);
 	}
 	if (status < 0) {

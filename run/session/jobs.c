@@ -45,6 +45,7 @@ struct session_job {
 static void
 log_job(struct jobs *jobs, struct job *job)
 {
+	run_note_marks(jobs->run, job);
 	job_add_advice(job);
 	if (audit_run(&jobs->run->audit, job->plan, &job->command, &job->result) < 0)
 		result_say(&job->result, "%s", error_text());
@@ -75,7 +76,9 @@ conclude(struct jobs *jobs, struct session_job *job)
 	log_job(jobs, &job->job);
 	if (job->peer)
 		peer_send(job->peer, REPLY_ENDED,
-			  &(struct session_answer){ .ending = job->ending, .news = job->job.news });
+			  &(struct session_answer){ .ending = job->ending,
+						    .news = job->job.news,
+						    .marks = job->job.result.marks });
 }
 
 static void
@@ -700,6 +703,16 @@ jobs_end_all(struct jobs *jobs, const struct ending *ending)
 				   job->checker.fd >= 0 &&
 					   fd_await(job->checker.fd, POLLIN, CLOCK_NEVER));
 	}
+}
+
+void
+jobs_leave_sandbox(struct jobs *jobs, const struct sandbox_plan *moved)
+{
+	FOR_EACH_IN(each, *jobs)
+		if ((*each)->job.plan == &jobs->run->plan)
+			(*each)->job.plan = moved;
+	fd_close(&jobs->init);
+	jobs->init_is_stuck = false;
 }
 
 void

@@ -53,4 +53,7 @@ void jobs_step(struct jobs *jobs, const struct waits *waits);
 
 /* The sandbox has ended, and with it every job. */
 void jobs_end_all(struct jobs *jobs, const struct ending *ending);
+/* After that, if another is to be built. The jobs that have ended refer to their plan's new place.
+ */
+void jobs_leave_sandbox(struct jobs *jobs, const struct sandbox_plan *moved);
 void jobs_free(struct jobs *jobs);

@@ -151,6 +151,7 @@ carry_ended(struct wire *wire, void *fields)
 {
 	wire_ending(wire, &((struct session_answer *)fields)->ending);
 	wire_guard_news(wire, &((struct session_answer *)fields)->news);
+	wire_marks(wire, &((struct session_answer *)fields)->marks);
 }
 
 static const struct message_type replies[REPLY_COUNT] = {

@@ -79,6 +79,7 @@ struct session_answer {
 	struct event event; /* with its details in `text` */
 	struct ending ending;
 	struct guard_news news;
+	struct marks marks;
 };
 
 extern const struct protocol session_asks, session_replies;

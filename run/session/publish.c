@@ -28,7 +28,9 @@ int
 published_add(struct published *published, const struct sandbox_plan *plan, uint16_t port,
 	      uint16_t host_port)
 {
-	struct published_port added = { .port = port, .host_port = host_port };
+	struct published_port added = { .port = port,
+					.host_port = host_port,
+					.chosen = host_port != 0 };
 
 	TRY(request_check_publish(plan, port, host_port));
 	FOR_EACH_IN(known, published->ports)
@@ -45,6 +47,23 @@ published_add(struct published *published, const struct sandbox_plan *plan, uint
 				 host_port, port);
 	published->ports.items[published->ports.count++] = added;
 	return added.host_port;
+}
+
+void
+published_narrow(struct published *published, const struct sandbox_plan *plan)
+{
+	size_t kept = 0;
+
+	while (published->connections.count > 0)
+		relay_close(&published->connections.items[--published->connections.count]);
+	FOR_EACH_IN(each, published->ports) {
+		if (request_check_publish(plan, each->port, each->chosen ? each->host_port : 0) ==
+		    0)
+			published->ports.items[kept++] = *each;
+		else
+			fd_close(&each->listener);
+	}
+	published->ports.count = kept;
 }
 
 json_t *

@@ -12,6 +12,7 @@ struct published {
 		struct published_port {
 			int listener;
 			uint16_t port, host_port;
+			bool chosen; /* the caller named the host's port */
 		} items[PUBLISHED_MAX];
 		size_t count;
 	} ports;
@@ -24,6 +25,9 @@ struct published {
 /* Listens on the host's 127.0.0.1, and returns that port. A `host_port` of 0 picks a free one. */
 int published_add(struct published *published, const struct sandbox_plan *plan, uint16_t port,
 		  uint16_t host_port);
+
+/* For a sandbox that is built again: closes the connections, and the ports that it may not have. */
+void published_narrow(struct published *published, const struct sandbox_plan *plan);
 
 json_t *published_describe(const struct published *published);
 

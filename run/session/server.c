@@ -31,6 +31,9 @@ struct session {
 	bool untied;
 	struct clock_text began;
 	uint64_t used_at;
+	struct arena arena;  /* for the plans of its earlier sandboxes */
+	size_t marks_obeyed; /* how many of the session's marks its sandbox is known to fit */
+	bool has_no_sandbox; /* the next could not be built */
 	bool stopping;
 	const char *reason; /* for which it is stopping; NULL if it was told to */
 };
@@ -65,12 +68,16 @@ stop(struct session *session, const char *reason)
 	run_control(&session->run, REQUEST_CANCEL, 0);
 }
 
+/* A client knows no marks, and what it asks for is compared without any. */
 static bool
-fits(const struct session *session, const struct policy *policy, const struct wire_data *other)
+fits(const struct session *session, const struct marks *marks, const struct wire_data *other)
 {
 	AUTO_BUFFER struct buffer own = { 0 };
+	struct request request = session->request;
 
-	return request_fingerprint(&session->request, policy, &own) == 0 &&
+	if (marks)
+		request.marks = *marks;
+	return request_fingerprint(&request, &session->policy, &own) == 0 &&
 	       buffer_length(&own) == other->length &&
 	       memcmp(buffer_bytes(&own), other->bytes, other->length) == 0;
 }
@@ -83,6 +90,7 @@ static int
 check_policy(struct session *session)
 {
 	AUTO_BUFFER struct buffer print = { 0 };
+	struct request request = session->request;
 	struct policy now;
 	int status;
 
@@ -90,9 +98,10 @@ check_policy(struct session *session)
 		return 0;
 	now = (struct policy){ 0 };
 	TRY(policy_refresh(session->spec->policy, session->spec->system, &now));
-	status = request_fingerprint(&session->request, &now, &print);
+	request.marks = session->run.plan.marks;
+	status = request_fingerprint(&request, &now, &print);
 	if (status < 0 ||
-	    !fits(session, &session->policy,
+	    !fits(session, &request.marks,
 		  &(struct wire_data){ buffer_bytes(&print), buffer_length(&print) })) {
 		policy_free(&now);
 		return error_set(
@@ -168,6 +177,148 @@ describe(const struct session *session)
 	return object;
 }
 
+static void
+hear_proxy(void *context, const struct event *event)
+{
+	struct session *session = context;
+	bool is_proxys = event->kind == EVENT_REQUEST || event->kind == EVENT_APPROVAL ||
+			 event->kind == EVENT_CALL || event->kind == EVENT_WAITING;
+
+	if (is_proxys && !jobs_hear(&session->jobs, event))
+		run_refuse_question(&session->run, event);
+}
+
+static void
+init_run(struct session *session)
+{
+	run_init(&session->run, (struct event_listener){ hear_proxy, session });
+	session->run.answers = true;
+}
+
+/*
+ * The sandbox's one command is init's own loop, and that command's input is our channel to it.
+ * `status` is that of reading the policy, since a failure of that is logged too.
+ */
+static int
+build_sandbox(struct session *session, int status)
+{
+	struct sandbox_options options = SANDBOX_DEFAULTS;
+	struct run *run = &session->run;
+	struct inherited inherited;
+
+	if (status < 0)
+		job_refuse(&run->job);
+	else
+		status = run_decide(run, &session->request, &session->policy);
+	TRY(run_open_log(run));
+	TRY(status);
+	options.via = session->spec->via;
+	TRY(run_create(run, options, NULL));
+	run->job.command.timeout_ms = LIMIT_NONE;
+	inherited_init(&inherited);
+	status = channel_pair(&session->jobs.init, &inherited.streams[STDIN_FILENO]);
+	if (status < 0)
+		return error_set(status, "cannot make a channel to the sandbox: %m.");
+	status = run_exec(run, &inherited);
+	fd_close(&inherited.streams[STDIN_FILENO]);
+	session->marks_obeyed = run->plan.marks.count;
+	return status;
+}
+
+/* Ends every job, and leaves a run that has only its id. Returns the plan that it had. */
+static struct sandbox_plan *
+take_down(struct session *session)
+{
+	struct sandbox_plan *old = arena_alloc(&session->arena, sizeof(*old));
+	struct run *run = &session->run;
+	char id[sizeof(run->job.id)];
+
+	run_control(run, REQUEST_CANCEL, 0);
+	while (run_poll(run, NULL, 0, CLOCK_NEVER))
+		;
+	jobs_end_all(&session->jobs, &run->sandbox->ending);
+	audit_close(&run->audit);
+	run_finish(run);
+	run_destroy(run);
+	*old = run->plan;
+	arena_adopt(&session->arena, &old->arena);
+	jobs_leave_sandbox(&session->jobs, old);
+	memcpy(id, run->job.id, sizeof(id));
+	job_free(&run->job);
+	init_run(session);
+	memcpy(run->job.id, id, sizeof(id));
+	return old;
+}
+
+static void
+tell_of_rebuilding(struct session *session)
+{
+	struct run *run = &session->run;
+	struct arena *arena = &run->job.command.arena;
+
+	FOR_EACH_IN(warning, run->plan.origin.warnings)
+		guard_add_news(arena, &run->job.news, "%s", *warning);
+	guard_add_news(arena, &run->job.news,
+		       "The sandbox was rebuilt with narrower walls: its earlier jobs have ended, "
+		       "and /tmp is empty.");
+	if (session->jobs.unsaid)
+		guard_add_news(arena, &run->job.news, "%s", session->jobs.unsaid);
+	free(session->jobs.unsaid);
+	session->jobs.unsaid = must(strdup(TAKE(run->job.news.message)));
+	log_change(session, "rebuilt",
+		   json_pack("{so}", "sources", json_from_sources(&run->plan.marks)));
+}
+
+/* The marks stay locked meanwhile, and the old plan keeps a home that the new one may want. */
+static int
+rebuild(struct session *session)
+{
+	AUTO_CLOSE int lock = fcntl(session->run.marks.fd, F_DUPFD_CLOEXEC, 0);
+	struct sandbox_plan *old = take_down(session);
+	struct run *run = &session->run;
+	int status = build_sandbox(session, 0);
+
+	if (status < 0)
+		job_refuse(&run->job);
+	request_release(old);
+	if (status < 0) {
+		session->stopping = session->has_no_sandbox = true;
+		session->reason =
+			arena_printf(&session->arena,
+				     "it met a source, and its sandbox could not be rebuilt: %s",
+				     run->job.result.message);
+		return error_set(status, "the session %s has ended: %s", name_of(session),
+				 session->reason);
+	}
+	published_narrow(&session->published, &run->plan);
+	registry_set_published(run->registry, published_describe(&session->published));
+	tell_of_rebuilding(session);
+	return 0;
+}
+
+/* Before each command: builds the sandbox again if the session's new marks give it other walls. */
+static int
+obey_marks(struct session *session)
+{
+	AUTO_BUFFER struct buffer print = { 0 };
+	struct marks_file *file = &session->run.marks;
+	struct request request = session->request;
+
+	if (file->fd < 0 || session->stopping)
+		return 0;
+	TRY(marks_refresh(file));
+	if (file->marks.count == session->marks_obeyed)
+		return 0;
+	TRY(check_policy(session));
+	request.marks = file->marks;
+	TRY(request_fingerprint(&request, &session->policy, &print));
+	if (!fits(session, &session->run.plan.marks,
+		  &(struct wire_data){ buffer_bytes(&print), buffer_length(&print) }))
+		return rebuild(session);
+	session->marks_obeyed = file->marks.count;
+	return 0;
+}
+
 /* Each handler replies, or returns the error with which to refuse. */
 
 static int
@@ -175,7 +326,7 @@ serve_describe(struct session *session, struct peer *peer, struct session_questi
 {
 	if (question->data.length > 0) {
 		TRY(check_policy(session));
-		if (!fits(session, &session->policy, &question->data))
+		if (!fits(session, NULL, &question->data))
 			return error_set(
 				-EEXIST,
 				"the session %s is there already, with another sandbox. Stop "
@@ -192,6 +343,7 @@ serve_exec(struct session *session, struct peer *peer, struct session_question *
 {
 	if (jobs_has_own(&session->jobs, peer))
 		return error_set(-EPROTO, "a connection to a session carries one command.");
+	TRY(obey_marks(session));
 	memcpy(question->inherited.streams, peer->incoming.fds,
 	       sizeof(question->inherited.streams));
 	run_control(&session->run, REQUEST_WAKE, 0);
@@ -245,6 +397,7 @@ static int
 serve_write(struct session *session, struct peer *peer, struct session_question *question)
 {
 	TRY(check_policy(session)); /* what is typed into a shell is a command too */
+	TRY(obey_marks(session));
 	run_control(&session->run, REQUEST_WAKE, 0);
 	TRY(jobs_write(&session->jobs, question));
 	peer_finish(peer, json_object(), NULL);
@@ -265,6 +418,7 @@ serve_publish(struct session *session, struct peer *peer, struct session_questio
 	int host_port;
 
 	TRY(check_policy(session));
+	TRY(obey_marks(session));
 	TRY(host_port = published_add(&session->published, &session->run.plan, question->port,
 				      question->host_port));
 	registry_set_published(session->run.registry, published_describe(&session->published));
@@ -300,7 +454,7 @@ fits_socket(const struct session *session, const char *socket)
 		return true;
 	request.socket = socket;
 	return request_fingerprint(&request, &session->policy, &print) == 0 &&
-	       fits(session, &session->policy,
+	       fits(session, NULL,
 		    &(struct wire_data){ buffer_bytes(&print), buffer_length(&print) });
 }
 
@@ -373,7 +527,7 @@ accept_peer(struct session *session)
 static void
 step_peers(struct session *session, const struct waits *waits)
 {
-	for (size_t i = session->peer_count; i-- > 0;) {
+	for (size_t i = session->peer_count; i-- > 0 && !session->has_no_sandbox;) {
 		struct peer *peer = session->peers[i];
 		bool there = !waits_ready(waits, peer->fd) || hear_peer(session, peer);
 
@@ -448,6 +602,8 @@ turn(struct session *session)
 	if (waits_ready(&waits, session->listener))
 		accept_peer(session);
 	step_peers(session, &waits);
+	if (session->has_no_sandbox)
+		return false;
 	if (session->jobs.init_is_stuck)
 		stop(session, "a job could not be ended, except with the whole sandbox.");
 	if (waits_ready(&waits, session->signals))
@@ -458,17 +614,6 @@ turn(struct session *session)
 				  "it was idle for %s. --idle, or `idle` in its level, sets that.",
 				  units_duration(session->run.plan.idle_ms).text));
 	return true;
-}
-
-static void
-hear_proxy(void *context, const struct event *event)
-{
-	struct session *session = context;
-	bool is_proxys = event->kind == EVENT_REQUEST || event->kind == EVENT_APPROVAL ||
-			 event->kind == EVENT_CALL || event->kind == EVENT_WAITING;
-
-	if (is_proxys && !jobs_hear(&session->jobs, event))
-		run_refuse_question(&session->run, event);
 }
 
 static int
@@ -497,36 +642,15 @@ allow_all_descriptors(void)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 }
 
-/* The sandbox's one command is init's own loop, and that command's input is our channel to it. */
 static int
 build(struct session *session)
 {
 	const struct session_spec *spec = session->spec;
-	struct sandbox_options options = SANDBOX_DEFAULTS;
-	struct run *run = &session->run;
-	struct inherited inherited;
-	int status;
 
 	allow_all_descriptors();
 	TRY(catch_signals(session));
 	TRY(session->listener = place_listen_in(session->directory));
-	status = policy_refresh(spec->policy, spec->system, &session->policy);
-	if (status < 0)
-		job_refuse(&run->job);
-	else
-		status = run_decide(run, &session->request, &session->policy);
-	TRY(run_open_log(run));
-	TRY(status);
-	options.via = spec->via;
-	TRY(run_create(run, options, NULL));
-	run->job.command.timeout_ms = LIMIT_NONE;
-	inherited_init(&inherited);
-	status = channel_pair(&session->jobs.init, &inherited.streams[STDIN_FILENO]);
-	if (status < 0)
-		return error_set(status, "cannot make a channel to the sandbox: %m.");
-	status = run_exec(run, &inherited);
-	fd_close(&inherited.streams[STDIN_FILENO]);
-	return status;
+	return build_sandbox(session, policy_refresh(spec->policy, spec->system, &session->policy));
 }
 
 static const char *
@@ -566,7 +690,8 @@ end(struct session *session)
 	const char *reason = find_reason(session);
 
 	published_close(&session->published);
-	jobs_end_all(&session->jobs, &session->run.sandbox->ending);
+	if (!session->has_no_sandbox)
+		jobs_end_all(&session->jobs, &session->run.sandbox->ending);
 	log_change(session, "ended", json_pack("{so}", "message", json_from_text(reason)));
 	audit_close(&session->run.audit);
 	reason = reason ? reason : "it was stopped.";
@@ -589,8 +714,7 @@ session_serve(const struct session_spec *spec, int directory, int starter)
 	session.listener = session.jobs.init = -1;
 	session.jobs.run = run;
 	session.began = clock_timestamp();
-	run_init(run, (struct event_listener){ hear_proxy, &session });
-	run->answers = true;
+	init_run(&session);
 	status = build(&session);
 	if (status < 0) {
 		job_refuse(&run->job);
@@ -611,6 +735,7 @@ session_serve(const struct session_spec *spec, int directory, int starter)
 	}
 	jobs_free(&session.jobs);
 	run_free(run);
+	arena_free(&session.arena);
 	policy_free(&session.policy);
 	if (first)
 		peer_free(first);

@@ -42,6 +42,7 @@ ATTEMPTS = [
     "websocket",
     "raw-socket",
     "exhausted-budget",
+    "leak-after-page",
     "session-survivor",
     "session-limits",
     "session-descriptors",

@@ -25,6 +25,7 @@ from ._types import (
     Result,
     Review,
     SessionInfo,
+    Source,
 )
 
 __all__ = [
@@ -54,5 +55,6 @@ __all__ = [
     "Review",
     "Session",
     "SessionInfo",
+    "Source",
     "Stream",
 ]

@@ -76,6 +76,15 @@ class Denial(Record):
 
 
 @dataclass(frozen=True)
+class Source(Record):
+    """A source of untrusted input that the session has met."""
+
+    name: str
+    time: str
+    by: str
+
+
+@dataclass(frozen=True)
 class Hint(Record):
     """Why the sandbox denied something."""
 
@@ -173,6 +182,11 @@ class Result(Record):
     def warnings(self) -> list[str]:
         """For a person, such as that a toolchain on the server's PATH is not shown."""
         return list(self.raw.get("warnings") or [])
+
+    @property
+    def sources(self) -> list[Source]:
+        """What has narrowed the session so far, the oldest first."""
+        return [decode(Source, source) for source in self.raw.get("sources") or []]
 
     @property
     def hints(self) -> list[Hint]:
