@@ -21,6 +21,7 @@ format_budget(struct arena *arena, const struct key *key, const struct policy_bu
 static const char *
 format_scalar(struct arena *arena, const struct key *key, const void *field)
 {
+	static const char *const approvers[PLAN_APPROVER_COUNT] = { NULL, "yes", "person" };
 	const enum plan_home *home = field;
 
 	switch (key->kind) {
@@ -32,6 +33,8 @@ format_scalar(struct arena *arena, const struct key *key, const void *field)
 		return format_budget(arena, key, field);
 	case KEY_SWITCH:
 		return *(const bool *)field ? "yes" : NULL;
+	case KEY_APPROVER:
+		return approvers[*(const enum plan_approver *)field];
 	case KEY_STORE:
 		return *(const bool *)field ? "system" : "user";
 	case KEY_RUNG:

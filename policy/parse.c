@@ -363,7 +363,7 @@ continue_line(struct draft *draft, const char *text)
 
 	if (draft->in_row)
 		return extend_row(draft, text);
-	if (bare && bare->kind == KEY_SWITCH)
+	if (bare && (bare->kind == KEY_SWITCH || bare->kind == KEY_APPROVER))
 		return value_refuse(text, "this key needs a value. Add = yes.");
 	if (draft->key->kind != KEY_LIST)
 		return error_set(-EINVAL,

@@ -159,6 +159,7 @@ def test_only_a_person_may_be_asked_about_any_host(egress, keys):
     assert checked.status == 1 and "allow" in checked.stderr
     egress.grant(allow="*", approve="person")
     egress.caller.ctl("policy", "check").check()
+    assert "person" in egress.caller.ctl("policy", "show").check()
     assert egress.caller.run("--allow", "*", "--", "true").status == 125
 
 

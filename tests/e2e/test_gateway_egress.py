@@ -6,8 +6,7 @@ import shlex
 
 import pytest
 
-from support import wait_until
-from support import approvals
+from support import approvals, wait_until
 from support.gateway import BAD_PARAMETER, NO_ANSWER, REFUSED, data_of, on_both
 from support.origin_client import AGENT, CURL, STATUS
 
