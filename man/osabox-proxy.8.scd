@@ -108,7 +108,9 @@ gives one of these as the *reason*:
 	*host*, *path*, *method*: no grant permits it. *scheme*: it is not HTTPS.
 	*sni*, *mismatch*: its names disagree. *address*: the name leads to no
 	public address. *upgrade*: it needs *websocket* or *tunnel*. *range*: it asks a secret's
-	host for a part. *approve*: it was not approved.
+	host for a part. *approve*: it was not approved. *source*: the session has
+	met a source that takes its grant or calls for an approval that it cannot get, or
+	the session's marks cannot be kept.
 
 *429*
 	*requests*, *bytes*: the budget has run out. If it refills, *Retry-After*

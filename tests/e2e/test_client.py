@@ -194,6 +194,15 @@ def test_only_true_approves(kind, me, origin):
     assert "a key" not in json.dumps(run.raw)
 
 
+def test_the_gateway_is_asked_after_a_source_and_private_data(me):
+    papers = f"[grant papers]\nread = {me.mkdir(me.base / 'papers')}\n[source web]\ngrants = out\n"
+    me.egress.grant(papers, row="walled + out + papers")
+    script = "; ".join(f"{STATUS} https://a.test/{path}" for path in ("no", "no", ""))
+    run = run_with("threads", me, script, approve=approve)
+    assert run.text == "200 403 200 "
+    assert [source.name for source in run.sources] == ["web"]
+
+
 @both
 def test_an_approval_has_the_start_of_the_body(kind, me):
     def only_notes(request):

@@ -7,10 +7,11 @@ import threading
 import pytest
 
 from support import TOP
+from support.approvals import answer, next_request
 from support.caller import wait_until
+from support.mcp import Mcp
 from support.origin import TIMEOUT
 from support.origin_client import AGENT, STATUS
-from support.places import program
 from support.session import Session
 
 pytest_plugins = ["support.origin_fixtures"]
@@ -36,10 +37,6 @@ def write(egress, own="loose + out + other + papers", after="loose + out + paper
         + source
     )
     return ("--archive", documents)
-
-
-def ctl(caller, *arguments):
-    return caller.finish(caller.spawn(program("osaboxctl"), *arguments))
 
 
 def names(result):
@@ -192,10 +189,35 @@ def test_a_kept_sandbox_is_rebuilt(caller, egress):
     assert (ended["outcome"], ended["level"]) == ("cancelled", "loose")
     session.start(*AGENT, *archive).check()  # as a hook joins it before each command
     session.sh("test -e /tmp/new").check()
-    assert "running" in ctl(caller, "sources", "clear", "dev").stderr
+    assert "running" in caller.ctl("sources", "clear", "dev").stderr
     session.stop()
     assert [line["change"] for line in log(egress, "session")] == ["started", "rebuilt", "ended"]
     assert Session(caller, *AGENT).sh("true").result["level"] == "tight"
+
+
+def test_mcp_goes_on_in_the_narrower_sandbox(egress):
+    write(egress, after="tight")
+    mcp = Mcp(egress.caller, *AGENT)
+    assert "sources" not in mcp.sh("touch /tmp/old")
+    page = mcp.call("fetch", url="https://a.test/")
+    assert names(page) == ["web"] and "narrowed by the source web" in page["text"]
+    after = mcp.sh("test ! -e /tmp/old")
+    assert after["exit_code"] == 0 and "rebuilt" in after["text"]
+    assert mcp.close().status == 0
+
+
+def test_a_person_is_asked_where_the_grant_says_so(egress, origin):
+    user = egress.caller
+    both = "loose + out + other + papers"
+    archive = write(egress, after=both, other={"allow": "b.test", "approve": "person"})
+    script = f"{STATUS} https://b.test/1; {PAGE}; {STATUS} https://b.test/2"
+    process = user.start(*AGENT, *S, *archive, "-c", script)
+    assert next_request(user)["reason"] is None
+    answer(user, "approve", "--session")
+    assert "met the source web" in next_request(user)["reason"]
+    answer(user, "deny")
+    assert user.finish(process).stdout == "200 200 403 "
+    assert origin.targets == ["/1", "/page"]
 
 
 def test_a_kept_sandbox_that_loses_nothing_stays(egress):
@@ -206,12 +228,24 @@ def test_a_kept_sandbox_that_loses_nothing_stays(egress):
     session.sh("test -e /tmp/old").check()
 
 
-def test_a_session_that_cannot_be_rebuilt_ends(egress):
+def test_no_command_runs_in_walls_that_cannot_be_narrowed(egress):
     write(egress, after="far", source=SOURCE + "[level far]\nrung = 2\nworkdirs = /nowhere\n")
     session = Session(egress.caller, *AGENT)
     session.sh(PAGE).check()
     assert session.sh("touch ran").status == 125
     assert not (egress.caller.work / "ran").exists()
+
+
+def test_a_session_whose_next_sandbox_fails_ends(egress):
+    user = egress.caller
+    write(egress, after="held", source=SOURCE + "[level held]\nrung = 2\nrequire_cgroup = yes\n")
+    if user.run("--level", "held", "-c", "true").status == 0:
+        pytest.skip("needs a caller who gets no cgroup")
+    session = Session(user, *AGENT)
+    session.sh(PAGE).check()
+    for _ in range(2):
+        run = session.sh("true")
+        assert run.status == 125 and "could not be rebuilt" in run.messages
 
 
 def test_a_mark_outlasts_a_kill_and_a_person_clears_it(egress):
@@ -221,11 +255,11 @@ def test_a_mark_outlasts_a_kill_and_a_person_clears_it(egress):
         assert inside.https().get().status == 200
         inside.process.kill()
     assert egress.statuses("https://b.test/", options=S) == [403]
-    (listed,) = ctl(user, "sources", "list", "--json").json()
+    (listed,) = user.ctl("sources", "list", "--json").json()
     assert (listed["session"], names(listed), listed["private_data"]) == ("s", ["web"], None)
-    wait_until(lambda: ctl(user, "sources", "clear", "s").status == 0, "the proxy to end")
+    wait_until(lambda: user.ctl("sources", "clear", "s").status == 0, "the proxy to end")
     assert egress.statuses("https://b.test/", options=S) == [200]
-    assert ctl(user, "sources", "clear", "../audit.jsonl").status == 1
+    assert user.ctl("sources", "clear", "../audit.jsonl").status == 1
 
 
 def test_stored_marks_are_read_and_damage_fails_closed(egress, origin):
@@ -239,7 +273,7 @@ def test_stored_marks_are_read_and_damage_fails_closed(egress, origin):
         file.write_bytes(bad)
         run = egress.sh("true", *S)
         assert run.status == 125 and "osaboxctl sources clear s" in run.messages
-    ctl(user, "sources", "clear", "s").check()
+    user.ctl("sources", "clear", "s").check()
     with egress.inside(*S) as inside:
         file.write_bytes(b"junk")
         assert inside.https().get().status == 403
@@ -259,9 +293,9 @@ def test_a_higher_rung_keeps_the_guards_of_both(egress):
     ]
     assert "level tight, without out" in user.osabox("explain", *AGENT).check()
     assert ["tester/host", "web", "tester/web", "tight", "out"] in map(
-        str.split, ctl(user, "policy", "show").check().splitlines()
+        str.split, user.ctl("policy", "show").check().splitlines()
     )
-    ctl(user, "policy", "check").check()
+    user.ctl("policy", "check").check()
     egress.sh(PAGE, *S).check()
     after = explain(user, *S)
     assert (after["rung"], after["grants"], after["limits"]["tasks"]) == (2, [], 32)
@@ -271,6 +305,6 @@ def test_a_higher_rung_keeps_the_guards_of_both(egress):
 
 def test_rows_that_cannot_be_combined_are_refused(egress):
     write(egress, own="coding + out", after="loose")
-    check, run = ctl(egress.caller, "policy", "check"), egress.sh("true")
+    check, run = egress.caller.ctl("policy", "check"), egress.sh("true")
     assert (check.status, run.status) == (1, 125)
     assert "both rung 1" in check.stderr and "both rung 1" in run.messages

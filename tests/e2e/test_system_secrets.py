@@ -151,7 +151,7 @@ def refusal(channel):
 
 
 def send_sockets(channel, passed):
-    frame = wire.frame(wire.listed([]), SOCKETS, slots=(1 << len(passed)) - 1)
+    frame = wire.frame(wire.listed([]) * 2, SOCKETS, slots=(1 << len(passed)) - 1)
     wire.send(channel, frame, [each.fileno() for each in passed])
     return wire.receive(channel)[0]
 
@@ -182,6 +182,15 @@ def test_a_listed_user_uses_the_key_and_never_sees_it(system, caller, origin):
     assert (release["event"], release["uid"], release["trust"]) == ("release", caller.uid, "own")
     assert (request["session"], request["secrets"]) == ("s1", ["api"])
     assert not (caller.state / "authority").exists()
+
+
+def test_it_marks_the_callers_session_and_obeys_the_marks(system, user, origin):
+    policy = system.policy() + "[source web]\ngrants = api\n"
+    run = system.run(user, "--session", "s", script=f"{CURL}; {CURL}", policy=policy)
+    assert run.stdout.startswith("hello 200") and run.stdout.endswith(" 403")
+    assert "met the source web" in run.stdout and run.result["sources"][0]["name"] == "web"
+    assert system.run(user, "--session", "s", policy=policy).status != 0
+    assert len(origin.requests) == 1
 
 
 def test_it_answers_lookups(system, user):
