@@ -295,7 +295,8 @@ In each, the parameter *id* is that of your *run*, *session.exec* or
 	sent. Answer with the result {"allow": true}, or {"allow": false, "reason":
 	TEXT}. Any other answer, or none within the grant's *approve_timeout* (30 s), is
 	a refusal. *body*, *body_length* and *body_truncated* are a preview, as under
-	*approvals* in *osaboxctl*(8). A grant with *approve = person* does not ask here.
+	*approvals* in *osaboxctl*(8). *reason* is null, unless a source is why it asks.
+	A grant with *approve = person* does not ask here.
 
 *call* (a request)
 	*id*, *agent*, *trust*, *session*, *grant*, *name* and *arguments*: the

@@ -61,7 +61,7 @@ enum proxy_report {
 	PROXY_REQUEST,
 	/*
 	 * May it be forwarded? {"id", "method", "host", "port", "path", "url", "grant", "body",
-	 * "body_length", "body_truncated"}. One for a person has "person" and "reason" too.
+	 * "body_length", "body_truncated", "reason"}. One for a person has "person" too.
 	 */
 	PROXY_APPROVAL,
 	PROXY_CALL, /* {"id", "name", "arguments", "grant"}: the command invoked a capability */

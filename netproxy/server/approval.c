@@ -111,9 +111,9 @@ ask(struct connection *connection)
 		without_secrets(url), "grant", json_from_text(exchange->grant->grant)));
 
 	json_object_update_new(question, describe_body(exchange));
+	json_object_set_new(question, "reason", json_from_text(approval->reason));
 	if (approval->approver == PLAN_APPROVER_PERSON)
-		json_object_update_new(question, json_pack("{sb so}", "person", true, "reason",
-							   json_from_text(approval->reason)));
+		json_object_set_new(question, "person", json_true());
 	return connection_ask(connection, PROXY_APPROVAL, question,
 			      plan_approve_timeout(exchange->grant, approval->approver), on_answer);
 }

@@ -212,3 +212,14 @@ def test_a_kept_session_asks_for_its_commands_and_its_jobs(person):
     answer(person, "approve", "--session")
     session.wait_for_output(job, "200")
     assert session.sh(f"{STATUS} {URL}").stdout == "200 "
+
+
+def test_an_answer_for_the_session_does_not_outlast_a_source(egress):
+    user = egress.caller
+    more = egress.section("web", allow="b.test") + "[source web]\ngrants = web\n"
+    private = user.mkdir(user.base / "private")
+    egress.grant(more, row="walled + out + web", read=private, approve="person")
+    process = start(user, URL, URL, "https://b.test/", URL, URL, options=["--session", "s"])
+    assert answer(user, "approve", "--session")["reason"] is None
+    assert "web" in answer(user, "approve", "--session")["reason"]
+    assert user.finish(process).stdout == "200 " * 5

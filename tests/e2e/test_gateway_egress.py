@@ -144,6 +144,16 @@ def test_a_gateway_is_not_asked_for_a_person_and_cannot_answer(server, client, g
     assert client.result(id)["stdout"] == "200 " and client.unread == []
 
 
+def test_the_gateway_is_told_when_a_source_is_why_it_is_asked(server, client, grant):
+    private = server.caller.mkdir(server.caller.base / "private")
+    grant(approve="yes", read=private)
+    policy = server.policy.read_text().replace("[trust]\n", "[trust]\ntester/web = tight + out\n")
+    server.write_policy(policy + "[source web]\ngrants = out\n")
+    id = client.start(f"{STATUS} {URL}; {STATUS} {URL}")
+    before, after = (answer(client, "approve", id, result=ALLOW)["reason"] for _ in range(2))
+    assert before is None and "web" in after and client.result(id)["stdout"] == "200 200 "
+
+
 def test_any_other_answer_is_a_refusal(client, grant, origin):
     grant(approve="yes")
     wrong = [True, None, {}, "allow", {"allow": "true"}, {"allow": 1}, [ALLOW]]

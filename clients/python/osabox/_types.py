@@ -287,7 +287,8 @@ class Approval(Question):
     """A request that waits for the gateway's leave.
 
     `body` is the start of its body, escaped for a terminal. `body_length` is None for a body that
-    is sent in chunks. All three are None from a server that sends no preview.
+    is sent in chunks. All three are None from a server that sends no preview. `reason` is set if
+    a source is why it asks.
     """
 
     method: str
@@ -298,6 +299,7 @@ class Approval(Question):
     body: str | None = None
     body_length: int | None = None
     body_truncated: bool | None = None
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
