@@ -125,6 +125,16 @@ RUNS_FROM_TMP = "cp /bin/true /tmp && /tmp/true; echo $?"
 START_12 = "(for i in $(seq 12); do sleep 60 & done; echo all) 2>&-"
 
 
+def test_a_source_narrows_the_next_run_though_a_spare_is_ready(server, client, spares):
+    edit(server, more="[source web]")
+    assert spares.run_in(spares.first(session="s"), RUNS_FROM_TMP, session="s")["stdout"] == "0\n"
+    spares.wait()
+    who = ("--policy", server.policy, "--agent", "tester", "--trust", "web", "--session", "s")
+    server.caller.run(*who, "-c", "true").check()
+    result = client.run(RUNS_FROM_TMP, session="s")
+    assert (result["stdout"], result["sources"][0]["name"]) == ("126\n", "web")
+
+
 @on_both
 @pytest.mark.parametrize(
     ("keys", "script", "before", "after"),
