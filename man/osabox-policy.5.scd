@@ -248,7 +248,7 @@ Those take up to 512 entries in a section.
 	It covers what is there when the sandbox is built. A run is refused if that is
 	more than 512 paths, if a directory of yours cannot be searched, or at rung 0 if
 	anything matches. If a matching path appears or changes between a session's
-	commands, the next is refused until the session is started again.
+	commands, the sandbox is rebuilt before the next, which ends its jobs.
 
 *hold* = _pattern_, ...
 	Files that run later, outside the sandbox. When a command ends, its changes

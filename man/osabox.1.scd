@@ -369,8 +369,8 @@ joined then needs *--ro* for it.
 
 If the session ends, for example when it is idle, the next call starts it again
 and says so. The work directory stays, and earlier changes can still be undone.
-If you add a file that is to be hidden, the next command is refused, and a
-session that the server has started is ended, so that the call after it works.
+If you add a file that is to be hidden, the sandbox is rebuilt before the next
+command, which ends its jobs and empties /tmp.
 After a change to the policy that alters the sandbox, restart the server.
 
 A request that waits for a person is put to the client's user by elicitation, if

@@ -27,9 +27,8 @@ struct server {
 	json_t *sandbox;   /* the session's description */
 	const char *since; /* when the first session was started */
 	int tie;           /* to a session that this process has started; or -1 */
-	bool owns_session;
-	char *unsaid; /* why the last session ended, until a model has been told */
-	bool can_ask; /* by what `initialize` said */
+	char *unsaid;      /* why the last session ended, until a model has been told */
+	bool can_ask;      /* by what `initialize` said */
 };
 
 /* A request that is being answered. */
@@ -66,7 +65,6 @@ start_session(struct server *server)
 
 	TRY(is_new);
 	fd_close(&server->tie);
-	server->owns_session = is_new;
 	if (is_new)
 		TRY(server->tie = session_tie(name));
 	TRY(session_ask(name, ASK_DESCRIBE, &(struct session_question){ 0 }, -1, &sandbox, NULL));
@@ -226,7 +224,6 @@ call_tool(struct asked *asked)
 		.progress_token = json_is_string(token) || json_is_number(token) ? token : NULL,
 		.request = server->mcp->request,
 		.sandbox = server->sandbox,
-		.owns_session = server->owns_session,
 		.since = server->since,
 	};
 	if (server->unsaid)

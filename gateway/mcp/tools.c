@@ -225,18 +225,6 @@ await_job(struct work *work)
 	return 0;
 }
 
-/* Only a new sandbox hides a file that the user has added, and the next call starts one. */
-static int
-explain_refusal(struct work *work, int status)
-{
-	if (status != -EPERM || !work->call->owns_session ||
-	    !strstr(error_text(), " is to be hidden, but "))
-		return status;
-	TRY(session_stop(work->session));
-	return error_set(-EAGAIN, "nothing was run. A file that is to be hidden has appeared, so "
-				  "the sandbox is replaced. Repeat this call.");
-}
-
 /* `words` ends with NULL. */
 static int
 start_job(struct work *work, const char *const *words, const char *timeout)
@@ -247,15 +235,12 @@ start_job(struct work *work, const char *const *words, const char *timeout)
 				   .for_model = true,
 				   .limits[LIMIT_TIMEOUT] = timeout };
 	AUTO_JSON json_t *reply = NULL;
-	int status;
 
 	if (work->call->resumes)
 		return resume_job(work);
 	for (; *words; words++)
 		strings_add(&work->arena, &request.argv, *words);
-	status = session_start_job(work->session, &request, is_set(arguments, "tty"), &reply);
-	if (status < 0)
-		return explain_refusal(work, status);
+	TRY(session_start_job(work->session, &request, is_set(arguments, "tty"), &reply));
 	work->job = arena_copy(&work->arena, text_of(reply, "job"));
 	return 0;
 }

@@ -15,7 +15,6 @@ struct tool_call {
 	json_t *progress_token;        /* or NULL */
 	const struct request *request; /* of the session */
 	const json_t *sandbox;         /* its description */
-	bool owns_session;             /* this server has started it */
 	const char *since;             /* when the first of this server's sessions was started */
 	const char *news;              /* for the result's message; or NULL */
 	struct rpc_peer connection;    /* as gateway/rpc/worker.h has it */

@@ -141,8 +141,7 @@ init_change_directory(struct setup *setup)
 {
 	if (chdir(setup->command.chdir) < 0)
 		return error_set(-errno,
-				 "cannot start in %s: %m. Give --chdir a directory that the "
-				 "sandbox has.",
+				 "cannot start in %s: %m. Name a directory that the sandbox has.",
 				 setup->command.chdir);
 	return 0;
 }

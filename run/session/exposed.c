@@ -29,18 +29,15 @@ exposed_note(struct exposed *exposed, const struct sandbox_plan *plan)
 }
 
 int
-exposed_check(const struct exposed *exposed, const struct sandbox_plan *plan)
+exposed_find_new(struct arena *arena, const struct exposed *exposed,
+		 const struct sandbox_plan *plan, const char **found)
 {
-	AUTO_ARENA struct arena arena = { 0 };
 	struct strings paths = { 0 };
 
-	TRY(request_find_exposed(&arena, plan, &paths));
+	TRY(request_find_exposed(arena, plan, &paths));
 	FOR_EACH_IN(path, paths)
-		if (!strings_contain(&exposed->seen, stamp(&arena, *path)))
-			return error_set(-EPERM,
-					 "%s is to be hidden, but came after the session %s was "
-					 "started. Stop the session, and start it again.",
-					 *path, plan->origin.session);
+		if (!strings_contain(&exposed->seen, stamp(arena, *path)))
+			*found = *path;
 	return 0;
 }
 

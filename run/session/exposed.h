@@ -14,7 +14,8 @@ struct exposed {
 /* Call it as a command ends, before its caller hears of that. */
 void exposed_note(struct exposed *exposed, const struct sandbox_plan *plan);
 
-/* Refuses if such a path has appeared or changed since. */
-int exposed_check(const struct exposed *exposed, const struct sandbox_plan *plan);
+/* Sets *found if such a path has appeared or changed since. */
+int exposed_find_new(struct arena *arena, const struct exposed *exposed,
+		     const struct sandbox_plan *plan, const char **found);
 
 void exposed_free(struct exposed *exposed);

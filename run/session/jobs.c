@@ -418,12 +418,13 @@ jobs_exec(struct jobs *jobs, struct peer *peer, const struct session_question *q
 	};
 	job_io_init(&job->io, !job->background);
 	job_init(&job->job, &jobs->run->plan, (struct event_listener){ pass_event, job });
-	job->job.result.enforced_by = jobs->run->sandbox->enforcement.enforced_by;
 	peer->answers = question->answers;
 	prune(jobs);
 	status = decide(context, question, &job->job.command);
-	if (status == 0)
+	if (status == 0) {
+		job->job.result.enforced_by = jobs->run->sandbox->enforcement.enforced_by;
 		status = admit(jobs);
+	}
 	if (status == 0)
 		status = snapshot_or_start(jobs, job, &question->inherited);
 	if (status < 0) {
@@ -713,6 +714,7 @@ jobs_leave_sandbox(struct jobs *jobs, const struct sandbox_plan *moved)
 			(*each)->job.plan = moved;
 	fd_close(&jobs->init);
 	jobs->init_is_stuck = false;
+	exposed_free(&jobs->exposed);
 }
 
 void

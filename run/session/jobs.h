@@ -20,8 +20,8 @@ struct jobs {
 };
 
 /*
- * Starts what the peer asks for, and replies to it. `decide` makes the command's plan. The
- * question's streams stay the caller's.
+ * Starts what the peer asks for, and replies to it. `decide` makes the command's plan, and may
+ * replace the sandbox. The question's streams stay the caller's.
  */
 void jobs_exec(struct jobs *jobs, struct peer *peer, const struct session_question *question,
 	       int (*decide)(void *context, const struct session_question *question,

@@ -115,48 +115,6 @@ check_policy(struct session *session)
 	return 0;
 }
 
-/* A job in the background may run without end, so no ceiling binds the timeout that it is given. */
-static int
-decide(void *context, const struct session_question *question, struct command_plan *command)
-{
-	struct session *session = context;
-	const struct request *asked = &question->request;
-	const char *timeout = asked->limits[LIMIT_TIMEOUT];
-	struct request request = session->request;
-	AUTO_ARENA struct arena arena = { 0 };
-
-	command->argv = strings_copy(&command->arena, &asked->argv);
-	if (command->argv.count == 0)
-		return error_set(-EINVAL, "no command given.");
-	/* With no sandbox, nothing is mounted at the tool's path. */
-	if (session->run.plan.rung == 0 && same(command->argv.items[0], PLAN_FILE_TOOL))
-		command->argv.items[0] = (char *)place_program(&command->arena, "osabox-file");
-	TRY(check_policy(session));
-	TRY(exposed_check(&session->jobs.exposed, &session->run.plan));
-	request.env = (struct strings){ 0 };
-	if (question->background && question->inherited.on_terminal)
-		strings_add(&arena, &request.env, JOB_TERMINAL);
-	FOR_EACH_IN(entry, session->request.env)
-		*ARENA_APPEND(&arena, request.env) = *entry;
-	FOR_EACH_IN(entry, asked->env)
-		*ARENA_APPEND(&arena, request.env) = *entry;
-	request.passed = asked->passed;
-	request.chdir = asked->chdir ? asked->chdir : request.chdir;
-	request.caller_environment = asked->caller_environment;
-	request.caller_has_terminal = asked->caller_has_terminal;
-	command->why = request.why || asked->why;
-	command->for_model = request.for_model || asked->for_model;
-	if (timeout && !question->background)
-		request.limits[LIMIT_TIMEOUT] = timeout;
-	TRY(request_command(&request, &session->policy, &session->run.plan, command));
-	if (!question->background)
-		return 0;
-	command->timeout_ms = LIMIT_NONE;
-	if (timeout && policy_parse_limit(LIMIT_TIMEOUT, timeout, &command->timeout_ms) < 0)
-		return error_set(-EINVAL, "--timeout: %s", error_text());
-	return 0;
-}
-
 static json_t *
 describe(const struct session *session)
 {
@@ -251,16 +209,17 @@ take_down(struct session *session)
 }
 
 static void
-tell_of_rebuilding(struct session *session)
+tell_of_rebuilding(struct session *session, const char *purpose)
 {
 	struct run *run = &session->run;
 	struct arena *arena = &run->job.command.arena;
 
 	FOR_EACH_IN(warning, run->plan.origin.warnings)
 		guard_add_news(arena, &run->job.news, "%s", *warning);
-	guard_add_news(arena, &run->job.news,
-		       "The sandbox was rebuilt with narrower walls: its earlier jobs have ended, "
-		       "and /tmp is empty.");
+	guard_add_news(
+		arena, &run->job.news,
+		"The sandbox was rebuilt %s: its earlier jobs have ended, and /tmp is empty.",
+		purpose);
 	if (session->jobs.unsaid)
 		guard_add_news(arena, &run->job.news, "%s", session->jobs.unsaid);
 	free(session->jobs.unsaid);
@@ -271,7 +230,7 @@ tell_of_rebuilding(struct session *session)
 
 /* The marks stay locked meanwhile, and the old plan keeps a home that the new one may want. */
 static int
-rebuild(struct session *session)
+rebuild(struct session *session, const char *purpose)
 {
 	AUTO_CLOSE int lock = fcntl(session->run.marks.fd, F_DUPFD_CLOEXEC, 0);
 	struct sandbox_plan *old = take_down(session);
@@ -284,15 +243,14 @@ rebuild(struct session *session)
 	if (status < 0) {
 		session->stopping = session->has_no_sandbox = true;
 		session->reason =
-			arena_printf(&session->arena,
-				     "it met a source, and its sandbox could not be rebuilt: %s",
-				     run->job.result.message);
+			arena_printf(&session->arena, "its sandbox could not be rebuilt %s: %s",
+				     purpose, run->job.result.message);
 		return error_set(status, "the session %s has ended: %s", name_of(session),
 				 session->reason);
 	}
 	published_narrow(&session->published, &run->plan);
 	registry_set_published(run->registry, published_describe(&session->published));
-	tell_of_rebuilding(session);
+	tell_of_rebuilding(session, purpose);
 	return 0;
 }
 
@@ -304,7 +262,10 @@ obey_marks(struct session *session)
 	struct marks_file *file = &session->run.marks;
 	struct request request = session->request;
 
-	if (file->fd < 0 || session->stopping)
+	if (session->stopping) /* its walls are no longer kept up to date */
+		return error_set(-EBUSY, "the session %s is ending. Start it again.",
+				 name_of(session));
+	if (file->fd < 0)
 		return 0;
 	TRY(marks_refresh(file));
 	if (file->marks.count == session->marks_obeyed)
@@ -314,8 +275,68 @@ obey_marks(struct session *session)
 	TRY(request_fingerprint(&request, &session->policy, &print));
 	if (!fits(session, &session->run.plan.marks,
 		  &(struct wire_data){ buffer_bytes(&print), buffer_length(&print) }))
-		return rebuild(session);
+		return rebuild(session, "with the narrower walls of a source");
 	session->marks_obeyed = file->marks.count;
+	return 0;
+}
+
+/* Only a new sandbox can cover a file. If there can be none, the old one stays. */
+static int
+hide_new_files(struct session *session)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	AUTO_BUFFER struct buffer print = { 0 };
+	struct request request = session->request;
+	const char *path = NULL;
+
+	TRY(exposed_find_new(&arena, &session->jobs.exposed, &session->run.plan, &path));
+	if (!path)
+		return 0;
+	request.marks = session->run.plan.marks;
+	TRY(request_fingerprint(&request, &session->policy, &print));
+	return rebuild(session, arena_printf(&arena, "to hide %s", path));
+}
+
+/* A job in the background may run without end, so no ceiling binds the timeout that it is given. */
+static int
+decide(void *context, const struct session_question *question, struct command_plan *command)
+{
+	struct session *session = context;
+	const struct request *asked = &question->request;
+	const char *timeout = asked->limits[LIMIT_TIMEOUT];
+	struct request request = session->request;
+	AUTO_ARENA struct arena arena = { 0 };
+
+	command->argv = strings_copy(&command->arena, &asked->argv);
+	if (command->argv.count == 0)
+		return error_set(-EINVAL, "no command given.");
+	TRY(check_policy(session));
+	TRY(obey_marks(session));
+	TRY(hide_new_files(session));
+	/* With no sandbox, nothing is mounted at the tool's path. */
+	if (session->run.plan.rung == 0 && same(command->argv.items[0], PLAN_FILE_TOOL))
+		command->argv.items[0] = (char *)place_program(&command->arena, "osabox-file");
+	request.env = (struct strings){ 0 };
+	if (question->background && question->inherited.on_terminal)
+		strings_add(&arena, &request.env, JOB_TERMINAL);
+	FOR_EACH_IN(entry, session->request.env)
+		*ARENA_APPEND(&arena, request.env) = *entry;
+	FOR_EACH_IN(entry, asked->env)
+		*ARENA_APPEND(&arena, request.env) = *entry;
+	request.passed = asked->passed;
+	request.chdir = asked->chdir ? asked->chdir : request.chdir;
+	request.caller_environment = asked->caller_environment;
+	request.caller_has_terminal = asked->caller_has_terminal;
+	command->why = request.why || asked->why;
+	command->for_model = request.for_model || asked->for_model;
+	if (timeout && !question->background)
+		request.limits[LIMIT_TIMEOUT] = timeout;
+	TRY(request_command(&request, &session->policy, &session->run.plan, command));
+	if (!question->background)
+		return 0;
+	command->timeout_ms = LIMIT_NONE;
+	if (timeout && policy_parse_limit(LIMIT_TIMEOUT, timeout, &command->timeout_ms) < 0)
+		return error_set(-EINVAL, "--timeout: %s", error_text());
 	return 0;
 }
 
@@ -343,7 +364,6 @@ serve_exec(struct session *session, struct peer *peer, struct session_question *
 {
 	if (jobs_has_own(&session->jobs, peer))
 		return error_set(-EPROTO, "a connection to a session carries one command.");
-	TRY(obey_marks(session));
 	memcpy(question->inherited.streams, peer->incoming.fds,
 	       sizeof(question->inherited.streams));
 	run_control(&session->run, REQUEST_WAKE, 0);

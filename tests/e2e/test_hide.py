@@ -109,14 +109,27 @@ def test_a_path_that_comes_later_in_a_session(user):
     session = Session(user)
     session.sh("echo own >.env").check()
     assert session.sh("cat .env").check() == "own\n"
-    for path in (".env.local", ".env"):
-        written = user.write(path, "secret\n")
-        run = session.sh(f"cat {path}")
-        assert (run.status, run.stdout) == (125, "") and str(written) in run.messages
-        if path != ".env":
-            written.unlink()
-    session.stop()
-    assert Session(user).sh("cat .env").status == 1
+    job = session.background("sleep 600")
+    written = user.write(".env.local", "secret\n")
+    run = session.sh("cat .env.local")
+    assert (run.status, run.stdout) == (1, "") and f"rebuilt to hide {written}" in run.messages
+    assert session.jobs()[job]["result"]["outcome"] == "cancelled"
+    session.sh("echo own >.env.test").check()
+    user.write(".env.test", "secret\n")
+    run = session.sh("cat .env.test")
+    assert (run.status, run.stdout) == (1, "")
+
+
+def test_a_session_that_cannot_hide_a_new_path_refuses_and_stays(user):
+    set_level(user, HIDE)
+    session = Session(user)
+    session.sh("touch /tmp/old").check()
+    written = [user.write(f".env.{number}", "secret\n") for number in range(513)]
+    run = session.sh("cat .env.0")
+    assert (run.status, run.stdout) == (125, "") and "512" in run.messages
+    for path in written:
+        path.unlink()
+    session.sh("test -e /tmp/old").check()
 
 
 @pytest.mark.parametrize(

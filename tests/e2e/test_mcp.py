@@ -152,21 +152,21 @@ def test_work_goes_on_after_the_user_adds_a_file_that_is_hidden(user):
     mcp = guarded(user)
     mcp.sh("echo kept >file")
     user.write(user.work / ".env", "private\n")
-    assert "Repeat this call" in mcp.sh("cat file .env")["message"]
     result = mcp.sh("cat file .env")
     assert result["output"] == "kept\ncat: .env: Permission denied\n"
-    assert "new sandbox" in result["message"]
+    assert f"rebuilt to hide {user.work}/.env" in result["message"]
     assert mcp.call("undo_changes")["deleted"] == ["file"] and (user.work / ".env").exists()
     mcp.close().check()
-    wait_until(lambda: sessions(user) == [], "the new session to end")
+    wait_until(lambda: sessions(user) == [], "the session to end")
 
 
-def test_a_session_that_was_joined_is_not_stopped_for_a_hidden_file(user):
+def test_a_session_that_was_joined_is_rebuilt_once_for_a_hidden_file(user):
     user.write_policy(GUARDED)
     user.osabox("session", "start", "dev", "--level", "guarded").check()
     mcp = guarded(user, "--session", "dev")
     user.write(user.work / ".env", "private\n")
-    assert "private" not in mcp.sh("cat .env")["text"] and len(sessions(user)) == 1
+    assert mcp.sh("touch /tmp/new; cat .env")["output"] == "cat: .env: Permission denied\n"
+    assert mcp.sh("test -e /tmp/new")["exit_code"] == 0 and len(sessions(user)) == 1
 
 
 def test_a_command_and_what_lasts(caller):

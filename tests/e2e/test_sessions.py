@@ -94,6 +94,7 @@ def test_a_missing_command_or_directory_is_named(session):
     assert run.status == 127 and "no-such-command" in run.stderr
     run = session.sh("true", "--chdir", "nowhere")
     assert run.status == 125 and "nowhere" in run.stderr
+    assert "--chdir" not in run.stderr  # a model or a gateway gets the same words
     assert session.sh("echo on").check() == "on\n"
 
 
