@@ -173,6 +173,7 @@ signal_everyone(const struct reaper *reaper, int signal)
 			kill(*child, signal);
 }
 
+/* A suspended supervisor reads no reports, and waiting for it would hold the deadline up. */
 static void
 note_exit(struct reaper *reaper, pid_t pid, int status)
 {
@@ -181,7 +182,7 @@ note_exit(struct reaper *reaper, pid_t pid, int status)
 	if (!WIFSTOPPED(status)) {
 		reaper->command = 0;
 		reaper->status = status;
-	} else if (reaper->setup->terminal >= 0) {
+	} else if (reaper->setup->terminal >= 0 && fd_await(reaper->setup->channel, POLLOUT, 0)) {
 		channel_send(reaper->setup->channel, &launcher_reports, REPORT_STOPPED, NULL, NULL);
 	}
 }
@@ -288,7 +289,7 @@ reap(struct reaper *reaper)
 	if (read(reaper->signals, &info, sizeof(info)) > 0 && info.ssi_signo == SIGHUP &&
 	    info.ssi_code == SI_KERNEL)
 		signal_command(reaper, true, SIGHUP);
-	while (had_command == (reaper->command > 0) &&
+	while (had_command == (reaper->command > 0) && clock_now_ms() < reaper->setup->deadline &&
 	       (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0)
 		note_exit(reaper, pid, status);
 	reaper->childless = pid < 0;

@@ -10,7 +10,7 @@ import pytest
 
 from support import wait_until
 from support.caller import WAIT_MAX
-from support.processes import children, running, state_of
+from support.processes import children, running, state_of, stopped
 from support.terminal import Terminal
 
 pytestmark = pytest.mark.also_via_helper
@@ -219,6 +219,32 @@ def test_a_background_job_that_the_terminal_stops_is_stopped_whole(caller, termi
     go.touch()
     terminal.type("wait; fg\n")
     terminal.expect("resumed")
+
+
+STOPS_ITSELF = """
+import os, signal, sys, time
+print("re" "ady", flush=True)
+while not os.path.exists(sys.argv[1]):
+    time.sleep(0.01)
+if os.fork():
+    while True:
+        signal.raise_signal(signal.SIGSTOP)
+while True:
+    time.sleep(0.001)
+    os.kill(os.getppid(), signal.SIGCONT)
+"""
+
+
+def test_the_timeout_holds_while_nobody_hears_that_the_command_stops(caller, terminal):
+    """Init reports each stop, and a suspended run reads none of the reports."""
+    go = caller.work / "go"
+    argv = ["python3", "-c", STOPS_ITSELF, go]
+    process = terminal.spawn(*caller.launch("--timeout", "2s", "--", *argv))
+    terminal.expect("ready")
+    with stopped(process.pid):
+        assert list(running(argv))
+        go.touch()
+        wait_until(lambda: not list(running(argv)), "the command to end", seconds=8)
 
 
 def test_output_is_complete_when_the_command_ends(terminal, launch):
