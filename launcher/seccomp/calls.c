@@ -86,6 +86,13 @@ const struct call_group call_groups[] = {
 #define CREATES (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
 #define INIT 1 /* its pid, and its process group */
 
+/* libc keeps these signals for its threads, and lets no program block them. */
+#define LIBC_SIGNAL(argument)                                                                      \
+	{ TEST_ABOVE, argument, 31 },                                                              \
+	{                                                                                          \
+		TEST_BELOW, argument, 34                                                           \
+	}
+
 const struct call_refusal call_refusals[] = {
 	{ "clone", EPERM, .tests = { { TEST_ANY_BIT, 0, NAMESPACES } }, .reported = true },
 	{ "unshare", EPERM, .tests = { { TEST_ANY_BIT, 0, NAMESPACES | CLONE_NEWTIME } },
@@ -117,7 +124,8 @@ const struct call_refusal call_refusals[] = {
 	  .without = FILTER_HOST },
 	/*
 	 * Linux drops a SIGKILL or SIGSTOP that is sent to init from inside, and gVisor delivers
-	 * it. Init blocks all other signals. A filter cannot tell whom a descriptor stands for.
+	 * it. Init blocks all other signals but libc's. A filter cannot tell whom a descriptor
+	 * stands for.
 	 */
 	{ "kill tkill rt_sigqueueinfo", EPERM,
 	  .tests = { { TEST_EQUALS, 0, INIT }, { TEST_EQUALS, 1, SIGKILL } },
@@ -125,11 +133,15 @@ const struct call_refusal call_refusals[] = {
 	{ "kill tkill rt_sigqueueinfo", EPERM,
 	  .tests = { { TEST_EQUALS, 0, INIT }, { TEST_EQUALS, 1, SIGSTOP } },
 	  .without = FILTER_HOST },
+	{ "kill tkill rt_sigqueueinfo", EPERM,
+	  .tests = { { TEST_EQUALS, 0, INIT }, LIBC_SIGNAL(1) }, .without = FILTER_HOST },
 	{ "tgkill rt_tgsigqueueinfo", EPERM, .tests = { { TEST_EQUALS, 0, INIT } },
 	  .without = FILTER_HOST },
 	{ "fcntl", EPERM, .tests = { { TEST_EQUALS, 1, F_SETSIG }, { TEST_EQUALS, 2, SIGKILL } },
 	  .without = FILTER_HOST },
 	{ "fcntl", EPERM, .tests = { { TEST_EQUALS, 1, F_SETSIG }, { TEST_EQUALS, 2, SIGSTOP } },
+	  .without = FILTER_HOST },
+	{ "fcntl", EPERM, .tests = { { TEST_EQUALS, 1, F_SETSIG }, LIBC_SIGNAL(2) },
 	  .without = FILTER_HOST },
 	{ "pidfd_send_signal", ENOSYS, .without = FILTER_HOST },
 

@@ -2,6 +2,7 @@
 
 import platform
 import shutil
+import signal
 
 import pytest
 
@@ -11,7 +12,7 @@ from support.session import Session
 SENDER = """
 import ctypes, fcntl, os, signal, sys, time
 libc = ctypes.CDLL(None, use_errno=True)
-number = signal.Signals[sys.argv[1]].value
+number = int(sys.argv[1])
 kill, tkill, tgkill, queue, tgqueue = map(int, sys.argv[2:])
 info = (ctypes.c_int * 32)(number, 0, -1)
 def call(*arguments):
@@ -36,8 +37,19 @@ CALLS = {"x86_64": "62 200 234 129 297", "aarch64": "129 130 131 138 240"}
 def test_no_call_sends_init_a_deadly_signal(user):
     user.write_policy("[trust]\n*/* = own-kernel\n[level own-kernel]\nrung = 3\n")
     session = Session(user)
-    for name in "SIGSTOP", "SIGKILL":
-        sent = session.exec("--", "python3", "-c", SENDER, name, *CALLS[platform.machine()].split())
+    calls = CALLS[platform.machine()].split()
+    for number in signal.SIGSTOP.value, signal.SIGKILL.value, 32, 33:
+        sent = session.exec("--", "python3", "-c", SENDER, str(number), *calls)
         to_init, to_child, deadly, harmless = sent.check().splitlines()
         assert (to_init, deadly) == ("1 1 1 1 1", "1")
         assert "1" not in to_child.split() and harmless == "0"
+
+
+@pytest.mark.skipif(not shutil.which("runsc"), reason="needs runsc")
+def test_init_outlives_every_signal(user):
+    """libc keeps two for itself, and lets no program block them."""
+    user.write_policy("[trust]\n*/* = own-kernel\n[level own-kernel]\nrung = 3\n")
+    session = Session(user)
+    sent = session.sh("for n in $(seq 64); do kill -$n 1 2>/dev/null || echo $n; done")
+    assert sent.check().split() == ["9", "19", "32", "33"]
+    assert session.sh("echo alive").check() == "alive\n"
