@@ -349,13 +349,18 @@ The tools:
 
 *publish_port* _port_
 	Publish a port that a grant's *publish* names, with or without *--agent*.
-	The result's *address* has the same port if that is free. Listed only under
-	such a grant.
+	The result has the host's *address* and its *host_port*, which is the same
+	port if that is free. Listed only under such a grant.
 
 *list_changes* [_id_], *undo_changes* [_id_] [_paths_]
 	List or take back the changes of one command, or of all in the session.
+	The result has the lists *added*, *modified*, *deleted* and *skipped*, and
+	*truncated*, as under *CHANGES*. A listing adds *held*, and an undo *conflicts*.
 	Listed only under *snapshot*. No tool forces an undo or accepts a held file.
 	In all lists of changes, *.git/...* stands for git's own files.
+
+Once the session has met a source, results of commands, files and *fetch* have
+*sources*, as under *RESULT*.
 
 A failure, or an exit status other than 0, is a result with *isError*, *message*
 and *hints*. Hints tell nothing of the host, with or without *--agent*. A call
@@ -456,7 +461,10 @@ their paths: a hard link to one, or a second mount of it, is not recognised.
 
 *allow*, *egress_rules*
 	The allowed hosts; and for each grant its *grant*, *allow*, *tunnel*, *tcp*,
-	*methods*, *secrets*, *capabilities*, *approve*, *requests* and *bytes*.
+	*methods*, *post*, *websocket*, *secrets*, *capabilities*, *requests* and
+	*bytes*. *requests_refill_ms* and *bytes_refill_ms* are the periods of these
+	two budgets, or null. *approve* is true if each request needs approval. Then
+	*approver* is "gateway" or "person", and *approve_timeout_ms* bounds the wait.
 
 *workdir*, *chdir*, *argv*
 	Where and what would run. *workdir* is null with *--no-workdir*.

@@ -5,18 +5,7 @@ import shlex
 
 import pytest
 
-from support.places import program
-
-
-def pages(user, *words):
-    """Yields the words of a command and of each one below it, with their help."""
-    text = user.call(program(words[0]), *words[1:], "--help").check()
-    yield words, text
-    for name in re.findall(r"^  ([a-z][-a-z]*)  ", text, re.MULTILINE):
-        yield from pages(user, *words, name)
-    operands = text.split("\n")[0].removeprefix(f"usage: {' '.join(words)}")
-    for verb in re.findall(r"(?:^ (?:\[options\] )?|\| )([a-z][-a-z]*)\b", operands):
-        yield (*words, verb), user.call(program(words[0]), *words[1:], verb, "--help").check()
+from support.help import options_in, pages
 
 
 def examples(text):
@@ -36,7 +25,7 @@ def test_every_command_has_defaults_and_an_example(user, name, deepest):
         for example in examples(text):
             own = example[: example.index("--")] if "--" in example else example
             page = helps[max((each for each in helps if own[: len(each)] == each), key=len)]
-            offered = {"--help", *re.findall(r"^  (-\S+)", page, re.MULTILINE)}
+            offered = {"--help", *options_in(page)}
             assert {word for word in own if word.startswith("-")} <= offered, example
 
 
