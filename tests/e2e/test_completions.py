@@ -12,6 +12,7 @@ import pytest
 
 from support import prefix
 from support.caller import WAIT_MAX
+from support.help import options_in, pages
 
 # Each makes Control-T print the line and empty it.
 SETUP = {
@@ -110,7 +111,7 @@ def complete(user, shell, lines):
         read_until(terminal, b"ready> ")
         for line in lines:
             os.write(terminal, f"{line}\t\x14".encode())
-            yield read_until(terminal, b"<<(.*)>>")[1].decode().strip()
+            yield read_until(terminal, b"<<(.*)>>")[1].decode()
     finally:
         os.close(terminal)
         os.close(theirs)
@@ -121,4 +122,30 @@ def test_tab(user, shell):
     user.mkdir("some-directory")
     user.write("some-file", "")
     completed = complete(user, shell, [typed for typed, _ in CASES])
-    assert list(completed) == [typed + added for typed, added in CASES]
+    assert [line.strip() for line in completed] == [typed + added for typed, added in CASES]
+
+
+def everything_offered(user, name):
+    """A line for each of the program's commands and options, but those that begin a longer one."""
+    helps = dict(pages(user, name))
+    lines = {}
+    for words, text in helps.items():
+        names = [*options_in(text), *(each[-1] for each in helps if each[:-1] == words)]
+        for last in names:
+            if sum(other.startswith(last) for other in names) == 1:
+                line = " ".join((*words, last))
+                lines[last if last.startswith("-") else line] = line
+    return list(lines.values())
+
+
+@pytest.mark.slow("it presses Tab some hundred times")
+@pytest.mark.not_sanitized("it checks the completions, not the programs")
+@pytest.mark.parametrize("shell", SETUP)
+def test_every_command_and_option_is_completed(user, shell):
+    """Tab adds a space to a name that it knows, and nothing to one that it does not."""
+    programs = ("osabox", "osaboxctl", "osaboxd", "osabox-bwrap")
+    lines = [line for name in programs for line in everything_offered(user, name)]
+    assert {"osabox session exec --for-model", "osabox-bwrap --tmpfs"} <= set(lines)
+    unknown = "osabox run --nonesuch"
+    completed = complete(user, shell, [unknown, *lines])
+    assert list(completed) == [unknown, *(f"{line} " for line in lines)]
