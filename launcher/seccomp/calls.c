@@ -87,11 +87,8 @@ const struct call_group call_groups[] = {
 #define INIT 1 /* its pid, and its process group */
 
 /* libc keeps these signals for its threads, and lets no program block them. */
-#define LIBC_SIGNAL(argument)                                                                      \
-	{ TEST_ABOVE, argument, 31 },                                                              \
-	{                                                                                          \
-		TEST_BELOW, argument, 34                                                           \
-	}
+#define FIRST_LIBC_SIGNAL 32
+#define LAST_LIBC_SIGNAL 33
 
 const struct call_refusal call_refusals[] = {
 	{ "clone", EPERM, .tests = { { TEST_ANY_BIT, 0, NAMESPACES } }, .reported = true },
@@ -134,14 +131,20 @@ const struct call_refusal call_refusals[] = {
 	  .tests = { { TEST_EQUALS, 0, INIT }, { TEST_EQUALS, 1, SIGSTOP } },
 	  .without = FILTER_HOST },
 	{ "kill tkill rt_sigqueueinfo", EPERM,
-	  .tests = { { TEST_EQUALS, 0, INIT }, LIBC_SIGNAL(1) }, .without = FILTER_HOST },
+	  .tests = { { TEST_EQUALS, 0, INIT },
+		     { TEST_ABOVE, 1, FIRST_LIBC_SIGNAL - 1 },
+		     { TEST_BELOW, 1, LAST_LIBC_SIGNAL + 1 } },
+	  .without = FILTER_HOST },
 	{ "tgkill rt_tgsigqueueinfo", EPERM, .tests = { { TEST_EQUALS, 0, INIT } },
 	  .without = FILTER_HOST },
 	{ "fcntl", EPERM, .tests = { { TEST_EQUALS, 1, F_SETSIG }, { TEST_EQUALS, 2, SIGKILL } },
 	  .without = FILTER_HOST },
 	{ "fcntl", EPERM, .tests = { { TEST_EQUALS, 1, F_SETSIG }, { TEST_EQUALS, 2, SIGSTOP } },
 	  .without = FILTER_HOST },
-	{ "fcntl", EPERM, .tests = { { TEST_EQUALS, 1, F_SETSIG }, LIBC_SIGNAL(2) },
+	{ "fcntl", EPERM,
+	  .tests = { { TEST_EQUALS, 1, F_SETSIG },
+		     { TEST_ABOVE, 2, FIRST_LIBC_SIGNAL - 1 },
+		     { TEST_BELOW, 2, LAST_LIBC_SIGNAL + 1 } },
 	  .without = FILTER_HOST },
 	{ "pidfd_send_signal", ENOSYS, .without = FILTER_HOST },
 
