@@ -30,7 +30,8 @@ so does everything that it started.
 
 *osabox fetch* takes the same options, and prints what a URL holds. It runs the
 *fetch* tool, which every sandbox with egress has, in a sandbox with none of
-your files. So the same rules, budget and log apply, to each redirect too.
+your files. So the same rules, budget and log apply, to each redirect too. See
+*FETCH*.
 
 *osabox explain* takes the same options, runs nothing, and shows the sandbox
 that *run* would build on this host.
@@ -196,6 +197,32 @@ cgroup, neither has *sched_setaffinity*(2).
 
 *--quiet*
 	Print no warnings. Errors and hints are still printed.
+
+# FETCH
+
+The *fetch* tool gets a URL through the proxy, and follows redirects. With
+*osabox fetch*, its options come after *--*.
+
+*-X* _METHOD_
+	The default is GET, or POST with *-d*.
+
+*-H* '_Name_: _value_'
+	Send this header. It may be repeated.
+
+*-d* _DATA_
+	Send this body. @_FILE_ reads it from a file, and @- from standard input.
+
+*-o* _FILE_
+	Write to _FILE_, and not to standard output.
+
+*-i*
+	Write the status line and the headers first.
+
+*--json*
+	Write one object, with *status*, *url*, *headers*, and *body* or *body_base64*.
+
+It exits with 1 for a status of 400 or more, 2 for wrong usage, and 3 if it got
+no whole answer.
 
 # SESSIONS
 

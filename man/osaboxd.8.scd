@@ -83,6 +83,27 @@ The file must belong to root and be writable by nobody else. A change holds from
 the next connection on. While the file has a fault, every connection is refused,
 with the file and line.
 
+# SETTING IT UP
+
+Root runs *osabox-setup-helper*, which is in _libexec/osabox_ below the prefix.
+
+*osabox-setup-helper* [_USER_]
+	Start the helper and the proxy for system secrets, and admit _USER_, who is
+	by default whoever ran sudo. Unless the programs are the package's, they are
+	first copied to _/usr/local/lib/osabox-helper_.
+
+*--remove*
+	Undo all of that, and remove the AppArmor profile. The system's vault and log
+	stay.
+
+*--apparmor* [_USER_]
+	Start no helper. Add _USER_ to the group osabox, and install the AppArmor
+	profile that podman and gVisor need on Ubuntu 24.04 and later. With it, every
+	program of a member can get a user namespace.
+
+*--refresh-apparmor*, *--remove-apparmor*
+	Renew the profile's files, if it is installed; or remove it.
+
 # RUNNING IT AS A SERVICE
 
 The builders inherit the mount namespace, resource limits, scheduling and system

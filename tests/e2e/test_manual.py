@@ -6,7 +6,7 @@ import pytest
 
 from support.help import options_in, pages
 from support.mcp import Mcp
-from support.places import TOP
+from support.places import TOP, program
 
 pytestmark = pytest.mark.not_sanitized("it checks the manual, not the programs")
 
@@ -44,6 +44,17 @@ def test_commands_and_options(user, page):
     helps = pages(user, page.partition(".")[0])
     names = [name for words, text in helps for name in (*words[1:], *options_in(text))]
     assert missing(names, section(page)) == ""
+
+
+def test_the_options_of_fetch(user):
+    text = user.call(program("osabox-fetch"), "--help").check()
+    options = re.findall(r"^  (-\S+)", text, re.MULTILINE)
+    assert missing(options, section("osabox.1", "# FETCH")) == ""
+
+
+def test_the_options_of_the_setup_script(user):
+    text = user.call(program("osabox-setup-helper"), "--help").check()
+    assert missing(re.findall(r"--[-a-z]+", text), section("osaboxd.8", "# SETTING IT UP")) == ""
 
 
 def test_policy_keys():
