@@ -7,20 +7,23 @@ import shlex
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench import proxy_client
+from bench.page import Report, number, table
 from bench.processes import children
 from bench.proxy_peers import FILES, HOST, LOOPBACK, Origin, mitmproxy, nginx, tinyproxy
-from bench.setting import BenchmarkError, Setting
+from bench.setting import BenchmarkError, Setting, measure_as, ordinary_user
 from bench.timing import interleave, process_trial
 
 REPEATS = 5
 NEW_CONNECTIONS = 30
 OPEN_CONNECTIONS = 200
 RECORD = 16384
+
+Row = list[str]
 
 POLICY = """\
 [trust]
@@ -139,20 +142,28 @@ def medians(trials: Mapping[str, Callable[[], float]]) -> dict[str, float]:
     return {name: statistics.median(figures[name] for figures in rounds) for name in trials}
 
 
-def print_row(what: str, ours: float, peer: str, theirs: float, aim: str) -> None:
-    print(f"| {what} | {ours:.2f} | {peer} | {theirs:.2f} | {ours / theirs:.2f} | {aim} |")
+def row(what: str, ours: float, peer: str, theirs: float, aim: str) -> Row:
+    return [what, number(ours), peer, number(theirs), number(ours / theirs), aim]
 
 
-def compare_throughput(setting: Setting, origin: Origin, routes: Mapping[str, Route]) -> None:
+def compare_throughput(
+    setting: Setting, origin: Origin, routes: Mapping[str, Route]
+) -> Iterator[Row]:
     with tinyproxy(setting, origin) as variables:
         peer = Route(LOOPBACK, origin.port, setting.environment | variables)
         got = medians({"ours": routes["tunnel"].throughput, "peer": peer.throughput})
-    print_row("tunnel, MB/s", got["ours"], "tinyproxy", got["peer"], "at least 1.0")
-    got = medians({"ours": routes["inspected"].throughput, "peer": cipher_trial(setting)})
-    print_row("inspected, MB/s", got["ours"], "the cipher, twice", got["peer"], "at least 0.7")
+    yield row("tunnel, MB/s", got["ours"], "tinyproxy", got["peer"], "at least 1.0")
+    trials = {"ours": routes["inspected"].throughput, "cipher": cipher_trial(setting)}
+    with mitmproxy(setting, origin) as variables:
+        peer = Route(LOOPBACK, origin.port, setting.environment | variables)
+        got = medians(trials | {"peer": peer.throughput})
+    yield row("inspected, MB/s", got["ours"], "mitmproxy", got["peer"], "none")
+    yield row("inspected, MB/s", got["ours"], "the cipher, twice", got["cipher"], "at least 0.7")
 
 
-def compare_connections(setting: Setting, origin: Origin, routes: Mapping[str, Route]) -> None:
+def compare_connections(
+    setting: Setting, origin: Origin, routes: Mapping[str, Route]
+) -> Iterator[Row]:
     cases = {
         "new connections a second": (routes["inspected"], origin.port),
         "the same, if the origin resumes no session": (routes["forgetful"], origin.forgetful_port),
@@ -161,20 +172,20 @@ def compare_connections(setting: Setting, origin: Origin, routes: Mapping[str, R
         for what, (route, port) in cases.items():
             peer = Route(LOOPBACK, port, setting.environment | variables)
             got = medians({"ours": route.connection_rate, "peer": peer.connection_rate})
-            print_row(what, got["ours"], "mitmproxy", got["peer"], "at least 1.5")
+            yield row(what, got["ours"], "mitmproxy", got["peer"], "at least 1.5")
 
 
-def compare_starts(setting: Setting, routes: Mapping[str, Route]) -> None:
+def compare_starts(setting: Setting, routes: Mapping[str, Route]) -> Iterator[Row]:
     trials = {
         agent: process_trial(setting, [*routes[agent].launch, "/bin/true"])
         for agent in ("inspected", "plain")
     }
     samples = interleave(trials, min(setting.rounds, 300))
     ours, plain = (statistics.median(samples[agent]) for agent in trials)
-    print_row("a run that never connects, ms", ours, "no egress", plain, "at most 1.1")
+    yield row("a run that never connects, ms", ours, "no egress", plain, "at most 1.1")
 
 
-def benchmark(setting: Setting) -> None:
+def measure(setting: Setting) -> list[Row]:
     with nginx(setting) as origin:
         run = setting.osabox(
             "run", "--trust", "host", "--policy", str(write_policy(setting, origin))
@@ -183,9 +194,15 @@ def benchmark(setting: Setting) -> None:
             agent: Route(HOST, 443, setting.environment, [*run, "--agent", agent, "--"])
             for agent in ("inspected", "forgetful", "tunnel", "plain")
         }
-        print("| | Osabox | Peer | | Ratio | Aim |\n|---|--:|---|--:|--:|---|")
-        compare_throughput(setting, origin, routes)
-        compare_connections(setting, origin, routes)
-        resident = peak_resident(routes["inspected"])
-        print_row(f"MB with {OPEN_CONNECTIONS} connections", resident, "bound", 16, "at most 1.0")
-        compare_starts(setting, routes)
+        held = f"MB with {OPEN_CONNECTIONS} connections"
+        return [
+            *compare_throughput(setting, origin, routes),
+            *compare_connections(setting, origin, routes),
+            row(held, peak_resident(routes["inspected"]), "a bound", 16, "at most 1.0"),
+            *compare_starts(setting, routes),
+        ]
+
+
+def report(programs: Path, rounds: int) -> Report:
+    rows = measure_as(ordinary_user(), measure, programs, rounds)
+    return Report(table(["", "Osabox", "Peer", "Its figure", "Ratio", "Aim"], rows))

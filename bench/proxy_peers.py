@@ -133,6 +133,7 @@ def mitmproxy(setting: Setting, origin: Origin) -> Iterator[dict[str, str]]:
         "confdir": directory,
         "ssl_verify_upstream_trusted_ca": origin.certificate,
         "onboarding": "false",
+        "stream_large_bodies": "1m",  # or it holds a whole reply before it sends the first byte
     }
     argv = ["/usr/bin/mitmdump", "--quiet", *(f"--set={k}={v}" for k, v in options.items())]
     with serving(setting, argv, port):
