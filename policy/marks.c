@@ -220,6 +220,18 @@ marks_list(struct arena *arena, struct strings *sessions)
 	return 0;
 }
 
+void
+marks_remove_if_empty(const char *session)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	AUTO_CLOSE int directory = open_directory(false);
+	AUTO_CLOSE int fd = open_locked(directory, session, O_RDWR, LOCK_EX | LOCK_NB);
+	struct stat status;
+
+	if (fd >= 0 && fstat(fd, &status) == 0 && status.st_size == 0)
+		unlinkat(directory, file_name(&arena, session), 0);
+}
+
 int
 marks_clear(const char *session)
 {

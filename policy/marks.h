@@ -47,3 +47,6 @@ int marks_read(struct arena *arena, const char *session, struct marks *marks);
 /* The caller's sessions that have a file, sorted. */
 int marks_list(struct arena *arena, struct strings *sessions);
 int marks_clear(const char *session);
+
+/* Does nothing while a run of the session has the file open. */
+void marks_remove_if_empty(const char *session);

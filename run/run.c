@@ -266,10 +266,14 @@ run_finish(struct run *run)
 void
 run_destroy(struct run *run)
 {
+	const char *session = run->marks.session;
+
 	sandbox_destroy(TAKE(run->sandbox));
 	proxy_client_free(TAKE(run->proxy));
 	approvals_free(&run->approvals);
 	marks_close(&run->marks);
+	if (session)
+		marks_remove_if_empty(session);
 	registry_close(TAKE(run->registry));
 }
 
