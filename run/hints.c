@@ -105,12 +105,24 @@ own_level(struct hints hints)
 	return FORMAT("[level %s]", hints.plan->origin.level);
 }
 
+/* Once a session has met a source, only the grants that its row gives too remain. */
 static const char *
 own_grant(struct hints hints)
 {
 	const struct plan_origin *origin = &hints.plan->origin;
+	struct arena *arena = &hints.command->arena;
+	const char *grant = origin->agent ? FORMAT("a grant of %s/%s", origin->agent, origin->trust)
+					  : "a grant";
+	struct strings rows = { 0 };
 
-	return origin->agent ? FORMAT("a grant of %s/%s", origin->agent, origin->trust) : "a grant";
+	FOR_EACH_IN(mark, hints.result->marks)
+		if (!same(mark->source, MARK_PRIVATE))
+			strings_add(arena, &rows,
+				    FORMAT("%s/%s", origin->agent ?: "*", mark->source));
+	if (rows.count == 0)
+		return grant;
+	return FORMAT("%s, and give that grant to %s too", grant,
+		      strings_join(arena, &rows, " and "));
 }
 
 /* As both a shell and the policy read it. NULL for text that either could take for more. */
@@ -541,6 +553,22 @@ hints_add_denial(struct hints hints, const struct result_denial *denial, const j
 	} else {
 		add(hints, "egress", host, denial->reason, NULL);
 	}
+}
+
+/* A host may be denied before the source is known here, and no flag gives one back. */
+void
+hints_heed_sources(struct hints hints)
+{
+	const struct mark *met = marks_first_source(&hints.result->marks);
+
+	FOR_EACH_IN(hint, hints.result->hints)
+		if (met && same(hint->kind, "host") && hint->policy)
+			hint->message = FORMAT(
+				"this request to %s is not allowed in a session that has met the "
+				"source %s. To allow it, %sput `%s` in %s.",
+				hint->subject, escape(hints, met->source),
+				is_for_model(hints) ? "ask a human to " : "", hint->policy,
+				escape(hints, own_grant(hints)));
 }
 
 /* A limit and the proxy's other denials have been said in the same words. */

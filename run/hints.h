@@ -28,5 +28,8 @@ void hints_add_denial(struct hints hints, const struct result_denial *denial,
 /* Call it once the result has its exit status. */
 void hints_add_findings(struct hints hints, const struct findings *findings);
 
+/* Call it last, once the result has its marks. */
+void hints_heed_sources(struct hints hints);
+
 /* The line for standard error, or NULL if this hint needs none. */
 const char *hints_line(struct hints hints, const struct result_hint *hint);

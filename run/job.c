@@ -192,6 +192,7 @@ job_add_advice(struct job *job)
 {
 	if (job->findings)
 		hints_add_findings(job_hints(job), TAKE(job->findings));
+	hints_heed_sources(job_hints(job));
 	if (job->advice)
 		result_say(&job->result, "%s", job->advice);
 	/* Clients such as npm retry a 429 for longer than most runs may take. */
