@@ -162,6 +162,8 @@ tighten(struct arena *arena, struct policy_level *level, const struct policy_lev
 		level->limits[limit] = MIN(level->limits[limit], other->limits[limit]);
 	level->idle = MIN(level->idle, other->idle);
 	level->require_cgroup |= other->require_cgroup;
+	if (!level->image) /* or the host's /usr would come into view */
+		level->image = other->image;
 	join_snapshots(level, other);
 	if (other->rung > 0) { /* which has all of these */
 		level->toolchains = in_both(arena, &level->toolchains, &other->toolchains);

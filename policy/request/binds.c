@@ -44,6 +44,21 @@ gather_tool(struct decision *decision, const struct location *tool)
 		(struct bind){ *tool, BIND_TOOLCHAIN, "a toolchain's" };
 }
 
+/* A `read` below a writable directory is a wall, which must not go with its grant. */
+static void
+keep_read_only(struct decision *decision, const char *path)
+{
+	struct location location = location_find(&decision->arena, path);
+
+	if (location.status < 0 || !is_writable(decision, location.real))
+		return;
+	FOR_EACH_IN(bind, decision->binds)
+		if (same(bind->location.real, location.real))
+			return;
+	*ARENA_APPEND(&decision->arena, decision->binds) =
+		(struct bind){ location, BIND_FLAG_READ, "a grant's read" };
+}
+
 /* Sorted, a directory comes before all that lies in it: the order in which to mount them. */
 void
 binds_gather(struct decision *decision)
@@ -66,6 +81,9 @@ binds_gather(struct decision *decision)
 		gather(decision, &grant->write, BIND_GRANT_WRITE,
 		       arena_printf(arena, "[grant %s] write", grant->name));
 	}
+	FOR_EACH_IN(grant, decision->lost_grants)
+		FOR_EACH_IN(path, grant->read)
+			keep_read_only(decision, *path);
 	FOR_EACH_IN(path, decision->request->settings)
 		if (is_writable(decision, *path))
 			gather(decision, &(struct strings){ path, 1 }, BIND_FLAG_READ,

@@ -49,7 +49,7 @@ struct decision {
 	struct {
 		struct policy_grant *items;
 		size_t count;
-	} grants;
+	} grants, lost_grants; /* the second are those that a source has taken */
 	struct {
 		struct policy_toolchain *items;
 		size_t count;

@@ -86,8 +86,10 @@ drop_grants(struct decision *decision)
 
 	plan->origin.grants = (struct strings){ 0 };
 	FOR_EACH_IN(grant, decision->grants) {
-		if (plan_find_taker(plan, &plan->marks, grant->name))
+		if (plan_find_taker(plan, &plan->marks, grant->name)) {
+			*ARENA_APPEND(&decision->arena, decision->lost_grants) = *grant;
 			continue;
+		}
 		strings_add(&plan->arena, &plan->origin.grants, grant->name);
 		decision->grants.items[kept++] = *grant;
 	}

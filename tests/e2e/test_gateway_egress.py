@@ -245,6 +245,24 @@ def test_a_function_that_fails_fails_the_call(client, grant):
     assert result["stdout"] == "failed\n" * 3 and "mailbox full" in result["stderr"]
 
 
+@pytest.mark.parametrize("loses", ["grant", "privacy"])
+@pytest.mark.parametrize("reply", [{"result": "mail"}, {"error": {"code": 1, "message": "mail"}}])
+def test_a_calls_reply_meets_a_source(server, client, loses, reply):
+    papers = server.caller.mkdir(server.caller.base / "papers")
+    rows = "loose + out + papers" if loses == "privacy" else "loose + out"
+    server.write_policy(
+        f"[trust]\ntester/host = {rows}\ntester/mail = {rows if loses == 'privacy' else 'loose'}\n"
+        f"*/* = loose\n[level loose]\nrung = 1\n[grant papers]\nread = {papers}\n"
+        "[grant out]\ncapabilities = f\n[source mail]\ngrants = out\n"
+    )
+    id = client.start("call f {}; call f {}", session="s")
+    answer(client, "call", id, **reply)
+    result = client.result(id)
+    assert result["sources"][0]["by"] == "a reply from f under [grant out]"
+    assert result["exit_code"] != 0 and "met the source mail" in result["stderr"]
+    assert client.run("call f {}", session="s")["exit_code"] != 0 and client.unread == []
+
+
 def test_only_a_listed_function_with_json_reaches_the_gateway(server, client, grant):
     grant(capabilities="listed")
     for command in ("call unlisted {}", "call listed '{'", "call listed/../x {}"):

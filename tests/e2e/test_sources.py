@@ -86,6 +86,27 @@ def test_only_the_grants_of_both_rows_remain(caller, egress):
     assert egress.statuses(urls[0], options=["--session", "another"]) == [200]
 
 
+@pytest.mark.parametrize("after", ["loose + out", "tight"], ids=["proxy", "no-network"])
+def test_the_hint_for_a_withdrawn_host_names_the_row_that_lacks_it(egress, after):
+    write(egress, after=after)
+    other = f"{STATUS} https://b.test/"
+    for script in f"{PAGE}; {other}; false", f"{other}; false":
+        (hint,) = egress.sh(script, *S, "--why").result["hints"]
+        assert "met the source web" in hint["message"] and "to tester/web too" in hint["message"]
+    write(egress, after=f"{after} + other")
+    assert egress.sh(other, *S).stdout == "200 "
+
+
+def test_a_session_that_met_nothing_leaves_no_file(egress):
+    write(egress)
+    marks = egress.caller.state / "marks"
+    with egress.inside(*S) as inside:
+        egress.sh("true", *S).check()
+        assert inside.https().get().status == 200  # the other run has left it its file
+    egress.sh("true", "--session", "t").check()
+    assert [file.name for file in marks.iterdir()] == [f"{egress.caller.uid}-s"]
+
+
 def test_the_reply_that_takes_its_own_grant_arrives_whole(egress, origin):
     write(egress, after="tight")
     origin.serve("/big", b"x" * 1_000_000)
@@ -301,6 +322,17 @@ def test_a_higher_rung_keeps_the_guards_of_both(egress):
     assert (after["rung"], after["grants"], after["limits"]["tasks"]) == (2, [], 32)
     assert after["workspace"] == before["workspace"] | {"home": "workdir"}
     assert str(user.work / "guarded") in after["protected"]
+
+
+def test_what_a_lost_grant_made_read_only_stays_so(egress):
+    user = egress.caller
+    inner, outer = user.mkdir("vendor"), user.mkdir(user.base / "outer")
+    grant = f"[grant vendor]\nread = {inner}, {outer}\n"
+    write(egress, own="loose + out + vendor", after="loose", source=SOURCE + grant)
+    script = f"touch own && ! touch vendor/new && {{ test ! -e {outer} || echo shown; }}"
+    assert egress.sh(script, *S).check() == "shown\n"
+    user.run("--agent", "tester", "--trust", "web", *S, "-c", "true").check()
+    assert egress.sh(script, *S).check() == ""
 
 
 def test_rows_that_cannot_be_combined_are_refused(egress):

@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "policy/levels.h"
 #include "policy/policy.h"
 
 #define START "[trust]\n*/* = a + g\n[level a]\nrung = 1\n"
@@ -268,6 +269,19 @@ allow_entries_get_their_usual_spelling(void **state UNUSED)
 			fail_msg("\"%s\" was accepted", *entry);
 }
 
+static void
+a_higher_rung_keeps_the_image(void **state UNUSED)
+{
+	struct policy_level combined;
+
+	parse("[trust]\n*/* = a\n[level a]\nrung = 2\nimage = small\n[level b]\nrung = 3\n");
+	assert_int_equal(levels_combine(&policy.arena, &(struct levels){ policy.levels.items, 2 },
+					&combined),
+			 0);
+	assert_int_equal(combined.rung, 3);
+	assert_string_equal(combined.image, "small");
+}
+
 int
 main(void)
 {
@@ -280,6 +294,7 @@ main(void)
 		cmocka_unit_test(the_engine_follows_the_rung),
 		cmocka_unit_test(the_most_specific_row_wins),
 		cmocka_unit_test(names_are_found_or_suggested),
+		cmocka_unit_test(a_higher_rung_keeps_the_image),
 		cmocka_unit_test(nothing_long_is_cut),
 		cmocka_unit_test(allow_entries_get_their_usual_spelling),
 	};
