@@ -37,13 +37,13 @@ static const struct setting variables[] = {
 	{ "NODE_EXTRA_CA_CERTS", PLAN_PROXY_ROOTS },
 	{ "npm_config_cafile", PLAN_PROXY_ROOTS }, /* an npmrc's would replace Node's roots */
 	{ "AWS_CA_BUNDLE", PLAN_PROXY_ROOTS },
-	{ "PIP_CERT", PLAN_PROXY_ROOTS },
-	{ "CARGO_HTTP_CAINFO", PLAN_PROXY_ROOTS },
 };
 
-/* These are not reserved: a level's `env` or --env may give them other values. */
+/* A level's `env` may give these other values. So may --env, unless the name is reserved. */
 static const struct setting defaults[] = {
 	{ "NODE_USE_ENV_PROXY", "1" },
+	{ "PIP_CERT", PLAN_PROXY_ROOTS },
+	{ "CARGO_HTTP_CAINFO", PLAN_PROXY_ROOTS },
 	{ "DENO_CERT", PLAN_PROXY_ROOTS },
 	{ "HTTPLIB2_CA_CERTS", PLAN_PROXY_ROOTS },
 	{ "NIX_SSL_CERT_FILE", PLAN_PROXY_ROOTS },
@@ -140,7 +140,7 @@ egress_git_settings(struct decision *decision)
 	return strings_join(&decision->arena, &sections, "");
 }
 
-/* Options that were there come last, and so win. */
+/* Options that were there come last, and so win. A variable that was emptied stays so. */
 static void
 add_java_trust(struct decision *decision)
 {
@@ -148,6 +148,8 @@ add_java_trust(struct decision *decision)
 
 	plan_add_mount(decision->plan, (struct plan_mount){ PLAN_FILE, PLAN_ROOTS | PLAN_FOR_JAVA,
 							    0644, .target = PLAN_JAVA_ROOTS });
+	if (given && !*given)
+		return;
 	command_set_variable(decision->command, JAVA_VARIABLE,
 			     given ? arena_printf(&decision->arena, JAVA_OPTIONS " %s", given)
 				   : JAVA_OPTIONS);

@@ -204,3 +204,26 @@ def test_fetch_outside_needs_a_grant(egress, origin):
     run = egress.fetch("https://a.test/")
     assert run.status != 0 and run.messages.startswith("osabox: ")
     assert origin.connections == 0
+
+
+ROOT_VARIABLES = "PIP_CERT CARGO_HTTP_CAINFO DENO_CERT HTTPLIB2_CA_CERTS NIX_SSL_CERT_FILE".split()
+
+
+def environment(egress, *entries):
+    listed = ",\n  ".join(["LANG=C", *entries])
+    egress.grant(f"[level own]\nrung = 1\nenv = {listed}\n", row="own + out")
+    return dict(line.split("=", 1) for line in egress.sh("env").check().splitlines())
+
+
+def test_more_clients_are_told_of_the_proxy_and_its_roots(egress):
+    found = environment(egress)
+    assert {found[name] for name in ROOT_VARIABLES} == {found["SSL_CERT_FILE"]}
+    assert found["NODE_USE_ENV_PROXY"] == "1" and "proxyHost" in found["JAVA_TOOL_OPTIONS"]
+
+
+def test_what_a_level_sets_for_those_clients_is_kept(egress):
+    own = dict.fromkeys([*ROOT_VARIABLES, "NODE_USE_ENV_PROXY"], "own") | {"JAVA_TOOL_OPTIONS": ""}
+    found = environment(egress, *(f"{name}={value}" for name, value in own.items()))
+    assert {name: found[name] for name in own} == own
+    found = environment(egress, "JAVA_TOOL_OPTIONS=-Dhttps.proxyPort=1")
+    assert found["JAVA_TOOL_OPTIONS"].endswith(" -Dhttps.proxyPort=1")
