@@ -190,3 +190,15 @@ def test_the_bytes_run_out_both_ways(egress, origin, way):
         passed = stream.read() + arrived.get(timeout=TIMEOUT)
     assert 10_000 < len(passed) < 20 << 10
     assert inside.run.result["limits_hit"] == ["bytes"]
+
+
+def test_it_reaches_loopback_only_by_a_pin(egress, origin):
+    origin.routes["/ws"] = sending(b"")
+    host = f"localhost:{origin.port}"
+    egress.grant(allow=host, websocket="yes")
+    with egress.inside() as inside:
+        assert inside.dial().get(f"https://{host}/ws", *HANDSHAKE, host=host).status == 403
+    assert ([line["reason"] for line in egress.audit()], origin.connections) == (["address"], 0)
+    egress.grant(websocket="yes")
+    with egress.inside() as inside:
+        assert inside.dial().get("https://a.test/ws", *HANDSHAKE).status == 101

@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import threading
+from base64 import b64encode
 from pathlib import Path
 
 import pytest
@@ -191,6 +192,20 @@ def test_it_marks_the_callers_session_and_obeys_the_marks(system, user, origin):
     assert "met the source web" in run.stdout and run.result["sources"][0]["name"] == "web"
     assert system.run(user, "--session", "s", policy=policy).status != 0
     assert len(origin.requests) == 1
+
+
+def test_git_and_each_listed_header_get_the_key(system, user, origin):
+    system.set_policy(store=system.terms["store"] + "\ngit = yes\nheader = X-One, X-Two")
+    origin.routes["/r/info/refs?service=git-upload-pack"] = lambda each: each.reply(
+        b"", 401, {"WWW-Authenticate": "Basic"}
+    )
+    headers = " ".join(f'-H "X-{name}: $TOKEN"' for name in ("One", "Two", "Other"))
+    script = f"git ls-remote https://a.test/r; curl -sS {headers} https://a.test/"
+    run = system.run(user, script=script)
+    *_, git, curl = (request.headers for request in origin.requests)
+    assert git["Authorization"] == "Basic " + b64encode(f"x-access-token:{KEY}".encode()).decode()
+    assert (curl["X-One"], curl["X-Two"]) == (KEY, KEY)
+    assert curl["X-Other"].startswith("osabox-placeholder-") and KEY not in run.stdout + run.stderr
 
 
 def test_it_answers_lookups(system, user):
