@@ -70,7 +70,7 @@ void
 elicit_end(struct elicit *elicit, struct rpc_peer *connection)
 {
 	if (elicit->id)
-		rpc_queue(connection, WORKER_OTHER,
+		rpc_queue(connection, WORKER_WITHDRAWAL,
 			  rpc_request(NULL, "notifications/cancelled",
 				      json_pack("{so}", "requestId", TAKE(elicit->id))));
 	rpc_flush(connection);

@@ -19,6 +19,10 @@
 	"These tools work in one sandbox, which lasts from call to call. If something is "         \
 	"denied, the result's hints say why. Only the user can allow more."
 
+#define NEEDS_META                                                                                 \
+	"`_meta` needs " META "protocolVersion, a string, and " META                               \
+	"clientCapabilities, an object."
+
 /* The newest first. */
 static const char *const with_initialize[] = { "2025-11-25", "2025-06-18" };
 
@@ -158,7 +162,8 @@ initialize(struct asked *asked)
 static enum rpc_code
 discover(struct asked *asked)
 {
-	asked->stateless = true;
+	if (!asked->stateless)
+		return refuse(RPC_BAD_PARAMETERS, NEEDS_META);
 	return answer_uncached(asked,
 			       json_pack("{so s{s{}} ss}", "supportedVersions", versions(),
 					 "capabilities", "tools", "instructions", INSTRUCTIONS));
@@ -190,6 +195,12 @@ work(void *context, int socket)
 	rpc_close(connection);
 }
 
+static bool
+may_ask(enum tool tool)
+{
+	return tool == TOOL_EXEC_COMMAND || tool == TOOL_WRITE_STDIN || tool == TOOL_FETCH;
+}
+
 static enum rpc_code
 call_tool(struct asked *asked)
 {
@@ -198,6 +209,8 @@ call_tool(struct asked *asked)
 	json_t *given = json_object_get(asked->parameters, "arguments");
 	json_t *meta = json_object_get(asked->parameters, "_meta");
 	json_t *token = json_object_get(meta, "progressToken");
+	json_t *state = json_object_get(asked->parameters, "requestState");
+	bool resumes = asked->stateless && state && !json_is_null(state);
 	AUTO_JSON json_t *arguments =
 		!given || json_is_null(given) ? must(json_object()) : json_incref(given);
 	AUTO_ARENA struct arena arena = { 0 };
@@ -210,6 +223,9 @@ call_tool(struct asked *asked)
 	tool = catalog_find(server->sandbox, name);
 	if (tool < 0)
 		return RPC_BAD_PARAMETERS;
+	if (resumes && !(rpc_text(state) && may_ask(tool)))
+		return refuse(RPC_BAD_PARAMETERS,
+			      "`requestState` is not one that this tool gave. Leave it out.");
 	if (catalog_check(tool, arguments) < 0 || keep_session(server) < 0)
 		return answer(asked, tools_refuse());
 	asked->call = (struct tool_call){
@@ -217,7 +233,7 @@ call_tool(struct asked *asked)
 		.arguments = arguments,
 		.parameters = asked->parameters,
 		.stateless = asked->stateless,
-		.resumes = asked->stateless && json_object_get(asked->parameters, "requestState"),
+		.resumes = resumes,
 		.can_ask = asked->stateless ? elicit_is_offered(json_object_get(
 						      meta, META "clientCapabilities"))
 					    : server->can_ask,
@@ -279,9 +295,7 @@ take(void *server, struct connection *connection, json_t *id, const char *name, 
 	}
 	if (version && (!json_is_string(version) ||
 			!json_is_object(json_object_get(meta, META "clientCapabilities"))))
-		return refuse(RPC_BAD_PARAMETERS,
-			      "`_meta` needs " META "protocolVersion, a string, and " META
-			      "clientCapabilities, an object.");
+		return refuse(RPC_BAD_PARAMETERS, NEEDS_META);
 	FOR_EACH(method, methods)
 		if (same(method->name, name))
 			return method->serve(&asked);
@@ -289,11 +303,27 @@ take(void *server, struct connection *connection, json_t *id, const char *name, 
 	return RPC_NO_METHOD;
 }
 
+/* MCP has no null id, and has retired the range of the gateway's own codes. */
+static json_t *
+make_error(json_t *id, enum rpc_code code, const char *message)
+{
+	json_t *reply;
+
+	if (code == RPC_TOO_LONG)
+		code = RPC_NOT_A_REQUEST;
+	if (code == RPC_TOO_MANY)
+		code = RPC_INTERNAL;
+	reply = rpc_error(id, code, message, NULL);
+	if (!id)
+		json_object_del(reply, "id");
+	return reply;
+}
+
 int
 mcp_serve(const struct mcp *mcp)
 {
 	struct server server = { .mcp = mcp, .tie = -1 };
-	struct gateway gateway = { .take = take, .context = &server };
+	struct gateway gateway = { .take = take, .context = &server, .error = make_error };
 	AUTO_FREE char *since = NULL;
 	AUTO_CLOSE int tie = -1;
 	int status;

@@ -243,7 +243,10 @@ connection_reply(struct connection *connection, json_t *message)
 static void
 refuse(struct connection *connection, json_t *id, enum rpc_code code, const char *message)
 {
-	connection_reply(connection, rpc_error(id, code, message, NULL));
+	const struct gateway *gateway = connection->gateway;
+
+	connection_reply(connection, gateway->error ? gateway->error(id, code, message)
+						    : rpc_error(id, code, message, NULL));
 }
 
 static void
@@ -414,8 +417,9 @@ read_worker(struct connection *connection, struct slot *slot)
 
 	for (size_t length; (length = rpc_line(worker)) > 0; rpc_drop(worker, 0)) {
 		bool is_reply = starts_with(buffer_bytes(&worker->in), WORKER_REPLY);
+		bool withdraws = starts_with(buffer_bytes(&worker->in), WORKER_WITHDRAWAL);
 
-		if (!slot->id) { /* abandoned */
+		if (!slot->id && !withdraws) { /* abandoned */
 			buffer_drop(&worker->in, length);
 			continue;
 		}

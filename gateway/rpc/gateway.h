@@ -32,6 +32,9 @@ struct gateway {
 	enum rpc_code (*take)(void *context, struct connection *connection, json_t *id,
 			      const char *method, json_t *parameters);
 	void *context;
+
+	/* Makes the reply for an error in those methods' protocol, unless it is NULL. */
+	json_t *(*error)(json_t *id, enum rpc_code code, const char *message);
 };
 
 /* Listens until SIGTERM, SIGINT or SIGHUP. */

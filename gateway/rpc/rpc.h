@@ -9,6 +9,7 @@
 /* A worker puts one of these marks before each line for its client. */
 #define WORKER_REPLY "R" /* the call's last line */
 #define WORKER_OTHER "-"
+#define WORKER_WITHDRAWAL "W" /* of a question: passed on even if the call is abandoned */
 
 /*
  * The id of a question: this, and then with "-" between them the worker's pid, the call's serial

@@ -81,6 +81,24 @@ def test_bad_messages_get_errors_and_the_server_goes_on(user):
     assert (run.status, run.stdout) == (0, "")
 
 
+def test_errors_are_of_the_form_that_the_protocol_has(user):
+    mcp = Mcp(user)
+    mcp.send_line(b"x" * (17 << 20))
+    reply = mcp.read()
+    assert "id" not in reply and reply["error"]["code"] == -32600
+    assert mcp.ask("server/discover")["error"]["code"] == -32602
+
+
+def test_a_state_is_taken_only_by_a_tool_that_gives_one(user):
+    mcp = Mcp(user)
+    job = mcp.sh("cat", yield_time_ms=0)["job"]
+    call = {"name": "write_file", "arguments": {"path": "a", "content": "b"}, "_meta": STATELESS}
+    state = json.dumps({"job": job, "output": ""})
+    assert mcp.ask("tools/call", **call, requestState=state)["error"]["code"] == -32602
+    assert not mcp.ask("tools/call", **call, requestState=None)["result"]["isError"]
+    assert (user.work / "a").read_text() == "b"
+
+
 def test_progress_comes_and_a_cancelled_command_is_killed_with_no_reply(user):
     mcp = Mcp(user)
     call = {"name": "exec_command", "arguments": {"cmd": "sleep 600", "yield_time_ms": 50000}}

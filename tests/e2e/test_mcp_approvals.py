@@ -81,6 +81,17 @@ def test_a_question_outlasts_the_yield_and_is_withdrawn_once_answered_elsewhere(
     assert mcp.read()["result"]["structuredContent"]["job"] == job
 
 
+def test_a_cancelled_call_withdraws_its_question(mcp):
+    initialize(mcp)
+    job = mcp.sh(f"{STATUS} {URL}", yield_time_ms=0)["job"]
+    next_request(mcp.caller)
+    mcp.send("tools/call", "call", name="write_stdin", arguments={"job": job})
+    question = mcp.read()
+    mcp.send("notifications/cancelled", requestId="call")
+    assert mcp.read()["params"] == {"requestId": question["id"]}
+    assert mcp.ask("ping")["result"] == {} and not mcp.notifications
+
+
 def test_a_model_cannot_answer_and_is_told_who_can(mcp, origin):
     job = mcp.sh(f"{STATUS} {URL}", yield_time_ms=0)["job"]
     request = next_request(mcp.caller)
