@@ -154,3 +154,20 @@ print("osabox", importlib.metadata.version("osabox"))"""
 def test_closing_leaves_the_command_time_to_end(me):
     osabox.Client.spawn("osabox serve --stdio; sleep 2; touch ended", **me.place).close()
     assert (me.base / "ended").exists()
+
+
+def test_a_stream_gets_the_server_that_the_client_got(me, monkeypatch):
+    for name, value in me.env.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.setenv("WHICH", "first")
+    monkeypatch.chdir(me.base)
+    with osabox.Client.spawn(f"echo $WHICH >>seen; {RECORDED}", cwd=".") as box:
+        monkeypatch.setenv("WHICH", "second")
+        monkeypatch.chdir(me.work)
+        box.stream("true", **me.job).result()
+    assert (me.base / "seen").read_text() == "first\nfirst\n"
+
+
+def test_a_missing_cwd_is_not_blamed_on_the_command(me):
+    with pytest.raises(osabox.Disconnected, match="a `cwd` that you can enter"):
+        osabox.Client.spawn("true", cwd=me.base / "absent")

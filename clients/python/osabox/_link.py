@@ -123,7 +123,7 @@ def answers_greeting(line: bytes) -> bool:
 
 
 class Command:
-    """Each connection starts it anew."""
+    """Each connection starts it anew, with the `env` and `cwd` that the first one had."""
 
     def __init__(
         self,
@@ -139,7 +139,9 @@ class Command:
         else:
             self._argv = [os.fspath(word) for word in command]
             self._name = shlex.join(self._argv)
-        self._env = None if env is None else dict(env)
+        self._env = dict(os.environ if env is None else env)
+        if cwd is not None and not os.path.isabs(cwd):
+            cwd = os.path.join(os.getcwd(), cwd)
         self._cwd, self._timeout = cwd, timeout
 
     def connect(self) -> Link:
@@ -169,6 +171,8 @@ class Command:
             )
         except OSError as error:
             remedy = "Install it, or give spawn() its full path."
+            if self._cwd is not None and str(error.filename) == str(self._cwd):
+                remedy = "Give spawn() a `cwd` that you can enter."
             raise Disconnected(None, f"cannot start `{self._name}`: {error}. {remedy}") from error
         return Child(self._name, process)
 
