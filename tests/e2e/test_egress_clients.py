@@ -206,7 +206,13 @@ def test_fetch_outside_needs_a_grant(egress, origin):
     assert origin.connections == 0
 
 
-ROOT_VARIABLES = "PIP_CERT CARGO_HTTP_CAINFO DENO_CERT HTTPLIB2_CA_CERTS NIX_SSL_CERT_FILE".split()
+ROOT_VARIABLES = [
+    "PIP_CERT",
+    "CARGO_HTTP_CAINFO",
+    "DENO_CERT",
+    "HTTPLIB2_CA_CERTS",
+    "NIX_SSL_CERT_FILE",
+]
 
 
 def environment(egress, *entries):
