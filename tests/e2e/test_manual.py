@@ -75,6 +75,20 @@ def test_socket_methods_and_parameters():
     assert missing(re.findall(r'{ "(\w+)"', table("gateway/rpc/call.c", "known[]")), manual) == ""
 
 
+def test_the_fields_that_the_socket_sends():
+    """Those that it shares with the command line are in osabox(1)."""
+    paths = [*TOP.glob("gateway/rpc/*.c"), *TOP.glob("run/session/*.c")]
+    source = "".join(path.read_text() for path in paths)
+    fields = re.findall(r'json_(?:object_set\w*|put_bytes)\([^,;]+,\s*"(\w+)"', source)
+    for arguments in re.findall(r'json_pack\(\s*"[^"]*",(.*?);', source, re.DOTALL):
+        fields += re.findall(r'"(\w+)",', arguments)
+    assert {"dropped", "eof"} <= set(fields)
+    of_json_rpc = {"jsonrpc", "method", "params", "error", "code"}
+    never_sent = {"change", "more"}  # one is the log's, and the other is for `osabox mcp`
+    manual = section("osabox-socket.7") + section("osabox.1")
+    assert missing(set(fields) - of_json_rpc - never_sent, manual) == ""
+
+
 def test_the_fields_of_a_result(user):
     result = user.run("--snapshot", "--why", "-c", "touch /usr/new").result
     assert result["hints"] and result["changes"]
