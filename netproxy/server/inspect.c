@@ -302,18 +302,17 @@ needs_tunnel(const struct exchange *exchange)
 static void
 choose_websocket_grant(struct exchange *exchange)
 {
-	struct sandbox_plan one = server.plan;
+	struct sandbox_plan plan = server.plan;
+	const struct plan_egress *all = server.plan.egress.items;
+	struct plan_egress *some = arena_alloc(&exchange->arena, plan.egress.count * sizeof(*some));
 	struct ruling ruling;
 
-	one.egress.count = 1;
-	FOR_EACH_IN(grant, server.plan.egress) {
-		if (exchange->grant->websocket || !grant->websocket)
-			continue;
-		one.egress.items = grant;
-		rules_judge(&one, &exchange->target, exchange->method, exchange->path, &ruling);
-		if (ruling.grant)
-			exchange->grant = ruling.grant;
-	}
+	for (size_t i = 0; i < plan.egress.count; i++)
+		some[i] = all[i].websocket ? all[i] : (struct plan_egress){ 0 };
+	plan.egress.items = some;
+	rules_judge(&plan, &exchange->target, exchange->method, exchange->path, &ruling);
+	if (ruling.grant)
+		exchange->grant = &all[ruling.grant - some];
 	exchange->websocket = exchange->grant->websocket;
 }
 

@@ -202,3 +202,14 @@ def test_it_reaches_loopback_only_by_a_pin(egress, origin):
     egress.grant(websocket="yes")
     with egress.inside() as inside:
         assert inside.dial().get("https://a.test/ws", *HANDSHAKE).status == 101
+
+
+def test_among_the_grants_that_upgrade_one_with_a_secret_comes_first(keyed, origin):
+    origin.routes["/ws"] = sending(b"")
+    more = keyed.section("bare", websocket="yes")
+    more += keyed.section("live", websocket="yes", secrets="api")
+    keyed.grant(SECRET + more, row="walled + out + bare + live", secrets="api")
+    with keyed.inside() as inside:
+        _, head, _ = upgrade(inside, "Authorization: " + inside.env["TOKEN"])
+    assert head.startswith(b"HTTP/1.1 101")
+    assert origin.requests[0].headers["Authorization"] == KEY.decode()
