@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.caller import wait_until
 from support.engines import on_each_engine, set_level
 from support.session import Session
 
@@ -118,6 +119,18 @@ def test_a_path_that_comes_later_in_a_session(user):
     user.write(".env.test", "secret\n")
     run = session.sh("cat .env.test")
     assert (run.status, run.stdout) == (1, "")
+
+
+def test_a_rebuilt_session_keeps_its_home_and_ports_and_ends_a_waiting_command(user):
+    set_level(user, HIDE + "\nsnapshot = yes\nhome = session")
+    session = Session(user)
+    session.sh("echo kept >~/file").check()
+    port = session.publish(8000)
+    waiting = user.spawn(*session.argv("-c", "touch began; sleep 600"))
+    wait_until((user.work / "began").exists, "the command to begin")
+    user.write(".env", "secret\n")
+    assert session.sh("cat ~/file .env").stdout == "kept\n"
+    assert waiting.wait(10) == 137 and session.publish(8000) == port
 
 
 def test_a_session_that_cannot_hide_a_new_path_refuses_and_stays(user):
