@@ -65,8 +65,9 @@ struct growth {
 
 	struct inodes inodes;
 	int64_t baseline; /* what old inodes held when they were first met */
-	int64_t freed;    /* by anyone, during the first walk */
-	bool raced;       /* that walk met an old inode that had changed */
+	int64_t freed;    /* by anyone, until `settled` */
+	bool settled;     /* the first walk has ended, and if it raced, so has the second */
+	bool raced;       /* the first walk met an old inode that had changed */
 	bool walked;      /* it has ended */
 	bool small;       /* it ended before the command started */
 
@@ -96,7 +97,7 @@ look(struct growth *growth)
 	growth->rise += rise;
 	growth->used = used;
 	/* If the new files hold more than the file system has lost, the rest was freed. */
-	if (growth->walk > 0 && !growth->walked)
+	if (growth->walk > 0 && !growth->settled)
 		growth->freed = MAX(growth->freed, growth->tally.new_bytes - used);
 	return rise;
 }
@@ -200,8 +201,9 @@ judge(struct growth *growth)
 	growth->rest_until = now + (false_alarm ? tally->cost_ms : 0);
 	growth->routine_at = now + (growth->blind ? MAX(LOOK_MAX_MS, tally->cost_ms * BLIND_REST)
 						  : MAX(ROUTINE_MS, tally->cost_ms * ROUTINE_REST));
-	/* An old directory that was renamed meanwhile is yet to be met. */
-	if (!growth->walked && growth->raced)
+	/* A directory that was renamed or replaced meanwhile is yet to be met. */
+	growth->settled = growth->walked || !growth->raced;
+	if (!growth->settled)
 		growth->routine_at = now;
 	growth->walked = true;
 }

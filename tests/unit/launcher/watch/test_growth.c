@@ -198,6 +198,20 @@ a_tree_may_be_put_back_at_any_point_of_the_first_walk(UNUSED void **state)
 	}
 }
 
+/* That walk sees neither the rest of the old tree nor the new one, and free space does not move. */
+static void
+even_while_that_walk_is_inside_it(UNUSED void **state)
+{
+	make_tree("many", 3 * LIMIT / 4096, 0);
+	begin();
+	growth_step(growth, -1);
+	remove_tree("many");
+	make_tree("many", 3 * LIMIT / 4096, 0);
+	assert_false(is_stopped());
+	allocate("new", 4 * LIMIT);
+	assert_true(is_stopped());
+}
+
 static void
 empty_files_may_be_put_back_too(UNUSED void **state)
 {
@@ -334,6 +348,7 @@ main(void)
 		TEST(what_is_deleted_makes_room),
 		TEST(so_it_does_during_a_long_first_walk),
 		TEST(a_tree_may_be_put_back_at_any_point_of_the_first_walk),
+		TEST(even_while_that_walk_is_inside_it),
 		TEST(empty_files_may_be_put_back_too),
 		TEST(one_walk_of_a_large_tree_finds_growth),
 		TEST(a_touched_file_is_not_charged_with_what_others_write),
