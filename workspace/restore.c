@@ -175,6 +175,18 @@ set_directory(struct tree *tree, const struct file_state *file)
 	return 0;
 }
 
+/*
+ * The store is about to record that the work is done, which must still be true after a power cut.
+ * One call for each file system costs far less than one for each file of a large tree.
+ */
+static void
+flush(struct restoring *restoring)
+{
+	if (syncfs(tree_fd(&restoring->tree)) < 0 && restoring->status == 0)
+		restoring->status =
+			error_set(-errno, "cannot write the restored files to disk: %m.");
+}
+
 static int
 leave(struct restoring *restoring)
 {
@@ -183,6 +195,8 @@ leave(struct restoring *restoring)
 
 	if (file_is_directory(change->after))
 		status = set_directory(&restoring->tree, change->after);
+	if (tree_is_on_another_device(&restoring->tree))
+		flush(restoring);
 	TRY(tree_leave(&restoring->tree));
 	if (!file_is_directory(change->after))
 		status = remove_name(restoring, change->name, AT_REMOVEDIR);
@@ -216,6 +230,7 @@ restore_all(struct restoring *restoring, int top, int notes)
 		TRY(leave(restoring));
 	if (file_is_directory(list->items->after))
 		TRY(set_directory(&restoring->tree, list->items->after));
+	flush(restoring);
 	return 0;
 }
 

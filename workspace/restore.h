@@ -11,7 +11,7 @@ enum restore_manner {
 /*
  * Takes each path from `before` to `after`. One that is left as it was gets CHANGE_CONFLICT, and
  * its `before` for `after`. After a failure it does what else it can, and reports the first.
- * `notes` is for tree_open_with_notes().
+ * What it has done is on disk when it returns. `notes` is for tree_open_with_notes().
  */
 int restore(int top, int notes, const struct pack *pack, struct changes *list,
 	    enum restore_manner manner);

@@ -230,6 +230,12 @@ tree_status(const struct tree *tree)
 	return &current(tree)->status;
 }
 
+bool
+tree_is_on_another_device(const struct tree *tree)
+{
+	return tree->depth > 0 && current(tree)->status.st_dev != current(tree)[-1].status.st_dev;
+}
+
 void
 tree_leave_with_mode(struct tree *tree, mode_t mode)
 {

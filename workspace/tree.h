@@ -44,6 +44,7 @@ int tree_leave(struct tree *tree);
 /* Of the current directory. The status is that from before it was entered. */
 int tree_fd(const struct tree *tree);
 const struct stat *tree_status(const struct tree *tree);
+bool tree_is_on_another_device(const struct tree *tree); /* than the directory above */
 
 /* Gives the current directory this mode as it is left, in place of the one that it had. */
 void tree_leave_with_mode(struct tree *tree, mode_t mode);

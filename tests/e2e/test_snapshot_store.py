@@ -73,6 +73,17 @@ def test_the_same_command_finishes_an_undo_that_was_cut_short(user, how):
 
 @needs_strace
 @traces
+def test_restored_files_are_on_disk_before_the_undo_is_recorded(user):
+    make_project(user)
+    snapshot(user, WRECK)
+    calls = user.call("strace", "-e", "trace=syncfs,/^rename", program("osabox"), "undo").stderr
+    before, _, after = calls.partition("syncfs(")
+    assert ".osabox-partial-" in before and ".osabox-partial-" not in after
+    assert '"head"' not in before[before.index(".osabox-partial-") :] and '"head"' in after
+
+
+@needs_strace
+@traces
 def test_a_kill_leaves_a_closed_directory_closed(user):
     """Osabox opens such a directory to look inside, and is killed as it closes it again."""
     user.mkdir("closed").chmod(0)
