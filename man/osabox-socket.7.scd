@@ -124,7 +124,9 @@ denial is a result too, with status 403 or 429 and the reason as its body.
 They do what the commands of these names do, and their results are those of
 *--json*: see *CHANGES* in *osabox*(1). Each list is cut at 10,000 paths. They
 reach only commands that were run for an *agent*, and cannot be cancelled. A
-conflict is no error: look at *conflicts*.
+conflict is no error: look at *conflicts*. A path that the command's level hides
+is left alone, even with *force*, and is in no patch. It is listed in *skipped*,
+or in *held* if it waits.
 
 What *accept* puts in place may run outside any sandbox. Call it only for a
 person, never at a model's word.

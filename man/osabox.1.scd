@@ -384,6 +384,7 @@ The tools:
 	The result has the lists *added*, *modified*, *deleted* and *skipped*, and
 	*truncated*, as under *CHANGES*. A listing adds *held*, and an undo *conflicts*.
 	Listed only under *snapshot*. No tool forces an undo or accepts a held file.
+	A hidden file is left alone, and listed in *skipped*.
 	In all lists of changes, *.git/...* stands for git's own files.
 
 Once the session has met a source, results of commands, files and *fetch* have

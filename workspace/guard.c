@@ -5,6 +5,8 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/path.h"
+#include "workspace/pattern.h"
 #include "workspace/report.h"
 #include "workspace/sync.h"
 
@@ -179,6 +181,28 @@ bounded_argv(struct arena *arena, const struct strings *argv)
 	return kept;
 }
 
+/* The level's patterns, and one for each path that is hidden because a symlink leads to it. */
+static struct strings
+list_hidden(struct arena *arena, const struct sandbox_plan *plan, const char *directory)
+{
+	const struct strings given =
+		same(directory, plan->workdir) ? plan->workspace.hide : (struct strings){ 0 };
+	const struct patterns patterns = patterns_compile(arena, &given, 0);
+	struct strings hidden = strings_copy(arena, &given);
+
+	FOR_EACH_IN(step, plan->mounts) {
+		const char *path;
+
+		if (!(step->flags & PLAN_UNREADABLE) || !path_is_within(step->target, directory) ||
+		    same(step->target, directory))
+			continue;
+		path = step->target + strlen(directory) + 1;
+		if (!patterns_match_path(&patterns, path, false))
+			strings_add(arena, &hidden, pattern_for_path(arena, path));
+	}
+	return hidden;
+}
+
 static struct record *
 open_record(const struct guard *guard, struct snapshots *store, const struct rules *rules)
 {
@@ -196,6 +220,7 @@ open_record(const struct guard *guard, struct snapshots *store, const struct rul
 		.claim = guard->claim,
 		.background = guard->background,
 	};
+	record->rules.hide = list_hidden(&store->arena, guard->plan, store->head.workdir);
 	return record;
 }
 

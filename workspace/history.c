@@ -74,9 +74,12 @@ narrow(const struct selection *selection, struct changes *list)
 {
 	AUTO_CHANGE_PATH struct change_path walk = { 0 };
 
-	FOR_EACH_IN(change, *list)
-		if (!merge_selects(&selection->paths, change_path(&walk, change)))
+	FOR_EACH_IN(change, *list) {
+		if (!merge_selects(&selection->paths, change_path(&walk, change))) {
 			change->after = change->before;
+			change->flags &= ~CHANGE_SKIPPED;
+		}
+	}
 	changes_prune(list, change_is_real);
 }
 
@@ -257,6 +260,7 @@ act(struct action *action)
 
 	sync.keeps_records = true;
 	TRY(sync_tree(&sync));
+	selection_mark_hidden(selection, action->query, &sync.index);
 	list = merge_changes(&merge, action->wanted, &sync.index);
 	FOR_EACH_IN(change, list)
 		is_needed |= differs(change) && (!file_is_directory(change->before) ||

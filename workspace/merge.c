@@ -48,7 +48,7 @@ is_equal(const struct merge *merge, const struct file_state *a, const struct fil
 static bool
 is_skipped(const struct merge *merge, const struct change *wanted, const struct file_state *now)
 {
-	return file_is_unsaved(wanted->after) ||
+	return (wanted->flags & CHANGE_SKIPPED) || file_is_unsaved(wanted->after) ||
 	       (!merge->is_held && (file_is_skipped(wanted->before) ||
 				    file_is_skipped(wanted->after) || file_is_skipped(now)));
 }
@@ -184,7 +184,8 @@ merge_changes(const struct merge *merge, const struct changes *wanted, const str
 		} else if (file_at != NO_DEPTH && !now && result.after) {
 			result.after = NULL;
 			result.flags |= CHANGE_CONFLICT;
-		} else if (file_at != NO_DEPTH && clears && !file_is_skipped(now)) {
+		} else if (file_at != NO_DEPTH && clears && !file_is_skipped(now) &&
+			   !(entry && (entry->flags & CHANGE_SKIPPED))) {
 			result.after = NULL;
 		}
 		changes_add(&list, result);

@@ -15,7 +15,8 @@ struct merge {
 
 /*
  * `wanted` goes from what each path should be now to what it is to be. The result goes from what
- * the index has, and its flags say what is left alone.
+ * the index has, and its flags say what is left alone. An entry of either list that has
+ * CHANGE_SKIPPED is left alone, even under `force`.
  */
 struct changes merge_changes(const struct merge *merge, const struct changes *wanted,
 			     const struct changes *index);

@@ -17,4 +17,5 @@ struct history_query {
 	bool force;           /* also change a path that has changed since */
 	bool held;            /* for history_changes(): the last is the last with a held change */
 	bool agents_only;     /* see no command that a person ran */
+	bool spares_hidden;   /* neither show nor change what the command's level hides */
 };

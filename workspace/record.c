@@ -63,6 +63,12 @@ wire_record(struct wire *wire, struct record *record)
 	wire_extent(wire, &record->previous);
 }
 
+void
+wire_record_additions(struct wire *wire, struct record *record)
+{
+	wire_strings(wire, &record->rules.hide);
+}
+
 /* The pack grows with time, and a step's `changes` has an offset even if it is empty. */
 static int
 compare_steps(const void *a, const void *b)

@@ -8,6 +8,7 @@
 struct rules {
 	bool snapshot, git;
 	struct strings skip, hold;
+	struct strings hide;    /* only for queries, so it is no part of the key */
 	const char *git_common; /* which has a store of its own; or NULL */
 	uint64_t size;          /* the bound on the store */
 };
@@ -57,6 +58,9 @@ struct record {
 
 void wire_extent(struct wire *wire, struct extent *extent);
 void wire_record(struct wire *wire, struct record *record);
+
+/* What version 2 of the store has added. It follows the record. */
+void wire_record_additions(struct wire *wire, struct record *record);
 
 /* What stands for its session, among sessions of the same name. NULL if it has none. */
 static inline const char *

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "workspace/merge.h"
+#include "workspace/pattern.h"
 #include "workspace/sync.h"
 
 void
@@ -201,6 +202,34 @@ is_of_session(const struct record *record, const struct record *newest, const ch
 	return same_text(record_session_key(record), record_session_key(newest));
 }
 
+/* A command cannot reach a hidden file, so a change to one is likely to be a person's. */
+void
+selection_mark_hidden(const struct selection *selection, const struct history_query *query,
+		      struct changes *list)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	const struct patterns patterns =
+		patterns_compile(&arena, &selection->newest->rules.hide, 0);
+	struct pattern_match *matches; /* by depth */
+
+	if (!query->spares_hidden || patterns.count == 0 || list->count == 0)
+		return;
+	matches = arena_alloc(&arena, list->count * sizeof(*matches));
+	matches[0].inside = patterns_top(&patterns, &arena);
+	for (struct change *change = list->items + 1; change < list->items + list->count;
+	     change++) {
+		struct pattern_match *match = &matches[change->depth];
+
+		*match = match[-1];
+		if (!match->matched)
+			*match = patterns_match(&patterns, &arena, match->inside, change->name,
+						file_is_directory(change->before) ||
+							file_is_directory(change->after));
+		if (match->matched)
+			change->flags |= CHANGE_SKIPPED;
+	}
+}
+
 static int
 gather(struct selection *selection, const struct history_query *query)
 {
@@ -216,7 +245,10 @@ gather(struct selection *selection, const struct history_query *query)
 		FOR_EACH_IN(step, record->steps)
 			*ARENA_APPEND(&selection->store.arena, steps) = *step;
 	}
-	return read_steps(selection, &steps, &selection->changes, &selection->held);
+	TRY(read_steps(selection, &steps, &selection->changes, &selection->held));
+	selection_mark_hidden(selection, query, &selection->changes);
+	selection_mark_hidden(selection, query, &selection->held);
+	return 0;
 }
 
 static int

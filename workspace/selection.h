@@ -35,6 +35,10 @@ int selection_find(struct selection *selection, const struct history_query *quer
 int selection_find_common(struct selection *selection, const struct history_query *query,
 			  const struct selection *other);
 
+/* Gives CHANGE_SKIPPED to each entry that the query must spare. */
+void selection_mark_hidden(const struct selection *selection, const struct history_query *query,
+			   struct changes *list);
+
 /* Reads one record's lists. */
 int selection_read(struct selection *selection, struct record *record, struct changes *changes,
 		   struct changes *held);

@@ -59,7 +59,7 @@ wire_head(struct wire *wire, struct snapshots_head *head)
 
 	wire_u32(wire, &magic, UINT32_MAX);
 	wire_u32(wire, &version, UINT32_MAX);
-	if (magic != HEAD_MAGIC || version != SNAPSHOTS_VERSION)
+	if (magic != HEAD_MAGIC || version < 1 || version > SNAPSHOTS_VERSION)
 		return magic == HEAD_MAGIC && wire->status == 0 ? -EPROTONOSUPPORT : -EBADMSG;
 	wire_text(wire, &head->workdir);
 	wire_u64(wire, &head->pack_end);
@@ -74,8 +74,11 @@ wire_head(struct wire *wire, struct snapshots_head *head)
 		wire_strings(wire, &index->links);
 	}
 	WIRE_LIST(wire, head->open);
-	FOR_EACH_IN(record, head->open)
+	FOR_EACH_IN(record, head->open) {
 		wire_record(wire, record);
+		if (version >= 2)
+			wire_record_additions(wire, record);
+	}
 	wire_strings(wire, &head->cut);
 	return wire_finish(wire);
 }
@@ -348,6 +351,7 @@ snapshots_close_record(struct snapshots *store, struct record *record, bool keep
 	if (keep) {
 		record->previous = store->head.last;
 		wire_record(&wire, record);
+		wire_record_additions(&wire, record);
 		store->head.last = (struct extent){ store->pack.end, buffer_length(&bytes) };
 		if (wire.status == 0)
 			wire.status =
@@ -372,6 +376,8 @@ read_record(struct snapshots *store, struct extent extent, struct record *record
 	TRY(pack_read(&store->pack, extent, &arena, &bytes));
 	TRY(buffer_add(&buffer, bytes, extent.size));
 	wire_record(&wire, record);
+	if (buffer_length(&buffer) > 0) /* the pack keeps its records of version 1 as they are */
+		wire_record_additions(&wire, record);
 	return record->previous.offset < extent.offset ? wire_finish(&wire) : -EBADMSG;
 }
 

@@ -13,7 +13,7 @@
 
 #include "workspace/record.h"
 
-#define SNAPSHOTS_VERSION 1
+#define SNAPSHOTS_VERSION 2
 
 struct snapshots_index {
 	uint64_t key; /* of its rules */

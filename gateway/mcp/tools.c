@@ -552,7 +552,8 @@ use_history(struct work *work)
 				       .run = text_of(work->call->arguments, "id"),
 				       .session = work->session,
 				       .since = work->call->since,
-				       .paths_max = RESULT_PATHS_MAX };
+				       .paths_max = RESULT_PATHS_MAX,
+				       .spares_hidden = true };
 	AUTO_JSON json_t *reply = NULL;
 	const json_t *path;
 	size_t index;

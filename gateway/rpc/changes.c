@@ -24,6 +24,7 @@ changes_serve(const struct call *call)
 		.force = call->force,
 		.held = call->held,
 		.agents_only = true,
+		.spares_hidden = true,
 	};
 	AUTO_JSON json_t *reply = NULL;
 	int status;

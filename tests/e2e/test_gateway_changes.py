@@ -50,6 +50,50 @@ def test_a_sessions_held_files_are_shown_and_accepted(server, client):
     assert call(client, "changes", run=run["id"])["held"] == []
 
 
+def hide(server):
+    keys = "[defaults]\nhide = .env*, !*.example, /keys/"
+    server.write_policy(POLICY.replace("[defaults]", keys) + "[grant out]\n")
+
+
+def test_hidden_files_are_neither_shown_nor_undone(server, client):
+    hide(server)
+    hidden = ["keys/one", "linked", "sub/.env.local"]
+    for name in hidden[:2]:
+        server.caller.write(name, "old secret\n")
+    server.caller.symlink(".env", "linked")
+    running = client.hold(snapshot=True)
+    for name in hidden:
+        server.caller.write(name, "new secret\n")
+    server.caller.write(".env.example", "public\n")
+    server.caller.write("released", "")
+    run = client.result(running)["id"]
+
+    listed = call(client, "changes", run=run, diff=True)
+    assert listed["skipped"] == ["keys", "linked", "sub/.env.local"]
+    assert "+public" in listed["diff"] and "secret" not in listed["diff"]
+    assert call(client, "changes", run=run, paths=["released"])["skipped"] == []
+    assert call(client, "changes", run=run, paths=["keys/one"], diff=True)["diff"] == ""
+    undone = call(client, "undo", run=run, force=True)
+    assert undone["deleted"] == [".env.example", "released"]
+    assert undone["skipped"] == listed["skipped"]
+    assert {(client.workdir / name).read_text() for name in hidden} == {"new secret\n"}
+
+    assert "+new secret" in server.caller.osabox("changes", "--diff", run).check()
+    server.caller.osabox("undo", run).check()
+    assert (client.workdir / "linked").read_text() == "old secret\n"
+
+
+def test_force_does_not_clear_a_hidden_file_out_of_the_way(server, client):
+    hide(server)
+    server.caller.write("conf", "a file\n")
+    run = client.run("rm conf; mkdir conf", snapshot=True)["id"]
+    secret = server.caller.write("conf/.env", "secret\n")
+    assert call(client, "undo", run=run, force=True)["conflicts"] == ["conf"]
+    assert secret.exists()
+    secret.rename(secret.with_name("plain"))
+    assert call(client, "undo", run=run, force=True)["conflicts"] == []
+
+
 def test_no_parameter_turns_the_levels_snapshot_off(server, client):
     server.write_policy(
         POLICY.replace("[defaults]", "[defaults]\nsnapshot = yes") + "[grant out]\n"

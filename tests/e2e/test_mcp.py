@@ -417,6 +417,17 @@ def test_undo_reaches_no_other_work(user):
     assert (user.work / "theirs").exists()
 
 
+def test_a_hidden_file_that_the_user_makes_during_a_job_is_not_undone(user):
+    mcp = guarded(user)
+    job = mcp.sh("touch ours; cat", yield_time_ms=0)["job"]
+    wait_until((user.work / "ours").exists, "the job to start")
+    secret = user.write(".env", "private\n")
+    mcp.call("write_stdin", job=job, close=True)
+    undone = mcp.call("undo_changes")
+    assert (undone["deleted"], undone["skipped"]) == (["ours"], [".env"])
+    assert secret.read_text() == "private\n"
+
+
 def test_a_model_cannot_put_a_held_file_in_place(user):
     mcp = guarded(user)
     hook = user.work / "hooks/run"

@@ -1,6 +1,7 @@
-"""A store of snapshots in version 1 still opens, and one in a later version is left alone.
+"""A store of snapshots in each version still opens, and one in a later version is left alone.
 
 Root made tests/fixtures/snapshots/version-1 in /srv/project, under POLICY. HISTORY has the commands.
+It made version-2 there with `hide = .env` too, by `osabox run -c 'echo x >.env; echo y >added'`.
 """
 
 import os
@@ -97,6 +98,13 @@ def test_a_new_run_and_then_accept(root, osabox):
     osabox("accept", HELD).check()
     assert (root.work / ".envrc").read_text() == "planted\n"
     assert osabox("changes", "--json", HELD).json()["held"] == []
+
+
+def test_version_2(root, store, osabox):
+    shutil.rmtree(store.parent)
+    shutil.copytree(TOP / "tests/fixtures/snapshots/version-2", store.parent)
+    assert files_of(osabox("changes", "--json").json()) == [[".env", "added"], [], []]
+    assert osabox("changes", "--diff", "added").check().endswith("\n+y\n")
 
 
 def test_a_later_version_is_refused_and_left_alone(root, store, osabox):
