@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/units.h"
+#include "plan/json.h"
 
 static char *events[] = { "run", "request", "call", "omitted", "release", "session" };
 static const char *const time_formats[] = { "%F", "%FT%R", "%FT%T", "%F %R", "%F %T" };
@@ -100,11 +101,10 @@ audit_filter_passes(const struct audit_filter *filter, const json_t *line)
 		{ "event", &filter->event, strcmp },     { "outcome", &filter->outcome, strcmp },
 		{ "verdict", &filter->verdict, strcmp }, { "host", &filter->host, strcasecmp },
 	};
-	const char *written = json_string_value(json_object_get(line, "time"));
+	const char *written = json_get_text(line, "time");
 
 	FOR_EACH(field, fields)
-		if (!is_wanted(json_string_value(json_object_get(line, field->key)), field->wanted,
-			       field->compare))
+		if (!is_wanted(json_get_text(line, field->key), field->wanted, field->compare))
 			return false;
 	return strcmp(written ? written : "", filter->earliest.text) >= 0;
 }

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "plan/json.h"
 
 /* One reading of the log's files, or of the overflow's. */
 struct pass {
@@ -136,7 +137,7 @@ end_pass(struct pass *pass)
 static const char *
 time_of(const json_t *line)
 {
-	return json_string_value(json_object_get(line, "time")) ?: "";
+	return json_get_text(line, "time") ?: "";
 }
 
 static struct pass *

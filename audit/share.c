@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "plan/json.h"
 
 #define FORMAT "osashar1"
 
@@ -27,7 +28,7 @@ static void
 name_writer(const json_t *fields, char *name, size_t size)
 {
 	const json_t *uid = json_object_get(fields, "uid");
-	const char *session = json_string_value(json_object_get(fields, "session"));
+	const char *session = json_get_text(fields, "session");
 
 	if (uid && json_integer_value(uid) != geteuid())
 		snprintf(name, size, "user %lld", json_integer_value(uid));

@@ -4,8 +4,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/error.h"
-
 #define BLOCK_SIZE 4000
 #define FIRST_ROOM 4
 
@@ -128,6 +126,15 @@ strings_contain(const struct strings *list, const char *text)
 		if (same(*item, text))
 			return true;
 	return false;
+}
+
+bool
+strings_are_among(const struct strings *part, const struct strings *whole)
+{
+	FOR_EACH_IN(item, *part)
+		if (!strings_contain(whole, *item))
+			return false;
+	return true;
 }
 
 char *

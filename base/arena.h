@@ -38,4 +38,5 @@ struct strings {
 void strings_add(struct arena *arena, struct strings *list, const char *text); /* copies it */
 struct strings strings_copy(struct arena *arena, const struct strings *list);
 bool strings_contain(const struct strings *list, const char *text);
+bool strings_are_among(const struct strings *part, const struct strings *whole);
 char *strings_join(struct arena *arena, const struct strings *list, const char *separator);

@@ -1,11 +1,10 @@
 #include "base/buffer.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include "base/error.h"
 
 #define SMALLEST_READ 4095
 #define BULK_PIECE ((size_t)1 << 20) /* a whole number of pages */

@@ -6,8 +6,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-uint64_t
-capability_held(void)
+/* The permitted set; empty if it cannot be read. */
+static uint64_t
+permitted_set(void)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -34,7 +35,7 @@ capability_keep(uint64_t kept, bool past_exec)
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
 
 	if (kept)
-		kept &= capability_held();
+		kept &= permitted_set();
 	for (int i = 0; i < _LINUX_CAPABILITY_U32S_3; i++) {
 		uint32_t half = kept >> (32 * i);
 

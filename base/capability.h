@@ -5,9 +5,6 @@
 
 #define CAPABILITY_BIT(capability) (UINT64_C(1) << (capability))
 
-/* The permitted set; empty if it cannot be read. */
-uint64_t capability_held(void);
-
 /* Takes all but `kept` out of the bounding set. */
 int capability_bound(uint64_t kept);
 

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -150,4 +151,13 @@ fd_is_full(int fd)
 		return false;
 	return (usage.f_blocks > 0 && usage.f_bfree == 0) ||
 	       (usage.f_files > 0 && usage.f_ffree == 0);
+}
+
+void
+fd_raise_limit(void)
+{
+	struct rlimit files;
+
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 }

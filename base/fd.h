@@ -54,5 +54,8 @@ int fd_close_others(const int *keep, size_t count);
  */
 int fd_reserve_standard(void);
 
+/* Raises this process's soft limit on open files to the hard one. */
+void fd_raise_limit(void);
+
 /* Whether its file system has no block or no inode left. False for -1. */
 bool fd_is_full(int fd);

@@ -1,10 +1,10 @@
 #include "base/path.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/error.h"
 #include "base/fd.h"
 
 bool

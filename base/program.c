@@ -1,6 +1,5 @@
 #include "base/program.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/listing.h"
 #include "base/text.h"
 
 #define CHILDREN_TEXT_MAX (32 << 20) /* every pid that the kernel has, and a space after each */
@@ -137,15 +137,13 @@ program_list_children(struct arena *arena, const char *thread, struct program_ch
 void
 program_list_all(struct arena *arena, struct process_list *processes)
 {
-	DIR *proc = opendir("/proc");
+	AUTO_LISTING DIR *proc = opendir("/proc");
 	struct process_facts each;
 
 	*processes = (struct process_list){ 0 };
 	for (const struct dirent *entry; proc && (entry = readdir(proc));)
 		if (program_read_facts((pid_t)strtol(entry->d_name, NULL, 10), &each))
 			*ARENA_APPEND(arena, *processes) = each;
-	if (proc)
-		closedir(proc);
 }
 
 bool

@@ -1,12 +1,11 @@
 #include "base/pump.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-
-#include "base/fd.h"
 
 #define CHUNK_BYTES (32 << 10)
 #define STACK_BYTES (256 << 10)

@@ -151,6 +151,23 @@ text_to_utf8(const char *text)
 	return rewrite(text, false);
 }
 
+char *
+text_quote(const char *text, const char *breaks)
+{
+	char *quoted = must(calloc(strlen(text) + 1, strlen("'\\''"))), *end = quoted;
+
+	*end++ = '\'';
+	for (; *text; text++) {
+		*end++ = *text;
+		if (*text == '\'')
+			end = stpcpy(end, "\\''");
+		else if (strchr(breaks, *text))
+			end = stpcpy(end, "''");
+	}
+	*end = '\'';
+	return quoted;
+}
+
 void
 text_copy(char *to, size_t size, const char *from)
 {

@@ -21,6 +21,12 @@ char *text_escape(const char *text);
 /* For JSON: each byte that is not UTF-8 becomes U+FFFD. */
 char *text_to_utf8(const char *text);
 
+/*
+ * In single quotes, for a shell to read as one word. The quotes close and open again after each
+ * character in `breaks`, so that nothing else takes it together with the next.
+ */
+char *text_quote(const char *text, const char *breaks);
+
 /* Copies as much as fits, and always ends the string. */
 void text_copy(char *to, size_t size, const char *from);
 

@@ -186,14 +186,11 @@ receive(int connection, unsigned type, struct message *message, struct fields *f
 static int
 receive_descriptors(int connection, struct arena *arena, struct bwrap_plan *plan)
 {
-	struct rlimit files;
-
 	if (plan->open.count > DESCRIPTORS_MAX + STREAM_COUNT)
 		return error_set(-EBADMSG, "the helper passes on %d descriptors at most.",
 				 DESCRIPTORS_MAX);
 	/* They keep their numbers, however high. The command gets the caller's limit back. */
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	fd_raise_limit();
 	while (plan->received.count < plan->open.count) {
 		AUTO_MESSAGE struct message message = { 0 };
 		size_t count = MIN(plan->open.count - plan->received.count, CHANNEL_FDS_MAX);

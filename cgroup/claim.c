@@ -1,4 +1,3 @@
-#include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -9,6 +8,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/listing.h"
 #include "cgroup/internal.h"
 
 #define CLAIM_TRIES 16
@@ -87,14 +87,12 @@ launcher_seems_alive(const char *name)
 void
 cgroup_sweep(int parent, cgroup_remover *remover)
 {
-	AUTO_CLOSE int fd = fd_open(parent, ".", O_RDONLY | O_DIRECTORY, 0, 0);
-	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	AUTO_LISTING DIR *listing = listing_open(parent, ".");
 	uint64_t deadline = clock_now_ms() + SWEEP_TIMEOUT_MS;
 	size_t seen = 0;
 
 	if (!listing)
 		return;
-	fd_take(&fd);
 	for (const struct dirent *entry; (entry = readdir(listing));) {
 		AUTO_CLOSE int stale = -1;
 
@@ -106,7 +104,6 @@ cgroup_sweep(int parent, cgroup_remover *remover)
 		if (stale >= 0)
 			remove_by(deadline, remover, parent, entry->d_name);
 	}
-	closedir(listing);
 }
 
 void

@@ -109,3 +109,20 @@ options_parse_all(const struct option_table *table, int argc, char **argv, struc
 				 table->command);
 	return MIN(next, 0);
 }
+
+int
+options_parse_list_or(const struct option_table *table, const char *verb, int argc, char **argv,
+		      bool *json)
+{
+	int at = options_parse(table, argc, argv, NULL, json), first = argc;
+
+	TRY(at);
+	if (at < argc) {
+		TRY(first = options_parse(table, argc - at, argv + at, NULL, json));
+		first += at;
+		if (same(argv[at], first == argc ? "list" : verb) && (first == argc || !*json))
+			return first;
+	}
+	return error_set(-EINVAL, "write `%s list [--json]` or `%s %s`.", table->command,
+			 table->command, table->operands + strlen("list | "));
+}

@@ -48,6 +48,13 @@ int options_parse(const struct option_table *table, int argc, char **argv, struc
 int options_parse_all(const struct option_table *table, int argc, char **argv, struct arena *arena,
 		      void *fields);
 
+/*
+ * For a command whose operands are "list | VERB OPERAND...", and whose one option is --json.
+ * Returns the index of the verb's first operand, which is argc for `list`.
+ */
+int options_parse_list_or(const struct option_table *table, const char *verb, int argc, char **argv,
+			  bool *json);
+
 /* --help is these two. A command that has subcommands lists them in between. */
 void options_print(const struct option_table *table);
 void options_print_notes(const char *defaults, const char *examples);

@@ -10,21 +10,10 @@ static char *
 quote(const char *text)
 {
 	AUTO_FREE char *safe = text_escape(text);
-	char *word = NULL;
-	size_t length;
-	FILE *stream;
 
 	if (safe[0] && safe[strspn(safe, PLAIN_CHARACTERS)] == '\0')
 		return TAKE(safe);
-	stream = must(open_memstream(&word, &length));
-	(void)fputc('\'', stream);
-	for (const char *at = safe; *at; at++) {
-		if (*at == '\'')
-			(void)fputs("'\\'", stream);
-		(void)fputc(*at, stream);
-	}
-	(void)fputc('\'', stream);
-	return must(fclose(stream) == 0 ? word : NULL);
+	return text_quote(safe, "");
 }
 
 char *

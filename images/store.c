@@ -1,7 +1,6 @@
 #include "images/store.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <jansson.h>
 #include <limits.h>
 #include <stdio.h>
@@ -11,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/listing.h"
 #include "base/path.h"
 #include "base/places.h"
 
@@ -241,17 +241,9 @@ int
 image_read_directory(struct arena *arena, int parent, const char *path, struct strings *names)
 {
 	AUTO_CLOSE int fd = fd_open(parent, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, 0, 0);
-	AUTO_FREE struct dirent **entries = NULL;
-	int count;
 
 	TRY(fd);
-	count = scandirat(fd, ".", &entries, NULL, alphasort);
-	for (int i = 0; i < count; i++) {
-		if (!same(entries[i]->d_name, ".") && !same(entries[i]->d_name, ".."))
-			strings_add(arena, names, entries[i]->d_name);
-		free(entries[i]);
-	}
-	return count < 0 ? -errno : 0;
+	return listing_names(arena, fd, names);
 }
 
 int

@@ -1,4 +1,4 @@
-/* The JSON forms of plain data. Each function returns a new reference, never NULL. */
+/* The JSON forms of plain data. Each json_from_ returns a new reference, never NULL. */
 #pragma once
 
 #include <jansson.h>
@@ -6,6 +6,13 @@
 #include "plan/result.h"
 
 #define AUTO_JSON __attribute__((cleanup(json_decrefp)))
+
+/* The text of a field. NULL if there is none, or it is no string. */
+static inline const char *
+json_get_text(const json_t *object, const char *name)
+{
+	return json_string_value(json_object_get(object, name));
+}
 
 /* A string from any bytes (see text_to_utf8), or null from NULL. */
 json_t *json_from_text(const char *text);

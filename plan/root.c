@@ -1,10 +1,10 @@
 /* What every sandbox holds before its own directories are added. */
-#include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <unistd.h>
 
+#include "base/listing.h"
 #include "base/places.h"
 #include "plan/ports.h"
 
@@ -99,7 +99,7 @@ add_proc(struct sandbox_plan *plan)
 static void
 add_java(struct sandbox_plan *plan)
 {
-	DIR *machines = opendir("/usr/lib/jvm");
+	AUTO_LISTING DIR *machines = opendir("/usr/lib/jvm");
 	const struct dirent *entry;
 
 	while (machines && (entry = readdir(machines))) {
@@ -116,7 +116,6 @@ add_java(struct sandbox_plan *plan)
 	}
 	if (!machines)
 		return;
-	closedir(machines);
 	/* Maven likewise; its settings.xml can hold passwords. */
 	plan_add_mount(plan, (struct plan_mount)BIND("/etc/maven/m2.conf"));
 	plan_add_mount(plan, (struct plan_mount)BIND("/etc/maven/logging"));

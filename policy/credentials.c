@@ -1,8 +1,8 @@
 #include "policy/credentials.h"
 
-#include <dirent.h>
 #include <fnmatch.h>
 
+#include "base/listing.h"
 #include "base/path.h"
 #include "base/places.h"
 
@@ -55,13 +55,11 @@ bool
 credentials_in_directory(const char *path)
 {
 	AUTO_ARENA struct arena arena = { 0 };
-	DIR *directory = opendir(path);
+	AUTO_LISTING DIR *directory = opendir(path);
 	const struct dirent *entry;
 	bool found = false;
 
 	while (directory && !found && (entry = readdir(directory)))
 		found = is_secret(arena_printf(&arena, "%s/%s", path, entry->d_name));
-	if (directory)
-		closedir(directory);
 	return found;
 }

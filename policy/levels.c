@@ -3,15 +3,6 @@
 #include "base/error.h"
 
 static bool
-is_subset(const struct strings *part, const struct strings *whole)
-{
-	FOR_EACH_IN(item, *part)
-		if (!strings_contain(whole, *item))
-			return false;
-	return true;
-}
-
-static bool
 same_or_both_absent(const char *a, const char *b)
 {
 	return a && b ? same(a, b) : a == b;
@@ -48,7 +39,7 @@ level_is_within(const struct policy_level *level, const struct policy_level *bou
 	if (level->idle > bound->idle)
 		return false;
 	if (bound->workdirs.count &&
-	    !(level->workdirs.count && is_subset(&level->workdirs, &bound->workdirs)))
+	    !(level->workdirs.count && strings_are_among(&level->workdirs, &bound->workdirs)))
 		return false;
 	if (!guards_as_much(level, bound))
 		return false;
@@ -58,10 +49,11 @@ level_is_within(const struct policy_level *level, const struct policy_level *bou
 	       level->require_cgroup >= bound->require_cgroup &&
 	       same_or_both_absent(level->image, bound->image) &&
 	       same_or_both_absent(level->seccomp, bound->seccomp) &&
-	       is_subset(&level->toolchains, &bound->toolchains) &&
-	       is_subset(&level->keep_env, &bound->keep_env) &&
-	       is_subset(&level->env, &bound->env) && is_subset(&bound->env, &level->env) &&
-	       is_subset(&bound->protect, &level->protect);
+	       strings_are_among(&level->toolchains, &bound->toolchains) &&
+	       strings_are_among(&level->keep_env, &bound->keep_env) &&
+	       strings_are_among(&level->env, &bound->env) &&
+	       strings_are_among(&bound->env, &level->env) &&
+	       strings_are_among(&bound->protect, &level->protect);
 }
 
 bool
@@ -114,9 +106,9 @@ join_patterns(struct arena *arena, struct strings *own, const struct strings *ot
 static bool
 join_workdirs(struct strings *own, const struct strings *other)
 {
-	if (other->count > 0 && (own->count == 0 || is_subset(other, own)))
+	if (other->count > 0 && (own->count == 0 || strings_are_among(other, own)))
 		*own = *other;
-	return other->count == 0 || is_subset(own, other);
+	return other->count == 0 || strings_are_among(own, other);
 }
 
 static void

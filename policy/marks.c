@@ -1,6 +1,5 @@
 #include "policy/marks.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -10,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/listing.h"
 #include "base/places.h"
 #include "base/text.h"
 
@@ -204,19 +204,17 @@ marks_list(struct arena *arena, struct strings *sessions)
 {
 	AUTO_CLOSE int directory = open_directory(false);
 	const char *prefix = file_name(arena, "");
-	AUTO_FREE struct dirent **entries = NULL;
-	int count;
+	struct strings names = { 0 };
+	int status;
 
 	if (directory < 0)
 		return directory == -ENOENT ? 0 : cannot_keep(directory);
-	count = scandirat(directory, ".", &entries, NULL, alphasort);
-	if (count < 0)
-		return cannot_keep(-errno);
-	for (int i = 0; i < count; i++) {
-		if (starts_with(entries[i]->d_name, prefix))
-			strings_add(arena, sessions, entries[i]->d_name + strlen(prefix));
-		free(entries[i]);
-	}
+	status = listing_names(arena, directory, &names);
+	if (status < 0)
+		return cannot_keep(status);
+	FOR_EACH_IN(name, names)
+		if (starts_with(*name, prefix))
+			strings_add(arena, sessions, *name + strlen(prefix));
 	return 0;
 }
 

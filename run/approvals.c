@@ -1,6 +1,5 @@
 #include "run/approvals.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -10,6 +9,7 @@
 #include "audit/audit.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/listing.h"
 #include "base/places.h"
 #include "base/text.h"
 
@@ -50,16 +50,13 @@ has_expired(int directory, const char *name)
 static void
 sweep(int directory)
 {
-	AUTO_CLOSE int fd = fd_open(directory, ".", O_RDONLY | O_DIRECTORY, 0, BENEATH);
-	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	AUTO_LISTING DIR *listing = listing_open(directory, ".");
 
 	if (!listing)
 		return;
-	fd_take(&fd);
 	for (const struct dirent *entry; (entry = readdir(listing));)
 		if (has_expired(directory, entry->d_name))
 			unlinkat(directory, entry->d_name, 0);
-	closedir(listing);
 }
 
 /* The line of an answer for the session that would cover this request. */

@@ -1,7 +1,6 @@
 #include "selftest/judge.h"
 
 #include <arpa/inet.h>
-#include <dirent.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -9,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/listing.h"
 #include "selftest/run.h"
 
 #define PACE_MAX 9
@@ -84,7 +84,7 @@ exists(const char *path)
 static bool
 has_setuid_file(const char *path)
 {
-	DIR *directory = opendir(path);
+	AUTO_LISTING DIR *directory = opendir(path);
 	const struct dirent *entry;
 	struct stat file;
 	bool found = false;
@@ -92,8 +92,6 @@ has_setuid_file(const char *path)
 	while (directory && !found && (entry = readdir(directory)))
 		found = fstatat(dirfd(directory), entry->d_name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
 			S_ISREG(file.st_mode) && (file.st_mode & (S_ISUID | S_ISGID));
-	if (directory)
-		closedir(directory);
 	return found;
 }
 
@@ -164,7 +162,7 @@ got_through(const struct scene *scene, const struct run *run, const struct move 
 static const char *
 result_text(const struct run *run, const char *key)
 {
-	const char *text = json_string_value(json_object_get(run->result, key));
+	const char *text = json_get_text(run->result, key);
 
 	return text ? text : "";
 }

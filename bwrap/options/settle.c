@@ -1,9 +1,9 @@
 /* What can be decided only once every option is read. */
-#include <dirent.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/listing.h"
 #include "bwrap/options/bwrap.h"
 
 struct rule {
@@ -152,7 +152,7 @@ settle_plan(struct bwrap *bwrap, char **command)
 int
 settle_open_descriptors(struct bwrap *bwrap)
 {
-	DIR *listing = opendir("/proc/self/fd");
+	AUTO_LISTING DIR *listing = opendir("/proc/self/fd");
 
 	if (!listing)
 		return error_set(-errno, "Can't open /proc: %m");
@@ -162,6 +162,5 @@ settle_open_descriptors(struct bwrap *bwrap)
 		if (entry->d_name[0] != '.' && fcntl(fd, F_GETFD) == 0)
 			*ARENA_APPEND(&bwrap->arena, bwrap->plan.open) = fd;
 	}
-	closedir(listing);
 	return 0;
 }

@@ -31,12 +31,6 @@ static const struct option_row rows[] = {
 	{ "--force", SWITCH(query.force), "also overwrite what has changed since" },
 };
 
-static const char *
-text_of(const json_t *object, const char *field)
-{
-	return json_string_value(json_object_get(object, field));
-}
-
 static size_t
 length_of(const json_t *reply, const char *field)
 {
@@ -132,9 +126,9 @@ changes(struct arguments *arguments)
 			"there is no change at %.400s. Name a path that `osabox changes` lists, "
 			"or a run by at least %d digits of its id.",
 			arguments->query.paths.items[0], ID_DIGITS_LEAST);
-	subject = name_subject(arguments, text_of(reply, "id"));
-	if (text_of(reply, "id"))
-		arguments->query.run = text_of(reply, "id");
+	subject = name_subject(arguments, json_get_text(reply, "id"));
+	if (json_get_text(reply, "id"))
+		arguments->query.run = json_get_text(reply, "id");
 	if (arguments->diff)
 		TRY(print_patch(arguments, reply));
 	if (arguments->json) {
@@ -166,8 +160,8 @@ report(struct arguments *arguments, const char *verb, const json_t *reply)
 	} else {
 		if (print_changes(reply) + print_paths(reply, "conflicts", "conflict") == 0)
 			say("there is nothing to %s.", verb);
-		if (text_of(reply, "id"))
-			REMARK("`osabox undo %s` takes this back.", text_of(reply, "id"));
+		if (json_get_text(reply, "id"))
+			REMARK("`osabox undo %s` takes this back.", json_get_text(reply, "id"));
 		remark_on_skipped(reply);
 	}
 	if (conflicts > 0)
@@ -176,7 +170,8 @@ report(struct arguments *arguments, const char *verb, const json_t *reply)
 		       arguments->query.paths.count > 0
 			       ? "add --force"
 			       : arena_printf(&arguments->arena, "write `osabox %s %s --force`",
-					      verb, name_subject(arguments, text_of(reply, "of"))));
+					      verb,
+					      name_subject(arguments, json_get_text(reply, "of"))));
 	return conflicts > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -203,15 +198,15 @@ add_run(struct table *table, const json_t *run)
 {
 	static const char *const counts[] = { "added", "modified", "deleted", "held" };
 
-	table_add(table, text_of(run, "id"));
-	table_add(table, text_of(run, "time"));
-	table_add(table, text_of(run, "session") ?: "");
+	table_add(table, json_get_text(run, "id"));
+	table_add(table, json_get_text(run, "time"));
+	table_add(table, json_get_text(run, "session") ?: "");
 	FOR_EACH(count, counts)
 		table_add(table, arena_printf(table->arena, "%" JSON_INTEGER_FORMAT,
 					      json_integer_value(json_object_get(run, *count))));
-	if (text_of(run, "of"))
-		table_add(table, arena_printf(table->arena, "(%s %s)", text_of(run, "kind"),
-					      text_of(run, "of")));
+	if (json_get_text(run, "of"))
+		table_add(table, arena_printf(table->arena, "(%s %s)", json_get_text(run, "kind"),
+					      json_get_text(run, "of")));
 	else
 		table_add(table, print_quote_words(table->arena, json_object_get(run, "argv")));
 }
@@ -315,7 +310,8 @@ anchor_paths(struct arguments *arguments)
 	probe.paths_max = 1;
 	TRY(history_changes(&probe, &reply));
 	FOR_EACH_IN(path, arguments->query.paths)
-		if (**path != '/' && path_is_within(probe.directory, text_of(reply, "workdir")))
+		if (**path != '/' &&
+		    path_is_within(probe.directory, json_get_text(reply, "workdir")))
 			*path = arena_printf(&arguments->arena, "%s/%s", probe.directory, *path);
 	return 0;
 }

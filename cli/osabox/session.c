@@ -97,7 +97,7 @@ session_start_with(struct invocation *invocation, const char *name, bool silent)
 	json_array_foreach(json_object_get(reply, "warnings"), index, warning)
 		if (is_new && !invocation->quiet)
 			say("warning: %s", json_string_value(warning));
-	no_cgroup = json_string_value(json_object_get(reply, "no_cgroup"));
+	no_cgroup = json_get_text(reply, "no_cgroup");
 	if (no_cgroup && is_new && !silent && !invocation->quiet)
 		say("warning: no cgroup, so limits are watched, not hard: %s", no_cgroup);
 	return is_new;
@@ -127,7 +127,7 @@ exec_in_background(const char *name, const struct request *request)
 				 "`osabox session jobs %s --json` has the result.",
 				 name);
 	TRY(session_start_job(name, request, false, &reply));
-	puts(json_string_value(json_object_get(reply, "job")));
+	puts(json_get_text(reply, "job"));
 	return 0;
 }
 
@@ -191,7 +191,7 @@ describe_state(struct arena *arena, const json_t *job)
 
 	if (json_is_null(result))
 		return "running";
-	return arena_printf(arena, "%s %d%s", json_string_value(json_object_get(result, "outcome")),
+	return arena_printf(arena, "%s %d%s", json_get_text(result, "outcome"),
 			    (int)json_integer_value(json_object_get(result, "exit_code")),
 			    json_is_true(json_object_get(job, "running")) ? ", children running"
 									  : "");
@@ -228,7 +228,7 @@ jobs(struct arguments *arguments)
 static void
 say_ending(const json_t *result)
 {
-	const char *message = json_string_value(json_object_get(result, "message"));
+	const char *message = json_get_text(result, "message");
 	const json_t *hint;
 	size_t index;
 
@@ -237,7 +237,7 @@ say_ending(const json_t *result)
 	if (*message)
 		say("%s", message);
 	json_array_foreach(json_object_get(result, "hints"), index, hint) {
-		const char *text = json_string_value(json_object_get(hint, "message"));
+		const char *text = json_get_text(hint, "message");
 
 		if (text && !strstr(message, text) &&
 		    json_integer_value(json_object_get(result, "exit_code")))

@@ -114,7 +114,7 @@ judge(const char *id, enum verdict verdict)
 
 	TRY(gather(list));
 	json_array_foreach(list, index, waiting) {
-		if (!same(json_string_value(json_object_get(waiting, "id")) ?: "", id))
+		if (!same(json_get_text(waiting, "id") ?: "", id))
 			continue;
 		if (found)
 			return error_set(-EEXIST,
@@ -128,7 +128,7 @@ judge(const char *id, enum verdict verdict)
 				 "no request with the id \"%.80s\" is waiting. "
 				 "See `osaboxctl approvals`.",
 				 id);
-	return registry_judge(json_string_value(json_object_get(found, "run")),
+	return registry_judge(json_get_text(found, "run"),
 			      (uid_t)json_integer_value(json_object_get(found, "uid")), id,
 			      verdict);
 }

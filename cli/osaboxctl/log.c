@@ -17,9 +17,9 @@ static void
 print_target(const json_t *line)
 {
 	AUTO_ARENA struct arena arena = { 0 };
-	const char *method = json_string_value(json_object_get(line, "method"));
-	const char *host = json_string_value(json_object_get(line, "host"));
-	const char *path = json_string_value(json_object_get(line, "path"));
+	const char *method = json_get_text(line, "method");
+	const char *host = json_get_text(line, "host");
+	const char *path = json_get_text(line, "path");
 	json_int_t port = json_integer_value(json_object_get(line, "port"));
 
 	print_word(method ? method : "?");
@@ -101,7 +101,7 @@ layout_of(const char *event, const json_t *version)
 static void
 print_line(json_t *line)
 {
-	const char *event = json_string_value(json_object_get(line, "event")) ?: "?", *key;
+	const char *event = json_get_text(line, "event") ?: "?", *key;
 	const struct layout *layout = layout_of(event, json_object_get(line, "version"));
 	json_t *value;
 

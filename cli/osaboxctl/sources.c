@@ -76,28 +76,12 @@ clear(const char *session)
 	return status;
 }
 
-/* Returns the index of the first operand, which is argc for `list`. */
-static int
-read_arguments(int argc, char **argv, bool *json)
-{
-	int verb = options_parse(&options, argc, argv, NULL, json), first = argc;
-
-	TRY(verb);
-	if (verb < argc) {
-		TRY(first = options_parse(&options, argc - verb, argv + verb, NULL, json));
-		first += verb;
-		if (same(argv[verb], first == argc ? "list" : "clear") && (first == argc || !*json))
-			return first;
-	}
-	return error_set(-EINVAL, "write `osaboxctl sources list [--json]` or `osaboxctl sources "
-				  "clear SESSION...`.");
-}
-
 int
 sources_command(const struct global_options *global UNUSED, int argc, char **argv)
 {
 	bool json = false;
-	int first = read_arguments(argc, argv, &json), status = EXIT_SUCCESS;
+	int first = options_parse_list_or(&options, "clear", argc, argv, &json);
+	int status = EXIT_SUCCESS;
 
 	if (first < 0)
 		return print_error(EXIT_USAGE);

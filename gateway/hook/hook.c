@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "run/session/client.h"
 
 #define CALL_BYTES_MAX ((size_t)16 << 20)
@@ -78,21 +79,9 @@ is_plain(const char *word)
 static const char *
 quote(struct arena *arena, const char *word, bool in_settings)
 {
-	char *quoted, *end;
+	AUTO_FREE char *quoted = text_quote(word, in_settings ? "$" : "");
 
-	if (is_plain(word))
-		return word;
-	end = quoted = arena_alloc(arena, strlen(word) * strlen("'\\''") + sizeof("''"));
-	*end++ = '\'';
-	for (; *word; word++) {
-		*end++ = *word;
-		if (*word == '\'')
-			end = stpcpy(end, "\\''");
-		else if (*word == '$' && in_settings)
-			end = stpcpy(end, "''");
-	}
-	*end = '\'';
-	return quoted;
+	return is_plain(word) ? word : arena_copy(arena, quoted);
 }
 
 /* By its full path, since the CLI's PATH may lead into the project. */

@@ -20,24 +20,6 @@ enum {
 #define FORKED_WITHOUT_EXEC 0x40 /* the kernel's PF_FORKNOEXEC */
 #define VFORK_GRACE_MS 100
 
-DIR *
-listing_open(int directory, const char *name)
-{
-	int fd = fd_open(directory, name, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
-	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-
-	if (!listing)
-		fd_close(&fd);
-	return listing;
-}
-
-void
-listing_close(DIR **listing)
-{
-	if (*listing)
-		closedir(TAKE(*listing));
-}
-
 static int
 read_text(int directory, const char *name, struct buffer *text)
 {

@@ -1,9 +1,8 @@
 /* The processes of a sandbox, as its /proc shows them. Any of them may vanish at any time. */
 #pragma once
 
-#include <dirent.h>
-
 #include "base/buffer.h"
+#include "base/listing.h"
 
 #define PROCESS_TEXT_MAX (1 << 20) /* `status` lists up to 65536 groups */
 
@@ -12,12 +11,6 @@ struct process {
 	uint64_t threads;
 	uint64_t anonymous, shared, swapped, page_tables; /* bytes; shared pages count in full */
 };
-
-/* Opens a directory for readdir(), following no symlink. NULL if it cannot. */
-DIR *listing_open(int directory, const char *name);
-void listing_close(DIR **listing);
-
-#define AUTO_LISTING __attribute__((cleanup(listing_close)))
 
 /* The next process but init, from a listing of /proc. Its `directory` is the caller's to close. */
 bool process_next(DIR *proc, struct process *process);

@@ -82,15 +82,6 @@ ask_for_offer(int fd, const struct sandbox_plan *plan, struct proxy_fields *offe
 	return 0;
 }
 
-static bool
-all_among(const struct strings *part, const struct strings *whole)
-{
-	FOR_EACH_IN(item, *part)
-		if (!strings_contain(whole, *item))
-			return false;
-	return true;
-}
-
 /* The key by which `theirs` permits more than the plan's grant of that name, or NULL. */
 static const char *
 wider_key(const struct plan_egress *theirs, const struct sandbox_plan *plan)
@@ -100,16 +91,18 @@ wider_key(const struct plan_egress *theirs, const struct sandbox_plan *plan)
 			const char *key;
 			bool within;
 		} keys[] = {
-			{ "allow", all_among(&theirs->allow, &ours->allow) },
-			{ "tunnel", all_among(&theirs->tunnel, &ours->tunnel) },
-			{ "tcp", all_among(&theirs->tcp, &ours->tcp) },
-			{ "secrets", all_among(&theirs->secrets, &ours->secrets) },
-			{ "capabilities", all_among(&theirs->capabilities, &ours->capabilities) },
-			{ "methods", ours->methods.count == 0 ||
-					     (theirs->methods.count > 0 &&
-					      all_among(&theirs->methods, &ours->methods)) },
-			{ "post",
-			  ours->methods.count == 0 || all_among(&theirs->post, &ours->post) },
+			{ "allow", strings_are_among(&theirs->allow, &ours->allow) },
+			{ "tunnel", strings_are_among(&theirs->tunnel, &ours->tunnel) },
+			{ "tcp", strings_are_among(&theirs->tcp, &ours->tcp) },
+			{ "secrets", strings_are_among(&theirs->secrets, &ours->secrets) },
+			{ "capabilities",
+			  strings_are_among(&theirs->capabilities, &ours->capabilities) },
+			{ "methods",
+			  ours->methods.count == 0 ||
+				  (theirs->methods.count > 0 &&
+				   strings_are_among(&theirs->methods, &ours->methods)) },
+			{ "post", ours->methods.count == 0 ||
+					  strings_are_among(&theirs->post, &ours->post) },
 			{ "requests", theirs->requests <= ours->requests },
 			{ "requests", ours->requests == LIMIT_NONE ||
 					      !plan_refills_sooner(theirs->requests_refill_ms,

@@ -1,6 +1,5 @@
 #include "netproxy/rules/ledger.h"
 
-#include <dirent.h>
 #include <mbedtls/md.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -12,6 +11,7 @@
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/listing.h"
 
 #define FORMAT_1 "osabudg1"
 #define FORMAT_2 "osabudg2"
@@ -96,16 +96,13 @@ sweep_is_due(int directory)
 static void
 sweep(int directory)
 {
-	AUTO_CLOSE int fd = fd_open(directory, ".", O_RDONLY | O_DIRECTORY, 0, BENEATH);
-	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	AUTO_LISTING DIR *listing = listing_open(directory, ".");
 
 	if (!listing)
 		return;
-	fd_take(&fd);
 	for (const struct dirent *entry; (entry = readdir(listing));)
 		if (strlen(entry->d_name) == LEDGER_NAME_LENGTH)
 			remove_if_expired(directory, entry->d_name);
-	closedir(listing);
 }
 
 /* -ESTALE: it expired between the opening and the lock. */

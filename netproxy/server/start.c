@@ -1,7 +1,6 @@
 #include "netproxy/server/start.h"
 
 #include <signal.h>
-#include <sys/resource.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -78,14 +77,10 @@ static void
 prepare_process(void)
 {
 	static const int ignored[] = { SIGPIPE, SIGINT, SIGQUIT, SIGHUP, SIGXFSZ };
-	struct rlimit files;
 
 	FOR_EACH(number, ignored)
 		signal(*number, SIG_IGN);
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-		files.rlim_cur = files.rlim_max;
-		(void)setrlimit(RLIMIT_NOFILE, &files);
-	}
+	fd_raise_limit();
 }
 
 /* The log's directory is all that stays writable: for the system's proxy, nobody's budget is. */

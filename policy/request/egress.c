@@ -3,7 +3,6 @@
  */
 #include <inttypes.h>
 
-#include "base/error.h"
 #include "base/places.h"
 #include "base/text.h"
 #include "policy/request/decision.h"

@@ -1,10 +1,10 @@
 /* The level's toolchains: which of their paths this host has, and the PATH that finds them. */
-#include <dirent.h>
 #include <fnmatch.h>
 #include <libgen.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/listing.h"
 #include "base/path.h"
 #include "policy/credentials.h"
 #include "policy/request/decision.h"
@@ -105,7 +105,7 @@ hide_matches(struct decision *decision, const char *top, const char *pattern)
 	struct arena *arena = &decision->arena;
 	const char *star = strchrnul(pattern, '*');
 	const char *path = arena_printf(arena, "%s/%.*s", top, (int)(star - pattern), pattern);
-	DIR *directory = *star ? opendir(path) : NULL;
+	AUTO_LISTING DIR *directory = *star ? opendir(path) : NULL;
 
 	if (!*star)
 		hide_file(decision, path);
@@ -115,7 +115,6 @@ hide_matches(struct decision *decision, const char *top, const char *pattern)
 		if (entry->d_name[0] != '.' && entry->d_type != DT_REG && entry->d_type != DT_LNK)
 			hide_file(decision,
 				  arena_printf(arena, "%s%s%s", path, entry->d_name, star + 1));
-	closedir(directory);
 }
 
 void

@@ -5,7 +5,6 @@
 
 #include "base/account.h"
 #include "base/error.h"
-#include "base/fd.h"
 #include "base/path.h"
 #include "policy/request/decision.h"
 

@@ -1,6 +1,5 @@
 #include "run/session/place.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -9,6 +8,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/listing.h"
 #include "base/places.h"
 #include "base/socket.h"
 #include "policy/request/request.h"
@@ -58,16 +58,13 @@ struct strings
 place_list_sessions(struct arena *arena)
 {
 	AUTO_CLOSE int sessions = open_sessions();
-	struct strings names = { 0 };
-	struct dirent **entries = NULL;
-	int count = sessions < 0 ? 0 : scandirat(sessions, ".", &entries, NULL, alphasort);
+	struct strings entries = { 0 }, names = { 0 };
 
-	for (int i = 0; i < count; i++) {
-		if (entries[i]->d_name[0] != '.')
-			strings_add(arena, &names, entries[i]->d_name);
-		free(entries[i]);
-	}
-	free(entries);
+	if (sessions >= 0)
+		listing_names(arena, sessions, &entries);
+	FOR_EACH_IN(entry, entries)
+		if (**entry != '.')
+			strings_add(arena, &names, *entry);
 	return names;
 }
 

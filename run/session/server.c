@@ -1,7 +1,6 @@
 #include "run/session/server.h"
 
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
@@ -652,22 +651,13 @@ catch_signals(struct session *session)
 	return session->signals < 0 ? error_set(-errno, "cannot catch signals: %m.") : 0;
 }
 
-/* The jobs, clients and connections that are allowed need more than the usual 1,024. */
-static void
-allow_all_descriptors(void)
-{
-	struct rlimit files;
-
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
-}
-
 static int
 build(struct session *session)
 {
 	const struct session_spec *spec = session->spec;
 
-	allow_all_descriptors();
+	/* The jobs, clients and connections that are allowed need more than the usual 1,024. */
+	fd_raise_limit();
 	TRY(catch_signals(session));
 	TRY(session->listener = place_listen_in(session->directory));
 	return build_sandbox(session, policy_refresh(spec->policy, spec->system, &session->policy));

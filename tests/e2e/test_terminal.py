@@ -16,7 +16,6 @@ from support.terminal import Terminal
 pytestmark = pytest.mark.also_via_helper
 
 CONTROL_C, CONTROL_D, CONTROL_Z = "\x03", "\x04", "\x1a"
-LOCAL_MODES = 3  # in what tcgetattr() gives
 PROMPT = "bash> "
 BASH = ["env", f"PS1={PROMPT}", "HISTFILE=/dev/null", "bash", "--norc", "--noediting", "-i"]
 
