@@ -31,13 +31,8 @@ def call(caller, *words, **options):
     return caller.run(*AGENT, "--session", "s", "--", "call", *words, **options)
 
 
-def calls(caller):
-    lines = map(json.loads, (caller.state / "audit.jsonl").read_text().splitlines())
-    return [line for line in lines if line["event"] == "call"]
-
-
 def outcomes(caller):
-    return [(line["verdict"], line["reason"]) for line in calls(caller)]
+    return [(line["verdict"], line["reason"]) for line in caller.audit("call")]
 
 
 def test_only_a_grant_of_capabilities_brings_the_tool(user):
@@ -58,7 +53,7 @@ def test_a_call_with_no_gateway_is_refused_and_logged(caller):
     allow(caller)
     run = call(caller, "echo", '{"a": 1}')
     assert (run.status, run.stdout) == (3, "") and "no gateway is there" in run.stderr
-    (line,) = calls(caller)
+    (line,) = caller.audit("call")
     wanted = {"session": "s", "agent": "tester", "name": "echo", "arguments": '{"a": 1}'}
     assert line.items() >= (wanted | {"grant": "tools", "verdict": "denied"}).items()
     assert line["time"] and line["reason"] == "gateway"
@@ -89,7 +84,7 @@ def test_bad_arguments_are_refused(user, text, cause):
     allow(user)
     run = call(user, "echo", text)
     assert run.status == 2 and cause in run.stderr
-    (line,) = calls(user)
+    (line,) = user.audit("call")
     assert (line["verdict"], line["bytes"]) == ("denied", 0) and len(line["arguments"]) < 520
 
 
@@ -176,7 +171,7 @@ def test_any_json_passes_unchanged(gateway):
 def test_the_largest_arguments_pass_and_are_logged_in_part(user, gateway):
     text = json.dumps("x" * (LIMIT - 2))
     assert gateway.run("call echo -", stdin=text)["stdout"] == text + "\n"
-    assert calls(user)[0]["arguments"] == text[:8192] + "..."
+    assert user.audit("call")[0]["arguments"] == text[:8192] + "..."
 
 
 @pytest.mark.parametrize("size", [LIMIT, 2 * LIMIT])

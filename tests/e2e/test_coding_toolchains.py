@@ -11,7 +11,6 @@ import importlib.util
 import json
 import platform
 import re
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -20,6 +19,7 @@ from pathlib import Path
 import pytest
 
 from support.coding import need, tarball, zipped
+from support.conda import fetch_from_conda_forge
 from support.places import BUILD
 
 pytest_plugins = ["support.coding"]
@@ -103,10 +103,7 @@ def test_python_from_pyenv(project):
 def uv():
     directory = BUILD.with_name(f"{BUILD.name}-uv")
     if not (directory / "bin/uv").exists():
-        if not shutil.which("micromamba"):
-            pytest.skip("needs micromamba, to fetch uv from conda-forge")
-        words = ["create", "-y", "--no-deps", "--override-channels", "-c", "conda-forge", "uv"]
-        subprocess.run(["micromamba", *words, "-p", directory], check=True, capture_output=True)
+        fetch_from_conda_forge(directory, "uv")
     return directory / "bin/uv"
 
 

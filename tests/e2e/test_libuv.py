@@ -1,12 +1,11 @@
 """Debian 12 has libuv 1.44, so this runs the proxy on later ones, from conda-forge."""
 
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from support import BUILD
+from support.conda import fetch_from_conda_forge
 from support.wrapped_proxy import preload_in_proxy
 
 pytestmark = pytest.mark.not_sanitized("it preloads a library")
@@ -17,11 +16,7 @@ def fetch_libuv(version):
     place = BUILD / f"libuv-{version}"
     library = place / "lib/libuv.so.1"
     if not library.exists():
-        if not shutil.which("micromamba"):
-            pytest.skip(f"needs micromamba, to fetch libuv {version} from conda-forge")
-        create = ["micromamba", "create", "-y", "--no-deps", "-p", place]
-        channel = ["--override-channels", "-c", "conda-forge"]
-        subprocess.run([*create, *channel, f"libuv={version}"], check=True, capture_output=True)
+        fetch_from_conda_forge(place, f"libuv={version}")
     return library
 
 

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from support import BUILD, TOP, places, prefix, program
+from support.conda import fetch_from_conda_forge
 
 pytestmark = [
     pytest.mark.slow("it builds the proxy twice more"),
@@ -76,10 +77,7 @@ def build(variant):
     library, directory = beside / "library", beside / "build"
     packages = [f"{name}={version}" for name, version in VERSIONS[variant].items()]
     if not (library / "lib/libmbedtls.a").exists():
-        if not shutil.which("micromamba"):
-            pytest.skip(f"needs micromamba, to fetch {' and '.join(packages)} from conda-forge")
-        channel = ["--override-channels", "-c", "conda-forge"]
-        run("micromamba", "create", "-y", "--no-deps", "-p", library, *channel, *packages)
+        fetch_from_conda_forge(library, *packages)
     for shared in library.glob("lib/*.so*"):
         shared.unlink()
     if not (directory / "build.ninja").exists():

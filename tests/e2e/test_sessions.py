@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import json
 import os
 import re
 import signal
@@ -15,7 +14,7 @@ from support import program, wait_until
 from support.levels import provide_level
 from support.ordinary_work import CASES
 from support.origin_client import AGENT, STATUS
-from support.processes import children, has_ended
+from support.processes import descendants, has_ended
 from support.session import Session
 from support.terminal import Terminal
 
@@ -40,15 +39,6 @@ def session(caller, level):
 
 def is_alive(session, daemon):
     return session.sh(f"flock -n /tmp/{daemon} true").status == 1
-
-
-def audit(caller, event):
-    lines = map(json.loads, (caller.state / "audit.jsonl").read_text().splitlines())
-    return [line for line in lines if line["event"] == event]
-
-
-def descendants(pid):
-    return [each for child in children(pid) for each in (child, *descendants(child))]
 
 
 def test_tmp_and_processes_last_but_cd_and_export_do_not(caller, session):
@@ -85,7 +75,7 @@ def test_streams_status_result_and_log_are_those_of_a_run(caller, level, session
         return {name: None if name in varying else value for name, value in fields.items()}
 
     assert lasting(kept.result) == lasting(fresh.result)
-    first, second = audit(caller, "run")
+    first, second = caller.audit("run")
     assert lasting(first) == lasting(second) and first["id"] == kept.result["id"]
 
 
@@ -262,7 +252,7 @@ def test_an_idle_session_ends_and_the_next_command_is_told(caller):
     wait_until(lambda: caller.osabox("session", "list", "--json").json() == [], "it to end")
     run = session.sh("true")
     assert run.status == 125 and "idle for 1s" in run.stderr
-    assert [line["change"] for line in audit(caller, "session")] == ["started", "ended"]
+    assert [line["change"] for line in caller.audit("session")] == ["started", "ended"]
     session.start().check()
 
 
@@ -297,7 +287,7 @@ def test_a_command_is_told_when_its_session_stops(user):
     assert client.stdout.readline() == b"up\n"
     session.stop()
     assert user.finish(client).status == 137
-    assert audit(user, "run")[0]["outcome"] == "cancelled"
+    assert user.audit("run")[0]["outcome"] == "cancelled"
 
 
 def test_stop_does_not_wait_for_a_session_that_took_the_name_meanwhile(user):

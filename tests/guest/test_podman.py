@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from support import wait_until
-from support.gateway import HelperServer, Session, descendants
+from support.gateway import HelperServer, Session
 from support.guest import CONTROLLERS, TESTER, USERNS_SYSCTL, at, run_cgroups
 from support.ordinary_work import CASES
 from support.origin_client import CURL, Egress
-from support.processes import has_ended
+from support.processes import descendants, has_ended
 from support.terminal import Terminal
 from support.workspace import ask, differences, picture
 

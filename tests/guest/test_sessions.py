@@ -12,9 +12,8 @@ from pathlib import Path
 import pytest
 
 from support import wait_until
-from support.gateway import descendants
 from support.guest import CGROUPS, USERNS_SYSCTL, at, run_cgroups
-from support.processes import has_ended
+from support.processes import descendants, has_ended
 from support.session import Session
 
 PORT = 8000

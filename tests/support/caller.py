@@ -156,6 +156,12 @@ class Caller:
         text = self.result_file.read_text() if self.result_file.exists() else ""
         return json.loads(text) if text else None
 
+    def audit(self, event):
+        """The audit log's lines for that kind of event, or all of them for None."""
+        path = self.state / "audit.jsonl"
+        lines = map(json.loads, path.read_text().splitlines() if path.exists() else [])
+        return [line for line in lines if event in (None, line["event"])]
+
     # Processes.
 
     def become(self):

@@ -22,7 +22,7 @@ from support.caller import wait_until
 from support.helper import is_listening
 from support.origin_client import Egress
 from support.places import program, public_directory, remove_tree
-from support.processes import CLONE_NEWNS, children, has_ended
+from support.processes import CLONE_NEWNS, children, descendants, has_ended
 
 # How long a client waits for the server. It only ends a test that hangs.
 TIMEOUT = 15
@@ -57,18 +57,6 @@ def data_of(fields, name):
     if name in fields:
         return fields[name].encode()
     return base64.b64decode(fields[f"{name}_base64"], validate=True)
-
-
-def descendants(pid):
-    parents = {}
-    for path in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            fields = (path / "stat").read_text(errors="replace").rpartition(")")[2].split()
-            parents.setdefault(int(fields[1]), []).append(int(path.name))
-    found = [pid]
-    for parent in found:
-        found += parents.get(parent, [])
-    return found[1:]
 
 
 def status_of(pid):
@@ -326,9 +314,7 @@ class Server:
         return 1024 * sum(map(int, sizes))
 
     def audit(self, event="run"):
-        path = self.caller.state / "audit.jsonl"
-        lines = map(json.loads, path.read_text().splitlines() if path.exists() else [])
-        return [line for line in lines if event in (None, line["event"])]
+        return self.caller.audit(event)
 
 
 class HelperServer(Server):

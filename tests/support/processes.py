@@ -35,6 +35,18 @@ def children(parent):
     return found
 
 
+def descendants(pid):
+    parents = {}
+    for path in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            fields = (path / "stat").read_text(errors="replace").rpartition(")")[2].split()
+            parents.setdefault(int(fields[1]), []).append(int(path.name))
+    found = [pid]
+    for parent in found:
+        found += parents.get(parent, [])
+    return found[1:]
+
+
 def running(argv):
     """The processes with exactly these words, which should name something of the test's own."""
     wanted = "".join(f"{word}\0" for word in argv).encode()

@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 from support.bwrap import REAL, link_as_bwrap
-from support.gateway import descendants
 from support.places import BUILD
+from support.processes import descendants
 
 MODULES = BUILD / "npm/node_modules"
 
