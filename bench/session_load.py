@@ -69,7 +69,7 @@ class Agent:
         self.files = dict(FILES)
         self.finished: list[str] = []
         self.steps: Counter[str] = Counter()
-        self.port = 0
+        self.port = self.kills = 0
 
     def expect(self, what: str, found: object, wanted: object) -> None:
         if found != wanted:
@@ -147,7 +147,7 @@ class Agent:
         victim = self.dice.choice(session_processes(self.setting, self.name))
         call = self.session.start(WRECK)
         time.sleep(self.dice.random() ** 3)
-        kill(victim)
+        self.kills += kill(victim)
         with contextlib.suppress(osabox.Error):
             call.result()
         with self.session:  # which stops it, unless it has ended
@@ -183,7 +183,7 @@ class Agent:
 def benchmark(setting: Setting) -> None:
     width, started = setting.share(0.04), time.monotonic()
     steps: Counter[str] = Counter()
-    logged = 0
+    logged = kills = 0
     with ThreadPoolExecutor(width) as pool, serving(setting, POLICY) as server:
         watcher = Watcher(setting, server.pid, 0)
         boxes = [osabox.Client(server.socket) for _ in range(width)]
@@ -206,8 +206,10 @@ def benchmark(setting: Setting) -> None:
             logged += len(finished)
             for agent in agents:
                 steps += agent.steps
+                kills += agent.kills
             print(f"Wave {wave + 1} ended after {time.monotonic() - started:.0f} s.", flush=True)
     print(f"{WAVES * width} sessions and {steps.total()} commands, under {enforcer}:")
     print(", ".join(f"{count} {step}" for step, count in steps.most_common()) + ".")
+    print(f"{kills} processes got SIGKILL.")
     print(f"Nothing is left and no file is lost. All {logged} finished commands are logged.")
     print(f"Memory of {len(watcher.servers)} servers after each wave: {watcher.memory} KiB.")
