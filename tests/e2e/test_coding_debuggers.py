@@ -47,6 +47,7 @@ def test_strace(project):
     assert 'openat(AT_FDCWD, "f"' in output
 
 
+@pytest.mark.not_sanitized("its program's report would be taken for one of ours")
 def test_address_sanitizer(project):
     """Its search for leaks stops the program with ptrace."""
     project.user.write("a.c", PROGRAM)

@@ -93,11 +93,12 @@ def test_a_cancel_strikes_while_the_gateway_does_not_read(server, client):
 
 def test_replies_that_are_never_read_do_not_pile_up(server, client):
     line = client.line(id="x" * 200, method="nothing")
+    before = server.memory()
     client.socket.settimeout(0.5)
     try:
         for _ in range(200):
             client.write(line * 1000)
     except TimeoutError:
         pass
-    assert server.memory() < 24 * MEBIBYTE
+    assert server.memory() - before < 22 * MEBIBYTE
     assert server.connect().run("echo other")["stdout"] == "other\n"
