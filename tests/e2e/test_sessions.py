@@ -328,8 +328,9 @@ def test_no_sandbox_sees_a_sessions_socket(user):
 
 def test_the_limit_on_jobs(user):
     """It holds under a low limit on open files too. A job has the limit of its own caller."""
-    user.call("sh", "-c", "ulimit -Sn 64; osabox session start dev --tasks none").check()
-    session = Session(user, "--tasks", "none")
+    room = "--tasks none --memory none"
+    user.call("sh", "-c", f"ulimit -Sn 64; osabox session start dev {room}").check()
+    session = Session(user, *room.split())
     own_limit = "ulimit -Sn 99; osabox session exec dev -c 'ulimit -Sn'"
     assert user.call("sh", "-c", own_limit).check() == "99\n"
     script = (
