@@ -24,7 +24,7 @@ static const char *const verdicts[VERDICT_COUNT] = { "deny", "once", "session" }
 static const char *
 text_of(const json_t *object, const char *name)
 {
-	return json_string_value(json_object_get(object, name)) ?: "";
+	return json_get_text(object, name) ?: "";
 }
 
 static int

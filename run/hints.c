@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/program.h"
 #include "base/text.h"
+#include "plan/json.h"
 #include "policy/credentials.h"
 #include "policy/policy.h"
 
@@ -537,11 +538,10 @@ hints_add_denial(struct hints hints, const struct result_denial *denial, const j
 		host = FORMAT("%s:%d", host, (int)port);
 	if (MATCHES("@(requests|bytes)", kind)) {
 		advise(hints, "budget", kind, FORMAT("the budget of %s is spent.", kind),
-		       raise_budget(hints, kind,
-				    json_string_value(json_object_get(details, "grant"))));
+		       raise_budget(hints, kind, json_get_text(details, "grant")));
 	} else if (MATCHES("@(host|path|method)", kind)) {
 		remedy = allow_host(hints, host);
-		if (same(json_string_value(json_object_get(details, "method")) ?: "", "DNS"))
+		if (same(json_get_text(details, "method") ?: "", "DNS"))
 			note = " Anything but HTTPS needs a grant's `tcp`.";
 		if (same(kind, "method") && remedy.line)
 			remedy.section = FORMAT("%s that has no `methods`", remedy.section);

@@ -210,7 +210,7 @@ guess_project(struct arena *arena, const struct hook_call *call, const char *ses
 	const char *workdir;
 
 	session_ask(session, ASK_DESCRIBE, &(struct session_question){ 0 }, -1, &running, NULL);
-	workdir = json_string_value(json_object_get(running, "workdir"));
+	workdir = json_get_text(running, "workdir");
 	return workdir ? arena_copy(arena, workdir) : call->cwd;
 }
 
@@ -286,7 +286,7 @@ static const char *
 choose_directory(struct arena *arena, const struct hook_call *call, const struct request *request)
 {
 	const char *key = call->format->directory_key;
-	const char *named = key ? json_string_value(json_object_get(call->input, key)) : NULL;
+	const char *named = key ? json_get_text(call->input, key) : NULL;
 	AUTO_FREE char *real = realpath(call->cwd, NULL);
 	const char *start = real ?: call->cwd;
 

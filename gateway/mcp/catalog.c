@@ -177,7 +177,7 @@ catalog_shell(const json_t *sandbox)
 static bool
 has_network(const json_t *sandbox)
 {
-	return !same(json_string_value(json_object_get(sandbox, "egress")), "none");
+	return !same(json_get_text(sandbox, "egress"), "none");
 }
 
 /* What is hidden or held is told by its patterns, which say nothing of what the host has. */
@@ -189,7 +189,7 @@ describe_walls(struct buffer *text, const json_t *sandbox)
 	size_t index;
 
 	buffer_printf(text, " The shell is %s, and starts in %s.", catalog_shell(sandbox),
-		      json_string_value(json_object_get(sandbox, "chdir")));
+		      json_get_text(sandbox, "chdir"));
 	if (json_integer_value(json_object_get(sandbox, "rung")) == 0) {
 		buffer_printf(text, " There is no sandbox: it has all of the user's rights.");
 		return;

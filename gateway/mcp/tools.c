@@ -42,12 +42,6 @@ struct work {
 	json_t *interruption; /* the result, if it asks for such an answer */
 };
 
-static const char *
-text_of(const json_t *object, const char *name)
-{
-	return json_string_value(json_object_get(object, name));
-}
-
 static uint64_t
 count_of(const json_t *object, const char *name, uint64_t otherwise)
 {
@@ -71,7 +65,7 @@ put(struct work *work, const char *name, json_t *value)
 static void
 tell(struct work *work, const char *sentence)
 {
-	const char *before = text_of(work->fields, "message");
+	const char *before = json_get_text(work->fields, "message");
 
 	if (before && sentence && *sentence)
 		sentence = arena_printf(&work->arena, "%s %s", before, sentence);
@@ -136,13 +130,13 @@ attend_to_approvals(struct work *work)
 static int
 resume_job(struct work *work)
 {
-	const char *output = text_of(work->resumed, "output");
+	const char *output = json_get_text(work->resumed, "output");
 
-	work->job = text_of(work->resumed, "job");
+	work->job = json_get_text(work->resumed, "job");
 	if (!work->job || !output)
 		return error_set(-EINVAL, "`requestState` is not one that this server gave.");
 	excerpt_add(&work->output, 0, output, strlen(output));
-	tell(work, text_of(work->resumed, "message"));
+	tell(work, json_get_text(work->resumed, "message"));
 	return 0;
 }
 
@@ -230,7 +224,7 @@ static int
 start_job(struct work *work, const char *const *words, const char *timeout)
 {
 	const json_t *arguments = work->call->arguments;
-	const char *directory = text_of(arguments, "workdir");
+	const char *directory = json_get_text(arguments, "workdir");
 	struct request request = { .chdir = directory && *directory ? directory : NULL,
 				   .for_model = true,
 				   .limits[LIMIT_TIMEOUT] = timeout };
@@ -241,7 +235,7 @@ start_job(struct work *work, const char *const *words, const char *timeout)
 	for (; *words; words++)
 		strings_add(&work->arena, &request.argv, *words);
 	TRY(session_start_job(work->session, &request, is_set(arguments, "tty"), &reply));
-	work->job = arena_copy(&work->arena, text_of(reply, "job"));
+	work->job = arena_copy(&work->arena, json_get_text(reply, "job"));
 	return 0;
 }
 
@@ -287,7 +281,7 @@ take_result(struct work *work, bool with_changes)
 	json_object_set(work->fields, "hints", json_object_get(work->result, "hints"));
 	if (json_array_size(json_object_get(work->result, "sources")) > 0)
 		json_object_set(work->fields, "sources", json_object_get(work->result, "sources"));
-	tell(work, text_of(work->result, "message"));
+	tell(work, json_get_text(work->result, "message"));
 	if (!with_changes)
 		return;
 	json_object_set(work->fields, "held", json_object_get(work->result, "held"));
@@ -324,7 +318,7 @@ follow_command(struct work *work, uint64_t default_ms)
 static int
 exec_command(struct work *work)
 {
-	const char *text = text_of(work->call->arguments, "cmd");
+	const char *text = json_get_text(work->call->arguments, "cmd");
 	const char *words[] = { catalog_shell(work->call->sandbox), "-c", "--", text, NULL };
 
 	if (strlen(text) > CMD_BYTES_MAX)
@@ -344,11 +338,11 @@ write_stdin(struct work *work)
 	size_t length = json_string_length(json_object_get(arguments, "chars"));
 	int status = 0;
 
-	work->job = text_of(arguments, "job");
+	work->job = json_get_text(arguments, "job");
 	if (work->call->resumes)
 		status = resume_job(work);
 	else if (length > 0 || is_set(arguments, "close"))
-		status = write_job(work, text_of(arguments, "chars"), length,
+		status = write_job(work, json_get_text(arguments, "chars"), length,
 				   is_set(arguments, "close"));
 	if (status == -EPIPE)
 		tell(work, error_text());
@@ -389,7 +383,7 @@ is_text(const char *bytes, size_t length)
 static int
 read_file(struct work *work)
 {
-	const char *path = text_of(work->call->arguments, "path"), *bytes;
+	const char *path = json_get_text(work->call->arguments, "path"), *bytes;
 	uint64_t offset = count_of(work->call->arguments, "offset", 0);
 	size_t most = MAX(work->output.most, READ_LEAST), length, partial;
 	const char *words[] = { PLAN_FILE_TOOL,
@@ -430,7 +424,7 @@ read_file(struct work *work)
 static int
 write_file(struct work *work)
 {
-	const char *path = text_of(work->call->arguments, "path");
+	const char *path = json_get_text(work->call->arguments, "path");
 	const json_t *content = json_object_get(work->call->arguments, "content");
 	size_t length = json_string_length(content), sent = 0;
 	int status;
@@ -460,7 +454,7 @@ write_file(struct work *work)
 static int
 fetch(struct work *work)
 {
-	const char *url = text_of(work->call->arguments, "url");
+	const char *url = json_get_text(work->call->arguments, "url");
 	const struct buffer *start = &work->output.start;
 
 	TRY(start_job(work, (const char *[]){ PLAN_TOOLS "/fetch", "--", url, NULL }, OWN_TIMEOUT));
@@ -529,10 +523,10 @@ find_command(const struct history_query *query)
 
 	TRY(history_list(&all, &history));
 	json_array_foreach(json_object_get(history, "runs"), index, run)
-		if (same(text_of(run, "kind"), "run") && text_of(run, "session") &&
-		    same(text_of(run, "session"), query->session) &&
-		    strcmp(text_of(run, "time"), query->since) >= 0 &&
-		    (!query->run || same(text_of(run, "id"), query->run)))
+		if (same(json_get_text(run, "kind"), "run") && json_get_text(run, "session") &&
+		    same(json_get_text(run, "session"), query->session) &&
+		    strcmp(json_get_text(run, "time"), query->since) >= 0 &&
+		    (!query->run || same(json_get_text(run, "id"), query->run)))
 			return 1;
 	if (query->run)
 		return error_set(-ENOENT,
@@ -548,8 +542,8 @@ use_history(struct work *work)
 {
 	static const char *const lists[] = { "added", "modified",  "deleted",  "skipped",
 					     "held",  "conflicts", "truncated" };
-	struct history_query query = { .directory = text_of(work->call->sandbox, "workdir"),
-				       .run = text_of(work->call->arguments, "id"),
+	struct history_query query = { .directory = json_get_text(work->call->sandbox, "workdir"),
+				       .run = json_get_text(work->call->arguments, "id"),
 				       .session = work->session,
 				       .since = work->call->since,
 				       .paths_max = RESULT_PATHS_MAX,
@@ -606,30 +600,30 @@ render(const json_t *fields)
 {
 	AUTO_BUFFER struct buffer text = { .limit = SIZE_MAX / 4 };
 	const char *body =
-		text_of(fields, json_object_get(fields, "output") ? "output" : "content");
-	const char *message = text_of(fields, "message");
+		json_get_text(fields, json_object_get(fields, "output") ? "output" : "content");
+	const char *message = json_get_text(fields, "message");
 	const json_t *hint;
 	size_t index;
 
 	if (json_object_get(fields, "exit_code"))
 		buffer_printf(&text, "[exit code %" PRIu64 "]\n", count_of(fields, "exit_code", 0));
-	if (text_of(fields, "job"))
+	if (json_get_text(fields, "job"))
 		buffer_printf(&text, "[still running as job %s: use write_stdin]\n",
-			      text_of(fields, "job"));
-	if (text_of(fields, "address"))
-		buffer_printf(&text, "[published at %s]\n", text_of(fields, "address"));
+			      json_get_text(fields, "job"));
+	if (json_get_text(fields, "address"))
+		buffer_printf(&text, "[published at %s]\n", json_get_text(fields, "address"));
 	if (message)
 		buffer_printf(&text, "[%s]\n", message);
 	json_array_foreach(json_object_get(fields, "hints"), index, hint)
-		if (!message || !strstr(message, text_of(hint, "message")))
-			buffer_printf(&text, "[hint: %s]\n", text_of(hint, "message"));
+		if (!message || !strstr(message, json_get_text(hint, "message")))
+			buffer_printf(&text, "[hint: %s]\n", json_get_text(hint, "message"));
 	json_array_foreach(json_object_get(fields, "sources"), index, hint)
 		buffer_printf(&text, "[narrowed by the source %s since %s]\n",
-			      text_of(hint, "name"), text_of(hint, "time"));
+			      json_get_text(hint, "name"), json_get_text(hint, "time"));
 	index = buffer_length(&text);
 	add_lists(&text, json_object_get(fields, "changes"));
 	if (buffer_length(&text) > index)
-		buffer_printf(&text, "[id for undo_changes: %s]\n", text_of(fields, "id"));
+		buffer_printf(&text, "[id for undo_changes: %s]\n", json_get_text(fields, "id"));
 	add_lists(&text, fields);
 	if (!body || !*body)
 		return json_from_text(buffer_length(&text) ? buffer_bytes(&text)
@@ -679,7 +673,7 @@ tools_call(struct tool_call *call)
 	};
 
 	work.reported_at = work.looked_at = work.began_at;
-	work.elicit.run = text_of(call->sandbox, "id");
+	work.elicit.run = json_get_text(call->sandbox, "id");
 	if (call->resumes)
 		work.resumed = elicit_resume(&work.elicit, call->parameters);
 	tell(&work, call->news);

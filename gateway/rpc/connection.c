@@ -287,7 +287,7 @@ take_call(struct connection *connection, json_t *id, const char *name, json_t *p
 static void
 route_answer(struct connection *connection, json_t *message)
 {
-	const char *id = json_string_value(json_object_get(message, "id")) ?: "";
+	const char *id = json_get_text(message, "id") ?: "";
 	long pid = starts_with(id, WORKER_QUESTION) ? strtol(id + strlen(WORKER_QUESTION), NULL, 10)
 						    : 0;
 
@@ -303,7 +303,7 @@ static void
 take_message(struct connection *connection, json_t *message)
 {
 	json_t *id = json_object_get(message, "id"), *method = json_object_get(message, "method");
-	const char *version = json_string_value(json_object_get(message, "jsonrpc")) ?: "";
+	const char *version = json_get_text(message, "jsonrpc") ?: "";
 	bool has_id = json_is_string(id) || json_is_integer(id);
 	enum rpc_code code;
 

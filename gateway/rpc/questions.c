@@ -23,7 +23,7 @@ parameters_of(const struct call *call, json_t *event)
 json_t *
 question_ask(const struct call *call, json_t *event)
 {
-	const char *kind = json_string_value(json_object_get(event, "event")) ?: "";
+	const char *kind = json_get_text(event, "event") ?: "";
 	AUTO_JSON json_t *id =
 		json_sprintf(WORKER_QUESTION "%d-%u-%" JSON_INTEGER_FORMAT, getpid(), call->serial,
 			     json_integer_value(json_object_get(event, "id")));
@@ -41,18 +41,16 @@ question_report(const struct call *call, json_t *event)
 json_t *
 question_answer(json_t *response)
 {
-	const char *number =
-		strrchr(json_string_value(json_object_get(response, "id")) ?: "-", '-');
+	const char *number = strrchr(json_get_text(response, "id") ?: "-", '-');
 	json_int_t id = strtoll(number ? number + 1 : "", NULL, 10);
 	json_t *result = json_object_get(response, "result"),
 	       *error = json_object_get(response, "error");
-	const char *why =
-		json_string_value(json_object_get(error, "message")) ?: "the gateway gave an error";
+	const char *why = json_get_text(error, "message") ?: "the gateway gave an error";
 	AUTO_ARENA struct arena arena = { 0 };
 
 	if (result && !error &&
 	    json_dumpb(result, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY) <= ANSWER_MAX) {
-		why = json_string_value(json_object_get(result, "reason")) ?: "";
+		why = json_get_text(result, "reason") ?: "";
 		return json_pack("{sI sO sb so}", "id", id, "result", result, "allow",
 				 json_is_true(json_object_get(result, "allow")), "reason",
 				 json_from_text(arena_printf(&arena, "%.500s", why)));

@@ -29,7 +29,7 @@ static void
 answer(struct task *task, json_t *response)
 {
 	AUTO_JSON json_t *translated = question_answer(response);
-	const char *id = json_string_value(json_object_get(response, "id")) ?: "";
+	const char *id = json_get_text(response, "id") ?: "";
 
 	if (json_object_del(task->unanswered, id) == 0)
 		run_answer(&task->run, translated);
@@ -53,8 +53,7 @@ ask(struct task *task, json_t *details)
 {
 	json_t *question = question_ask(task->call, details);
 
-	json_object_set_new(task->unanswered, json_string_value(json_object_get(question, "id")),
-			    json_null());
+	json_object_set_new(task->unanswered, json_get_text(question, "id"), json_null());
 	rpc_queue(task->connection, WORKER_OTHER, question);
 	if (task->client_mute)
 		refuse_unanswered(task);
@@ -223,7 +222,7 @@ queue_result(struct task *task)
 static size_t
 body_length(const json_t *response)
 {
-	const char *digits = json_string_value(json_object_get(response, "body_base64"));
+	const char *digits = json_get_text(response, "body_base64");
 
 	return digits ? strcspn(digits, "=") * 3 / 4
 		      : json_string_length(json_object_get(response, "body"));

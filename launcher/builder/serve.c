@@ -68,7 +68,8 @@ await_request(const struct builder *builder, enum request_type type, struct mess
 	return 0;
 }
 
-int
+/* Refuses a plan that would leave the command the builder's capabilities. */
+static int
 builder_check_plan(const struct sandbox_plan *plan)
 {
 	if (plan->engine != PLAN_ENGINE_NATIVE || plan->rung < 1 || plan->rung > 2)

@@ -8,6 +8,3 @@
 
 /* Supervises one sandbox. `other` is the engine for a request that brings an engine's own data. */
 int builder_serve(int connection, const struct engine *other);
-
-/* Refuses a plan that would leave the command the builder's capabilities. */
-int builder_check_plan(const struct sandbox_plan *plan);

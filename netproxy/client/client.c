@@ -35,7 +35,7 @@ struct proxy_client {
 static const char *
 text_of(json_t *event, const char *name)
 {
-	return json_string_value(json_object_get(event, name)) ?: "";
+	return json_get_text(event, name) ?: "";
 }
 
 static void
