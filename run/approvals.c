@@ -132,7 +132,7 @@ void
 approvals_ask(struct approvals *approvals, json_t *question)
 {
 	AUTO_ARENA struct arena arena = { 0 };
-	const char *id = arena_printf(&arena, "%0*x", ID_LENGTH, arc4random()), *notice;
+	const char *id = arena_printf(&arena, "%0*x", ID_LENGTH, arc4random()), *advice;
 
 	if (is_covered(approvals, question)) {
 		answer(approvals, question, NULL);
@@ -147,13 +147,13 @@ approvals_ask(struct approvals *approvals, json_t *question)
 	json_object_set_new(question, "name", json_string(id));
 	json_object_set_new(question, "time", json_string(clock_timestamp().text));
 	json_array_append(approvals->waiting, question);
-	notice = arena_printf(
+	advice = arena_printf(
 		&arena,
 		"%.32s to %.255s waits for a person. In another terminal, read it with "
 		"`osaboxctl approvals`, then run `osaboxctl approve %s` or "
 		"`osaboxctl deny %s`.",
 		text_of(question, "method"), text_of(question, "host"), id, id);
-	job_hear(approvals->job, (struct event){ EVENT_WAITING, .progress = notice });
+	job_hear(approvals->job, (struct event){ EVENT_WAITING, .progress = advice });
 }
 
 void

@@ -16,32 +16,32 @@ struct use {
 	size_t age;
 };
 
-struct census {
+struct uses {
 	struct arena arena;
 	struct use *items;
 	size_t count;
 };
 
 static void
-count_extent(struct census *census, struct extent extent, size_t age)
+count_extent(struct uses *uses, struct extent extent, size_t age)
 {
 	if (extent.offset >= PACK_START && extent.size > 0)
-		*ARENA_APPEND(&census->arena, *census) = (struct use){ extent, age };
+		*ARENA_APPEND(&uses->arena, *uses) = (struct use){ extent, age };
 }
 
 static void
-count_changes(struct census *census, const struct changes *list, size_t age)
+count_changes(struct uses *uses, const struct changes *list, size_t age)
 {
 	FOR_EACH_IN(change, *list) {
 		if (change->before)
-			count_extent(census, file_extent(change->before), age);
+			count_extent(uses, file_extent(change->before), age);
 		if (change->after)
-			count_extent(census, file_extent(change->after), age);
+			count_extent(uses, file_extent(change->after), age);
 	}
 }
 
 static int
-count_steps(struct census *census, const struct snapshots *store, const struct record *record,
+count_steps(struct uses *uses, const struct snapshots *store, const struct record *record,
 	    size_t age)
 {
 	FOR_EACH_IN(step, record->steps) {
@@ -54,8 +54,8 @@ count_steps(struct census *census, const struct snapshots *store, const struct r
 
 			if (status < 0)
 				return snapshots_error(store, status);
-			count_extent(census, *extent, age);
-			count_changes(census, &list, age);
+			count_extent(uses, *extent, age);
+			count_changes(uses, &list, age);
 		}
 	}
 	return 0;
@@ -73,7 +73,7 @@ compare_uses(const void *a, const void *b)
 
 /* Leaves each extent once, in the pack's order, with the least of its ages. */
 static int
-take_census(struct census *census, const struct snapshots *store, const struct records *closed)
+list_uses(struct uses *uses, const struct snapshots *store, const struct records *closed)
 {
 	struct extent place = store->head.last;
 	size_t age = 0, kept = 0;
@@ -83,21 +83,21 @@ take_census(struct census *census, const struct snapshots *store, const struct r
 		AUTO_CHANGES struct changes index = { 0 };
 
 		TRY(snapshots_read_index(store, which, &arena, &index));
-		count_changes(census, &index, 0);
+		count_changes(uses, &index, 0);
 	}
 	FOR_EACH_IN(record, store->head.open)
-		TRY(count_steps(census, store, record, 0));
+		TRY(count_steps(uses, store, record, 0));
 	FOR_EACH_IN(record, *closed) {
-		count_extent(census, place, ++age);
-		TRY(count_steps(census, store, record, age));
+		count_extent(uses, place, ++age);
+		TRY(count_steps(uses, store, record, age));
 		place = record->previous;
 	}
-	if (census->count > 0)
-		qsort(census->items, census->count, sizeof(*census->items), compare_uses);
-	FOR_EACH_IN(use, *census)
-		if (kept == 0 || census->items[kept - 1].extent.offset != use->extent.offset)
-			census->items[kept++] = *use;
-	census->count = kept;
+	if (uses->count > 0)
+		qsort(uses->items, uses->count, sizeof(*uses->items), compare_uses);
+	FOR_EACH_IN(use, *uses)
+		if (kept == 0 || uses->items[kept - 1].extent.offset != use->extent.offset)
+			uses->items[kept++] = *use;
+	uses->count = kept;
 	return 0;
 }
 
@@ -119,12 +119,12 @@ drop_idle_indexes(struct snapshots_head *head, uint64_t key)
 
 /* Records may fill half of the room that is left, so that the next trim is some way off. */
 static size_t
-count_keepers(const struct census *census, size_t records, uint64_t room)
+count_kept(const struct uses *uses, size_t records, uint64_t room)
 {
 	AUTO_FREE uint64_t *bytes = must(calloc(records + 1, sizeof(*bytes)));
 	size_t kept = 0;
 
-	FOR_EACH_IN(use, *census)
+	FOR_EACH_IN(use, *uses)
 		bytes[use->age] += use->extent.size;
 	if (bytes[0] > room)
 		return records;
@@ -157,11 +157,11 @@ drop_records(struct snapshots *store, const struct records *closed, size_t kept)
 }
 
 static int
-punch_gaps(struct pack *pack, const struct census *census, size_t kept)
+punch_gaps(struct pack *pack, const struct uses *uses, size_t kept)
 {
 	uint64_t from = 0;
 
-	FOR_EACH_IN(use, *census) {
+	FOR_EACH_IN(use, *uses) {
 		if (use->age > kept)
 			continue;
 		if (use->extent.offset > from)
@@ -174,7 +174,7 @@ punch_gaps(struct pack *pack, const struct census *census, size_t kept)
 static int
 drop_and_punch(struct snapshots *store, const struct trim *trim)
 {
-	struct census census = { 0 };
+	struct uses uses = { 0 };
 	struct records closed = { 0 };
 	uint64_t taken = trim->wanted;
 	size_t kept;
@@ -184,21 +184,20 @@ drop_and_punch(struct snapshots *store, const struct trim *trim)
 	FOR_EACH_IN(index, store->head.indexes)
 		taken += index->size;
 	TRY(snapshots_read_records(store, &closed));
-	count_changes(&census, trim->unfiled, 0);
-	status = take_census(&census, store, &closed);
+	count_changes(&uses, trim->unfiled, 0);
+	status = list_uses(&uses, store, &closed);
 	if (status == 0) {
-		kept = taken > trim->bound
-			       ? closed.count
-			       : count_keepers(&census, closed.count, trim->bound - taken);
+		kept = taken > trim->bound ? closed.count
+					   : count_kept(&uses, closed.count, trim->bound - taken);
 		drop_records(store, &closed, kept);
 		status = snapshots_commit(store);
 	}
 	if (status == 0) {
-		status = punch_gaps(&store->pack, &census, kept);
+		status = punch_gaps(&store->pack, &uses, kept);
 		if (status < 0)
 			snapshots_error(store, status);
 	}
-	arena_free(&census.arena);
+	arena_free(&uses.arena);
 	return status;
 }
 

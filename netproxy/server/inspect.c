@@ -420,10 +420,13 @@ inspect_start(struct connection *connection)
 	if (after_scheme && strncasecmp(url, SCHEME, strlen(SCHEME)) != 0) {
 		(void)split_url(exchange, after_scheme + strlen("://"), 80);
 		rewrite_find_secrets(exchange);
-		return connection_refuse(connection, 403, "scheme",
-					 "the way out is HTTPS only. "
-					 "Use https://%s/ instead, or ask a human.",
-					 exchange->target.host);
+		return connection_refuse(
+			connection, 403, "scheme",
+			"the way out is HTTPS only. "
+			"If that host is allowed, use https://%s/ instead. Otherwise "
+			"ask a human to add it to a grant's `allow`, or for plain "
+			"HTTP to its `tcp`.",
+			exchange->target.host);
 	}
 	if (after_scheme && split_url(exchange, url + strlen(SCHEME), PLAN_HTTPS_PORT) < 0)
 		return connection_refuse(connection, 400, "malformed", "%s", error_text());
