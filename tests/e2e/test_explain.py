@@ -98,8 +98,9 @@ def test_users_text_stays_text(user):
 
 def test_the_manual_has_exactly_the_options(user):
     helps = "".join(user.osabox(command, "--help").check() for command in ("run", "explain"))
-    offered = {"--print-config", *re.findall(r"^  (-\S+)", helps, re.MULTILINE)}  # of `hook`
-    assert set(re.findall(r"^\*(-[a-z-]+)\*(?: _.*)?$", MANUAL, re.MULTILINE)) == offered
+    offered = set(re.findall(r"^  (-\S+)", helps, re.MULTILINE))
+    text = MANUAL.split("\n# OPTIONS\n")[1].split("\n# ")[0]
+    assert set(re.findall(r"^\*(-[a-z-]+)\*(?: _.*)?$", text, re.MULTILINE)) == offered
 
 
 @pytest.mark.parametrize("section", ["RESULT", "EXPLAIN"])
