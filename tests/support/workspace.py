@@ -19,9 +19,10 @@ WRITES = (
 @contextlib.contextmanager
 def opened(name, directory, mode):
     """Also what is closed to us, if we are its owner and not root."""
-    closed = os.geteuid() != 0 and mode & 0o500 != 0o500
+    needed = 0o500 if stat.S_ISDIR(mode) else 0o400
+    closed = os.geteuid() != 0 and mode & needed != needed
     if closed:
-        os.chmod(name, mode | 0o500, dir_fd=directory)
+        os.chmod(name, mode | needed, dir_fd=directory)
     descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=directory)
     try:
         yield descriptor
