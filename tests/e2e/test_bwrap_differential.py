@@ -41,6 +41,7 @@ TOPICS = [
 
 
 @pytest.mark.parametrize("topic", TOPICS)
+@pytest.mark.slow("it runs many lines twice")
 def test_written_lines(caller, comparison, topic):
     assert_alike(comparison, allowed(caller, WRITTEN[topic]))
 
@@ -51,6 +52,7 @@ def test_written_lines_that_the_helper_refuses(comparison, topic):
     assert assert_alike(comparison, WRITTEN[topic]) >= 5
 
 
+@pytest.mark.slow("it runs many lines twice")
 def test_generated_lines(caller, comparison):
     """Each kind of caller gets lines of its own."""
     kind = "helped" if caller.via else "root" if caller.is_root else "user"

@@ -123,6 +123,7 @@ def test_a_line_has_a_longest_length(server, client):
     assert client.run("true")["exit_code"] == 0 and client.unread == []
 
 
+@pytest.mark.slow("it waits for a timeout")
 def test_a_line_left_half_sent_is_given_up(client):
     held = client.hold()
     client.write(b'{"jsonrpc":"2.0","id":1,')

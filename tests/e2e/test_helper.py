@@ -486,6 +486,7 @@ def test_a_spare_binds_the_plan_to_its_steps(helper, helped):
     assert finish_with(late) == (wire.REFUSED, "")
 
 
+@pytest.mark.slow("it waits for a timeout")
 def test_a_silent_caller_holds_up_nobody_and_is_dropped(helper, helped):
     with helper.connect(helped) as silent, helper.connect(helped) as halted:
         wire.send(halted, wire.frame(plan_of(helped))[:40])

@@ -231,6 +231,7 @@ def test_signal_ends_a_command_without_a_trap(caller, launch):
 
 
 @every_level
+@pytest.mark.slow("it waits for a timeout")
 def test_command_that_ignores_sigterm_is_killed(caller, level):
     process = when_ready(
         caller.start("--level", level, "-c", f'trap "" TERM; echo ready; {LINGER}')
@@ -305,6 +306,7 @@ for step in range(500):
 
 
 @pytest.mark.parametrize("level", ["host", "strict"])
+@pytest.mark.slow("it kills many starts")
 def test_launcher_killed_while_it_starts_leaves_no_survivor(caller, level, orphans):
     osabox = caller.run_argv("--level", level, "--", *LINGER.split())
     silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

@@ -88,6 +88,7 @@ def test_every_attempt_is_blocked_at_every_shipped_level(caller):
 
 
 @pytest.mark.skipif(not shutil.which("runsc"), reason="needs runsc")
+@pytest.mark.slow("gVisor starts for each attempt")
 def test_every_attempt_is_blocked_under_gvisor(caller):
     caller.write_policy("[trust]\n*/* = own-kernel\n[level own-kernel]\nrung = 3\n")
     run = selftest(caller, "--require-all-blocked", "--json")
@@ -177,6 +178,7 @@ def test_a_refusal_for_another_reason_is_not_a_wall(user):
     assert {cell["verdict"] for cell in run.json()} == {"inconclusive"}
 
 
+@pytest.mark.slow("it slows the selftest down")
 def test_a_slow_host_is_not_an_escape(user):
     """The shortest timeout strikes late, and memory is watched only now and then."""
     script = """

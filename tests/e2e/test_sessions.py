@@ -56,6 +56,7 @@ def test_a_run_of_the_same_name_and_another_session_have_their_own_sandboxes(use
 
 
 @pytest.mark.direct_only
+@pytest.mark.slow("it repeats a long table in a session")
 def test_ordinary_work(caller, session):
     for case in CASES:
         run = session.sh(case.script)
@@ -416,6 +417,7 @@ def test_a_session_that_is_full_of_tasks_says_what_to_do(user, tasks):
 
 @pytest.mark.not_sanitized("it waits for gVisor")
 @pytest.mark.parametrize("level", ["gvisor"], indirect=True)
+@pytest.mark.slow("it waits for a timeout")
 def test_a_job_that_init_does_not_end_takes_the_session_with_it(user, level, egress):
     """With a grant, gVisor's init has threads, through which a command can stop it."""
     egress.rung = 3

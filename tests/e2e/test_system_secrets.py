@@ -334,6 +334,7 @@ def test_only_the_sockets_of_a_sandbox_are_taken(system):
                 assert send_sockets(channel, passed) == (READY if passed == whole else FAILED)
 
 
+@pytest.mark.slow("it waits for a timeout")
 def test_silent_callers_are_bounded_and_dropped(system, user):
     with contextlib.ExitStack() as stack:
         for _ in range(127):
