@@ -58,6 +58,13 @@ is_for_model(struct hints hints)
 	return hints.plan->origin.agent || hints.command->for_model;
 }
 
+/* Goes before advice that a model cannot follow by itself. */
+static const char *
+ask_a_human(struct hints hints)
+{
+	return is_for_model(hints) ? "ask a human to " : "";
+}
+
 static bool
 has_failed(struct hints hints)
 {
@@ -91,7 +98,7 @@ static void
 advise(struct hints hints, const char *kind, const char *subject, const char *cause,
        struct remedy remedy)
 {
-	const char *advice = remedy.otherwise, *ask = is_for_model(hints) ? "ask a human to " : "";
+	const char *advice = remedy.otherwise, *ask = ask_a_human(hints);
 
 	if (remedy.flags && !hints.plan->origin.agent)
 		advice = FORMAT("To allow it, %suse `%s`.", ask, remedy.flags);
@@ -304,8 +311,7 @@ explain_protected(struct hints hints, const char *path)
 {
 	struct remedy remedy = { .otherwise = FORMAT("Leave it as it is, or %stake it out of "
 						     "`protect` in %s.",
-						     is_for_model(hints) ? "ask a human to " : "",
-						     own_level(hints)) };
+						     ask_a_human(hints), own_level(hints)) };
 
 	if (MATCHES("/.git/@(hooks|config)", path + strlen(hints.plan->workdir)))
 		remedy =
@@ -566,9 +572,8 @@ hints_heed_sources(struct hints hints)
 			hint->message = FORMAT(
 				"this request to %s is not allowed in a session that has met the "
 				"source %s. To allow it, %sput `%s` in %s.",
-				hint->subject, escape(hints, met->source),
-				is_for_model(hints) ? "ask a human to " : "", hint->policy,
-				escape(hints, own_grant(hints)));
+				hint->subject, escape(hints, met->source), ask_a_human(hints),
+				hint->policy, escape(hints, own_grant(hints)));
 }
 
 /* A limit and the proxy's other denials have been said in the same words. */

@@ -67,16 +67,25 @@ stop(struct session *session, const char *reason)
 	run_control(&session->run, REQUEST_CANCEL, 0);
 }
 
+/* Of the session's request, under that policy and with those marks, which may be NULL. */
+static int
+fingerprint(const struct session *session, const struct policy *policy, const struct marks *marks,
+	    struct buffer *print)
+{
+	struct request request = session->request;
+
+	if (marks)
+		request.marks = *marks;
+	return request_fingerprint(&request, policy, print);
+}
+
 /* A client knows no marks, and what it asks for is compared without any. */
 static bool
 fits(const struct session *session, const struct marks *marks, const struct wire_data *other)
 {
 	AUTO_BUFFER struct buffer own = { 0 };
-	struct request request = session->request;
 
-	if (marks)
-		request.marks = *marks;
-	return request_fingerprint(&request, &session->policy, &own) == 0 &&
+	return fingerprint(session, &session->policy, marks, &own) == 0 &&
 	       buffer_length(&own) == other->length &&
 	       memcmp(buffer_bytes(&own), other->bytes, other->length) == 0;
 }
@@ -89,7 +98,7 @@ static int
 check_policy(struct session *session)
 {
 	AUTO_BUFFER struct buffer print = { 0 };
-	struct request request = session->request;
+	const struct marks *marks = &session->run.plan.marks;
 	struct policy now;
 	int status;
 
@@ -97,10 +106,9 @@ check_policy(struct session *session)
 		return 0;
 	now = (struct policy){ 0 };
 	TRY(policy_refresh(session->spec->policy, session->spec->system, &now));
-	request.marks = session->run.plan.marks;
-	status = request_fingerprint(&request, &now, &print);
+	status = fingerprint(session, &now, marks, &print);
 	if (status < 0 ||
-	    !fits(session, &request.marks,
+	    !fits(session, marks,
 		  &(struct wire_data){ buffer_bytes(&print), buffer_length(&print) })) {
 		policy_free(&now);
 		return error_set(
@@ -259,7 +267,6 @@ obey_marks(struct session *session)
 {
 	AUTO_BUFFER struct buffer print = { 0 };
 	struct marks_file *file = &session->run.marks;
-	struct request request = session->request;
 
 	if (session->stopping) /* its walls are no longer kept up to date */
 		return error_set(-EBUSY, "the session %s is ending. Start it again.",
@@ -270,8 +277,7 @@ obey_marks(struct session *session)
 	if (file->marks.count == session->marks_obeyed)
 		return 0;
 	TRY(check_policy(session));
-	request.marks = file->marks;
-	TRY(request_fingerprint(&request, &session->policy, &print));
+	TRY(fingerprint(session, &session->policy, &file->marks, &print));
 	if (!fits(session, &session->run.plan.marks,
 		  &(struct wire_data){ buffer_bytes(&print), buffer_length(&print) }))
 		return rebuild(session, "with the narrower walls of a source");
@@ -285,14 +291,12 @@ hide_new_files(struct session *session)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	AUTO_BUFFER struct buffer print = { 0 };
-	struct request request = session->request;
 	const char *path = NULL;
 
 	TRY(exposed_find_new(&arena, &session->jobs.exposed, &session->run.plan, &path));
 	if (!path)
 		return 0;
-	request.marks = session->run.plan.marks;
-	TRY(request_fingerprint(&request, &session->policy, &print));
+	TRY(fingerprint(session, &session->policy, &session->run.plan.marks, &print));
 	return rebuild(session, arena_printf(&arena, "to hide %s", path));
 }
 
