@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -33,6 +34,14 @@ fd_open(int directory, const char *path, int flags, mode_t mode, uint64_t resolv
 		fd = (int)syscall(SYS_openat2, directory, path, &how, sizeof(how));
 	while (fd < 0 && (errno == EINTR || errno == EAGAIN) && --tries > 0);
 	return fd < 0 ? -errno : fd;
+}
+
+int
+fd_private_directory(int parent, const char *name)
+{
+	if (mkdirat(parent, name, 0700) < 0 && errno != EEXIST)
+		return -errno;
+	return fd_open(parent, name, O_RDONLY | O_DIRECTORY, 0, FD_BENEATH);
 }
 
 int

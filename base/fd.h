@@ -22,8 +22,14 @@ fd_take(int *fd)
 	return taken;
 }
 
+/* For a file in one of Osabox's own directories, where no link belongs. */
+#define FD_BENEATH (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
+
 /* openat2() with O_CLOEXEC. `resolve` is a set of RESOLVE_* flags. */
 int fd_open(int directory, const char *path, int flags, mode_t mode, uint64_t resolve);
+
+/* Opens the directory `name` in `parent`, making it (mode 0700) if need be. It follows no link. */
+int fd_private_directory(int parent, const char *name);
 
 int fd_write_all(int fd, const void *bytes, size_t length);
 

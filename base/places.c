@@ -6,6 +6,7 @@
 
 #include "base/account.h"
 #include "base/error.h"
+#include "base/fd.h"
 #include "base/path.h"
 #include "config.h"
 
@@ -64,6 +65,19 @@ place_open(enum place place)
 	if (fd < 0)
 		return error_set(fd, "cannot use %s: %m. Set %s to a directory that you can write.",
 				 path, places[place].variable);
+	return fd;
+}
+
+int
+place_open_state(const char *name)
+{
+	AUTO_CLOSE int state = place_open(PLACE_STATE);
+	int fd;
+
+	TRY(state);
+	fd = fd_private_directory(state, name);
+	if (fd < 0)
+		return error_set(fd, "cannot open `%s` in Osabox's state directory: %m.", name);
 	return fd;
 }
 

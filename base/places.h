@@ -29,6 +29,9 @@ const char *place_default_path(struct arena *arena, enum place place, const char
 /* Opens the user's directory, making it (mode 0700) if need be. */
 int place_open(enum place place);
 
+/* The same for the directory `name` in the user's state directory. */
+int place_open_state(const char *name);
+
 /* The file that holds the host's public root certificates. If there is none, Debian's path. */
 const char *place_system_roots(void);
 

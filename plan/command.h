@@ -4,6 +4,8 @@
 #include "base/arena.h"
 #include "plan/limit.h"
 
+#define COMMAND_ARGUMENT_MAX 131071 /* the kernel's limit, in bytes */
+
 struct command_plan {
 	struct arena arena;
 	struct strings argv;        /* with none, the command is set up and not started */

@@ -16,7 +16,6 @@
 #define FORMAT "osamark1"
 #define RECORD_SIZE ((off_t)sizeof(struct marks_record))
 #define RECORDS_MAX 4096
-#define BENEATH (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
 
 _Static_assert(sizeof(struct marks_record) == 512, "a record must not straddle two pages");
 
@@ -114,15 +113,14 @@ marks_write(struct marks_file *file, struct mark mark)
 	return 1;
 }
 
+/* Only marks_open() makes it, so that marks can be read where nothing can be written. */
 static int
-open_directory(bool make)
+open_directory(void)
 {
 	AUTO_CLOSE int state = place_open(PLACE_STATE);
 
 	TRY(state);
-	if (make && mkdirat(state, MARKS_DIRECTORY, 0700) < 0 && errno != EEXIST)
-		return -errno;
-	return fd_open(state, MARKS_DIRECTORY, O_RDONLY | O_DIRECTORY, 0, BENEATH);
+	return fd_open(state, MARKS_DIRECTORY, O_RDONLY | O_DIRECTORY, 0, FD_BENEATH);
 }
 
 /* Root may share a state directory with the user whose HOME it has. */
@@ -142,7 +140,7 @@ open_locked(int directory, const char *session, int flags, int lock)
 	TRY(directory);
 	for (;;) {
 		AUTO_CLOSE int fd = fd_open(directory, name, flags | O_NONBLOCK,
-					    flags & O_CREAT ? 0600 : 0, BENEATH);
+					    flags & O_CREAT ? 0600 : 0, FD_BENEATH);
 		struct stat status;
 
 		TRY(fd);
@@ -164,7 +162,7 @@ open_in_memory(void)
 int
 marks_open(const char *session, struct marks_file *file)
 {
-	AUTO_CLOSE int directory = session ? open_directory(true) : -1;
+	AUTO_CLOSE int directory = session ? place_open_state(MARKS_DIRECTORY) : -1;
 	int fd = session ? open_locked(directory, session, O_RDWR | O_APPEND | O_CREAT, LOCK_SH)
 			 : open_in_memory();
 
@@ -185,7 +183,7 @@ marks_close(struct marks_file *file)
 int
 marks_read(struct arena *arena, const char *session, struct marks *marks)
 {
-	AUTO_CLOSE int directory = open_directory(false);
+	AUTO_CLOSE int directory = open_directory();
 	struct marks_file file = { open_locked(directory, session, O_RDONLY, LOCK_SH),
 				   .session = session };
 	int status;
@@ -202,7 +200,7 @@ marks_read(struct arena *arena, const char *session, struct marks *marks)
 int
 marks_list(struct arena *arena, struct strings *sessions)
 {
-	AUTO_CLOSE int directory = open_directory(false);
+	AUTO_CLOSE int directory = open_directory();
 	const char *prefix = file_name(arena, "");
 	struct strings names = { 0 };
 	int status;
@@ -222,7 +220,7 @@ void
 marks_remove_if_empty(const char *session)
 {
 	AUTO_ARENA struct arena arena = { 0 };
-	AUTO_CLOSE int directory = open_directory(false);
+	AUTO_CLOSE int directory = open_directory();
 	AUTO_CLOSE int fd = open_locked(directory, session, O_RDWR, LOCK_EX | LOCK_NB);
 	struct stat status;
 
@@ -234,7 +232,7 @@ int
 marks_clear(const char *session)
 {
 	AUTO_ARENA struct arena arena = { 0 };
-	AUTO_CLOSE int directory = open_directory(false);
+	AUTO_CLOSE int directory = open_directory();
 	AUTO_CLOSE int fd = open_locked(directory, session, O_RDWR, LOCK_EX | LOCK_NB);
 
 	if (fd == -ENOENT)

@@ -17,26 +17,8 @@
 #define VERSION 1
 #define LIFETIME_SECONDS ((time_t)24 * 60 * 60)
 #define ID_LENGTH 8
-#define BENEATH (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
 
 static const char *const verdicts[VERDICT_COUNT] = { "deny", "once", "session" };
-
-static const char *
-text_of(const json_t *object, const char *name)
-{
-	return json_get_text(object, name) ?: "";
-}
-
-static int
-open_directory(void)
-{
-	AUTO_CLOSE int state = place_open(PLACE_STATE);
-
-	TRY(state);
-	if (mkdirat(state, DIRECTORY, 0700) < 0 && errno != EEXIST)
-		return -errno;
-	return fd_open(state, DIRECTORY, O_RDONLY | O_DIRECTORY, 0, BENEATH);
-}
 
 static bool
 has_expired(int directory, const char *name)
@@ -91,7 +73,7 @@ is_covered(const struct approvals *approvals, const json_t *question)
 
 	if (!approvals->job->plan->origin.session)
 		return json_object_get(approvals->standing, line) != NULL;
-	directory = open_directory();
+	directory = place_open_state(DIRECTORY);
 	if (directory < 0 || has_expired(directory, name) ||
 	    fd_read_file(directory, name, stored, size) < 0 || !same(stored, line))
 		return false;
@@ -111,10 +93,10 @@ remember(struct approvals *approvals, const json_t *question)
 			approvals->standing = must(json_object());
 		return json_object_set_new(approvals->standing, line, json_true());
 	}
-	TRY(directory = open_directory());
+	TRY(directory = place_open_state(DIRECTORY));
 	sweep(directory);
 	TRY(fd = fd_open(directory, name_of(&arena, line), O_WRONLY | O_CREAT | O_TRUNC, 0600,
-			 BENEATH));
+			 FD_BENEATH));
 	return fd_write_all(fd, line, strlen(line));
 }
 
@@ -152,7 +134,8 @@ approvals_ask(struct approvals *approvals, json_t *question)
 		"%.32s to %.255s waits for a person. In another terminal, read it with "
 		"`osaboxctl approvals`, then run `osaboxctl approve %s` or "
 		"`osaboxctl deny %s`.",
-		text_of(question, "method"), text_of(question, "host"), id, id);
+		json_get_text(question, "method") ?: "", json_get_text(question, "host") ?: "", id,
+		id);
 	job_hear(approvals->job, (struct event){ EVENT_WAITING, .progress = advice });
 }
 
@@ -174,7 +157,7 @@ approvals_describe(const struct approvals *approvals, size_t index)
 					     "port",           "url",   "body",   "body_length",
 					     "body_truncated", "reason" };
 	const json_t *question = json_array_get(approvals->waiting, index);
-	json_t *object = must(json_pack("{ss}", "id", text_of(question, "name")));
+	json_t *object = must(json_pack("{ss}", "id", json_get_text(question, "name") ?: ""));
 
 	json_object_update_new(object,
 			       audit_describe(approvals->job->plan, &approvals->job->command));
@@ -214,7 +197,7 @@ static int
 check_ticket(const char *name, uid_t caller)
 {
 	AUTO_ARENA struct arena arena = { 0 };
-	AUTO_CLOSE int directory = open_directory();
+	AUTO_CLOSE int directory = place_open_state(DIRECTORY);
 
 	if ((caller == 0 && geteuid() != 0) ||
 	    (directory >= 0 && !strchr(name, '/') && unlinkat(directory, name, 0) == 0))
@@ -234,9 +217,9 @@ approvals_take_ticket(struct approvals *approvals, const char *name, uid_t calle
 
 	json_array_foreach(approvals->waiting, index, question)
 		for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++) {
-			if (!starts_with(name,
-					 arena_printf(&arena, "%s.%s.", text_of(question, "name"),
-						      verdicts[verdict])))
+			if (!starts_with(name, arena_printf(&arena, "%s.%s.",
+							    json_get_text(question, "name") ?: "",
+							    verdicts[verdict])))
 				continue;
 			TRY(check_ticket(name, caller));
 			return carry_out(approvals, index, verdict);
@@ -260,10 +243,10 @@ ticket_make(const char *id, enum verdict verdict, struct ticket *ticket)
 		return error_set(-EINVAL, "that is no request's id. See `osaboxctl approvals`.");
 	snprintf(ticket->name, sizeof(ticket->name), "%s.%s.%08x%08x", id, verdicts[verdict],
 		 arc4random(), arc4random());
-	directory = open_directory();
-	fd = directory < 0
-		     ? directory
-		     : fd_open(directory, ticket->name, O_WRONLY | O_CREAT | O_EXCL, 0600, BENEATH);
+	directory = place_open_state(DIRECTORY);
+	fd = directory < 0 ? directory
+			   : fd_open(directory, ticket->name, O_WRONLY | O_CREAT | O_EXCL, 0600,
+				     FD_BENEATH);
 	if (fd < 0)
 		return error_set(fd, "cannot write the answer to " DIRECTORY "/ of the state "
 				     "directory: %m. Answer outside any sandbox.");
@@ -273,7 +256,7 @@ ticket_make(const char *id, enum verdict verdict, struct ticket *ticket)
 void
 ticket_remove(const struct ticket *ticket)
 {
-	AUTO_CLOSE int directory = open_directory();
+	AUTO_CLOSE int directory = place_open_state(DIRECTORY);
 
 	if (directory >= 0)
 		unlinkat(directory, ticket->name, 0);

@@ -28,20 +28,15 @@ open_directory(int parent, const char *name)
 static int
 open_homes(struct arena *arena, const char **path)
 {
-	AUTO_CLOSE int state = place_open(PLACE_STATE);
+	AUTO_CLOSE int homes = place_open_state(HOMES);
 	AUTO_FREE char *real = NULL;
-	int fd;
 
-	TRY(state);
+	TRY(homes);
 	real = realpath(place_path(arena, PLACE_STATE), NULL);
-	if (!real || (mkdirat(state, HOMES, 0700) < 0 && errno != EEXIST))
-		fd = -errno;
-	else
-		fd = open_directory(state, HOMES);
-	if (fd < 0)
-		return error_set(fd, "cannot open `" HOMES "` in Osabox's state directory: %m.");
+	if (!real)
+		return error_set(-errno, "cannot find Osabox's state directory: %m.");
 	*path = arena_printf(arena, "%s/" HOMES, real);
-	return fd;
+	return fd_take(&homes);
 }
 
 static const char *

@@ -10,7 +10,6 @@
 #include "run/session/client.h"
 
 #define CALL_BYTES_MAX ((size_t)16 << 20)
-#define COMMAND_BYTES_MAX 131071 /* the kernel's limit on one argument */
 #define DEADLINE_S 20
 #define CLI_TIMEOUT_S 60
 
@@ -310,11 +309,11 @@ hook_make_reply(const struct hook_call *call, const struct request *request, jso
 			    quote(&arena, request->session, false),
 			    quote(&arena, choose_directory(&arena, call, request), false),
 			    quote(&arena, call->command, false));
-	if (strlen(line) > COMMAND_BYTES_MAX)
+	if (strlen(line) > COMMAND_ARGUMENT_MAX)
 		return error_set(-E2BIG,
 				 "the command has %zu bytes once it is quoted, and Linux takes %d. "
 				 "Split it, or put it in a file and run that.",
-				 strlen(line), COMMAND_BYTES_MAX);
+				 strlen(line), COMMAND_ARGUMENT_MAX);
 	if (json_object_set_new(input, "command", json_string(line)) < 0)
 		return error_set(-EILSEQ, "the path of the directory or of Osabox is not UTF-8, "
 					  "which JSON needs. Rename it.");

@@ -321,11 +321,11 @@ exec_command(struct work *work)
 	const char *text = json_get_text(work->call->arguments, "cmd");
 	const char *words[] = { catalog_shell(work->call->sandbox), "-c", "--", text, NULL };
 
-	if (strlen(text) > CMD_BYTES_MAX)
+	if (strlen(text) > COMMAND_ARGUMENT_MAX)
 		return error_set(-E2BIG,
 				 "`cmd` has %zu bytes, and Linux takes %d. Put it in a file with "
 				 "write_file, and run that.",
-				 strlen(text), CMD_BYTES_MAX);
+				 strlen(text), COMMAND_ARGUMENT_MAX);
 	TRY(start_job(work, words, work->call->request->limits[LIMIT_TIMEOUT]));
 	return follow_command(work, TOOL_WAIT_DEFAULT_MS);
 }

@@ -32,12 +32,6 @@ struct proxy_client {
 	struct message report; /* as much of the next as has come */
 };
 
-static const char *
-text_of(json_t *event, const char *name)
-{
-	return json_get_text(event, name) ?: "";
-}
-
 static void
 pass_on(struct proxy_client *client, enum event_kind kind, const char *name, const char *text)
 {
@@ -49,11 +43,11 @@ pass_on(struct proxy_client *client, enum event_kind kind, const char *name, con
 	    (kind != EVENT_REQUEST && !json_object_get(details, "id")))
 		return;
 	event.request.bytes = MAX(bytes, 0);
-	event.request.denied = same(text_of(details, "verdict"), "denied");
-	event.request.denial =
-		(struct result_denial){ text_of(details, "host"), text_of(details, "reason"),
-					text_of(details, "message") };
-	event.request.advice = text_of(details, "advice");
+	event.request.denied = same(json_get_text(details, "verdict") ?: "", "denied");
+	event.request.denial = (struct result_denial){ json_get_text(details, "host") ?: "",
+						       json_get_text(details, "reason") ?: "",
+						       json_get_text(details, "message") ?: "" };
+	event.request.advice = json_get_text(details, "advice") ?: "";
 	client->listener.hear(client->listener.context, &event);
 }
 

@@ -20,7 +20,6 @@
 #define HASH_SIZE (LEDGER_NAME_LENGTH / 2)
 #define SWEEP_STAMP "swept"
 #define SWEEP_SECONDS ((int64_t)60 * 60)
-#define BENEATH (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
 
 _Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "the counters are shared between processes");
 
@@ -76,7 +75,7 @@ has_expired(int fd)
 static void
 remove_if_expired(int directory, const char *name)
 {
-	AUTO_CLOSE int fd = fd_open(directory, name, O_RDWR | O_NONBLOCK, 0, BENEATH);
+	AUTO_CLOSE int fd = fd_open(directory, name, O_RDWR | O_NONBLOCK, 0, FD_BENEATH);
 
 	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && has_expired(fd))
 		unlinkat(directory, name, 0);
@@ -86,7 +85,7 @@ remove_if_expired(int directory, const char *name)
 static bool
 sweep_is_due(int directory)
 {
-	AUTO_CLOSE int stamp = fd_open(directory, SWEEP_STAMP, O_RDWR | O_CREAT, 0600, BENEATH);
+	AUTO_CLOSE int stamp = fd_open(directory, SWEEP_STAMP, O_RDWR | O_CREAT, 0600, FD_BENEATH);
 	struct stat status;
 
 	return stamp >= 0 && fstat(stamp, &status) == 0 &&
@@ -109,7 +108,7 @@ sweep(int directory)
 static int
 open_locked(int directory, const char *name, off_t size)
 {
-	AUTO_CLOSE int fd = fd_open(directory, name, O_RDWR | O_CREAT, 0600, BENEATH);
+	AUTO_CLOSE int fd = fd_open(directory, name, O_RDWR | O_CREAT, 0600, FD_BENEATH);
 	struct stat status;
 
 	TRY(fd);
@@ -154,12 +153,10 @@ map(int fd, struct ledger *ledger)
 static int
 open_shared(int state, const char *name, struct ledger *ledger)
 {
-	AUTO_CLOSE int directory = -1, fd = -1;
+	AUTO_CLOSE int directory = fd_private_directory(state, LEDGER_DIRECTORY), fd = -1;
 	off_t size = ledger->refills ? SIZE_2 : SIZE_1;
 
-	if (mkdirat(state, LEDGER_DIRECTORY, 0700) < 0 && errno != EEXIST)
-		return -errno;
-	TRY(directory = fd_open(state, LEDGER_DIRECTORY, O_PATH | O_DIRECTORY, 0, BENEATH));
+	TRY(directory);
 	if (sweep_is_due(directory))
 		sweep(directory);
 	remove_if_expired(directory, name);

@@ -192,11 +192,8 @@ make_certificate(int state, mbedtls_pk_context *key)
 static int
 lock_directory(int state)
 {
-	AUTO_CLOSE int fd = -1;
+	AUTO_CLOSE int fd = fd_private_directory(state, DIRECTORY);
 
-	if (mkdirat(state, DIRECTORY, 0700) < 0 && errno != EEXIST)
-		return -errno;
-	fd = fd_open(state, DIRECTORY, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
 	TRY(fd);
 	while (flock(fd, LOCK_EX) < 0)
 		if (errno != EINTR)

@@ -21,20 +21,6 @@
 #define ENDING_PAUSE_US 2000
 
 static int
-open_sessions(void)
-{
-	AUTO_CLOSE int state = place_open(PLACE_STATE);
-	int fd;
-
-	TRY(state);
-	mkdirat(state, SESSIONS, 0700);
-	fd = fd_open(state, SESSIONS, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
-	if (fd < 0)
-		return error_set(fd, "cannot open `" SESSIONS "` in Osabox's state directory: %m.");
-	return fd;
-}
-
-static int
 open_session(int sessions, const char *name)
 {
 	return fd_open(sessions, name, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
@@ -57,7 +43,7 @@ empty(int directory)
 struct strings
 place_list_sessions(struct arena *arena)
 {
-	AUTO_CLOSE int sessions = open_sessions();
+	AUTO_CLOSE int sessions = place_open_state(SESSIONS);
 	struct strings entries = { 0 }, names = { 0 };
 
 	if (sessions >= 0)
@@ -95,7 +81,7 @@ count_live(int sessions)
 int
 place_claim_session(const char *name)
 {
-	AUTO_CLOSE int sessions = open_sessions(), directory = -1;
+	AUTO_CLOSE int sessions = place_open_state(SESSIONS), directory = -1;
 	size_t live;
 
 	TRY(sessions);
@@ -130,7 +116,7 @@ place_listen_in(int directory)
 static void
 remove_session(int directory, const char *name)
 {
-	AUTO_CLOSE int sessions = open_sessions();
+	AUTO_CLOSE int sessions = place_open_state(SESSIONS);
 
 	flock(sessions, LOCK_EX);
 	empty(directory);
@@ -157,7 +143,7 @@ find_session(const char *name)
 	int directory;
 
 	TRY(request_check_name("the session's name", name));
-	TRY(sessions = open_sessions());
+	TRY(sessions = place_open_state(SESSIONS));
 	directory = open_session(sessions, name);
 	if (directory < 0)
 		return error_set(-ESRCH,

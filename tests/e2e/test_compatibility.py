@@ -1,6 +1,6 @@
 """What the first release stored, and the gateways that were written for it, work today.
 
-The programs of commit 876eb12 wrote everything in tests/fixtures/first-release: `home` is a user's,
+The first release wrote everything in tests/fixtures/first-release: `home` is a user's,
 and `fields.txt` lists the fields that the socket sent in converse(), with each type that does not
 depend on the host. Never edit those files, and give this test nothing that the release lacked: it
 passes against that release too.
