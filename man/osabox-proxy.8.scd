@@ -136,10 +136,10 @@ but a misused one.
 
 - 64 KiB and 256 fields for a head, and again for trailers; 16 KiB for a URL.
 - 512 connections from the sandbox at once.
-- 1000 denials in a run. Then a last line with the reason *denials* is logged,
-  and nothing new is served. The log keeps 512 bytes of a refused path and of a
-  message.
-- 250 denied lookups in a run. Further ones fail, and are not recorded.
+- 1000 denials in a period of 10 minutes. Then a line with the reason *denials*
+  is logged, and nothing new is served until the period ends. The log keeps 512
+  bytes of a refused path and of a message.
+- 250 denied lookups in such a period. Further ones fail, and are not recorded.
 - 60 s for a request's head, counted from the end of the request before.
 - None but the run's timeout on silence in a transfer or a tunnel. TCP keepalive
   starts after 60 s, and gives up on a peer that is gone.

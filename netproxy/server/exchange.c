@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "netproxy/rules/budget.h"
 #include "netproxy/server/narrowing.h"
 #include "netproxy/server/supervisor.h"
@@ -144,6 +145,22 @@ report(const struct exchange *exchange)
 		(void)supervisor_send_json(PROXY_REQUEST, request);
 }
 
+struct server_denials *
+exchanges_denied(void)
+{
+	if (clock_now_ms() >= server.denials.until)
+		server.denials = (struct server_denials){
+			.until = clock_deadline(SERVER_DENIALS_MINUTES * UINT64_C(60000))
+		};
+	return &server.denials;
+}
+
+bool
+exchanges_are_closed(void)
+{
+	return exchanges_denied()->all >= SERVER_DENIALS_MAX;
+}
+
 static void
 report_within_limit(const struct exchange *exchange)
 {
@@ -153,15 +170,15 @@ report_within_limit(const struct exchange *exchange)
 		report(exchange);
 		return;
 	}
-	if (server.denials == SERVER_DENIALS_MAX)
+	if (exchanges_are_closed())
 		return;
 	report(exchange);
-	if (++server.denials < SERVER_DENIALS_MAX)
+	if (++exchanges_denied()->all < SERVER_DENIALS_MAX)
 		return;
 	snprintf(message, sizeof(message),
-		 "%d requests of this run were denied, so its way out is now closed. Stop "
-		 "retrying, and ask a human.",
-		 SERVER_DENIALS_MAX);
+		 "%d requests of this run were denied, so its way out is now closed for up to %d "
+		 "minutes. Stop retrying, and ask a human.",
+		 SERVER_DENIALS_MAX, SERVER_DENIALS_MINUTES);
 	report(&(struct exchange){
 		.method = "", .denied = true, .reason = "denials", .message = message });
 }

@@ -60,3 +60,9 @@ void exchange_deny(struct exchange *exchange, const char *reason, const char *me
 
 /* Logs it, if there is anything to log, and leaves it ready for the next. */
 void exchange_finish(struct exchange *exchange);
+
+/* The counts of the current period. */
+struct server_denials *exchanges_denied(void);
+
+/* Whether so many have been denied that nothing new is served. */
+bool exchanges_are_closed(void);

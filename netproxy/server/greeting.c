@@ -93,7 +93,7 @@ read_head(struct connection *connection)
 	origin_watch_idle(connection);
 	if (status == -EAGAIN)
 		return false;
-	if (status <= 0 || server.denials == SERVER_DENIALS_MAX)
+	if (status <= 0 || exchanges_are_closed())
 		return connection_close(connection);
 
 	status = http_read(&exchange->request, &client->input, NULL);
@@ -259,7 +259,7 @@ read_hello(struct connection *connection)
 		got = link_peek(&connection->client, bytes, sizeof(bytes));
 	if (got == -EAGAIN)
 		return false;
-	if (got <= 0 || server.denials == SERVER_DENIALS_MAX)
+	if (got <= 0 || exchanges_are_closed())
 		return connection_close(connection);
 	status = tls_read_hello(bytes, got, &hello);
 	if (status == -EAGAIN && has_hung_up(connection->client.fd))

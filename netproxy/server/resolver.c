@@ -42,14 +42,15 @@ is_second_half(const struct dns_query *query)
 static void
 record_denial(const struct dns_query *query, uint16_t port, const char *reason, const char *message)
 {
-	static unsigned denials;
+	struct server_denials *denials = exchanges_denied();
 	struct exchange exchange = { .method = "DNS", .target.port = port };
 
-	if (is_second_half(query) || denials == DENIALS_MAX)
+	if (is_second_half(query) || denials->lookups == DENIALS_MAX)
 		return;
-	if (++denials == DENIALS_MAX)
-		message = arena_printf(&exchange.arena, "%s No further lookups are recorded.",
-				       message);
+	if (++denials->lookups == DENIALS_MAX)
+		message = arena_printf(&exchange.arena,
+				       "%s No further lookups are recorded for up to %d minutes.",
+				       message, SERVER_DENIALS_MINUTES);
 	text_copy(exchange.target.host, sizeof(exchange.target.host), query->name);
 	exchange_deny(&exchange, reason, message);
 	exchange_finish(&exchange);

@@ -9,9 +9,18 @@
 
 #define SERVER_CONNECTIONS_MAX 512
 
-/* Denials cost no budget, so these bound how many a run can cause, and how long each is. */
+/*
+ * Denials cost no budget, so these bound how many a run can cause in one period, and how long each
+ * is. The count begins anew, since a session may last for weeks.
+ */
 #define SERVER_DENIALS_MAX 1000
+#define SERVER_DENIALS_MINUTES 10
 #define SERVER_LOGGED_TEXT_MAX 512
+
+struct server_denials {
+	unsigned all, lookups;
+	uint64_t until; /* the end of the period */
+};
 
 struct server {
 	bool system; /* it is the system's proxy, and does not trust its supervisor */
@@ -23,7 +32,7 @@ struct server {
 	struct tls_context *tls;
 	struct audit audit;
 	struct audit_denials logged_denials;
-	unsigned denials;  /* at SERVER_DENIALS_MAX, nothing new is served */
+	struct server_denials denials; /* read it with exchanges_denied() */
 	bool audit_broken; /* the last line could not be written, so nothing more may pass */
 };
 

@@ -21,7 +21,7 @@ begin(struct connection *connection)
 
 	if (status == -EAGAIN)
 		return false;
-	if (status < 0 || server.denials == SERVER_DENIALS_MAX)
+	if (status < 0 || exchanges_are_closed())
 		return connection_close(connection);
 	connection->resume = &resetting;
 	connection->logged = true;

@@ -7,6 +7,7 @@
 
 #include <cmocka.h>
 
+#include "base/clock.h"
 #include "netproxy/rules/budget.h"
 #include "netproxy/server/greeting.h"
 #include "netproxy/server/handlers.h"
@@ -95,6 +96,24 @@ a_connection_outlives_a_refused_request(void **state UNUSED)
 }
 
 static void
+too_many_denials_close_the_way_out_until_their_period_ends(void **state UNUSED)
+{
+	static const char connect[] = "CONNECT a.test:443 HTTP/1.1\r\n\r\n";
+
+	exchanges_denied()->all = SERVER_DENIALS_MAX;
+	greeting_accept(client_sends(connect), NULL);
+	await(client);
+	assert_int_equal(recv(client, &(char){ 0 }, 1, MSG_DONTWAIT), 0);
+	assert_true(server.denials.until <=
+		    clock_deadline(SERVER_DENIALS_MINUTES * UINT64_C(60000)));
+
+	server.denials.until = clock_now_ms();
+	greeting_accept(client_sends(connect), NULL);
+	expect(client, "200 OK");
+	close(client);
+}
+
+static void
 a_call_gets_the_supervisors_answer(void **state UNUSED)
 {
 	AUTO_JSON json_t *answer = NULL;
@@ -157,6 +176,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_tls_may_follow_a_connect),
 		cmocka_unit_test(a_connection_outlives_a_refused_request),
+		cmocka_unit_test(too_many_denials_close_the_way_out_until_their_period_ends),
 		cmocka_unit_test(a_call_gets_the_supervisors_answer),
 		cmocka_unit_test(a_tunnel_passes_and_counts_bytes),
 	};
