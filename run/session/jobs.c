@@ -30,7 +30,7 @@ struct session_job {
 	bool background, started, ended;
 	bool collected;       /* a read of what is unread has given all of it, and the result */
 	enum end_cause cause; /* for which we have had it ended */
-	uint64_t began_at, deadline;
+	uint64_t began_at, ended_at, deadline;
 	struct clock_text began;
 
 	enum phase phase;
@@ -70,6 +70,7 @@ conclude(struct jobs *jobs, struct session_job *job)
 	job_read_output(&job->job, buffer_bytes(&job->io.output), buffer_length(&job->io.output));
 	exposed_note(&jobs->exposed, &jobs->run->plan);
 	job->ended = true;
+	job->ended_at = clock_now_ms();
 	if (jobs->unsaid)
 		guard_add_news(&job->job.command.arena, &job->job.news, "%s", jobs->unsaid);
 	free(TAKE(jobs->unsaid));
@@ -354,23 +355,39 @@ is_over(const struct session_job *job)
 	return job->ended && job->channel < 0 && !job->peer && !job->checker.guard.plan;
 }
 
-/* A command in the foreground has given its client all that there is to know, unless it left more.
- */
+static struct session_job **
+find_first_ended(struct jobs *jobs)
+{
+	struct session_job **first = NULL;
+
+	FOR_EACH_IN(each, *jobs)
+		if (*each && is_over(*each) && (!first || (*each)->ended_at < (*first)->ended_at))
+			first = each;
+	return first;
+}
+
+/* A foreground command has given its client all that there is to know, unless it left output. */
 static void
 prune(struct jobs *jobs)
 {
 	size_t over = 0, kept = 0;
 
-	for (size_t i = jobs->count; i-- > 0;) {
-		struct session_job *job = jobs->items[i];
+	FOR_EACH_IN(each, *jobs) {
+		struct session_job *job = *each;
 
 		if (!is_over(job))
 			continue;
 		job_io_drain(&job->io);
 		if (!job->started || job->collected ||
-		    (!job->background && buffer_length(&job->io.output) == 0) ||
-		    ++over > JOBS_ENDED_MAX)
-			free_job(TAKE(jobs->items[i]));
+		    (!job->background && buffer_length(&job->io.output) == 0))
+			free_job(TAKE(*each));
+		else
+			over++;
+	}
+	for (; over > JOBS_ENDED_MAX; over--) {
+		struct session_job **first = find_first_ended(jobs);
+
+		free_job(TAKE(*first));
 	}
 	for (size_t i = 0; i < jobs->count; i++)
 		if (jobs->items[i])

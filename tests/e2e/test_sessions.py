@@ -327,6 +327,20 @@ def test_no_sandbox_sees_a_sessions_socket(user):
     assert user.run("--ro", user.home / ".local", "--", *test).status == 1
 
 
+def test_the_job_that_ended_first_is_forgotten_first(user):
+    session = Session(user)
+    server = session.background("until test -e stop; do sleep 0.1; done; echo crashed")
+    first = session.background("true")
+    session.wait_for_result(first)
+    script = "for i in $(seq 63); do osabox session exec dev --background -- true || exit; done"
+    user.call("sh", "-c", script).check()
+    user.write("stop", "")
+    wait_until(lambda: all(job["result"] for job in session.jobs().values()), "the jobs to end")
+    session.sh("true").check()
+    assert session.output(server) == "crashed\n"
+    assert first not in session.jobs()
+
+
 def test_the_limit_on_jobs(user):
     """It holds under a low limit on open files too. A job has the limit of its own caller."""
     room = "--tasks none --memory none"
