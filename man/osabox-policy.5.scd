@@ -172,8 +172,8 @@ Those take up to 512 entries in a section.
 	For each of _/tmp_ and _/dev/shm_. Default 256M, at least 16K.
 
 *work_size* = _size_
-	How much the work directory and a kept *home* may grow, together. Deleting
-	makes room. Default 256M, at least 16K.
+	How much the work directory, a kept *home* and a git directory that *git*
+	adds may grow, together. Deleting makes room. Default 256M, at least 16K.
 
 *idle* = _duration_
 	A session ends after this long with no command, read or published traffic.
@@ -264,6 +264,7 @@ Those take up to 512 entries in a section.
 	repository's top as its work directory, unless that could not be one. It still
 	starts in the subdirectory. A linked worktree or a submodule can write its git
 	directory elsewhere, if that points back at it and does not contain it.
+	That directory has no snapshot, and *osabox undo* lists it as not restorable.
 
 	The command gets your *user.name* and *user.email*, those of *author* and
 	*committer*, *init.defaultBranch*, *core.autocrlf*, *pull.rebase*, *pull.ff*,

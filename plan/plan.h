@@ -69,7 +69,7 @@ enum plan_mount_flag {
 	PLAN_RESOLVED = 1 << 4, /* `source` was checked as it stands: a symlink in it is an error */
 	PLAN_LATE = 1 << 5,     /* from here on, the steps depend on the request */
 	PLAN_ROOTS = 1 << 6, /* the file's text is the certificates that the proxy's client gives */
-	PLAN_HOME = 1 << 7,  /* a kept home, whose growth counts towards work_size */
+	PLAN_MEASURED = 1 << 7, /* its growth counts towards work_size */
 	PLAN_UNREADABLE =
 		1 << 8,         /* what is hidden cannot be opened, and so is not taken for empty */
 	PLAN_FOR_JAVA = 1 << 9, /* PLAN_ROOTS, in the forms of plan/trust.h */

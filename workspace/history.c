@@ -95,6 +95,20 @@ find_common(struct selection *common, const struct history_query *query,
 	return status == -ENOENT ? 0 : status;
 }
 
+/*
+ * A common directory has no snapshot: other worktrees write it meanwhile, and an undo would take
+ * their commits away too.
+ */
+static void
+report_common_as_skipped(const struct selection *selection, struct report *report)
+{
+	const struct record *newest = selection->newest;
+
+	if (newest->rules.git_common && newest->rules.snapshot && selection->paths.count == 0 &&
+	    (newest->kind == RECORD_RUN || selection->is_session))
+		strings_add(report->arena, &report->lists.skipped, newest->rules.git_common);
+}
+
 static json_t *
 reply_with(const struct selection *selection, const struct report *report, const char *id)
 {
@@ -118,6 +132,7 @@ history_changes(const struct history_query *query, json_t **reply)
 	if (selection.is_session || !is_of_held_files(selection.newest))
 		report_mark_skipped(&selection.changes);
 	report_changes(&report, &selection.changes);
+	report_common_as_skipped(&selection, &report);
 	report_held(&report, &selection.held);
 	TRY(find_common(&common, query, &selection, &report));
 	narrow(&common, &common.held);
@@ -354,6 +369,7 @@ history_undo(const struct history_query *query, json_t **reply)
 	result_make_id(id);
 	changes_invert(&selection.changes);
 	TRY(act(&action));
+	report_common_as_skipped(&selection, &report);
 	*reply = reply_for_action(&selection, &action);
 	return 0;
 }

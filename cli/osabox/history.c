@@ -80,9 +80,9 @@ static void
 remark_on_skipped(const json_t *reply)
 {
 	if (length_of(reply, "skipped") > 0)
-		REMARK("what is not restorable was not kept, for one since `snapshot_skip` names "
-		       "it. "
-		       "Build or fetch it again.");
+		REMARK("what is not restorable was not kept: `snapshot_skip` names it, it cannot "
+		       "be "
+		       "read, or it is a git directory outside the work directory.");
 }
 
 /* The operands that name what the query found, whatever is run meanwhile. */

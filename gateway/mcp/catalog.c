@@ -120,7 +120,7 @@ static const struct field outputs[] = {
 	{ "added", TEXTS, LIST | UNDO, 0, NULL },
 	{ "modified", TEXTS, LIST | UNDO, 0, NULL },
 	{ "deleted", TEXTS, LIST | UNDO, 0, NULL },
-	{ "skipped", TEXTS, LIST | UNDO, 0, "Changed, and cannot be restored." },
+	{ "skipped", TEXTS, LIST | UNDO, 0, "Changes to these cannot be restored." },
 	{ "conflicts", TEXTS, UNDO, 0, "Changed since, and left alone." },
 	{ "truncated", SWITCH, LIST | UNDO, 0, NULL },
 	{ "held", TEXTS, JOBS | WRITE | LIST, 0, "Set aside until the user accepts them." },

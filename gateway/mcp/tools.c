@@ -20,9 +20,8 @@
 #define OWN_TIMEOUT "2m"     /* of the jobs for files and fetch */
 #define PIECE (256 << 10)    /* of a file, for one write to its job */
 #define PIECE_PAUSE_US 5000
-#define CMD_BYTES_MAX 131071 /* the kernel's limit on one argument */
-#define PATHS_SHOWN 100      /* of each list */
-#define READ_LEAST 4         /* bytes, so that any character fits */
+#define PATHS_SHOWN 100 /* of each list */
+#define READ_LEAST 4    /* bytes, so that any character fits */
 
 struct work {
 	struct tool_call *call;
@@ -578,7 +577,7 @@ add_lists(struct buffer *text, const json_t *lists)
 		{ "added", "added" },
 		{ "modified", "modified" },
 		{ "deleted", "deleted" },
-		{ "skipped", "changed, and not restorable" },
+		{ "skipped", "not restorable" },
 		{ "conflicts", "changed since, and left alone" },
 		{ "held", "set aside until the user accepts them" },
 	};

@@ -253,7 +253,8 @@ add_root(struct growth *growth, const char *source, const char *target)
 	struct stat status;
 
 	if (growth->root_count == MAX_ROOTS)
-		return error_set(-E2BIG, "cannot watch the size of %s: too many homes.", source);
+		return error_set(-E2BIG, "cannot watch the size of %s: too many directories.",
+				 source);
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return error_set(fd < 0 ? fd : -errno, "cannot watch the size of %s: %m.", source);
 	if (!knows_disk(growth, status.st_dev)) {
@@ -275,12 +276,9 @@ growth_create(const struct sandbox_plan *plan, uint64_t limit, struct growth **m
 	};
 	if (plan->workdir)
 		TRY(add_root(growth, plan->workdir, plan->workdir));
-	for (size_t i = 0; i < plan->mounts.count; i++) {
-		const struct plan_mount *mount = &plan->mounts.items[i];
-
-		if (mount->kind == PLAN_BIND && mount->flags & PLAN_HOME)
+	FOR_EACH_IN(mount, plan->mounts)
+		if (mount->kind == PLAN_BIND && mount->flags & PLAN_MEASURED)
 			TRY(add_root(growth, mount->source, mount->target));
-	}
 	clock_gettime(CLOCK_REALTIME_COARSE, &growth->start);
 	clock_gettime(CLOCK_REALTIME, &growth->exact_start);
 	look(growth);

@@ -347,16 +347,19 @@ add_links(struct decision *decision, size_t root_steps)
 static void
 add_bind(struct decision *decision, const struct bind *bind)
 {
+	struct sandbox_plan *plan = decision->plan;
 	const char *path = bind->location.real;
 	struct plan_mount step = { PLAN_BIND, PLAN_RESOLVED, .source = path, .target = path };
 	const struct bind *writable = binds_find(decision, path, BIND_WRITES);
 
 	if (writable == bind && !(bind->roles & BIND_FLAG_READ))
 		step.flags |= PLAN_WRITABLE;
-	plan_add_mount(decision->plan, step);
+	if (same(path, plan->workspace.git_common ?: "") && !path_is_within(path, plan->workdir))
+		step.flags |= PLAN_MEASURED;
+	plan_add_mount(plan, step);
 	/* Or else the command could rename a parent, and put its own files under this name. */
 	if (writable && writable != bind)
-		plan_add_mount(decision->plan, (struct plan_mount){ PLAN_PROTECT, .target = path });
+		plan_add_mount(plan, (struct plan_mount){ PLAN_PROTECT, .target = path });
 }
 
 void

@@ -174,9 +174,9 @@ add_home(struct decision *decision)
 	if (kind == PLAN_HOME_WORKDIR || kind == PLAN_HOME_TMP || decision->only_compared)
 		return 0;
 	TRY(plan->home_lock = home_open(&plan->arena, &owner, &plan->home));
-	plan_add_mount(plan,
-		       (struct plan_mount){ PLAN_BIND, PLAN_WRITABLE | PLAN_RESOLVED | PLAN_HOME,
-					    .source = plan->home, .target = PLAN_KEPT_HOME });
+	plan_add_mount(plan, (struct plan_mount){ PLAN_BIND,
+						  PLAN_WRITABLE | PLAN_RESOLVED | PLAN_MEASURED,
+						  .source = plan->home, .target = PLAN_KEPT_HOME });
 	return 0;
 }
 

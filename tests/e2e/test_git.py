@@ -181,3 +181,17 @@ def test_of_a_commands_settings_only_the_harmless_stay(user, script):
     settings = (user.work / ".git/config").read_text()
     assert run.result["held"] == [".git/config"]
     assert "planted" not in settings and "/tmp/remote" in settings and "mine" in settings
+
+
+def test_a_linked_worktrees_repository_is_not_restorable_and_its_growth_counts(user):
+    prepare(user, top="../main")
+    set_level(user, f"{KEYS}\nsnapshot = yes\nwork_size = 4M")
+    outside(user, f"git -C ../main worktree add -q {user.work}")
+    common = str(user.base / "main/.git")
+    user.run("-c", f"touch new; {COMMIT} second").check()
+    assert user.osabox("changes", "--json").json()["skipped"] == [common]
+    assert user.osabox("undo", "--json").json()["skipped"] == [common]
+    assert not (user.work / "new").exists()
+    fill = "for i in $(seq 8); do head -c 1M /dev/zero >{}/$i; done"
+    user.run("-c", fill.format("/tmp")).check()
+    assert user.run("-c", fill.format(common) + "; sleep 20").result["outcome"] == "disk"

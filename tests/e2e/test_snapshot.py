@@ -206,6 +206,15 @@ def test_what_was_skipped_is_listed_as_not_restorable(user):
     assert picture(user.work).keys() == {"web", "kept"}
 
 
+def test_a_branch_is_kept_whatever_its_name(user):
+    use_level(user, "snapshot = yes\nsnapshot_skip = target/")
+    for name in (".git/refs/heads/target/arm", "target/built"):
+        user.write(name, "")
+    assert user.run("-c", "rm -r .git target").result["changes"]["skipped"] == ["target"]
+    user.osabox("undo").check()
+    assert (user.work / ".git/refs/heads/target/arm").exists()
+
+
 def test_a_long_list_is_cut_only_in_the_result(user):
     changes = snapshot(user, "seq 1100 | xargs touch")["changes"]
     assert (len(changes["added"]), changes["truncated"]) == (1000, True)

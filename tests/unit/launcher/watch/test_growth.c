@@ -263,7 +263,7 @@ a_home_shares_the_limit(UNUSED void **state)
 	snprintf(home, sizeof(home), "%s/home", base);
 	assert_int_equal(mkdir(home, 0700), 0);
 	allocate("../home/old", 2 * LIMIT);
-	plan_add_mount(&plan, (struct plan_mount){ PLAN_BIND, PLAN_WRITABLE | PLAN_HOME,
+	plan_add_mount(&plan, (struct plan_mount){ PLAN_BIND, PLAN_WRITABLE | PLAN_MEASURED,
 						   .source = home, .target = "/home/user" });
 	begin();
 	allocate("../home/new", LIMIT * 3 / 4);
