@@ -92,6 +92,7 @@ struct plan_origin {
 	const char *session;       /* NULL for a run that is its own session */
 	const char *row;           /* of [trust], in lower case */
 	const char *level;
+	struct strings toolchains, keep_env; /* the level's, as any source has narrowed them */
 	struct strings grants;
 	struct strings warnings; /* for whoever starts the run */
 };

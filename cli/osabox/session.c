@@ -67,7 +67,10 @@ publish(struct arguments *arguments)
 	return publish_one(arguments->name, arguments->operand, false);
 }
 
-/* A session that cannot have its ports is not left half made. */
+/*
+ * A session that cannot have its ports is not left half made. A port that a source has taken away
+ * is only left out, as a grant is: a hook comes here again before each command.
+ */
 int
 session_start_with(struct invocation *invocation, const char *name, bool silent)
 {
@@ -86,7 +89,10 @@ session_start_with(struct invocation *invocation, const char *name, bool silent)
 	FOR_EACH_IN(ports, invocation->publish) {
 		int status = publish_one(name, *ports, silent);
 
-		if (status < 0) {
+		if (status == REQUEST_WITHDRAWN) {
+			if (!invocation->quiet && (is_new || !silent))
+				say("warning: %s", error_text());
+		} else if (status < 0) {
 			const char *why = arena_copy(&invocation->arena, error_text());
 
 			if (is_new)

@@ -345,14 +345,12 @@ int
 request_command(const struct request *request, const struct policy *policy,
 		const struct sandbox_plan *plan, struct command_plan *command)
 {
-	struct request marked = *request;
 	struct sandbox_plan scratch;
 	struct decision decision = {
-		.request = &marked, .policy = policy, .plan = &scratch, .command = command
+		.request = request, .policy = policy, .plan = &scratch, .command = command
 	};
 	int status;
 
-	marked.marks = plan->marks;
 	plan_init(&scratch);
 	scratch.workdir = plan->workdir;
 	scratch.start = plan->start;
@@ -386,11 +384,6 @@ request_fingerprint(const struct request *request, const struct policy *policy,
 					       .command = &command,
 					       .only_compared = true });
 	if (status == 0) {
-		const struct policy_level *level = NULL;
-		struct strings kept;
-
-		policy_find_level(policy, plan.origin.level, &level);
-		kept = level->keep_env;
 		wire_sandbox_plan(&wire, &plan);
 		wire_command_plan(&wire, &command);
 		wire_egress(&wire, &plan);
@@ -400,7 +393,7 @@ request_fingerprint(const struct request *request, const struct policy *policy,
 		wire_optional_text(&wire, &plan.seccomp);
 		wire_u64(&wire, &plan.idle_ms);
 		wire_strings(&wire, &plan.publish);
-		wire_strings(&wire, &kept);
+		wire_strings(&wire, &plan.origin.keep_env);
 	}
 	request_release(&plan);
 	plan_free(&plan);
@@ -437,6 +430,15 @@ request_check_publish(const struct sandbox_plan *plan, uint16_t port, uint16_t h
 				 origin->level);
 	if (refused == 0 || may_publish(plan, refused))
 		return 0;
+	FOR_EACH_IN(source, plan->sources)
+		if (source->takes.count > 0 && marks_find(&plan->marks, source->name))
+			return error_set(
+				REQUEST_WITHDRAWN,
+				"port %u is not published in a session that has met the "
+				"source %s. Ask a human to give a grant with `publish = %u` "
+				"to both %s and %s (%s).",
+				refused, source->name, refused, origin->row, source->row,
+				origin->policy);
 	return error_set(
 		-EPERM,
 		"publishing port %u would widen what the policy gives %s/%s (row %s). Ask a "

@@ -17,8 +17,7 @@ int request_plan(const struct request *request, const struct policy *policy,
 /* Gives the request this process's environment, and says whether it has a terminal. */
 void request_note_caller(struct request *request);
 
-/* The plan of another command in a sandbox that this request has been given. Leaves `argv` alone.
- */
+/* The plan of another command in a sandbox that this request was given. Leaves `argv` alone. */
 int request_command(const struct request *request, const struct policy *policy,
 		    const struct sandbox_plan *plan, struct command_plan *command);
 
@@ -26,8 +25,11 @@ int request_command(const struct request *request, const struct policy *policy,
 int request_fingerprint(const struct request *request, const struct policy *policy,
 			struct buffer *print);
 
-/* Whether a session with this plan may publish that port at that one of the host, or at any if 0.
+/*
+ * Whether a session with this plan may publish that port at that one of the host, or at any if 0.
+ * The refusal is REQUEST_WITHDRAWN once a source has taken grants away.
  */
+#define REQUEST_WITHDRAWN (-EKEYREVOKED)
 int request_check_publish(const struct sandbox_plan *plan, uint16_t port, uint16_t host_port);
 
 /* Refuses what cannot be an agent's or a session's name. `what` is for the message. */

@@ -31,7 +31,7 @@ struct session {
 	struct clock_text began;
 	uint64_t used_at;
 	struct arena arena;  /* for the plans of its earlier sandboxes */
-	size_t marks_obeyed; /* how many of the session's marks its sandbox is known to fit */
+	struct marks marks;  /* that its sandbox is known to fit, and its commands obey */
 	bool has_no_sandbox; /* the next could not be built */
 	bool stopping;
 	const char *reason; /* for which it is stopping; NULL if it was told to */
@@ -98,7 +98,7 @@ static int
 check_policy(struct session *session)
 {
 	AUTO_BUFFER struct buffer print = { 0 };
-	const struct marks *marks = &session->run.plan.marks;
+	const struct marks *marks = &session->marks;
 	struct policy now;
 	int status;
 
@@ -186,7 +186,7 @@ build_sandbox(struct session *session, int status)
 		return error_set(status, "cannot make a channel to the sandbox: %m.");
 	status = run_exec(run, &inherited);
 	fd_close(&inherited.streams[STDIN_FILENO]);
-	session->marks_obeyed = run->plan.marks.count;
+	session->marks = marks_copy(&session->arena, &run->plan.marks);
 	return status;
 }
 
@@ -261,9 +261,12 @@ rebuild(struct session *session, const char *purpose)
 	return 0;
 }
 
-/* Before each command: builds the sandbox again if the session's new marks give it other walls. */
+/*
+ * Before each command: checks that the policy still gives the session its sandbox, and builds that
+ * again if new marks give it other walls.
+ */
 static int
-obey_marks(struct session *session)
+obey_policy(struct session *session)
 {
 	AUTO_BUFFER struct buffer print = { 0 };
 	struct marks_file *file = &session->run.marks;
@@ -271,17 +274,17 @@ obey_marks(struct session *session)
 	if (session->stopping) /* its walls are no longer kept up to date */
 		return error_set(-EBUSY, "the session %s is ending. Start it again.",
 				 name_of(session));
+	TRY(check_policy(session));
 	if (file->fd < 0)
 		return 0;
 	TRY(marks_refresh(file));
-	if (file->marks.count == session->marks_obeyed)
+	if (file->marks.count == session->marks.count)
 		return 0;
-	TRY(check_policy(session));
 	TRY(fingerprint(session, &session->policy, &file->marks, &print));
-	if (!fits(session, &session->run.plan.marks,
+	if (!fits(session, &session->marks,
 		  &(struct wire_data){ buffer_bytes(&print), buffer_length(&print) }))
 		return rebuild(session, "with the narrower walls of a source");
-	session->marks_obeyed = file->marks.count;
+	session->marks = marks_copy(&session->arena, &file->marks);
 	return 0;
 }
 
@@ -296,7 +299,7 @@ hide_new_files(struct session *session)
 	TRY(exposed_find_new(&arena, &session->jobs.exposed, &session->run.plan, &path));
 	if (!path)
 		return 0;
-	TRY(fingerprint(session, &session->policy, &session->run.plan.marks, &print));
+	TRY(fingerprint(session, &session->policy, &session->marks, &print));
 	return rebuild(session, arena_printf(&arena, "to hide %s", path));
 }
 
@@ -313,8 +316,7 @@ decide(void *context, const struct session_question *question, struct command_pl
 	command->argv = strings_copy(&command->arena, &asked->argv);
 	if (command->argv.count == 0)
 		return error_set(-EINVAL, "no command given.");
-	TRY(check_policy(session));
-	TRY(obey_marks(session));
+	TRY(obey_policy(session));
 	TRY(hide_new_files(session));
 	/* With no sandbox, nothing is mounted at the tool's path. */
 	if (session->run.plan.rung == 0 && same(command->argv.items[0], PLAN_FILE_TOOL))
@@ -326,7 +328,10 @@ decide(void *context, const struct session_question *question, struct command_pl
 		*ARENA_APPEND(&arena, request.env) = *entry;
 	FOR_EACH_IN(entry, asked->env)
 		*ARENA_APPEND(&arena, request.env) = *entry;
-	request.passed = asked->passed;
+	request.passed = strings_copy(&arena, &session->request.passed);
+	FOR_EACH_IN(name, asked->passed)
+		*ARENA_APPEND(&arena, request.passed) = *name;
+	request.marks = session->marks;
 	request.chdir = asked->chdir ? asked->chdir : request.chdir;
 	request.caller_environment = asked->caller_environment;
 	request.caller_has_terminal = asked->caller_has_terminal;
@@ -419,8 +424,7 @@ serve_read(UNUSED struct session *session, struct peer *peer, struct session_que
 static int
 serve_write(struct session *session, struct peer *peer, struct session_question *question)
 {
-	TRY(check_policy(session)); /* what is typed into a shell is a command too */
-	TRY(obey_marks(session));
+	TRY(obey_policy(session)); /* what is typed into a shell is a command too */
 	run_control(&session->run, REQUEST_WAKE, 0);
 	TRY(jobs_write(&session->jobs, question));
 	peer_finish(peer, json_object(), NULL);
@@ -440,8 +444,7 @@ serve_publish(struct session *session, struct peer *peer, struct session_questio
 {
 	int host_port;
 
-	TRY(check_policy(session));
-	TRY(obey_marks(session));
+	TRY(obey_policy(session));
 	TRY(host_port = published_add(&session->published, &session->run.plan, question->port,
 				      question->host_port));
 	registry_set_published(session->run.registry, published_describe(&session->published));

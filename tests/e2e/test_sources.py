@@ -249,6 +249,52 @@ def test_a_kept_sandbox_that_loses_nothing_stays(egress):
     session.sh("test -e /tmp/old").check()
 
 
+@pytest.mark.parametrize("after", ["tight", "loose"], ids=["higher-rung", "lower-rung"])
+@pytest.mark.parametrize("passed", [[], ["--env", "TOKEN"]], ids=["kept", "passed"])
+def test_a_session_loses_the_variables_that_the_sources_level_lacks(egress, after, passed):
+    rung = {"tight": 1, "loose": 2}[after]
+    trusting = f"[level trusting]\nrung = {rung}\nkeep_env = TOKEN\n"
+    write(egress, own="trusting + out", after=f"{after} + out", source=SOURCE + trusting)
+    env = {"TOKEN": CANARY}
+    egress.caller.osabox("session", "start", "dev", *AGENT, *passed, env=env).check()
+
+    def sh(script):
+        return egress.caller.osabox("session", "exec", "dev", "-c", script, env=env).check()
+
+    job = egress.caller.osabox("session", "exec", "dev", "--background", "-c", "sleep 600", env=env)
+    assert sh(f"echo $TOKEN; {PAGE}") == f"{CANARY}\n200 "
+    assert sh("echo ${TOKEN-unset}") == "unset\n"
+    jobs = egress.caller.osabox("session", "jobs", "dev", "--json").json()
+    assert [x["result"]["outcome"] for x in jobs if x["job"] == job.stdout.strip()] == ["cancelled"]
+
+
+def test_a_sandbox_that_stayed_still_follows_the_sources_level(egress):
+    def policy(keys=""):
+        level = f"[level alike]\nrung = 1\n[level wider]\nrung = 0\n{keys}"
+        write(egress, own="alike + out", after="wider + out", source=SOURCE + level)
+
+    policy()
+    session = Session(egress.caller, *AGENT)
+    session.sh(f"touch /tmp/old; {PAGE}").check()
+    session.sh("test -e /tmp/old").check()
+    policy("hold = .envrc\n")
+    run = session.sh("true")
+    assert run.status == 125 and "the policy has changed" in run.messages
+
+
+def test_a_port_that_a_source_took_is_left_out_at_the_start(egress):
+    dev = "[grant dev]\npublish = 8000\n"
+    write(egress, own="loose + out + dev", after="loose + out", source=SOURCE + dev)
+    options = [*AGENT, "--publish", "0:8000"]
+    session = Session(egress.caller, *options)
+    assert session.started.stdout.startswith("127.0.0.1:")
+    session.sh(PAGE).check()
+    again = session.start(*options)  # as a hook joins it before each command
+    assert again.check() == "" and "has met the source web" in again.stderr
+    refused = session.command("publish", "0:8000")
+    assert refused.status == 125 and "both tester/host and tester/web" in refused.stderr
+
+
 def test_no_command_runs_in_walls_that_cannot_be_narrowed(egress):
     write(egress, after="far", source=SOURCE + "[level far]\nrung = 2\nworkdirs = /nowhere\n")
     session = Session(egress.caller, *AGENT)
