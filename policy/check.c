@@ -29,8 +29,15 @@ check_presence(struct draft *draft, struct draft_section *section)
 	FOR_EACH_IN(key, *kind) {
 		const struct strings *list = keys_field(key, &section->fields);
 		unsigned line = section->key_lines[key - kind->items];
+		bool is_missing = !line && key->flags & KEY_REQUIRED && kind->named;
 
-		if (!line && key->flags & KEY_REQUIRED && kind->named)
+		if (is_missing && policy_is_preset(kind->word, section->name))
+			return ERROR_AT(
+				draft, section->line, -EINVAL,
+				"[%s %s] replaces the preset of that name, and has no \"%s\". "
+				"To keep the preset's other keys, add `extends = %s`.",
+				kind->word, section->name, key->name, section->name);
+		if (is_missing)
 			return ERROR_AT(draft, section->line, -EINVAL,
 					"[%s %s] has no \"%s\". Add that key.", kind->word,
 					section->name, key->name);

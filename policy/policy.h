@@ -175,6 +175,12 @@ int policy_find_grant(const struct policy *policy, const char *name,
 int policy_find_toolchain(const struct policy *policy, const char *name,
 			  const struct policy_toolchain **toolchain);
 
+/* `word` is the kind of section, such as "level". */
+bool policy_is_preset(const char *word, const char *name);
+
+/* A section, as advice to change it names it. A new section would replace a preset whole. */
+const char *policy_name_section(struct arena *arena, const char *word, const char *name);
+
 /* Checks one entry of an `allow` list, and gives its usual spelling. */
 int policy_check_allow(struct arena *arena, const char *entry, const char **normal);
 

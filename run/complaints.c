@@ -5,7 +5,7 @@
 
 #define BLANKS " \t\r"
 
-/* The first that a line has decides. */
+/* The first that a line has decides. A host follows the phrases that end in a space. */
 static const struct phrase {
 	const char *words;
 	enum finding_kind kind;
@@ -20,6 +20,8 @@ static const struct phrase {
 	{ "Could not resolve host: ", FINDING_HOST },
 	{ "getaddrinfo ENOTFOUND ", FINDING_HOST },
 	{ "getaddrinfo EAI_AGAIN ", FINDING_HOST },
+	{ "Temporary failure in name resolution", FINDING_HOST },
+	{ "Name or service not known", FINDING_HOST },
 };
 
 static const struct {
@@ -60,7 +62,7 @@ read_line(struct arena *arena, char *line, const char *directory, struct finding
 			continue;
 		if (phrase->kind == FINDING_HOST) {
 			subject = at + strlen(phrase->words);
-			subject[strcspn(subject, BLANKS ";,)")] = '\0';
+			subject[subject[-1] == ' ' ? strcspn(subject, BLANKS ";,)") : 0] = '\0';
 			findings_add(findings, FINDING_HOST, subject);
 			return;
 		}

@@ -110,7 +110,7 @@ advise(struct hints hints, const char *kind, const char *subject, const char *ca
 static const char *
 own_level(struct hints hints)
 {
-	return FORMAT("[level %s]", hints.plan->origin.level);
+	return policy_name_section(&hints.command->arena, "level", hints.plan->origin.level);
 }
 
 /* Once a session has met a source, only the grants that its row gives too remain. */
@@ -196,7 +196,13 @@ use_toolchain(struct hints hints, const char *name)
 				own_level(hints) };
 }
 
-/* The preset that would show this path, or NULL. */
+static bool
+lacks_toolchain(struct hints hints, const char *name)
+{
+	return !strings_contain(&hints.plan->origin.toolchains, name);
+}
+
+/* The preset that would show this path if the level had it, or NULL. */
 static const char *
 find_toolchain(struct hints hints, const char *path)
 {
@@ -208,7 +214,8 @@ find_toolchain(struct hints hints, const char *path)
 		return NULL;
 	FOR_EACH_IN(toolchain, presets.toolchains)
 		FOR_EACH_IN(entry, toolchain->read)
-			if (**entry == '/' && path_is_within(path, *entry))
+			if (**entry == '/' && path_is_within(path, *entry) &&
+			    lacks_toolchain(hints, toolchain->name))
 				name = FORMAT("%s", toolchain->name);
 	policy_free(&presets);
 	return name;
@@ -264,6 +271,8 @@ is_probe(struct hints hints, const char *path)
 	FOR_EACH(pattern, probes)
 		if (MATCHES(*pattern, path))
 			return true;
+	if (hints.plan->workdir && path_is_within(path, hints.plan->workdir))
+		return false;
 	for (const char *above = hints.plan->workdir; above && !same(above, "/");) {
 		above = parent_of(hints, above);
 		if (path_is_within(path, above) &&
@@ -388,7 +397,7 @@ explain_models_program(struct hints hints, const char *name, const char *cause)
 					      "show it with a grant's `read`." };
 
 	FOR_EACH(row, programs)
-		if (MATCHES(row->programs, name))
+		if (MATCHES(row->programs, name) && lacks_toolchain(hints, row->toolchain))
 			remedy = use_toolchain(hints, row->toolchain);
 	advise(hints, "program", name, cause, remedy);
 }
@@ -517,18 +526,28 @@ hints_add_limit(struct hints hints, enum limit limit, uint64_t value, const char
 	    value == LIMIT_NONE ? NULL : FORMAT("%s = %s", key, limit_text(limit, 2 * value).text));
 }
 
+static const char *
+twice_the_budget(struct hints hints, const struct plan_egress *grant, bool of_bytes)
+{
+	uint64_t period = of_bytes ? grant->bytes_refill_ms : grant->requests_refill_ms;
+	struct units_text amount =
+		of_bytes ? units_size(2 * grant->bytes) : units_count(2 * MAX(grant->requests, 1));
+
+	return period ? FORMAT("%s/%s", amount.text, units_duration(period).text)
+		      : FORMAT("%s", amount.text);
+}
+
 static struct remedy
 raise_budget(struct hints hints, const char *key, const char *grant)
 {
 	FOR_EACH_IN(each, hints.plan->egress) {
-		struct units_text more = same(key, "bytes")
-						 ? units_size(2 * each->bytes)
-						 : units_count(2 * MAX(each->requests, 1));
+		const char *more = twice_the_budget(hints, each, same(key, "bytes"));
 
 		if (same(each->grant ?: "", grant ?: ""))
-			return (struct remedy){ .flags = FORMAT("--%s %s", key, more.text),
-						FORMAT("%s = %s", key, more.text),
-						FORMAT("[grant %s]", grant ?: "NAME") };
+			return (struct remedy){ .flags = FORMAT("--%s %s", key, more),
+						FORMAT("%s = %s", key, more),
+						policy_name_section(&hints.command->arena, "grant",
+								    grant ?: "NAME") };
 	}
 	return (struct remedy){ .otherwise = "Ask a human to raise it." };
 }

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "policy/policy.h"
 #include "run/complaints.h"
 
 static const struct {
@@ -64,8 +65,8 @@ count_limit(struct job *job, enum limit limit, bool fatal)
 		   key, limit_text(limit, value).text, limits[limit].effect);
 	/* An agent's flags can only lower a limit. */
 	if (plan->origin.agent)
-		result_say(&job->result, "Use less, or ask a human to raise `%s` in [level %s].",
-			   key, plan->origin.level);
+		result_say(&job->result, "Use less, or ask a human to raise `%s` in %s.", key,
+			   policy_name_section(&job->command.arena, "level", plan->origin.level));
 	else
 		result_say(&job->result, "%s raises it.", limits[limit].flag);
 	hints_add_limit(job_hints(job), limit, value, said + (*said == ' '));

@@ -124,6 +124,49 @@ def test_the_advice_about_the_network_works(user, egress, kind, who):
     user.run(*command).check()
 
 
+@pytest.mark.parametrize("who", [[], AGENT], ids=["person", "agent"])
+def test_the_advice_keeps_a_budgets_refill(user, egress, who):
+    egress.grant(requests="1/h")
+    command = [*who, "-c", f"{CURL} --fail https://a.test/ https://a.test/"]
+    hint = only_hint(user.run(*command), "budget")
+    assert hint["policy"] == "requests = 2/1h"
+    if not who:
+        user.run(*flags_of(hint), *command).check()
+    egress.grant(requests="2/1h")
+    user.run(*command).check()
+
+
+def test_the_advice_about_a_preset_keeps_its_other_keys(user):
+    rows = "[trust]\n*/* = coding\n"
+    user.write_policy(rows)
+    hint = only_hint(user.run(*AGENT, "--timeout", "1s", "-c", "sleep 5"), "limit")
+    assert "`extends = coding`" in hint["message"]
+    user.write_policy(f"{rows}[level coding]\n{hint['policy']}\n")
+    assert "add `extends = coding`" in user.run(*AGENT, "-c", "true").stderr
+    user.write_policy(f"{rows}[level coding]\nextends = coding\n{hint['policy']}\n")
+    assert user.run(*AGENT, "-c", "touch .envrc").result["held"] == [".envrc"]
+
+
+@pytest.mark.parametrize(
+    ("level", "line"), [("rung = 2", "toolchains = rust"), ("extends = coding", None)]
+)
+def test_only_a_toolchain_that_the_level_lacks_is_advised(user, level, line):
+    user.write_policy(f"[trust]\n*/* = a\n[level a]\n{level}\n")
+    for program in "rustup", user.home / ".cargo/bin/absent":
+        hint = only_hint(user.run(*AGENT, "--env", "PATH=/nowhere", "--", program), "program")
+        assert hint["policy"] == line or (line is None and "toolchains" not in hint["policy"])
+
+
+def test_a_project_below_a_dot_directory(user, places):
+    project = user.write(user.base / ".trees/one/notes", "").parent
+    only_hint(user.run("--why", "-c", "echo >notes", cwd=project), "hidden")
+
+
+def test_a_failed_lookup_that_names_no_host(user):
+    script = "python3 -c 'import socket; socket.getaddrinfo(\"a.test\", 443)'"
+    assert only_hint(Session(user).sh(script), "host")["subject"] == "network"
+
+
 def test_a_name_with_no_grant(user):
     hint = only_hint(user.run("--why", "-c", f"{CURL} https://a.test/"), "host")
     assert (flags_of(hint), hint["policy"]) == (["--allow", "a.test"], "allow = a.test")

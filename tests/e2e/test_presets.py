@@ -178,6 +178,37 @@ def test_toolchains_are_found_in_the_callers_order_without_their_credentials(cal
     assert coding(caller, f"cat {secrets[-1]}", "--ro", nvm).stdout == "token"
 
 
+@pytest.mark.parametrize(
+    ("path", "variable", "top"),
+    [
+        *(
+            (f".local/share/mise/installs/{tool}/1/bin/{name}", None, None)
+            for tool, name in {
+                "python": "python3",
+                "node": "node",
+                "go": "go",
+                "java": "java",
+            }.items()
+        ),
+        (".local/share/fnm/node-versions/v1/installation/bin/node", None, None),
+        ("fnm/node-versions/v1/installation/bin/node", "FNM_DIR", "fnm"),
+        (".bun/bin/bun", None, None),
+        (".deno/bin/deno", None, None),
+        ("go/bin/gopls", None, None),
+        ("sdk/go1/bin/go", "GOROOT", "sdk/go1"),
+        (".sdkman/candidates/java/1/bin/java", None, None),
+        (".jdks/1/bin/java", None, None),
+        ("jdk/bin/java", "JAVA_HOME", "jdk"),
+    ],
+)
+def test_each_installer_is_found(user, path, variable, top):
+    directory, name = program(user, path, "mine"), path.rpartition("/")[2]
+    variables = {variable: user.home / top} if variable else {}
+    run = coding(user, name, path=[directory], **variables)
+    assert run.check() == "mine\n" and "on your PATH is not shown" not in run.messages
+    assert user.run("-c", f"{directory}/{name}", env=variables).status == 127
+
+
 def test_a_variable_or_a_link_leads_to_nothing_private(user):
     key = user.write(user.home / ".ssh/id", "key")
     note = user.write(user.home / "notes/a", "note")
