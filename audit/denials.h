@@ -1,6 +1,6 @@
 /*
- * A denial costs the command no budget, so a run may write only so much about its denials. The
- * rest are counted, and leave one `omitted` line at the run's end.
+ * A denial costs the command no budget, so a run may write only so much about its denials in
+ * one period. The rest are counted, and leave one `omitted` line.
  */
 #pragma once
 

@@ -416,8 +416,9 @@ A *request* has *session*, *agent*, *method*, *host*, *port*, *path*, *grant*,
 that were sent). Where they apply it also has *message* and *misused*.
 *osabox-policy*(5) lists the fields of a *call*.
 
-Once a run's denials have taken 64 KiB of the log, the rest are counted. At its
-end they leave one *omitted* line, with *session*, *agent*, *count*, and in
+Once a run's denials have taken 64 KiB of the log in a period of 10 minutes, the
+rest are counted. They leave one *omitted* line, before the next period's first
+request or at the run's end. It has *session*, *agent*, *count*, and in
 *denials* the *host*, *reason* and *count* of the first 32 kinds.
 
 The environment, input and output are not logged. A run whose log cannot be

@@ -109,7 +109,10 @@ describe_request(const struct exchange *exchange)
 	return line;
 }
 
-/* Takes `line`. The report that the way out is closed is always written. */
+/*
+ * Takes `line`. The report that the way out is closed is always written. While the log is broken
+ * every line is tried, since only a write shows that it has been mended.
+ */
 static void
 log_line(const struct exchange *exchange, const char *event, json_t *line)
 {
@@ -118,7 +121,8 @@ log_line(const struct exchange *exchange, const char *event, json_t *line)
 
 	if (exchange->message)
 		json_object_set_new(line, "message", shortened(exchange->message));
-	if (!cost_nothing || audit_denials_admit(&server.logged_denials, line))
+	if (!cost_nothing || server.audit_broken ||
+	    audit_denials_admit(&exchanges_denied()->logged, line))
 		server.audit_broken = server_log(event, line) < 0;
 	json_decref(line);
 }
@@ -145,13 +149,22 @@ report(const struct exchange *exchange)
 		(void)supervisor_send_json(PROXY_REQUEST, request);
 }
 
+void
+exchanges_end_period(void)
+{
+	AUTO_JSON json_t *omitted = server.denials.logged.omitted;
+	uint64_t until = clock_deadline(SERVER_DENIALS_MINUTES * UINT64_C(60000));
+
+	if (omitted)
+		(void)server_log("omitted", omitted);
+	server.denials = (struct server_denials){ .until = until };
+}
+
 struct server_denials *
 exchanges_denied(void)
 {
 	if (clock_now_ms() >= server.denials.until)
-		server.denials = (struct server_denials){
-			.until = clock_deadline(SERVER_DENIALS_MINUTES * UINT64_C(60000))
-		};
+		exchanges_end_period();
 	return &server.denials;
 }
 

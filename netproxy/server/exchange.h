@@ -64,5 +64,8 @@ void exchange_finish(struct exchange *exchange);
 /* The counts of the current period. */
 struct server_denials *exchanges_denied(void);
 
+/* Logs what the period has left out of the log, and begins the next. */
+void exchanges_end_period(void);
+
 /* Whether so many have been denied that nothing new is served. */
 bool exchanges_are_closed(void);

@@ -19,6 +19,7 @@
 
 struct server_denials {
 	unsigned all, lookups;
+	struct audit_denials logged;
 	uint64_t until; /* the end of the period */
 };
 
@@ -31,7 +32,6 @@ struct server {
 	struct budget **budgets; /* one for each of plan.egress */
 	struct tls_context *tls;
 	struct audit audit;
-	struct audit_denials logged_denials;
 	struct server_denials denials; /* read it with exchanges_denied() */
 	bool audit_broken; /* the last line could not be written, so nothing more may pass */
 };

@@ -148,7 +148,6 @@ start_proxy(bool system)
 	if (supervisor_send(PROXY_READY, NULL) == 0)
 		uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 	connections_stop();
-	if (server.logged_denials.omitted)
-		(void)server_log("omitted", server.logged_denials.omitted);
+	exchanges_end_period();
 	return 0;
 }

@@ -114,6 +114,39 @@ too_many_denials_close_the_way_out_until_their_period_ends(void **state UNUSED)
 }
 
 static void
+refuse_one(const char *status)
+{
+	greeting_accept(client_sends("GET https://b.test/ HTTP/1.1\r\nHost: b.test\r\n\r\n"), NULL);
+	expect(client, status);
+	close(client);
+}
+
+static void
+denials_are_logged_again_in_the_next_period(void **state UNUSED)
+{
+	exchanges_denied()->logged.written = AUDIT_DENIAL_BYTES;
+	json_decref(TAKE(logged));
+	refuse_one("403");
+	assert_null(logged);
+
+	server.denials.until = clock_now_ms();
+	exchanges_denied();
+	assert_int_equal(json_integer_value(json_object_get(logged, "count")), 1);
+	refuse_one("403");
+	assert_string_equal(json_get_text(logged, "reason"), "host");
+}
+
+static void
+a_mended_log_is_noticed_after_a_flood_of_denials(void **state UNUSED)
+{
+	exchanges_denied()->logged.written = AUDIT_DENIAL_BYTES;
+	server.audit_broken = true;
+	refuse_one("403");
+	assert_false(server.audit_broken);
+	exchanges_end_period();
+}
+
+static void
 a_call_gets_the_supervisors_answer(void **state UNUSED)
 {
 	AUTO_JSON json_t *answer = NULL;
@@ -177,6 +210,8 @@ main(void)
 		cmocka_unit_test(only_tls_may_follow_a_connect),
 		cmocka_unit_test(a_connection_outlives_a_refused_request),
 		cmocka_unit_test(too_many_denials_close_the_way_out_until_their_period_ends),
+		cmocka_unit_test(denials_are_logged_again_in_the_next_period),
+		cmocka_unit_test(a_mended_log_is_noticed_after_a_flood_of_denials),
 		cmocka_unit_test(a_call_gets_the_supervisors_answer),
 		cmocka_unit_test(a_tunnel_passes_and_counts_bytes),
 	};
