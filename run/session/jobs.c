@@ -30,7 +30,8 @@ struct session_job {
 	bool background, started, ended;
 	bool collected;       /* a read of what is unread has given all of it, and the result */
 	enum end_cause cause; /* for which we have had it ended */
-	uint64_t began_at, ended_at, deadline;
+	uint64_t began_at, deadline;
+	uint64_t ended_at; /* of its command, and then of its last process */
 	struct clock_text began;
 
 	enum phase phase;
@@ -71,9 +72,9 @@ conclude(struct jobs *jobs, struct session_job *job)
 	exposed_note(&jobs->exposed, &jobs->run->plan);
 	job->ended = true;
 	job->ended_at = clock_now_ms();
-	if (jobs->unsaid)
+	if (*jobs->unsaid)
 		guard_add_news(&job->job.command.arena, &job->job.news, "%s", jobs->unsaid);
-	free(TAKE(jobs->unsaid));
+	*jobs->unsaid = '\0';
 	log_job(jobs, &job->job);
 	if (job->peer)
 		peer_send(job->peer, REPLY_ENDED,
@@ -157,10 +158,12 @@ hear_reaper(struct jobs *jobs, struct session_job *job)
 
 	if (status == -EAGAIN)
 		return;
-	if (status < 0)
+	if (status < 0) {
 		fd_close(&job->channel);
-	else if (!job->ended && job->phase == PHASE_RUNNING)
+		job->ended_at = clock_now_ms();
+	} else if (!job->ended && job->phase == PHASE_RUNNING) {
 		take_report(jobs, job, &report);
+	}
 	message_free(&job->incoming);
 }
 
@@ -272,6 +275,15 @@ start_after_snapshot(struct jobs *jobs, struct session_job *job, int status)
 		refuse(jobs, job, status);
 }
 
+void
+jobs_say_later(struct jobs *jobs, const char *news)
+{
+	size_t length = strlen(jobs->unsaid);
+
+	snprintf(jobs->unsaid + length, sizeof(jobs->unsaid) - length, "%s%s", length ? " " : "",
+		 news);
+}
+
 /* Once a job has ended, its news has nobody to go to but the caller of the next. */
 static void
 end_check(struct jobs *jobs, struct session_job *job, int status)
@@ -282,12 +294,10 @@ end_check(struct jobs *jobs, struct session_job *job, int status)
 		guard_add_failure(&job->job.command.arena, news);
 	if (!job->left_processes)
 		guard_free(&job->checker.guard);
-	if (!job->ended) {
+	if (!job->ended)
 		conclude(jobs, job);
-	} else if (news->message) {
-		free(jobs->unsaid);
-		jobs->unsaid = must(strdup(news->message));
-	}
+	else if (news->message)
+		jobs_say_later(jobs, news->message);
 }
 
 static void
@@ -398,6 +408,7 @@ prune(struct jobs *jobs)
 static int
 admit(struct jobs *jobs)
 {
+	struct audit opened;
 	size_t live = 0;
 
 	FOR_EACH_IN(each, *jobs)
@@ -408,9 +419,12 @@ admit(struct jobs *jobs)
 			"the session has %d jobs, which is the most. Kill one: see `osabox "
 			"session jobs %s`.",
 			KEPT_JOBS_MAX, jobs->run->plan.origin.session);
-	/* Opening the log sets room aside for the job's line. */
+	/* Opening the log sets room aside for the job's line. If that fails, the others keep
+	 * theirs. */
+	TRY(audit_open(&opened));
 	audit_close(&jobs->run->audit);
-	return audit_open(&jobs->run->audit);
+	jobs->run->audit = opened;
+	return 0;
 }
 
 void
@@ -738,7 +752,6 @@ void
 jobs_free(struct jobs *jobs)
 {
 	exposed_free(&jobs->exposed);
-	free(jobs->unsaid);
 	while (jobs->count > 0)
 		free_job(jobs->items[--jobs->count]);
 	fd_close(&jobs->init);

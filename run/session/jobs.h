@@ -1,5 +1,4 @@
-/* A session's commands: starting each in the kept sandbox, its time, its output and its log line.
- */
+/* A session's commands: each one's start in the kept sandbox, its time, output and log line. */
 #pragma once
 
 #include "run/run.h"
@@ -13,7 +12,7 @@ struct jobs {
 	int init;           /* the channel on which it takes REQUEST_START_JOB */
 	bool init_is_stuck; /* it has not ended a job when it was told to */
 	struct exposed exposed;
-	char *unsaid; /* news of the work directory, for the caller of the next command to end */
+	char unsaid[ERROR_TEXT_MAX];
 	uint32_t last_number;
 	struct session_job *items[KEPT_JOBS_MAX + JOBS_ENDED_MAX + 1]; /* the oldest first */
 	size_t count;
@@ -27,6 +26,9 @@ void jobs_exec(struct jobs *jobs, struct peer *peer, const struct session_questi
 	       int (*decide)(void *context, const struct session_question *question,
 			     struct command_plan *command),
 	       void *context);
+
+/* Keeps news for the caller of the next command to end. */
+void jobs_say_later(struct jobs *jobs, const char *news);
 
 /* These act on the peer's own command in the foreground, if it has one. */
 bool jobs_has_own(const struct jobs *jobs, const struct peer *peer);
@@ -53,7 +55,7 @@ void jobs_step(struct jobs *jobs, const struct waits *waits);
 
 /* The sandbox has ended, and with it every job. */
 void jobs_end_all(struct jobs *jobs, const struct ending *ending);
-/* After that, if another is to be built. The jobs that have ended refer to their plan's new place.
- */
+
+/* After that, if another is to be built. The ended jobs then refer to their plan's new place. */
 void jobs_leave_sandbox(struct jobs *jobs, const struct sandbox_plan *moved);
 void jobs_free(struct jobs *jobs);

@@ -227,10 +227,10 @@ tell_of_rebuilding(struct session *session, const char *purpose)
 		arena, &run->job.news,
 		"The sandbox was rebuilt %s: its earlier jobs have ended, and /tmp is empty.",
 		purpose);
-	if (session->jobs.unsaid)
+	if (*session->jobs.unsaid) /* which comes last, in case there is no room for all */
 		guard_add_news(arena, &run->job.news, "%s", session->jobs.unsaid);
-	free(session->jobs.unsaid);
-	session->jobs.unsaid = must(strdup(TAKE(run->job.news.message)));
+	*session->jobs.unsaid = '\0';
+	jobs_say_later(&session->jobs, TAKE(run->job.news.message));
 	log_change(session, "rebuilt",
 		   json_pack("{so}", "sources", json_from_sources(&run->plan.marks)));
 }
@@ -740,7 +740,7 @@ session_serve(const struct session_spec *spec, int directory, int starter)
 		peer_refuse(first, error_set(status, "%s", run->job.result.message));
 	} else {
 		if (run->job.news.message)
-			session.jobs.unsaid = must(strdup(TAKE(run->job.news.message)));
+			jobs_say_later(&session.jobs, TAKE(run->job.news.message));
 		log_change(&session, "started", json_object());
 		peer_finish(first, describe(&session), NULL);
 		session.peers[session.peer_count++] = TAKE(first);

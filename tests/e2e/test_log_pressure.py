@@ -123,6 +123,18 @@ def test_requests_on_a_full_disk_leave_room_for_the_runs_line(root, origin, cert
     assert "damaged" not in run.stderr
 
 
+def test_a_command_that_is_refused_for_a_full_log_costs_the_session_no_line(root):
+    session = "osabox session"
+    script = f"""{session} start s --level host; {session} exec s --background -- sleep 600
+        mv $state/audit.jsonl $state/kept; : >$state/audit.jsonl; $fill
+        {session} exec s -- true; echo status $?; mv $state/kept $state/audit.jsonl
+        {session} stop s"""
+    run, lines = on_a_small_disk(root, "512k", script)
+    assert "status 125" in run.stdout
+    assert [line["argv"][0] for line in lines if line["event"] == "run"][-1] == "sleep"
+    assert lines[-1]["change"] == "ended"
+
+
 def test_a_rotation_on_a_full_disk_spares_the_runs_line(root):
     rotate = "mv $state/audit.jsonl $state/audit.jsonl.1"
     _, [line] = on_a_small_disk(root, "256k", f'osabox run --level host -c "$fill; {rotate}"')

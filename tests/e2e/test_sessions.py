@@ -327,14 +327,16 @@ def test_no_sandbox_sees_a_sessions_socket(user):
     assert user.run("--ro", user.home / ".local", "--", *test).status == 1
 
 
-def test_the_job_that_ended_first_is_forgotten_first(user):
+@pytest.mark.parametrize("ending", ["", "&"], ids=["command", "child"])
+def test_the_job_that_ended_first_is_forgotten_first(user, ending):
     session = Session(user)
-    server = session.background("until test -e stop; do sleep 0.1; done; echo crashed")
+    server = session.background(f"(until test -e stop; do sleep 0.1; done; echo crashed){ending}")
     first = session.background("true")
     session.wait_for_result(first)
     script = "for i in $(seq 63); do osabox session exec dev --background -- true || exit; done"
     user.call("sh", "-c", script).check()
     user.write("stop", "")
+    session.command("output", server, "--follow").check()
     wait_until(lambda: all(job["result"] for job in session.jobs().values()), "the jobs to end")
     session.sh("true").check()
     assert session.output(server) == "crashed\n"
