@@ -277,6 +277,12 @@ proxy_client_answer(struct proxy_client *client, json_t *answer)
 	send_answers(client);
 }
 
+bool
+proxy_client_has_failed(const struct proxy_client *client)
+{
+	return client && (client->failure || (client->listeners[0] < 0 && client->channel < 0));
+}
+
 int
 proxy_client_finish(struct proxy_client *client)
 {

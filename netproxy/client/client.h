@@ -29,6 +29,9 @@ void proxy_client_step(struct proxy_client *client);
 
 void proxy_client_answer(struct proxy_client *client, json_t *answer);
 
+/* Whether the proxy has ended, or has said that it can no longer serve. False for NULL. */
+bool proxy_client_has_failed(const struct proxy_client *client);
+
 /* Ends the proxy, and hears its last events. Fails if the proxy did, at any time. */
 int proxy_client_finish(struct proxy_client *client);
 

@@ -52,7 +52,7 @@ enum proxy_request {
 enum proxy_report {
 	PROXY_TERMS,  /* `text`: its authority in PEM. `plan`: what the system's policy gives */
 	PROXY_READY,  /* it has its secrets and budgets, and is confined */
-	PROXY_FAILED, /* `text`: why it cannot serve. It then exits */
+	PROXY_FAILED, /* `text`: why it cannot serve, or no longer in full */
 	/*
 	 * A request has ended or was refused: the fields of its audit line, the `message` that a
 	 * denial or failure sent, and `advice` if the origin answered a placeholder and not a key.

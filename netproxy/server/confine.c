@@ -192,6 +192,16 @@ confine_event_loop(void)
 	return stage("seccomp", refuse_io_uring());
 }
 
+static bool could_read_name_servers;
+
+static bool
+can_read_name_servers(void)
+{
+	AUTO_CLOSE int fd = open("/etc/resolv.conf", O_RDONLY | O_CLOEXEC);
+
+	return fd >= 0 || errno != EACCES;
+}
+
 int
 confine_process(const struct sandbox_plan *plan, int writable)
 {
@@ -200,5 +210,12 @@ confine_process(const struct sandbox_plan *plan, int writable)
 	/* Root's proxy keeps this one, since its state and ca_files may be another user's. */
 	TRY(stage("capabilities", capability_keep(CAPABILITY_BIT(CAP_DAC_OVERRIDE), false)));
 	TRY(stage("Landlock", restrict_files(plan, writable)));
+	could_read_name_servers = can_read_name_servers();
 	return stage("seccomp", restrict_calls());
+}
+
+bool
+confine_has_lost_name_servers(void)
+{
+	return could_read_name_servers && !can_read_name_servers();
 }

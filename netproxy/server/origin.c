@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "netproxy/server/confine.h"
+#include "netproxy/server/supervisor.h"
 #include "netproxy/tls/tls.h"
 
 #define ADDRESSES_MAX 8
@@ -315,6 +317,8 @@ static const struct stage connecting = {
 	.time_out = give_up_address,
 };
 
+#define LOST_NAME_SERVERS "the host's name servers have changed. Run the command again."
+
 static bool
 await_lookup(struct connection *connection)
 {
@@ -330,6 +334,12 @@ await_lookup(struct connection *connection)
 			"%s leads to an address that is not public (%s). Ask a human: "
 			"`resolve` can pin it to a loopback or private address.",
 			dial->peer.host, dial->refusal);
+	if (confine_has_lost_name_servers()) {
+		(void)supervisor_send(PROXY_FAILED, LOST_NAME_SERVERS);
+		return connection_fail(connection, 502, "lookup",
+				       "cannot look up %s%s: " LOST_NAME_SERVERS, role(),
+				       dial->peer.host);
+	}
 	return connection_fail(connection, 502, "lookup",
 			       "cannot look up %s%s: %s. Check the name.", role(), dial->peer.host,
 			       uv_strerror(dial->status));

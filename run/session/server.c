@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/places.h"
-
+#include "netproxy/client/client.h"
 #include "run/explain.h"
 #include "run/registry.h"
 #include "run/session/jobs.h"
@@ -202,8 +202,11 @@ take_down(struct session *session)
 	while (run_poll(run, NULL, 0, CLOCK_NEVER))
 		;
 	jobs_end_all(&session->jobs, &run->sandbox->ending);
+	if (run->proxy && proxy_client_finish(run->proxy) < 0) {
+		jobs_say_later(&session->jobs, "The proxy had failed:");
+		jobs_say_later(&session->jobs, error_text());
+	}
 	audit_close(&run->audit);
-	run_finish(run);
 	run_destroy(run);
 	*old = run->plan;
 	arena_adopt(&session->arena, &old->arena);
@@ -263,7 +266,7 @@ rebuild(struct session *session, const char *purpose)
 
 /*
  * Before each command: checks that the policy still gives the session its sandbox, and builds that
- * again if new marks give it other walls.
+ * again if its proxy has failed, or if new marks give it other walls.
  */
 static int
 obey_policy(struct session *session)
@@ -275,6 +278,8 @@ obey_policy(struct session *session)
 		return error_set(-EBUSY, "the session %s is ending. Start it again.",
 				 name_of(session));
 	TRY(check_policy(session));
+	if (proxy_client_has_failed(session->run.proxy))
+		return rebuild(session, "for a new proxy");
 	if (file->fd < 0)
 		return 0;
 	TRY(marks_refresh(file));

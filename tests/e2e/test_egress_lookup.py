@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.names import NameServer, own_network
-from support.origin_client import AGENT, STATUS
+from support.origin_client import AGENT, CURL, STATUS
 from support.processes import leave_the_hosts_mounts
 
 pytest_plugins = ["support.origin_fixtures"]
@@ -69,3 +69,21 @@ def test_ipv4_is_tried_however_many_ipv6_addresses_come_first(egress, names, ups
     names.sixes = 9
     egress.grant(f"[proxy]\nupstream = http://proxy.test:{upstream.port}\n", resolve=None)
     assert ask_for(egress, "a.test") == [(200, None)]
+
+
+def test_a_session_follows_the_host_to_new_name_servers(root, egress, names):
+    if ctypes.CDLL(None).syscall(444, 0, 0, 1) < 1:
+        pytest.skip("without Landlock the proxy reads the new file")
+    egress.grant(allow="c.test", resolve=None)
+    for name, text in {**SETTINGS, "new": SETTINGS["resolv.conf"]}.items():
+        root.write(name, text)
+    ask = f"osabox session exec dev -c '{CURL} https://c.test/' 2>&1; echo ---"
+    script = f"""mount --bind resolv.conf /etc/resolv.conf
+        mount --bind nsswitch.conf /etc/nsswitch.conf
+        osabox session start dev {" ".join(AGENT)}; {ask}
+        mount --bind new /etc/resolv.conf; {ask}; {ask}; osabox session stop dev"""
+    before, lost, after, _ = (
+        root.call("unshare", "--mount", "sh", "-c", script).check().split("---")
+    )
+    assert "Check the name" in before and "name servers have changed" in lost
+    assert "Check the name" in after and "rebuilt" in after

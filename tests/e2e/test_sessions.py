@@ -247,6 +247,24 @@ def test_commands_share_a_proxy_and_a_budget(caller, egress):
     assert runs[2].result["limits_hit"] == ["requests"] and "requests" in runs[2].stderr
 
 
+def name_of(pid):
+    with open(f"/proc/{pid}/comm") as file:
+        return file.read().strip()
+
+
+def test_a_session_whose_proxy_has_died_gets_a_new_one(user, egress):
+    egress.grant()
+    session = Session(user, *AGENT)
+    assert session.sh(f"{STATUS} https://a.test/").stdout == "200 "
+    (listed,) = user.ctl("ps", "--json").json()
+    (proxy,) = (pid for pid in descendants(listed["pid"]) if name_of(pid) == "osabox-proxy")
+    os.kill(proxy, signal.SIGKILL)
+    wait_until(lambda: has_ended(proxy), "the proxy to end")
+    run = session.sh(f"{STATUS} https://a.test/")
+    assert run.stdout == "200 " and "rebuilt" in run.messages and "signal 9" in run.messages
+    assert "rebuilt" not in session.sh("true").messages
+
+
 def test_an_idle_session_ends_and_the_next_command_is_told(caller):
     session = Session(caller, "--idle", "1s")
     assert session.sh("sleep 1.5; echo busy").check() == "busy\n"
