@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "cli/osaboxctl/commands.h"
+#include "run/live.h"
 #include "secrets/entries.h"
 #include "secrets/import.h"
 #include "secrets/vault.h"
@@ -111,17 +112,34 @@ static const struct option_table table =
 		     "osaboxctl secret import .env\n"
 		     "osaboxctl secret rekey");
 
+/* A proxy reads the vault once. */
+static void
+warn_of_old_value(void)
+{
+	AUTO_LIVE struct live_runs runs = { 0 };
+
+	if (live_find("", &runs) == 0 && runs.count > 0)
+		say("a run or session that has the old value keeps it until it ends. See "
+		    "`osaboxctl ps` and `osaboxctl kill`.");
+}
+
 /* The lock is taken only once the input is in, so that a prompt holds up no run. */
 static int
 store_entries(enum vault_store store, const struct buffer *entries)
 {
 	AUTO_VAULT struct vault vault;
+	bool replaces = false;
 
 	TRY(vault_open(&vault, store, true));
-	for (const char *name = NULL; (name = entries_next(entries, name));)
+	for (const char *name = NULL; (name = entries_next(entries, name));) {
+		replaces |= entries_remove(&vault.entries, name);
 		TRY(entries_set(&vault.entries, name, entries_value(name),
 				strlen(entries_value(name))));
-	return vault_save(&vault);
+	}
+	TRY(vault_save(&vault));
+	if (replaces)
+		warn_of_old_value();
+	return 0;
 }
 
 static int
@@ -178,7 +196,9 @@ remove_secret(enum vault_store store, const char *name)
 	if (!entries_remove(&vault.entries, name))
 		return error_set(-ENOENT, "no secret has that name. See `%s list`.",
 				 vault.store.command);
-	return vault_save(&vault);
+	TRY(vault_save(&vault));
+	warn_of_old_value();
+	return 0;
 }
 
 static int

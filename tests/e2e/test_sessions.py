@@ -265,6 +265,16 @@ def test_a_session_whose_proxy_has_died_gets_a_new_one(user, egress):
     assert "rebuilt" not in session.sh("true").messages
 
 
+def test_changing_a_secret_says_that_a_session_keeps_the_old_value(user):
+    def warns(*words):
+        run = user.ctl("secret", *words, input="a-long-enough-value")
+        run.check()
+        return "keeps it until it ends" in run.stderr
+
+    Session(user)
+    assert [warns("set", "key"), warns("set", "key"), warns("rm", "key")] == [False, True, True]
+
+
 def test_an_idle_session_ends_and_the_next_command_is_told(caller):
     session = Session(caller, "--idle", "1s")
     assert session.sh("sleep 1.5; echo busy").check() == "busy\n"
