@@ -10,8 +10,9 @@
 #include "workspace/report.h"
 #include "workspace/sync.h"
 
-#define ARGV_BYTES 1024 /* that a record keeps */
-#define PATHS_NAMED 5   /* in a message */
+#define ARGV_BYTES 1024  /* that a record keeps */
+#define PATHS_NAMED 5    /* in a message */
+#define STEPS_IN_PART 16 /* of a background job's record */
 
 /* Returns false if there is no such place. */
 static bool
@@ -224,6 +225,31 @@ open_record(const struct guard *guard, struct snapshots *store, const struct rul
 	return record;
 }
 
+/*
+ * Nothing of an open record can be dropped to make room, and a server may change a large file
+ * between every two commands. So a long record is closed, and goes on under a new id.
+ */
+static int
+split_long_records(struct snapshots *store)
+{
+	struct records *open = &store->head.open;
+
+	for (size_t i = open->count; i-- > 0;) {
+		struct record rest = open->items[i];
+		char id[RESULT_ID_LENGTH + 1];
+
+		if (!rest.background || rest.steps.count < STEPS_IN_PART)
+			continue;
+		TRY(snapshots_close_record(store, &open->items[i], true));
+		result_make_id(id);
+		rest.id = arena_copy(&store->arena, id);
+		rest.time = arena_copy(&store->arena, clock_timestamp().text);
+		rest.steps = (struct steps){ 0 };
+		*ARENA_APPEND(&store->arena, *open) = rest;
+	}
+	return 0;
+}
+
 static int
 begin_in(const struct guard *guard, const char *directory, struct sync *sync, struct arena *arena,
 	 struct guard_news *news)
@@ -237,6 +263,7 @@ begin_in(const struct guard *guard, const char *directory, struct sync *sync, st
 		FOR_EACH_IN(record, store->head.open)
 			TRY(tell_of_other(store, record, "a running job's", arena, news));
 	}
+	TRY(split_long_records(store));
 	if (sync->shortage == 0)
 		open_record(guard, store, &sync->rules);
 	TRY(snapshots_commit(store));
@@ -339,8 +366,10 @@ guard_check(const struct guard *guard, enum guard_end end, struct arena *arena,
 			guard_add_failure(arena, news);
 	}
 	news->changes = check.report.lists;
+	news->changes.truncated |= !same(check.id, guard->id);
 	news->changes.known =
 		guard->plan->workspace.snapshot && end != GUARD_NOT_STARTED && !news->failed;
-	tell_held(arena, news, same(check.id, guard->id) ? "the command's" : "a leftover process's",
-		  check.id, &news->changes);
+	tell_held(arena, news,
+		  same(check.id, guard->id) ? "the command's" : "a background process's", check.id,
+		  &news->changes);
 }

@@ -11,6 +11,7 @@ import pytest
 
 from support import program, wait_until
 from support.processes import children
+from support.session import Session
 from support.workspace import ask, differences, interrupt, moments, picture, snapshot
 
 POLICY = "[trust]\n*/* = a\n[level a]\nrung = 1\nsnapshot = yes\n"
@@ -196,6 +197,19 @@ def test_the_store_is_bounded_and_the_oldest_go_first(user):
     snapshot(user, "rm constant")
     user.osabox("undo").check()
     assert differences(user.work, trees[-1]) == {}
+
+
+def test_what_changes_beside_a_long_job_does_not_fill_the_store(user):
+    user.write_policy(POLICY + "snapshot_size = 4M\n")
+    session = Session(user, "--snapshot")
+    job = session.background("sleep 600")
+    for number in range(60):
+        user.write("database", noise(number, 100_000))  # as if by the job
+        session.sh("true").check()
+    session.command("kill", job).check()
+    assert session.wait_for_result(job)["changes"]["truncated"]
+    user.osabox("undo").check()
+    assert (user.work / "database").read_bytes() == noise(47, 100_000)
 
 
 def test_a_pager_that_is_left_open_hangs_no_run(user):
