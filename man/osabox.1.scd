@@ -313,7 +313,9 @@ that file or directory. After *--*, every argument is a path.
 Each takes:
 
 *--session* _NAME_
-	Take all commands of that session, in place of the last run.
+	Take all commands since that session last started, in place of the last run.
+	A hook or an MCP server starts its session again after it has been idle, so
+	except with *history*, *--all* adds the earlier sessions of that name.
 
 *--workdir* _DIR_
 	Act as if started in _DIR_.
@@ -326,6 +328,8 @@ Each takes:
 	*undo* and *accept* print *id* (their own, or null if nothing was to be
 	done), *of* (the run or session), *workdir*, what they did as *added*,
 	*modified* and *deleted*, and *skipped*, *conflicts* and *truncated*.
+
+	All three print *earlier*: whether *--all* would take more commands.
 
 	*history* prints a list. Each run has *id*, *kind* (*run*, *undo* or
 	*accept*), *time*, *argv*, *session*, *agent*, *of*, and the counts *added*,

@@ -117,6 +117,7 @@ reply_with(const struct selection *selection, const struct report *report, const
 	json_object_update_new(reply, json_pack("{so so so}", "id", json_from_text(id), "workdir",
 						json_from_text(selection->store.head.workdir),
 						"held", json_from_strings(&report->lists.held)));
+	json_object_set_new(reply, "earlier", json_boolean(selection->has_earlier));
 	return reply;
 }
 
@@ -330,11 +331,11 @@ check_undoable(const struct selection *selection, const struct history_query *qu
 				 "%s ran with no snapshot, so it cannot be undone. Give --snapshot "
 				 "next time.",
 				 subject_of(selection));
-	if (selection->is_session && !query->force &&
-	    strings_contain(&selection->store.head.cut, record_session_key(newest)))
+	if (selection->is_cut && !query->force)
 		return error_set(-ERANGE,
 				 "the first commands of the session %s have been dropped, to keep "
-				 "within snapshot_size. With --force the others are undone.",
+				 "within snapshot_size. Undo the others by their ids, or all at "
+				 "once with `osabox undo` and --force.",
 				 newest->session);
 	return check_paths(selection, &selection->changes, "change");
 }

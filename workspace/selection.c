@@ -202,6 +202,25 @@ is_of_session(const struct record *record, const struct record *newest, const ch
 	return same_text(record_session_key(record), record_session_key(newest));
 }
 
+/* Records are dropped oldest first, so with one from before `since` none after it has gone. */
+static void
+note_what_is_missing(struct selection *selection, const char *since)
+{
+	const struct strings *cut = &selection->store.head.cut;
+	bool has_older = false;
+
+	FOR_EACH_IN(record, selection->all) {
+		if (is_of_session(record, selection->newest, since))
+			selection->is_cut |= strings_contain(cut, record_session_key(record));
+		else
+			selection->has_earlier |=
+				same_text(record->session, selection->newest->session);
+		has_older |=
+			since && strcmp(record->time, since) < 0 && !is_open(selection, record);
+	}
+	selection->is_cut |= since && cut->count > 0 && !has_older;
+}
+
 /* A command cannot reach a hidden file, so a change to one is likely to be a person's. */
 void
 selection_mark_hidden(const struct selection *selection, const struct history_query *query,
@@ -237,6 +256,8 @@ gather(struct selection *selection, const struct history_query *query)
 	struct steps steps = { 0 };
 
 	selection->is_session = query->session && !query->run;
+	if (selection->is_session)
+		note_what_is_missing(selection, query->since);
 	FOR_EACH_IN(record, selection->all) {
 		if (selection->is_session ? !is_of_session(record, newest, query->since)
 					  : record != newest)

@@ -17,6 +17,8 @@ struct selection {
 	struct records accepts;      /* whether it may see them or not */
 	const struct record *newest; /* of those that it means */
 	bool is_session, is_open;
+	bool is_cut;          /* its session's first records may have been dropped */
+	bool has_earlier;     /* an earlier session of that name has records, which it leaves out */
 	struct strings paths; /* the query's, relative to the work directory */
 	struct changes changes;
 	struct changes held; /* and not accepted since */

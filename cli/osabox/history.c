@@ -15,7 +15,7 @@ struct arguments {
 	struct arena arena;
 	struct history_query query;
 	const char *workdir;
-	bool json, diff;
+	bool json, diff, all;
 };
 
 #define TEXT(field) OPTION_TEXT, offsetof(struct arguments, field)
@@ -28,6 +28,7 @@ static const struct option_row rows[] = {
 	{ "--session", "NAME", TEXT(query.session), "take the commands of this session" },
 	{ "--workdir", "DIR", TEXT(workdir), "act as if started there" },
 	{ "--json", SWITCH(json), "print JSON" },
+	{ "--all", SWITCH(all), "with --session: also earlier sessions of that name" },
 	{ "--force", SWITCH(query.force), "also overwrite what has changed since" },
 };
 
@@ -80,9 +81,16 @@ static void
 remark_on_skipped(const json_t *reply)
 {
 	if (length_of(reply, "skipped") > 0)
-		REMARK("what is not restorable was not kept: `snapshot_skip` names it, it cannot "
-		       "be "
-		       "read, or it is a git directory outside the work directory.");
+		REMARK("what is not restorable was not kept: `snapshot_skip` names it, it "
+		       "cannot be read, or it is a git directory outside the work directory.");
+}
+
+static void
+remark_on_earlier(const json_t *reply)
+{
+	if (json_is_true(json_object_get(reply, "earlier")))
+		REMARK("this goes back to when the session last started. To take the commands "
+		       "before that too, add --all.");
 }
 
 /* The operands that name what the query found, whatever is run meanwhile. */
@@ -90,7 +98,8 @@ static const char *
 name_subject(struct arguments *arguments, const char *id)
 {
 	if (arguments->query.session && !arguments->query.run)
-		return arena_printf(&arguments->arena, "--session %s", arguments->query.session);
+		return arena_printf(&arguments->arena, "--session %s%s", arguments->query.session,
+				    arguments->all ? " --all" : "");
 	return id;
 }
 
@@ -142,10 +151,10 @@ changes(struct arguments *arguments)
 			say("%s.",
 			    arguments->query.held ? "nothing is held" : "nothing has changed");
 	}
+	remark_on_earlier(reply);
 	if (length_of(reply, "held") > 0)
-		REMARK("`osabox changes %s --held --diff` shows what is held, and `osabox accept "
-		       "%s` "
-		       "puts it in place.",
+		REMARK("`osabox changes %s --held --diff` shows what is held, and "
+		       "`osabox accept %s` puts it in place.",
 		       subject, subject);
 	return 0;
 }
@@ -163,6 +172,7 @@ report(struct arguments *arguments, const char *verb, const json_t *reply)
 		if (json_get_text(reply, "id"))
 			REMARK("`osabox undo %s` takes this back.", json_get_text(reply, "id"));
 		remark_on_skipped(reply);
+		remark_on_earlier(reply);
 	}
 	if (conflicts > 0)
 		REMARK("a conflict is a path that has changed since, and is left alone. To "
@@ -247,11 +257,11 @@ static const struct subcommand {
 	{ { "osabox history", "", rows + 2, 3, "all that are recorded for this directory",
 	    "osabox history --session dev" },
 	  history },
-	{ { "osabox changes", OPERANDS, rows, 5, LAST_RUN, "osabox changes --diff | less" },
+	{ { "osabox changes", OPERANDS, rows, 6, LAST_RUN, "osabox changes --diff | less" },
 	  changes },
-	{ { "osabox undo", OPERANDS, rows + 2, 4, LAST_RUN, "osabox undo 3f9c2a71 src/main.c" },
+	{ { "osabox undo", OPERANDS, rows + 2, 5, LAST_RUN, "osabox undo 3f9c2a71 src/main.c" },
 	  undo },
-	{ { "osabox accept", OPERANDS, rows + 2, 4, LAST_RUN, "osabox accept 3f9c2a71 .envrc" },
+	{ { "osabox accept", OPERANDS, rows + 2, 5, LAST_RUN, "osabox accept 3f9c2a71 .envrc" },
 	  accept_held },
 };
 
@@ -296,6 +306,9 @@ parse(const struct option_table *table, int argc, char **argv, struct arguments 
 		else
 			strings_add(&arguments->arena, &query->paths, argv[next]);
 	}
+	if (arguments->all && (!query->session || query->run))
+		return error_set(-EINVAL, "--all needs --session NAME, and no run.");
+	query->since = arguments->all ? "" : NULL;
 	return 0;
 }
 

@@ -82,6 +82,18 @@ def test_a_session_is_undone_whole_or_by_the_command(caller):
     assert list(differences(caller.work, first)) == ["mine"]
 
 
+def test_a_session_that_was_started_again_is_undone_whole_with_all(user):
+    for name in "ab":
+        session = Session(user, "--snapshot")
+        session.sh(f"touch {name}").check()
+        session.stop()
+    run = user.osabox("undo", "--session", "dev")
+    assert run.check().split() == ["deleted", "b"] and "add --all" in run.stderr
+    run = user.osabox("undo", "--session", "dev", "--all")
+    assert run.check().split() == ["deleted", "a"] and "--all" not in run.stderr
+    assert "--all needs --session" in user.osabox("undo", "--all").stderr
+
+
 def test_a_background_jobs_changes_are_undone_with_its_session(user):
     first = make_project(user)
     session = Session(user, "--snapshot")

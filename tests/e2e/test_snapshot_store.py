@@ -212,6 +212,17 @@ def test_what_changes_beside_a_long_job_does_not_fill_the_store(user):
     assert (user.work / "database").read_bytes() == noise(47, 100_000)
 
 
+def test_an_earlier_session_that_was_dropped_is_not_passed_over(user):
+    user.write_policy(POLICY + "snapshot_size = 2M\n")
+    for _ in range(10):
+        session = Session(user, "--snapshot")
+        session.sh("head -c 300K /dev/urandom >data").check()
+        session.stop()
+    run = user.osabox("undo", "--session", "dev", "--all")
+    assert run.status == 125 and "have been dropped" in run.stderr
+    user.osabox("undo", "--session", "dev").check()
+
+
 def test_a_pager_that_is_left_open_hangs_no_run(user):
     user.write_policy(POLICY + "snapshot_size = 2M\n")
     snapshot(user, "seq 100000 >data")
