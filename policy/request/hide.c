@@ -148,11 +148,13 @@ visit(struct search *search, const struct dirent64 *entry)
 	return enter(search, entry->d_name, match.inside);
 }
 
+/* A directory that a command has closed is opened for a moment, or no command could open it again.
+ */
 static int
 walk(struct search *search)
 {
 	AUTO_CLOSE int top = fd_open(AT_FDCWD, search->top.path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
-	int status = top < 0 ? top : tree_open(&search->tree, top, 0);
+	int status = top < 0 ? top : tree_open(&search->tree, top, S_IRUSR | S_IXUSR);
 	const struct dirent64 *entry;
 
 	if (status < 0)

@@ -76,6 +76,14 @@ def test_closing_a_directory_uncovers_nothing(user, mode):
     assert (run.status, run.stdout) == (125, "") and "chmod u+rX" in run.messages
 
 
+def test_a_closed_directory_with_nothing_to_hide_stops_no_command(user):
+    set_level(user, HIDE)
+    session = Session(user)
+    session.sh("mkdir -p a/b; chmod 000 a/b a").check()
+    assert user.run("-c", "stat -c %a a").check() == "0\n"
+    session.sh("chmod 700 a a/b && rm -r a").check()
+
+
 def test_the_limit(user):
     set_level(user, HIDE)
     for number in range(512):
