@@ -253,7 +253,9 @@ an error.
 
 Both file methods run a small program in the sandbox, which is logged and
 limited as any command is, and reaches nothing that a command cannot. A relative
-*path* begins at the work directory. It must lead to a regular file.
+*path* begins at the work directory. It must lead to a regular file. Their
+results have that program's *id*, *held* and *message*, as a command's does: a
+file that was written may have been held.
 
 ## file.write
 

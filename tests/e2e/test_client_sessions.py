@@ -217,6 +217,15 @@ def test_a_late_reader_is_told_what_was_dropped(dev):
     assert job.read().dropped == 0
 
 
+def test_a_written_file_that_is_held_says_so(me, box):
+    me.write_policy("[trust]\n*/* = a\n[level a]\nrung = 2\nhold = .envrc\n")
+    with box.start_session("dev", **me.place) as dev:
+        assert dev.write_file("plain", "x").held == []
+        written = dev.write_file(".envrc", "x")
+    assert written.held == [".envrc"] and f"osabox accept {written.id}" in written.message
+    assert not (me.work / ".envrc").exists()
+
+
 def test_files_are_bytes(me, dev):
     dev.write_file(Path("new/data"), BYTES * 4096, mode=0o640)
     assert (me.work / "new/data").stat().st_mode & 0o777 == 0o640

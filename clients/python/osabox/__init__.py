@@ -26,6 +26,7 @@ from ._types import (
     Review,
     SessionInfo,
     Source,
+    Written,
 )
 
 __all__ = [
@@ -57,4 +58,5 @@ __all__ = [
     "SessionInfo",
     "Source",
     "Stream",
+    "Written",
 ]

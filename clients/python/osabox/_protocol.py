@@ -31,6 +31,7 @@ from ._types import (
     Result,
     Review,
     SessionInfo,
+    Written,
     bytes_field,
     decode,
 )
@@ -315,10 +316,10 @@ def read_file(path: Path, *, offset: int = 0, length: int | None = None) -> Requ
     return Request("file.read", lambda raw: bytes_field(raw, "data"), parameters)
 
 
-def write_file(path: Path, data: str | bytes, *, mode: int | None = None) -> Request[None]:
+def write_file(path: Path, data: str | bytes, *, mode: int | None = None) -> Request[Written]:
     """Writes up to 11 MiB, as a command would, and makes the missing directories."""
     parameters = {"path": os.fspath(path), "data_base64": to_base64(data), "mode": mode}
-    return Request("file.write", nothing, parameters)
+    return Request("file.write", lambda raw: decode(Written, raw), parameters)
 
 
 def publish(port: int, *, host_port: int = 0) -> Request[int]:

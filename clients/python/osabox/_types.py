@@ -125,6 +125,15 @@ class Applied(Changes):
 
 
 @dataclass(frozen=True)
+class Written(Record):
+    """A file that is in `held` has left the tree again, until it is accepted by this `id`."""
+
+    id: str
+    held: list[str]
+    message: str | None
+
+
+@dataclass(frozen=True)
 class Result(Record):
     """How a run ended. The fields are those of --result in osabox(1)."""
 
