@@ -32,7 +32,8 @@ struct work {
 
 	const char *job;
 	struct excerpt output;
-	json_t *result; /* the job's, once it has ended */
+	uint64_t bytes_read; /* of its output in this call, dropped ones included */
+	json_t *result;      /* the job's, once it has ended */
 	uint64_t began_at, yield_at, reported_at;
 
 	struct elicit elicit;
@@ -187,15 +188,26 @@ read_job(struct work *work, uint64_t wait_ms)
 	TRY(session_ask(work->session, ASK_READ, &question, -1, &reply, &data));
 	excerpt_add(&work->output, count_of(reply, "dropped", 0), buffer_bytes(&data),
 		    buffer_length(&data));
+	work->bytes_read += count_of(reply, "dropped", 0) + buffer_length(&data);
 	if (json_is_object(json_object_get(reply, "result")))
 		work->result = json_incref(json_object_get(reply, "result"));
 	return is_set(reply, "more");
 }
 
-/*
- * Until the job ends, or it is time to yield and the user is not being asked. A cancelled call
- * takes along a job that it started.
- */
+/* A cancelled call takes along a job that it started, and leaves another's output for the next. */
+static int
+cancel(struct work *work)
+{
+	const struct session_question question = { .job = work->job, .length = work->bytes_read };
+
+	if (work->call->tool == TOOL_WRITE_STDIN)
+		session_ask(work->session, ASK_UNREAD, &question, -1, NULL, NULL);
+	else
+		kill_job(work);
+	return error_set(-ECANCELED, "the call was cancelled.");
+}
+
+/* Until the job ends, or it is time to yield and the user is not being asked. */
 static int
 await_job(struct work *work)
 {
@@ -205,11 +217,8 @@ await_job(struct work *work)
 	do {
 		uint64_t left = work->yield_at - MIN(work->yield_at, clock_now_ms());
 
-		if (!hear_connection(work)) {
-			if (work->call->tool != TOOL_WRITE_STDIN)
-				kill_job(work);
-			return error_set(-ECANCELED, "the call was cancelled.");
-		}
+		if (!hear_connection(work))
+			return cancel(work);
 		report_progress(work);
 		TRY(more = read_job(work, is_asking ? LOOK_MS : MIN(left, LOOK_MS)));
 		TRY(attend_to_approvals(work));

@@ -617,6 +617,17 @@ jobs_read(struct jobs *jobs, struct peer *peer)
 					 next - from });
 }
 
+int
+jobs_unread(struct jobs *jobs, const struct session_question *question)
+{
+	struct session_job *job;
+
+	TRY(find(jobs, question->job, &job));
+	if (buffer_length(&job->io.rescued) == 0) /* which begins at `unread` */
+		job->io.unread -= MIN(job->io.unread, question->length);
+	return 0;
+}
+
 json_t *
 jobs_describe(const struct jobs *jobs)
 {

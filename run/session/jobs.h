@@ -38,6 +38,7 @@ void jobs_detach(struct jobs *jobs, struct peer *peer); /* call it before the pe
 
 /* These act on the job that the question names. */
 int jobs_control(struct jobs *jobs, const struct session_question *question);
+int jobs_unread(struct jobs *jobs, const struct session_question *question);
 int jobs_write(struct jobs *jobs, const struct session_question *question);
 
 /* Replies to the peer's read, unless there is still reason to wait. */

@@ -61,6 +61,13 @@ carry_read(struct wire *wire, void *fields)
 }
 
 static void
+carry_unread(struct wire *wire, void *fields)
+{
+	wire_text(wire, &((struct session_question *)fields)->job);
+	wire_u64(wire, &((struct session_question *)fields)->length);
+}
+
+static void
 carry_write(struct wire *wire, void *fields)
 {
 	struct session_question *question = fields;
@@ -87,11 +94,17 @@ carry_admit(struct wire *wire, void *fields)
 }
 
 static const struct message_type asks[ASK_COUNT] = {
-	[ASK_DESCRIBE] = { carry_data },   [ASK_EXEC] = { carry_exec, STREAM_COUNT },
-	[ASK_CONTROL] = { carry_control }, [ASK_ANSWER] = { carry_data },
-	[ASK_KEEP_OUTPUT] = { NULL, 2 },   [ASK_READ] = { carry_read },
-	[ASK_WRITE] = { carry_write },     [ASK_CONTROL_JOB] = { carry_job_control },
-	[ASK_PUBLISH] = { carry_publish }, [ASK_ADMIT] = { carry_admit },
+	[ASK_DESCRIBE] = { carry_data },
+	[ASK_EXEC] = { carry_exec, STREAM_COUNT },
+	[ASK_CONTROL] = { carry_control },
+	[ASK_ANSWER] = { carry_data },
+	[ASK_KEEP_OUTPUT] = { NULL, 2 },
+	[ASK_READ] = { carry_read },
+	[ASK_UNREAD] = { carry_unread },
+	[ASK_WRITE] = { carry_write },
+	[ASK_CONTROL_JOB] = { carry_job_control },
+	[ASK_PUBLISH] = { carry_publish },
+	[ASK_ADMIT] = { carry_admit },
 };
 
 static void

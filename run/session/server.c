@@ -427,6 +427,14 @@ serve_read(UNUSED struct session *session, struct peer *peer, struct session_que
 }
 
 static int
+serve_unread(struct session *session, struct peer *peer, struct session_question *question)
+{
+	TRY(jobs_unread(&session->jobs, question));
+	peer_finish(peer, json_object(), NULL);
+	return 0;
+}
+
+static int
 serve_write(struct session *session, struct peer *peer, struct session_question *question)
 {
 	TRY(obey_policy(session)); /* what is typed into a shell is a command too */
@@ -514,6 +522,7 @@ static const struct {
 	[ASK_KEEP_OUTPUT] = { serve_keep_output },
 	[ASK_JOBS] = { serve_jobs },
 	[ASK_READ] = { serve_read, true },
+	[ASK_UNREAD] = { serve_unread },
 	[ASK_WRITE] = { serve_write, true },
 	[ASK_CONTROL_JOB] = { serve_control_job },
 	[ASK_PUBLISH] = { serve_publish, true },

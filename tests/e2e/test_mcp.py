@@ -112,6 +112,21 @@ def test_progress_comes_and_a_cancelled_command_is_killed_with_no_reply(user):
     assert '"slow"' not in mcp.close().stdout
 
 
+def test_a_cancelled_wait_leaves_the_output_for_the_next(user):
+    mcp = Mcp(user)
+    job = mcp.sh("read go; echo early; sleep 600", yield_time_ms=0)["job"]
+    arguments = {"job": job, "chars": "\n", "yield_time_ms": 50000}
+    mcp.send(
+        "tools/call", "slow", name="write_stdin", arguments=arguments, _meta={"progressToken": "p"}
+    )
+    assert mcp.read()["method"] == "notifications/progress"
+    mcp.send("notifications/cancelled", requestId="slow")
+    output = wait_until(
+        lambda: mcp.call("write_stdin", job=job, yield_time_ms=100)["output"], "the output"
+    )
+    assert output == "early\n"
+
+
 def test_a_call_that_came_before_the_end_of_input_is_answered(user):
     call = {"name": "exec_command", "arguments": {"cmd": "echo hi"}}
     line = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
