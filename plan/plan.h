@@ -93,6 +93,7 @@ struct plan_origin {
 	const char *row;           /* of [trust], in lower case */
 	const char *level;
 	struct strings toolchains, keep_env; /* the level's, as any source has narrowed them */
+	uint64_t limits[LIMIT_COUNT];        /* the level's, which the request may have changed */
 	struct strings grants;
 	struct strings warnings; /* for whoever starts the run */
 };

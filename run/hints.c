@@ -521,9 +521,10 @@ void
 hints_add_limit(struct hints hints, enum limit limit, uint64_t value, const char *message)
 {
 	const char *key = limit_kinds[limit].key;
+	bool is_levels = value != LIMIT_NONE && value == hints.plan->origin.limits[limit];
 
 	add(hints, "limit", key, message,
-	    value == LIMIT_NONE ? NULL : FORMAT("%s = %s", key, limit_text(limit, 2 * value).text));
+	    is_levels ? FORMAT("%s = %s", key, limit_text(limit, 2 * value).text) : NULL);
 }
 
 static const char *

@@ -63,12 +63,14 @@ count_limit(struct job *job, enum limit limit, bool fatal)
 	job->result.limits_hit |= LIMIT_BIT(limit);
 	result_say(&job->result, "%s the %s limit of %s: %s.", fatal ? "stopped by" : "reached",
 		   key, limit_text(limit, value).text, limits[limit].effect);
-	/* An agent's flags can only lower a limit. */
-	if (plan->origin.agent)
+	if (!plan->origin.agent)
+		result_say(&job->result, "%s raises it.", limits[limit].flag);
+	else if (value != plan->origin.limits[limit])
+		result_say(&job->result, "The request set that limit; the level's is %s.",
+			   limit_text(limit, plan->origin.limits[limit]).text);
+	else /* an agent's flags cannot raise it */
 		result_say(&job->result, "Use less, or ask a human to raise `%s` in %s.", key,
 			   policy_name_section(&job->command.arena, "level", plan->origin.level));
-	else
-		result_say(&job->result, "%s raises it.", limits[limit].flag);
 	hints_add_limit(job_hints(job), limit, value, said + (*said == ' '));
 }
 

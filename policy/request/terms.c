@@ -87,6 +87,7 @@ note_level(struct sandbox_plan *plan, const struct policy_level *level)
 	plan->origin.level = arena_copy(&plan->arena, level->name);
 	plan->origin.toolchains = strings_copy(&plan->arena, &level->toolchains);
 	plan->origin.keep_env = strings_copy(&plan->arena, &level->keep_env);
+	memcpy(plan->origin.limits, level->limits, sizeof(plan->origin.limits));
 	plan->rung = level->rung;
 	plan->engine = level->rung ? level->engine : PLAN_ENGINE_NONE;
 	plan->require_cgroup = level->rung && level->require_cgroup;

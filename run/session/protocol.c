@@ -131,6 +131,8 @@ carry_started(struct wire *wire, void *fields)
 	wire_sandbox_plan(wire, &answer->plan);
 	wire_text(wire, &origin->policy);
 	wire_text(wire, &origin->level);
+	FOR_EACH(limit, origin->limits)
+		wire_u64(wire, limit);
 	wire_egress(wire, &answer->plan);
 	wire_optional_text(wire, &answer->plan.image);
 	WIRE_ENUM(wire, &answer->enforced_by, ENFORCER_COUNT);

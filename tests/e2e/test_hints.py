@@ -137,14 +137,15 @@ def test_the_advice_keeps_a_budgets_refill(user, egress, who):
 
 
 def test_the_advice_about_a_preset_keeps_its_other_keys(user):
-    rows = "[trust]\n*/* = coding\n"
+    rows = "[trust]\n*/* = coding\n[defaults]\nhide = notes\n"
+    user.write("notes", "")
     user.write_policy(rows)
-    hint = only_hint(user.run(*AGENT, "--timeout", "1s", "-c", "sleep 5"), "limit")
+    hint = only_hint(user.run(*AGENT, "--why", "-c", "cat notes"), "hidden")
     assert "`extends = coding`" in hint["message"]
     user.write_policy(f"{rows}[level coding]\n{hint['policy']}\n")
     assert "add `extends = coding`" in user.run(*AGENT, "-c", "true").stderr
     user.write_policy(f"{rows}[level coding]\nextends = coding\n{hint['policy']}\n")
-    assert user.run(*AGENT, "-c", "touch .envrc").result["held"] == [".envrc"]
+    assert user.run(*AGENT, "-c", "cat notes && touch .envrc").result["held"] == [".envrc"]
 
 
 @pytest.mark.parametrize(
@@ -155,6 +156,15 @@ def test_only_a_toolchain_that_the_level_lacks_is_advised(user, level, line):
     for program in "rustup", user.home / ".cargo/bin/absent":
         hint = only_hint(user.run(*AGENT, "--env", "PATH=/nowhere", "--", program), "program")
         assert hint["policy"] == line or (line is None and "toolchains" not in hint["policy"])
+
+
+def test_a_limit_that_the_request_set_is_not_blamed_on_the_level(user):
+    user.write_policy("[trust]\n*/* = coding\n")
+    session = Session(user, *AGENT)
+    short = ["--timeout", "100ms", "-c", "sleep 5"]
+    for run in user.run(*AGENT, *short), session.exec(*short):
+        hint = only_hint(run, "limit")
+        assert hint["policy"] is None and "the level's is 10m" in hint["message"]
 
 
 def test_a_project_below_a_dot_directory(user, places):
