@@ -177,7 +177,9 @@ value_needs_shell(const char *assignment)
 {
 	const char *equals = strchr(assignment, '=');
 
-	for (const char *at = equals + 1; *at; at++) {
+	/* After a space it is likely a command line, such as GIT_SSH_COMMAND, which a shell reads.
+	 */
+	for (const char *at = equals + 1; *at && *at != ' '; at++) {
 		const char *name = at + 1 + (at[1] == '{');
 
 		if (*at == '~' && (at == equals + 1 || at[-1] == ':') && strchr("/:", at[1]))

@@ -128,7 +128,7 @@ def test_a_preset_does_not_widen_an_agents_row(user):
 
 @pytest.mark.parametrize("value", ["~/bin", "/a:~/bin", "/a:$PATH", "${HOME}/x", "$V:/a"])
 def test_check_catches_what_only_a_shell_expands_and_the_policy_still_loads(user, value):
-    user.write_policy(BASE + f"env = A=a~/b, B=$PWD, C=~x\nenv = V={value}\n")
+    user.write_policy(BASE + f'env = A=a~/b, B=$PWD, C=~x, "D=ssh -F $HOME/x"\nenv = V={value}\n')
     run = user.ctl("policy", "check")
     assert run.status == 1 and f":6: env: V={value} is set exactly as written" in run.stderr
     assert user.run("--", "printenv", "V").check() == f"{value}\n"
