@@ -181,7 +181,8 @@ Those take up to 512 entries in a section.
 
 *workdirs* = _path_, ...
 	If set, the work directory must lie under one of these. A level lifts a
-	default with *workdirs = /*.
+	default with *workdirs = /*. The git directory of a linked worktree, which
+	*git* makes writable, may lie elsewhere.
 
 *keep_env* = _name_, ...
 	The caller's variables that the command gets. \* and ? are wildcards, and
