@@ -2,7 +2,6 @@
 #include <strings.h>
 
 #include "base/error.h"
-#include "policy/built_in.h"
 #include "policy/policy.h"
 #include "policy/spelling.h"
 #include "policy/value.h"
@@ -101,21 +100,4 @@ policy_check_allow(struct arena *arena, const char *entry, const char **normal)
 	TRY(value_allow(arena, &checked));
 	*normal = checked.text;
 	return 0;
-}
-
-bool
-policy_is_preset(const char *word, const char *name)
-{
-	AUTO_ARENA struct arena arena = { 0 };
-
-	return strstr(POLICY_PRESETS, arena_printf(&arena, "\n[%s %s]\n", word, name)) != NULL;
-}
-
-const char *
-policy_name_section(struct arena *arena, const char *word, const char *name)
-{
-	if (policy_is_preset(word, name))
-		return arena_printf(arena, "[%s %s] (with `extends = %s`, if that section is new)",
-				    word, name, name);
-	return arena_printf(arena, "[%s %s]", word, name);
 }

@@ -199,3 +199,20 @@ inherit_keys(struct draft *draft, struct draft_section *section,
 	}
 	return take_keys(draft, section, defaults, false);
 }
+
+bool
+policy_is_preset(const char *word, const char *name)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+
+	return strstr(POLICY_PRESETS, arena_printf(&arena, "\n[%s %s]\n", word, name)) != NULL;
+}
+
+const char *
+policy_name_section(struct arena *arena, const char *word, const char *name)
+{
+	if (policy_is_preset(word, name))
+		return arena_printf(arena, "[%s %s] (with `extends = %s`, if that section is new)",
+				    word, name, name);
+	return arena_printf(arena, "[%s %s]", word, name);
+}

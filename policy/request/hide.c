@@ -8,6 +8,7 @@
 #include "workspace/pattern.h"
 #include "workspace/tree.h"
 
+#define NEEDS (S_IRUSR | S_IXUSR) /* to search a directory */
 #define HIDDEN_MAX 512
 
 /* A directory to walk: the work directory, or where a symlink in a pattern's path leads. */
@@ -15,6 +16,11 @@ struct top {
 	const char *path;
 	pattern_place place;
 	const char *link; /* or NULL */
+};
+
+struct place {
+	pattern_place patterns;
+	const char *closed; /* this directory or one above, if it had to be opened; or NULL */
 };
 
 struct search {
@@ -28,7 +34,7 @@ struct search {
 	struct top top; /* of `tree` */
 	struct tree tree;
 	struct {
-		pattern_place *items;
+		struct place *items;
 		size_t count;
 	} places; /* by depth */
 	struct locations matches;
@@ -41,7 +47,7 @@ full_path(struct search *search, const char *name)
 			    tree_path(&search->tree, search->arena, name));
 }
 
-/* One run could close a directory, so that the next would find nothing to hide in it. */
+/* What lies in a closed directory can be neither covered nor watched. */
 static int
 refuse_closed(const char *path, int code)
 {
@@ -54,7 +60,10 @@ static int
 add_match(struct search *search, const char *name)
 {
 	const char *path = full_path(search, name);
+	const char *closed = search->places.items[search->tree.depth].closed;
 
+	if (closed)
+		return refuse_closed(closed, -EACCES);
 	if (strlen(path) >= PATH_MAX)
 		return error_set(-ENAMETOOLONG,
 				 "cannot hide %.200s...: its path is too long. Move or remove it.",
@@ -78,6 +87,20 @@ is_anothers_and_closed(int parent, const char *name)
 	       status.st_uid != geteuid() && faccessat(parent, name, X_OK, AT_EACCESS) < 0;
 }
 
+static void
+note_place(struct search *search, pattern_place patterns)
+{
+	size_t depth = search->tree.depth;
+	const struct stat *status = tree_status(&search->tree);
+	const char *closed = depth > 0 ? search->places.items[depth - 1].closed : NULL;
+
+	if (!closed && geteuid() != 0 && status->st_uid == geteuid() && (~status->st_mode & NEEDS))
+		closed = full_path(search, "");
+	if (depth == search->places.count)
+		(void)ARENA_APPEND(search->arena, search->places);
+	search->places.items[depth] = (struct place){ patterns, closed };
+}
+
 static int
 enter(struct search *search, const char *name, pattern_place inside)
 {
@@ -88,9 +111,7 @@ enter(struct search *search, const char *name, pattern_place inside)
 		return 0;
 	if (status < 0)
 		return refuse_closed(full_path(search, name), status);
-	if (search->tree.depth == search->places.count)
-		(void)ARENA_APPEND(search->arena, search->places);
-	search->places.items[search->tree.depth] = inside;
+	note_place(search, inside);
 	return 0;
 }
 
@@ -134,9 +155,9 @@ visit(struct search *search, const struct dirent64 *entry)
 		entry->d_type == DT_DIR ||
 		(is_link && fstatat(tree_fd(&search->tree), entry->d_name, &target, 0) == 0 &&
 		 S_ISDIR(target.st_mode));
-	struct pattern_match match = patterns_match(&search->patterns, search->arena,
-						    search->places.items[search->tree.depth],
-						    entry->d_name, is_directory);
+	struct pattern_match match = patterns_match(
+		&search->patterns, search->arena, search->places.items[search->tree.depth].patterns,
+		entry->d_name, is_directory);
 
 	if (match.matched)
 		return add_match(search, entry->d_name);
@@ -154,12 +175,12 @@ static int
 walk(struct search *search)
 {
 	AUTO_CLOSE int top = fd_open(AT_FDCWD, search->top.path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
-	int status = top < 0 ? top : tree_open(&search->tree, top, S_IRUSR | S_IXUSR);
+	int status = top < 0 ? top : tree_open(&search->tree, top, NEEDS);
 	const struct dirent64 *entry;
 
 	if (status < 0)
 		return refuse_closed(search->top.path, status);
-	search->places.items[0] = search->top.place;
+	note_place(search, search->top.place);
 	while ((status = tree_next(&search->tree, &entry)) == 0) {
 		if (entry)
 			TRY(visit(search, entry));
@@ -182,7 +203,6 @@ find_matches(struct arena *arena, const struct sandbox_plan *plan, struct locati
 
 	if (plan->workspace.hide.count == 0)
 		return 0;
-	(void)ARENA_APPEND(arena, search.places);
 	*ARENA_APPEND(arena, search.tops) =
 		(struct top){ .path = plan->workdir,
 			      .place = patterns_top(&search.patterns, arena) };

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.names import NameServer, own_network
-from support.origin_client import AGENT, CURL, STATUS
+from support.origin_client import AGENT, CURL, STATUS, Egress
 from support.processes import leave_the_hosts_mounts
 
 pytest_plugins = ["support.origin_fixtures"]
@@ -71,10 +71,10 @@ def test_ipv4_is_tried_however_many_ipv6_addresses_come_first(egress, names, ups
     assert ask_for(egress, "a.test") == [(200, None)]
 
 
-def test_a_session_follows_the_host_to_new_name_servers(root, egress, names):
+def test_a_session_follows_the_host_to_new_name_servers(root, names, origin, certificates):
     if ctypes.CDLL(None).syscall(444, 0, 0, 1) < 1:
         pytest.skip("without Landlock the proxy reads the new file")
-    egress.grant(allow="c.test", resolve=None)
+    Egress(root, origin, certificates).grant(allow="c.test", resolve=None)
     for name, text in {**SETTINGS, "new": SETTINGS["resolv.conf"]}.items():
         root.write(name, text)
     ask = f"osabox session exec dev -c '{CURL} https://c.test/' 2>&1; echo ---"

@@ -252,17 +252,18 @@ def name_of(pid):
         return file.read().strip()
 
 
-def test_a_session_whose_proxy_has_died_gets_a_new_one(user, egress):
+def test_a_session_whose_proxy_has_died_gets_a_new_one(user, egress, orphans):
     egress.grant()
     session = Session(user, *AGENT)
     assert session.sh(f"{STATUS} https://a.test/").stdout == "200 "
-    (listed,) = user.ctl("ps", "--json").json()
-    (proxy,) = (pid for pid in descendants(listed["pid"]) if name_of(pid) == "osabox-proxy")
+    (server,) = orphans.unreaped()
+    (proxy,) = (pid for pid in descendants(server) if name_of(pid) == "osabox-proxy")
     os.kill(proxy, signal.SIGKILL)
     wait_until(lambda: has_ended(proxy), "the proxy to end")
     run = session.sh(f"{STATUS} https://a.test/")
     assert run.stdout == "200 " and "rebuilt" in run.messages and "signal 9" in run.messages
     assert "rebuilt" not in session.sh("true").messages
+    session.stop()
 
 
 def test_changing_a_secret_says_that_a_session_keeps_the_old_value(user):

@@ -129,6 +129,7 @@ each_limit_is_told_once_with_its_remedy(UNUSED void **state)
 	job.result = (struct result){ 0 };
 	plan.origin.agent = "coder";
 	plan.origin.level = "strict";
+	memcpy(plan.origin.limits, plan.limits, sizeof(plan.limits));
 	job_end(&job, &ending);
 	assert_non_null(strstr(job.result.message, "raise `memory` in [level strict]"));
 	assert_null(strstr(job.result.message, "--memory"));

@@ -27,6 +27,12 @@ server_log(const char *event UNUSED, json_t *fields)
 }
 
 int
+supervisor_send(enum proxy_report type UNUSED, const char *text UNUSED)
+{
+	return 0;
+}
+
+int
 supervisor_send_json(enum proxy_report type UNUSED, const json_t *fields)
 {
 	question = json_integer_value(json_object_get(fields, "id"));
