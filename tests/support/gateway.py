@@ -246,8 +246,11 @@ class Server:
         self.write_policy(POLICY + "[grant out]\n")
 
     def write_policy(self, text):
-        self.policy.write_text(text)
-        self.policy.chmod(0o644)
+        """In one step, since a worker that has just started may be reading it."""
+        new = self.policy.with_suffix(".new")
+        new.write_text(text)
+        new.chmod(0o644)
+        new.replace(self.policy)
 
     def _spawn(self, options, prepare):
         os.chown(self.base, self.caller.uid, self.caller.gid)
