@@ -108,7 +108,7 @@ const struct call_refusal call_refusals[] = {
 	{ "openat", EPERM, .tests = { { TEST_ANY_BIT, 2, CREATES }, { TEST_ANY_BIT, 3, SET_ID } } },
 
 	/* Init has the command's uid, so the command could set its limits and priority. */
-	{ "prlimit64", EPERM, .tests = { { TEST_EQUALS, 0, INIT }, { TEST_NOT_NULL, 2, 0 } } },
+	{ "prlimit64", EPERM, .tests = { { TEST_EQUALS, 0, INIT }, { TEST_DIFFERS, 2, 0 } } },
 	{ "sched_setparam sched_setscheduler sched_setattr sched_setaffinity", EPERM,
 	  .tests = { { TEST_EQUALS, 0, INIT } } },
 	{ "setpriority ioprio_set", EPERM, .tests = { { TEST_EQUALS, 1, INIT } } },
@@ -117,7 +117,7 @@ const struct call_refusal call_refusals[] = {
 	/* A member of init's group could name that group as 0, its own. */
 	{ "setpgid", EPERM, .tests = { { TEST_EQUALS, 1, INIT } } },
 	/* In gVisor init has threads. They share its limits, and their ids are not known here. */
-	{ "prlimit64", EPERM, .tests = { { TEST_DIFFERS, 0, 0 }, { TEST_NOT_NULL, 2, 0 } },
+	{ "prlimit64", EPERM, .tests = { { TEST_DIFFERS, 0, 0 }, { TEST_DIFFERS, 2, 0 } },
 	  .without = FILTER_HOST },
 	/*
 	 * Linux drops a SIGKILL or SIGSTOP that is sent to init from inside, and gVisor delivers
@@ -155,10 +155,10 @@ const struct call_refusal call_refusals[] = {
 	 */
 	{ "prlimit64", EPERM,
 	  .tests = { { TEST_EQUALS, 1, RLIMIT_CORE },
-		     { TEST_NOT_NULL, 2, 0 },
-		     { TEST_NOT_NULL, 3, 0 } } },
+		     { TEST_DIFFERS, 2, 0 },
+		     { TEST_DIFFERS, 3, 0 } } },
 	{ "prlimit64", CALL_IGNORED,
-	  .tests = { { TEST_EQUALS, 1, RLIMIT_CORE }, { TEST_NOT_NULL, 2, 0 } }, .rank = 1 },
+	  .tests = { { TEST_EQUALS, 1, RLIMIT_CORE }, { TEST_DIFFERS, 2, 0 } }, .rank = 1 },
 	{ "setrlimit", CALL_IGNORED, .tests = { { TEST_EQUALS, 0, RLIMIT_CORE } } },
 
 	/* With no cgroup, the affinity is the limit on CPUs. .NET does not start if this fails. */
@@ -166,7 +166,7 @@ const struct call_refusal call_refusals[] = {
 
 	/* What is left is unix, inet, inet6 and route netlink. vsock ignores network namespaces. */
 	{ "socketpair", EAFNOSUPPORT, .tests = { { TEST_DIFFERS, 0, AF_UNIX } } },
-	{ "socket", EAFNOSUPPORT, .tests = { { TEST_ABOVE, 0, AF_NETLINK } } },
+	{ "socket", EAFNOSUPPORT, .tests = { { TEST_EXCEEDS, 0, AF_NETLINK } } },
 	{ "socket", EAFNOSUPPORT,
 	  .tests = { { TEST_EQUALS, 0, AF_NETLINK }, { TEST_DIFFERS, 2, NETLINK_ROUTE } } },
 	{ "socket", EAFNOSUPPORT,
@@ -176,14 +176,10 @@ const struct call_refusal call_refusals[] = {
 	/* The kernel turns AF_INET with this type into AF_PACKET. */
 	{ "socket", ESOCKTNOSUPPORT, .tests = { { TEST_TYPE, 1, SOCK_PACKET } }, .rank = 1 },
 	/* Asking for SCTP, L2TP, MPTCP or the like would have the kernel load that module. */
-	{ "socket", EPROTONOSUPPORT, .tests = { { TEST_ABOVE, 2, IPPROTO_ICMPV6 } }, .rank = 2 },
+	{ "socket", EPROTONOSUPPORT, .tests = { { TEST_EXCEEDS, 2, IPPROTO_ICMPV6 } }, .rank = 2 },
 	{ "socket", ESOCKTNOSUPPORT, .tests = { { TEST_TYPE, 1, SOCK_DCCP } }, .rank = 3 },
-	/* Higher families are refused above. Leaving them out here shortens the filter. */
 	{ "socket", ESOCKTNOSUPPORT,
-	  .tests = { { TEST_TYPE, 1, SOCK_SEQPACKET },
-		     { TEST_DIFFERS, 0, AF_UNIX },
-		     { TEST_BELOW, 0, AF_NETLINK + 1 } },
-	  .rank = 3 },
+	  .tests = { { TEST_TYPE, 1, SOCK_SEQPACKET }, { TEST_DIFFERS, 0, AF_UNIX } }, .rank = 3 },
 	{ 0 },
 };
 

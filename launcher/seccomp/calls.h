@@ -19,16 +19,21 @@ call_group_is_reported(const struct call_group *group)
 	return group->error && (group->refused_by & FILTER_TIGHT);
 }
 
+/*
+ * The kernel reads 32 bits of a number, and so do the tests, but for the last two. Those can only
+ * refuse more by reading all 64, and need a tenth of the instructions, which the kernel compiles at
+ * every start. A row may have no other test of their argument.
+ */
 struct call_test {
 	enum {
 		TEST_NONE,
 		TEST_EQUALS,
-		TEST_DIFFERS,
 		TEST_ABOVE,
 		TEST_BELOW,
 		TEST_ANY_BIT,
-		TEST_TYPE,     /* a socket's, whatever flags come with it */
-		TEST_NOT_NULL, /* of a pointer: the only test that reads all 64 bits */
+		TEST_TYPE, /* a socket's, whatever flags come with it */
+		TEST_DIFFERS,
+		TEST_EXCEEDS,
 	} kind;
 	unsigned argument;
 	uint32_t value;

@@ -120,9 +120,10 @@ add_rules(int call, uint32_t action, const struct call_refusal *row, struct rule
 		uint32_t value = test->kind == TEST_ANY_BIT ? 0 : test->value;
 		uint32_t least = mask & rule.bits[i], open = mask & ~rule.mask[i];
 
-		if (test->kind == TEST_NOT_NULL)
-			comparisons[count++] = SCMP_CMP(i, SCMP_CMP_NE, 0);
-		if (test->kind == TEST_NOT_NULL || test->kind == TEST_NONE)
+		if (test->kind >= TEST_DIFFERS)
+			comparisons[count++] = SCMP_CMP(
+				i, test->kind == TEST_DIFFERS ? SCMP_CMP_NE : SCMP_CMP_GT, value);
+		if (test->kind >= TEST_DIFFERS || test->kind == TEST_NONE)
 			continue;
 		if (open && least <= value && value <= (least | open)) {
 			uint32_t highest = 1U << (31 - __builtin_clz(open));

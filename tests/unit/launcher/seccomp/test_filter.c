@@ -176,12 +176,12 @@ passes(const struct call_test *test, const struct seccomp_data *call)
 	return (const bool[]){
 		[TEST_NONE] = true,
 		[TEST_EQUALS] = value == test->value,
-		[TEST_DIFFERS] = value != test->value,
+		[TEST_DIFFERS] = call->args[test->argument] != test->value,
 		[TEST_ABOVE] = (value > test->value),
 		[TEST_BELOW] = (value < test->value),
 		[TEST_ANY_BIT] = value & test->value,
 		[TEST_TYPE] = (value & 0xf) == test->value,
-		[TEST_NOT_NULL] = call->args[test->argument] != 0,
+		[TEST_EXCEEDS] = (call->args[test->argument] > test->value),
 	}[test->kind];
 }
 
