@@ -130,8 +130,10 @@ follow_later(struct search *search, const char *name, pattern_place inside)
 {
 	struct location link = location_find(search->arena, full_path(search, name));
 
-	if (link.status < 0 || !is_shown(search->plan, link.real))
+	if (!is_shown(search->plan, link.real))
 		return 0;
+	if (link.status < 0)
+		return link.status == -EACCES ? refuse_closed(link.real, link.status) : 0;
 	FOR_EACH_IN(top, search->tops)
 		if (same(top->path, link.real) &&
 		    memcmp(top->place, inside, search->patterns.count) == 0)
@@ -145,19 +147,29 @@ follow_later(struct search *search, const char *name, pattern_place inside)
 	return 0;
 }
 
+/* A symlink into a closed directory could lead to a file or to a directory, so both are tried. */
+static struct pattern_match
+match_entry(struct search *search, const struct dirent64 *entry)
+{
+	pattern_place place = search->places.items[search->tree.depth].patterns;
+	struct stat target = { .st_mode = DTTOIF(entry->d_type) };
+	bool is_closed = entry->d_type == DT_LNK &&
+			 fstatat(tree_fd(&search->tree), entry->d_name, &target, 0) < 0 &&
+			 errno == EACCES;
+	struct pattern_match match = patterns_match(&search->patterns, search->arena, place,
+						    entry->d_name, S_ISDIR(target.st_mode));
+
+	if (is_closed && !match.matched)
+		return patterns_match(&search->patterns, search->arena, place, entry->d_name, true);
+	return match;
+}
+
 /* A branch may have any name, so only a pattern that names `.git` reaches into it. */
 static int
 visit(struct search *search, const struct dirent64 *entry)
 {
 	bool is_link = entry->d_type == DT_LNK;
-	struct stat target;
-	bool is_directory =
-		entry->d_type == DT_DIR ||
-		(is_link && fstatat(tree_fd(&search->tree), entry->d_name, &target, 0) == 0 &&
-		 S_ISDIR(target.st_mode));
-	struct pattern_match match = patterns_match(
-		&search->patterns, search->arena, search->places.items[search->tree.depth].patterns,
-		entry->d_name, is_directory);
+	struct pattern_match match = match_entry(search, entry);
 
 	if (match.matched)
 		return add_match(search, entry->d_name);

@@ -76,6 +76,16 @@ def test_closing_a_directory_uncovers_nothing(user, mode):
     assert (run.status, run.stdout) == (125, "") and "chmod u+rX" in run.messages
 
 
+@pytest.mark.parametrize("pattern", ["conf/key", "conf/", "conf, !conf/, conf/key"])
+def test_closing_the_target_of_a_link_uncovers_nothing(user, pattern):
+    user.write("private/real/key", "secret\n")
+    user.symlink("conf", "private/real")
+    set_level(user, f"hide = {pattern}")
+    (user.work / "private").chmod(0)
+    run = user.run("-c", "chmod 700 private; cat conf/key")
+    assert (run.status, run.stdout) == (125, "") and "chmod u+rX" in run.messages
+
+
 def test_a_closed_directory_with_nothing_to_hide_stops_no_command(user):
     set_level(user, HIDE)
     session = Session(user)
