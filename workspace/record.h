@@ -69,6 +69,13 @@ record_session_key(const struct record *record)
 	return record->instance ? record->instance : record->session;
 }
 
+/* What stands for all sessions of its name. No name has a slash. NULL if it has none. */
+static inline const char *
+record_name_key(struct arena *arena, const struct record *record)
+{
+	return record->session ? arena_printf(arena, "%s/", record->session) : NULL;
+}
+
 /* The net changes of the steps, and the last held change to each path. They are put in order. */
 int steps_read(struct steps *steps, const struct pack *pack, struct arena *arena,
 	       struct changes *changes, struct changes *held);

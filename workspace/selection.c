@@ -218,7 +218,9 @@ note_what_is_missing(struct selection *selection, const char *since)
 		has_older |=
 			since && strcmp(record->time, since) < 0 && !is_open(selection, record);
 	}
-	selection->is_cut |= since && cut->count > 0 && !has_older;
+	selection->is_cut |=
+		since && !has_older &&
+		strings_contain(cut, record_name_key(&selection->store.arena, selection->newest));
 }
 
 /* A command cannot reach a hidden file, so a change to one is likely to be a person's. */

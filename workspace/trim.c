@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 
-#define CUT_SESSIONS_MAX 256
+#define CUT_KEYS_MAX 512
 #define READERS_WAIT_MS 2000
 #define READERS_POLL_MS 20
 
@@ -138,6 +138,13 @@ count_kept(const struct uses *uses, size_t records, uint64_t room)
 }
 
 static void
+note_cut(struct snapshots *store, struct strings *cut, const char *key)
+{
+	if (key && cut->count < CUT_KEYS_MAX && !strings_contain(cut, key))
+		strings_add(&store->arena, cut, key);
+}
+
+static void
 drop_records(struct snapshots *store, const struct records *closed, size_t kept)
 {
 	struct snapshots_head *head = &store->head;
@@ -146,13 +153,12 @@ drop_records(struct snapshots *store, const struct records *closed, size_t kept)
 	if (kept == closed->count)
 		return;
 	head->oldest = (kept == 0 ? head->last : closed->items[kept - 1].previous).offset + 1;
-	for (size_t i = kept; i < closed->count + head->cut.count; i++) {
-		const char *session = i < closed->count ? record_session_key(&closed->items[i])
-							: head->cut.items[i - closed->count];
-
-		if (session && cut.count < CUT_SESSIONS_MAX && !strings_contain(&cut, session))
-			strings_add(&store->arena, &cut, session);
+	for (size_t i = kept; i < closed->count; i++) {
+		note_cut(store, &cut, record_session_key(&closed->items[i]));
+		note_cut(store, &cut, record_name_key(&store->arena, &closed->items[i]));
 	}
+	FOR_EACH_IN(key, head->cut)
+		note_cut(store, &cut, *key);
 	head->cut = cut;
 }
 

@@ -221,6 +221,8 @@ def test_an_earlier_session_that_was_dropped_is_not_passed_over(user):
     run = user.osabox("undo", "--session", "dev", "--all")
     assert run.status == 125 and "have been dropped" in run.stderr
     user.osabox("undo", "--session", "dev").check()
+    Session(user, "--snapshot", name="whole").sh("touch new").check()
+    user.osabox("undo", "--session", "whole", "--all").check()
 
 
 def test_a_pager_that_is_left_open_hangs_no_run(user):
