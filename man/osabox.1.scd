@@ -561,7 +561,8 @@ of values may grow: pass over what you do not know.
 *changes*
 	Null without a snapshot. Otherwise the lists *added*, *modified*, *deleted*
 	and *skipped* (changed, and not restorable), of paths relative to the work
-	directory, and *truncated*: whether a list was cut at 1000.
+	directory, and *truncated*: whether a list was cut at 1000, or a long job's
+	earlier changes have records of their own.
 
 *held*
 	The paths whose changes were taken back, and wait for *osabox accept*.

@@ -227,27 +227,31 @@ open_record(const struct guard *guard, struct snapshots *store, const struct rul
 
 /*
  * Nothing of an open record can be dropped to make room, and a server may change a large file
- * between every two commands. So a long record is closed, and goes on under a new id.
+ * between every two commands. So its steps are moved to a closed record once there are many. Those
+ * that held a file stay, since the caller has been told to accept them by the job's id.
  */
 static int
-split_long_records(struct snapshots *store)
+split_record(struct snapshots *store, size_t index)
 {
-	struct records *open = &store->head.open;
+	struct record *job = &store->head.open.items[index], part = *job;
+	struct steps holding = { 0 };
+	char id[RESULT_ID_LENGTH + 1];
 
-	for (size_t i = open->count; i-- > 0;) {
-		struct record rest = open->items[i];
-		char id[RESULT_ID_LENGTH + 1];
+	part.steps = (struct steps){ 0 };
+	FOR_EACH_IN(step, job->steps) {
+		struct steps *list = step->held.size > 0 ? &holding : &part.steps;
 
-		if (!rest.background || rest.steps.count < STEPS_IN_PART)
-			continue;
-		TRY(snapshots_close_record(store, &open->items[i], true));
-		result_make_id(id);
-		rest.id = arena_copy(&store->arena, id);
-		rest.time = arena_copy(&store->arena, clock_timestamp().text);
-		rest.steps = (struct steps){ 0 };
-		*ARENA_APPEND(&store->arena, *open) = rest;
+		*ARENA_APPEND(&store->arena, *list) = *step;
 	}
-	return 0;
+	if (!job->background || part.steps.count < STEPS_IN_PART)
+		return 0;
+	job->steps = holding;
+	job->partial = true;
+	result_make_id(id);
+	part.id = arena_copy(&store->arena, id);
+	job = ARENA_APPEND(&store->arena, store->head.open);
+	*job = part;
+	return snapshots_close_record(store, job, true);
 }
 
 static int
@@ -263,7 +267,8 @@ begin_in(const struct guard *guard, const char *directory, struct sync *sync, st
 		FOR_EACH_IN(record, store->head.open)
 			TRY(tell_of_other(store, record, "a running job's", arena, news));
 	}
-	TRY(split_long_records(store));
+	for (size_t i = 0; i < store->head.open.count; i++)
+		TRY(split_record(store, i));
 	if (sync->shortage == 0)
 		open_record(guard, store, &sync->rules);
 	TRY(snapshots_commit(store));
@@ -325,6 +330,7 @@ check_in(struct check *check, const char *directory, struct sync *sync)
 	check->id = arena_copy(check->report.arena, record->id);
 	TRY(sync_tree(sync));
 	TRY(report_record(store, record, &check->report));
+	check->report.lists.truncated |= record->partial;
 	/* `osabox accept` comes to the common directory by way of the worktree's record. */
 	TRY(snapshots_close_record(store, record,
 				   sync_is_worth_keeping(record) || check->held_in_common));
@@ -366,10 +372,8 @@ guard_check(const struct guard *guard, enum guard_end end, struct arena *arena,
 			guard_add_failure(arena, news);
 	}
 	news->changes = check.report.lists;
-	news->changes.truncated |= !same(check.id, guard->id);
 	news->changes.known =
 		guard->plan->workspace.snapshot && end != GUARD_NOT_STARTED && !news->failed;
-	tell_held(arena, news,
-		  same(check.id, guard->id) ? "the command's" : "a background process's", check.id,
-		  &news->changes);
+	tell_held(arena, news, same(check.id, guard->id) ? "the command's" : "a leftover process's",
+		  check.id, &news->changes);
 }

@@ -50,7 +50,7 @@ struct record {
 	struct rules rules;
 	uint64_t claim;   /* while it is open: see snapshots_claim() */
 	bool background;  /* it gets only the changes that no other open record could have made */
-	bool partial;     /* an undo that has left some of its run in place */
+	bool partial;     /* an undo that left some of its run in place; a job that was split */
 	bool interrupted; /* its process was killed before it had closed it */
 	struct steps steps;
 	struct extent previous; /* once it is closed: the record before it */

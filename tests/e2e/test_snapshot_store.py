@@ -208,7 +208,7 @@ def test_what_changes_beside_a_long_job_does_not_fill_the_store(user):
         session.sh("true").check()
     session.command("kill", job).check()
     assert session.wait_for_result(job)["changes"]["truncated"]
-    user.osabox("undo").check()
+    user.osabox("undo", job).check()
     assert (user.work / "database").read_bytes() == noise(47, 100_000)
 
 
