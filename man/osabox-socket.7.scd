@@ -253,15 +253,15 @@ an error.
 
 Both file methods run a small program in the sandbox, which is logged and
 limited as any command is, and reaches nothing that a command cannot. A relative
-*path* begins at the work directory. It must lead to a regular file. Their
-results have that program's *id*, *held* and *message*, as a command's does: a
-file that was written may have been held.
+*path* begins at the work directory. It must lead to a regular file.
 
 ## file.write
 
 *path*, *data* or *data_base64*, and optionally *mode*, a number from 0 to 511
 (octal 777). It makes missing directories, and replaces the file's content in
-place. The call must fit a line of 16 MiB, which 11 MiB in base64 does.
+place. The call must fit a line of 16 MiB, which 11 MiB in base64 does. The
+result has *id*, *held* and *message*, as a command's does, since the file may
+have been held.
 
 ## session.publish
 

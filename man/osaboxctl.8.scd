@@ -401,8 +401,8 @@ A *session* has *agent*, *trust*, *session*, *uid*, *workdir* and *grants* as a
 	With *port*, inside, and *host_port*, on the host's 127.0.0.1.
 
 *rebuilt*
-	Its sandbox was built again, for a new source or a new file to hide. With the
-	*sources* that it has met.
+	Its sandbox was built again, for a new source, a new file to hide or a new
+	proxy. With the *sources* that it has met.
 
 *ended*
 	With *message*, which says why, and is null after *osabox session stop*.

@@ -78,7 +78,7 @@ check_file(const struct call *call, const struct result *result, const struct ou
 
 /* A file may have been held, and a session tells its news to one caller only. */
 static json_t *
-describe_transfer(const struct result *result)
+describe_write(const struct result *result)
 {
 	return must(json_pack("{so so so}", "id", json_from_text(result->id), "held",
 			      json_from_strings(&result->changes.held), "message",
@@ -95,14 +95,11 @@ sessions_reply_for_file(const struct call *call, const struct result *result, st
 		rpc_queue(connection, WORKER_REPLY,
 			  rpc_error(call->id, RPC_FILE_FAILED, error_text(), NULL));
 	} else if (call->method == METHOD_FILE_WRITE) {
-		rpc_queue(connection, WORKER_REPLY,
-			  rpc_result(call->id, describe_transfer(result)));
+		rpc_queue(connection, WORKER_REPLY, rpc_result(call->id, describe_write(result)));
 	} else {
-		json_t *fields = describe_transfer(result);
-
-		json_object_set_new(fields, "eof",
-				    json_boolean(buffer_length(&out->kept) <= call->length));
-		rpc_begin_result(connection, WORKER_REPLY, call->id, fields);
+		rpc_begin_result(
+			connection, WORKER_REPLY, call->id,
+			must(json_pack("{sb}", "eof", buffer_length(&out->kept) <= call->length)));
 		buffer_truncate(&out->kept, call->length);
 		rpc_add_bytes(connection, "data", &out->kept);
 		rpc_end_result(connection);

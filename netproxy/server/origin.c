@@ -317,7 +317,7 @@ static const struct stage connecting = {
 	.time_out = give_up_address,
 };
 
-#define LOST_NAME_SERVERS "the host's name servers have changed. Run the command again."
+#define LOST_NAME_SERVERS "the host's name servers have changed."
 
 static bool
 await_lookup(struct connection *connection)
@@ -337,8 +337,9 @@ await_lookup(struct connection *connection)
 	if (confine_has_lost_name_servers()) {
 		(void)supervisor_send(PROXY_FAILED, LOST_NAME_SERVERS);
 		return connection_fail(connection, 502, "lookup",
-				       "cannot look up %s%s: " LOST_NAME_SERVERS, role(),
-				       dial->peer.host);
+				       "cannot look up %s%s: " LOST_NAME_SERVERS
+				       " Try again in a new command.",
+				       role(), dial->peer.host);
 	}
 	return connection_fail(connection, 502, "lookup",
 			       "cannot look up %s%s: %s. Check the name.", role(), dial->peer.host,

@@ -62,6 +62,13 @@ refuse(struct jobs *jobs, struct session_job *job, int code)
 	log_job(jobs, &job->job);
 }
 
+static bool
+only_reads(const struct command_plan *command)
+{
+	return command->argv.count > 1 && same(command->argv.items[0], PLAN_FILE_TOOL) &&
+	       same(command->argv.items[1], "read");
+}
+
 /* The log has its line before the client hears of the end. */
 static void
 conclude(struct jobs *jobs, struct session_job *job)
@@ -72,9 +79,11 @@ conclude(struct jobs *jobs, struct session_job *job)
 	exposed_note(&jobs->exposed, &jobs->run->plan);
 	job->ended = true;
 	job->ended_at = clock_now_ms();
-	if (*jobs->unsaid)
+	if (*jobs->unsaid &&
+	    !only_reads(&job->job.command)) { /* whose caller wants only the file */
 		guard_add_news(&job->job.command.arena, &job->job.news, "%s", jobs->unsaid);
-	*jobs->unsaid = '\0';
+		*jobs->unsaid = '\0';
+	}
 	log_job(jobs, &job->job);
 	if (job->peer)
 		peer_send(job->peer, REPLY_ENDED,
@@ -236,13 +245,6 @@ start(struct jobs *jobs, struct session_job *job, struct inherited inherited)
 	FOR_EACH(fd, made)
 		fd_close(fd);
 	return status;
-}
-
-static bool
-only_reads(const struct command_plan *command)
-{
-	return command->argv.count > 1 && same(command->argv.items[0], PLAN_FILE_TOOL) &&
-	       same(command->argv.items[1], "read");
 }
 
 static int

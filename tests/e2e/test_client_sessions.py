@@ -226,6 +226,15 @@ def test_a_written_file_that_is_held_says_so(me, box):
     assert not (me.work / ".envrc").exists()
 
 
+def test_reading_a_file_leaves_the_sessions_news_for_the_next_command(me, box):
+    me.write_policy("[trust]\n*/* = a\n[level a]\nrung = 2\nhide = .env\n")
+    with box.start_session("dev", **me.place) as dev:
+        me.write(".env", "")
+        me.write("plain", "x")
+        assert dev.read_file("plain") == b"x"
+        assert "rebuilt" in dev.exec("true").message
+
+
 def test_files_are_bytes(me, dev):
     dev.write_file(Path("new/data"), BYTES * 4096, mode=0o640)
     assert (me.work / "new/data").stat().st_mode & 0o777 == 0o640

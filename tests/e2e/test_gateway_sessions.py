@@ -293,7 +293,8 @@ def test_a_port_is_published_only_under_a_grant(server, client):
 @on_engines
 def test_files_are_written_and_read(client, session):
     data = os.urandom(3 * MIB)
-    assert session.call("file.write", path="a/b/c", data_base64=in_base64(data), mode=0o750) == {}
+    written = session.call("file.write", path="a/b/c", data_base64=in_base64(data), mode=0o750)
+    assert written == {"id": written["id"], "held": [], "message": None}
     made = client.workdir / "a/b/c"
     assert made.read_bytes() == data and made.stat().st_mode & 0o777 == 0o750
     assert data_of(session.call("file.read", path=str(made)), "data") == data
