@@ -32,8 +32,8 @@ struct work {
 
 	const char *job;
 	struct excerpt output;
-	uint64_t bytes_read; /* of its output in this call, dropped ones included */
-	json_t *result;      /* the job's, once it has ended */
+	uint64_t read_to, bytes_read; /* of its output in this call, dropped bytes included */
+	json_t *result;               /* the job's, once it has ended */
 	uint64_t began_at, yield_at, reported_at;
 
 	struct elicit elicit;
@@ -188,6 +188,7 @@ read_job(struct work *work, uint64_t wait_ms)
 	TRY(session_ask(work->session, ASK_READ, &question, -1, &reply, &data));
 	excerpt_add(&work->output, count_of(reply, "dropped", 0), buffer_bytes(&data),
 		    buffer_length(&data));
+	work->read_to = count_of(reply, "next", 0);
 	work->bytes_read += count_of(reply, "dropped", 0) + buffer_length(&data);
 	if (json_is_object(json_object_get(reply, "result")))
 		work->result = json_incref(json_object_get(reply, "result"));
@@ -198,12 +199,13 @@ read_job(struct work *work, uint64_t wait_ms)
 static int
 cancel(struct work *work)
 {
-	const struct session_question question = { .job = work->job, .length = work->bytes_read };
+	const struct session_question question = { .job = work->job,
+						   .after = work->read_to - work->bytes_read };
 
-	if (work->call->tool == TOOL_WRITE_STDIN)
-		session_ask(work->session, ASK_UNREAD, &question, -1, NULL, NULL);
-	else
+	if (work->call->tool != TOOL_WRITE_STDIN)
 		kill_job(work);
+	else if (work->bytes_read > 0)
+		session_ask(work->session, ASK_UNREAD, &question, -1, NULL, NULL);
 	return error_set(-ECANCELED, "the call was cancelled.");
 }
 
@@ -224,7 +226,7 @@ await_job(struct work *work)
 		TRY(attend_to_approvals(work));
 		is_asking = work->elicit.id && work->call->can_ask;
 	} while (!work->result && (more || is_asking || clock_now_ms() < work->yield_at));
-	return 0;
+	return hear_connection(work) ? 0 : cancel(work);
 }
 
 /* `words` ends with NULL. */

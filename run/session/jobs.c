@@ -579,9 +579,9 @@ may_print_more(const struct session_job *job)
 static void
 give_rescued(struct job_io *io, struct peer *peer)
 {
-	peer_finish(peer, json_pack("{sb}", "more", true),
-		    &(struct wire_data){ buffer_bytes(&io->rescued), buffer_length(&io->rescued) });
 	io->unread += buffer_length(&io->rescued);
+	peer_finish(peer, json_pack("{sI sb}", "next", (json_int_t)io->unread, "more", true),
+		    &(struct wire_data){ buffer_bytes(&io->rescued), buffer_length(&io->rescued) });
 	buffer_free(&io->rescued);
 }
 
@@ -626,7 +626,8 @@ jobs_unread(struct jobs *jobs, const struct session_question *question)
 
 	TRY(find(jobs, question->job, &job));
 	if (buffer_length(&job->io.rescued) == 0) /* which begins at `unread` */
-		job->io.unread -= MIN(job->io.unread, question->length);
+		job->io.unread = MIN(job->io.unread, question->after);
+	job->collected = false;
 	return 0;
 }
 

@@ -64,7 +64,7 @@ static void
 carry_unread(struct wire *wire, void *fields)
 {
 	wire_text(wire, &((struct session_question *)fields)->job);
-	wire_u64(wire, &((struct session_question *)fields)->length);
+	wire_u64(wire, &((struct session_question *)fields)->after);
 }
 
 static void

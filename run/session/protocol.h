@@ -27,7 +27,7 @@ enum session_ask {
 	ASK_KEEP_OUTPUT, /* with two slots, for pipes that the command's children still hold */
 	ASK_JOBS,
 	ASK_READ,
-	ASK_UNREAD, /* SESSION_UNREAD goes back by `length` bytes, which have reached nobody */
+	ASK_UNREAD, /* SESSION_UNREAD goes back to `after`: what followed reached nobody */
 	ASK_WRITE,
 	ASK_CONTROL_JOB,
 	ASK_PUBLISH,
@@ -53,7 +53,7 @@ struct session_question {
 	const char *job;
 	enum request_type control; /* REQUEST_SIGNAL or a later one */
 	uint32_t value;
-	uint64_t after, wait_ms, length;
+	uint64_t after, wait_ms;
 	struct wire_data data; /* to write; an answer, in JSON; or for ASK_DESCRIBE a fingerprint */
 	bool close;
 	uint32_t port, host_port;
