@@ -78,7 +78,8 @@ permits_method(const struct plan_egress *grant, const struct request *request)
 {
 	if (grant->methods.count == 0 || strings_contain(&grant->methods, request->method))
 		return true;
-	if (!same(request->method, "POST") || request->ambiguity)
+	/* A server that decodes the path before it passes it on would see it end at %3F or %23. */
+	if (!same(request->method, "POST") || request->ambiguity || strpbrk(request->decoded, "?#"))
 		return false;
 	FOR_EACH_IN(entry, grant->post)
 		if (entry_names(*entry, &request->authority) &&

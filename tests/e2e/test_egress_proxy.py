@@ -66,3 +66,10 @@ def test_connections_have_a_limit(egress):
         held = [inside.dial() for _ in range(512)]
         assert inside.dial().reply().status == 503
         assert held[-1].get("https://a.test/").status == 200
+
+
+def test_a_post_pattern_is_not_met_by_an_encoded_end_of_the_path(egress, origin):
+    egress.grant(methods="GET", post="a.test/*/*/git-upload-pack")
+    paths = ["app/x", "app/git-receive-pack%3F", "app/git-receive-pack%23"]
+    requests = [f"-d x https://a.test/{path}/git-upload-pack" for path in paths]
+    assert egress.statuses(*requests) == [200, 403, 403]
