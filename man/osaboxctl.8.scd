@@ -296,7 +296,8 @@ placeholder. Headers are not shown. *ps* has the command of each *run*.
 	*session*, *workdir*, *grant*, *method*, *host*, *port* and *url*.
 	*body* has the first 1,024 bytes, with \\xNN for what cannot be printed.
 	*body_truncated* is true if more may follow, and *body_length* is null if the
-	command did not say how much. *reason* is null if the grant itself asks.
+	command did not say how much. Both hold for a GET that opens a WebSocket.
+	*reason* is null if the grant itself asks.
 
 ## approve, deny
 

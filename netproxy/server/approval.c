@@ -80,6 +80,7 @@ escaped(const struct buffer *bytes)
 	return json_from_text(buffer_bytes(&text));
 }
 
+/* A WebSocket's messages count as a body that is yet to come. */
 static json_t *
 describe_body(const struct exchange *exchange)
 {
@@ -94,8 +95,10 @@ describe_body(const struct exchange *exchange)
 	if (is_cut)
 		buffer_truncate(&shown, text_whole_length(buffer_bytes(&shown), SHOWN_MAX));
 	return json_pack("{so so sb}", "body", escaped(&shown), "body_length",
-			 request->framing == HTTP_BY_CHUNKS ? json_null() : json_integer(length),
-			 "body_truncated", is_cut || !request->complete);
+			 request->framing == HTTP_BY_CHUNKS || exchange->websocket
+				 ? json_null()
+				 : json_integer(length),
+			 "body_truncated", is_cut || !request->complete || exchange->websocket);
 }
 
 static bool

@@ -6,7 +6,9 @@ import queue
 
 import pytest
 
+from support.approvals import answer
 from support.origin import TIMEOUT
+from support.origin_client import AGENT, STATUS
 
 pytest_plugins = ["support.origin_fixtures"]
 
@@ -213,3 +215,15 @@ def test_among_the_grants_that_upgrade_one_with_a_secret_comes_first(keyed, orig
         _, head, _ = upgrade(inside, "Authorization: " + inside.env["TOKEN"])
     assert head.startswith(b"HTTP/1.1 101")
     assert origin.requests[0].headers["Authorization"] == KEY.decode()
+
+
+@pytest.mark.parametrize(
+    ("headers", "preview"), [(HANDSHAKE, (None, True)), ((), (0, False))], ids=["upgrade", "plain"]
+)
+def test_an_approver_sees_that_more_may_follow_a_handshake(user, egress, headers, preview):
+    egress.grant(websocket="yes", approve="person")
+    options = " ".join(f"-H '{header}'" for header in headers)
+    process = user.start(*AGENT, "-c", f"{STATUS} --http1.1 {options} https://a.test/ws")
+    request = answer(user, "deny")
+    assert (request["body_length"], request["body_truncated"]) == preview
+    assert user.finish(process).stdout == "403 "
