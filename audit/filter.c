@@ -6,7 +6,8 @@
 #include "base/units.h"
 #include "plan/json.h"
 
-static char *events[] = { "run", "request", "call", "omitted", "release", "session" };
+static char *events[] = { "run",     "request", "call", "omitted",
+			  "release", "session", "mark", "cleared" };
 static const char *const time_formats[] = { "%F", "%FT%R", "%FT%T", "%F %R", "%F %T" };
 
 /* Takes the log's own times too, whose milliseconds are left in `fraction`. */

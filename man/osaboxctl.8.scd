@@ -323,7 +323,7 @@ its values pass.
 *--agent* _NAME_, *--session* _ID_
 	Lines of this agent, in any letter case, or of this session.
 
-*--event* *run*|*session*|*request*|*call*|*omitted*|*release*
+*--event* *run*|*session*|*request*|*call*|*mark*|*cleared*|*omitted*|*release*
 	Lines of this kind. Any other is an error.
 
 *--outcome* _OUTCOME_

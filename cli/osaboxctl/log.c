@@ -140,7 +140,7 @@ static const struct option_row rows[] = {
 	{ "--agent", "NAME", OPTION_LIST, AT(filter.agent), "only this agent's lines" },
 	{ "--session", "ID", OPTION_LIST, AT(filter.session), "only this session's lines" },
 	{ "--event", "EVENT", OPTION_LIST, AT(filter.event),
-	  "only run, session, request, call, omitted or release lines" },
+	  "only run, session, request, call, mark, cleared, omitted or release lines" },
 	{ "--outcome", "OUTCOME", OPTION_LIST, AT(filter.outcome), "only runs that ended so" },
 	{ "--verdict", "VERDICT", OPTION_LIST, AT(filter.verdict),
 	  "only requests and calls that were allowed, or denied" },

@@ -97,6 +97,14 @@ def test_the_hint_for_a_withdrawn_host_names_the_row_that_lacks_it(egress, after
     assert egress.sh(other, *S).stdout == "200 "
 
 
+def test_the_log_is_filtered_by_marks_and_their_clearing(user, egress):
+    write(egress, own="loose + out", after="loose + out")
+    egress.sh(PAGE, *S).check()
+    user.ctl("sources", "clear", "s").check()
+    for event in "mark", "cleared":
+        assert user.ctl("log", "--json", "--event", event).json()["event"] == event
+
+
 def test_a_session_that_met_nothing_leaves_no_file(egress):
     write(egress)
     marks = egress.caller.state / "marks"
