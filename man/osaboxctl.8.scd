@@ -417,7 +417,7 @@ A *request* has *session*, *agent*, *method*, *host*, *port*, *path*, *grant*,
 that were sent). Where they apply it also has *message* and *misused*.
 *osabox-policy*(5) lists the fields of a *call*.
 
-Once a run's denials have taken 64 KiB of the log in a period of 10 minutes, the
+Once a run's denied requests have taken 64 KiB of the log in 10 minutes, the
 rest are counted. They leave one *omitted* line, before the next period's first
 request or at the run's end. It has *session*, *agent*, *count*, and in
 *denials* the *host*, *reason* and *count* of the first 32 kinds.

@@ -117,11 +117,11 @@ static void
 log_line(const struct exchange *exchange, const char *event, json_t *line)
 {
 	bool closing = exchange->reason && same(exchange->reason, "denials");
-	bool cost_nothing = exchange->denied && exchange->bytes == 0 && !closing;
+	bool is_bounded = exchange->denied && exchange->bytes == 0 && !closing && !exchange->lookup;
 
 	if (exchange->message)
 		json_object_set_new(line, "message", shortened(exchange->message));
-	if (!cost_nothing || server.audit_broken ||
+	if (!is_bounded || server.audit_broken ||
 	    audit_denials_admit(&exchanges_denied()->logged, line))
 		server.audit_broken = server_log(event, line) < 0;
 	json_decref(line);

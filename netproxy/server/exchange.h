@@ -15,6 +15,7 @@ struct exchange {
 	unsigned status;
 	uint64_t bytes;
 	bool denied;
+	bool lookup; /* of a name; the resolver bounds how many are logged */
 
 	const char *capability; /* NULL unless it is a call */
 	struct buffer arguments;

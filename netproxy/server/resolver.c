@@ -43,7 +43,7 @@ static void
 record_denial(const struct dns_query *query, uint16_t port, const char *reason, const char *message)
 {
 	struct server_denials *denials = exchanges_denied();
-	struct exchange exchange = { .method = "DNS", .target.port = port };
+	struct exchange exchange = { .method = "DNS", .lookup = true, .target.port = port };
 
 	if (is_second_half(query) || denials->lookups == DENIALS_MAX)
 		return;

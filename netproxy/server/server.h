@@ -19,8 +19,8 @@
 
 struct server_denials {
 	unsigned all, lookups;
-	struct audit_denials logged;
-	uint64_t until; /* the end of the period */
+	struct audit_denials logged; /* but for lookups, which would crowd the others out */
+	uint64_t until;              /* the end of the period */
 };
 
 struct server {

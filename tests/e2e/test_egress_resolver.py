@@ -216,6 +216,13 @@ print({code(b"\5n%04d\4test" % number) for number in range(1100)})
     assert "\x1b" not in run.stderr and len(egress.audit()) <= 251
 
 
+def test_denied_lookups_crowd_no_denied_request_out_of_the_log(egress):
+    egress.grant()
+    lookups = "for n in $(seq 240); do getent hosts $(printf %060d $n).b.test; done"
+    egress.sh(f"{lookups}; curl -s https://b.test/refused")
+    assert egress.audit()[-1]["host"] == "b.test"
+
+
 @pytest.mark.parametrize("rung", [2, pytest.param(3, marks=pytest.mark.not_sanitized("as at 2"))])
 def test_the_commands_own_servers_keep_the_granted_ports(egress, greeter, rung):
     egress.rung = rung
