@@ -324,6 +324,8 @@ def with_threads():
             for use in call.result, call.cancel, stream.result, lambda: box.run("true", **job):
                 with refused():
                     use()
+            with box.stream("echo streamed", **job) as new:
+                assert next(new).text == "streamed\\n"
             with osabox.Client() as own:
                 print(own.run("echo child", **job).text, end="")
             return

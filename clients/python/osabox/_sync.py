@@ -282,10 +282,14 @@ class Client:
         return self._connection.begin(request)
 
     def _stream(self, request: Request[Result]) -> Stream:
-        self._connection.exchange.check_open()
+        """A stream has a connection of its own, so it works after fork() too."""
+        exchange = self._connection.exchange
+        if not exchange.inherited:
+            exchange.check_open()
         made = Stream(Connection(self._server.connect(), self._handlers), request)
-        with self._lock:
-            self._streams.add(made)
+        if not exchange.inherited:
+            with self._lock:
+                self._streams.add(made)
         return made
 
     def _start_session(self, request: Request[SessionInfo]) -> Session:
