@@ -26,19 +26,26 @@ clock_timeout(uint64_t deadline)
 }
 
 struct clock_text
-clock_timestamp(void)
+clock_text_of(struct timespec time)
 {
 	struct clock_text stamp;
-	struct timespec now;
-	struct tm parts;
+	struct tm parts = { 0 };
 	size_t length;
 
-	clock_gettime(CLOCK_REALTIME, &now);
-	gmtime_r(&now.tv_sec, &parts);
+	gmtime_r(&time.tv_sec, &parts);
 	length = strftime(stamp.text, sizeof(stamp.text), "%FT%T", &parts);
 	snprintf(stamp.text + length, sizeof(stamp.text) - length, ".%03dZ",
-		 (int)(now.tv_nsec / 1000000));
+		 (int)(time.tv_nsec / 1000000));
 	return stamp;
+}
+
+struct clock_text
+clock_timestamp(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return clock_text_of(now);
 }
 
 uint64_t

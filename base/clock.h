@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <time.h>
 
 #define CLOCK_NEVER UINT64_MAX
 
@@ -15,6 +16,7 @@ struct clock_text {
 	char text[32];
 };
 struct clock_text clock_timestamp(void);
+struct clock_text clock_text_of(struct timespec time);
 
 /* That many milliseconds from now. UINT64_MAX gives CLOCK_NEVER. */
 uint64_t clock_deadline(uint64_t ms);

@@ -267,6 +267,7 @@ act(struct action *action)
 		.pack = &store->pack,
 		.arena = &store->arena,
 		.paths = selection->paths,
+		.began = selection->began ?: "",
 		.force = action->query->force,
 		.resumes = find_interrupted(action) != NULL,
 		.is_held = action->kind == RECORD_ACCEPT ||

@@ -1,9 +1,14 @@
 #include "workspace/merge.h"
 
+#include <fnmatch.h>
+
+#include "base/clock.h"
 #include "base/path.h"
 
 #define NO_DEPTH UINT32_MAX
 #define COMPARED_BYTES (64 << 10)
+#define GIT_FILES "?(*/).git/*"
+#define GIT_OBJECTS "?(*/).git/?(modules/*/)?(lfs/)objects/*"
 
 enum {
 	IF_NEEDED = CHANGE_PRIVATE,    /* the directory is to be there only if something is in it */
@@ -156,6 +161,39 @@ settle_directories(const struct merge *merge, struct changes *list)
 	}
 }
 
+static bool
+fits(const char *pattern, const char *path)
+{
+	return strstr(path, ".git/") && fnmatch(pattern, path, FNM_EXTMATCH) == 0;
+}
+
+/*
+ * Whether a file of git's is to stay that was written after the changes began. A branch, a tag or
+ * git's index could then refer to an object that they added, and an unused object does no harm.
+ */
+static bool
+has_git_moved_on(const struct merge *merge, const struct changes *wanted,
+		 const struct changes *index)
+{
+	AUTO_CHANGE_PATH struct change_path walk = { 0 };
+	struct change_pairs pairs = { .lists = { wanted, index } };
+
+	for (struct change *change, *entry, *either;
+	     (either = changes_next_pair(&pairs, &change, &entry));) {
+		const char *path = change_path(&walk, either);
+		const struct file_state *now = entry ? entry->after : NULL;
+
+		if (!file_has_bytes(now) || !fits(GIT_FILES, path) || fits(GIT_OBJECTS, path) ||
+		    (change && merge_selects(&merge->paths, path) &&
+		     !has_changed_since(merge, change, now)))
+			continue;
+		if (strcmp(clock_text_of((struct timespec){ now->mtime, now->mtime_ns }).text,
+			   merge->began) > 0)
+			return true;
+	}
+	return false;
+}
+
 struct changes
 merge_changes(const struct merge *merge, const struct changes *wanted, const struct changes *index)
 {
@@ -163,14 +201,17 @@ merge_changes(const struct merge *merge, const struct changes *wanted, const str
 	struct change_pairs pairs = { .lists = { wanted, index } };
 	uint32_t file_at = NO_DEPTH; /* the depth of a path above that is to be no directory */
 	bool clears = false;         /* and is one now, which is emptied by force */
+	bool keeps_objects = has_git_moved_on(merge, wanted, index);
 	struct changes list = { 0 };
 
 	for (struct change *change, *entry, *either;
 	     (either = changes_next_pair(&pairs, &change, &entry));) {
+		const char *path = change ? change_path(&walk, change) : NULL;
 		struct file_state *now = entry ? entry->after : NULL;
 		struct change result = { either->name, now, now, either->depth, 0 };
 
-		if (change && merge_selects(&merge->paths, change_path(&walk, change)))
+		if (change && merge_selects(&merge->paths, path) &&
+		    !(keeps_objects && !change->after && fits(GIT_OBJECTS, path)))
 			merge_path(merge, change, &result);
 		if (!change && !file_is_skipped(now))
 			result.flags |= FOREIGN;

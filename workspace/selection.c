@@ -265,6 +265,8 @@ gather(struct selection *selection, const struct history_query *query)
 					  : record != newest)
 			continue;
 		selection->is_open |= is_open(selection, record);
+		if (!selection->began || strcmp(record->time, selection->began) < 0)
+			selection->began = record->time;
 		FOR_EACH_IN(step, record->steps)
 			*ARENA_APPEND(&selection->store.arena, steps) = *step;
 	}

@@ -16,6 +16,7 @@ struct selection {
 	struct records all;          /* that the query may see, the newest first */
 	struct records accepts;      /* whether it may see them or not */
 	const struct record *newest; /* of those that it means */
+	const char *began;           /* the time of the oldest */
 	bool is_session, is_open;
 	bool is_cut;          /* its session's first records may have been dropped */
 	bool has_earlier;     /* an earlier session of that name has records, which it leaves out */

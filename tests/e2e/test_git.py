@@ -4,6 +4,7 @@ import pytest
 
 from support.engines import on_each_engine, set_level
 from support.session import Session
+from support.workspace import differences, picture
 
 pytestmark = pytest.mark.also_via_helper
 
@@ -195,3 +196,23 @@ def test_a_linked_worktrees_repository_is_not_restorable_and_its_growth_counts(u
     fill = "for i in $(seq 8); do head -c 1M /dev/zero >{}/$i; done"
     user.run("-c", fill.format("/tmp")).check()
     assert user.run("-c", fill.format(common) + "; sleep 20").result["outcome"] == "disk"
+
+
+@pytest.mark.parametrize("force", [[], ["--force"]], ids=["careful", "forced"])
+@pytest.mark.parametrize("since", ["git tag mine", f"git checkout -qb mine; {COMMIT} third"])
+def test_an_undo_leaves_the_objects_that_later_work_needs(user, since, force):
+    prepare(user)
+    user.run("--snapshot", "-c", f"echo text >new; git add new; {COMMIT} second").check()
+    outside(user, since)
+    assert user.osabox("undo", *force).status in (0, 1) and not (user.work / "new").exists()
+    assert outside(user, "git fsck --no-dangling >&2; git show mine:new") == "text\n"
+    assert outside(user, "git log --format=%s main") == "first\n"
+
+
+def test_with_no_later_work_an_undo_takes_the_objects_too(user):
+    prepare(user)
+    first = picture(user.work)
+    script = f"echo text >new; git add new; {COMMIT} second; git gc -q; git clone -q . copy"
+    user.run("--snapshot", "-c", script).check()
+    user.osabox("undo").check()
+    assert differences(user.work, first) == {}
