@@ -138,7 +138,6 @@ has_waiting(struct selection *selection, struct record *record)
 	       held.count > 0;
 }
 
-/* An undo that was not finished leaves its run the last one, so that it can be given again. */
 static bool
 can_be_last(struct selection *selection, struct record *record, enum purpose purpose)
 {
@@ -152,9 +151,32 @@ can_be_last(struct selection *selection, struct record *record, enum purpose pur
 	       (!is_unfinished && (record->rules.snapshot || record->kind != RECORD_RUN));
 }
 
+/* After an undo that was left unfinished, the next is of the same run, however old that is. */
+static int
+find_unfinished(struct selection *selection)
+{
+	const struct record *last = selection->all.items;
+
+	FOR_EACH_IN(record, selection->all) {
+		if (same(record->id, last->of)) {
+			selection->newest = record;
+			return 0;
+		}
+	}
+	return error_set(-EINVAL,
+			 "the last undo, of %s, is incomplete. Name the run or the --session to "
+			 "undo: see `osabox history`.",
+			 last->of);
+}
+
 static int
 find_newest(struct selection *selection, const struct history_query *query, enum purpose purpose)
 {
+	const struct record *last = selection->all.items;
+
+	if (purpose == FOR_UNDO && !query->run && !query->session && last &&
+	    last->kind == RECORD_UNDO && (last->partial || last->interrupted))
+		return find_unfinished(selection);
 	FOR_EACH_IN(record, selection->all) {
 		if ((query->session && !same_text(record->session, query->session)) ||
 		    (query->run && (!*query->run || !starts_with(record->id, query->run))) ||

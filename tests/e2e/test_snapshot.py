@@ -173,6 +173,18 @@ def test_some_paths_are_undone(user):
     assert differences(user.work, first) == {}
 
 
+def test_an_incomplete_undo_is_followed_by_one_of_the_same_command(user):
+    first = snapshot(user, "touch a b", "--session", "s")["id"]
+    snapshot(user, "touch later")
+    user.osabox("undo", first, "a").check()
+    user.osabox("undo").check()
+    assert os.listdir(user.work) == ["later"]
+    snapshot(user, "touch a b", "--session", "t")
+    user.osabox("undo", "--session", "t", "a").check()
+    run = user.osabox("undo")
+    assert run.status == 125 and "of t, is incomplete" in run.stderr
+
+
 def test_one_file_comes_back_with_the_directories_above_it(user):
     first = make_project(user)
     snapshot(user, "rm -r src")
