@@ -227,11 +227,11 @@ open_record(const struct guard *guard, struct snapshots *store, const struct rul
 
 /*
  * Nothing of an open record can be dropped to make room, and a server may change a large file
- * between every two commands. So its steps are moved to a closed record once there are many. Those
- * that held a file stay, since the caller has been told to accept them by the job's id.
+ * between every two commands. So its changes are moved to a closed record, once `least` steps have
+ * some. What was held stays, since the caller has been told to accept it by the job's id.
  */
 static int
-split_record(struct snapshots *store, size_t index)
+split_record(struct snapshots *store, size_t index, size_t least)
 {
 	struct record *job = &store->head.open.items[index], part = *job;
 	struct steps holding = { 0 };
@@ -239,11 +239,15 @@ split_record(struct snapshots *store, size_t index)
 
 	part.steps = (struct steps){ 0 };
 	FOR_EACH_IN(step, job->steps) {
-		struct steps *list = step->held.size > 0 ? &holding : &part.steps;
+		const struct extent none = { step->held.offset, 0 };
 
-		*ARENA_APPEND(&store->arena, *list) = *step;
+		if (step->changes.size > 0)
+			*ARENA_APPEND(&store->arena, part.steps) =
+				(struct step){ step->changes, none };
+		if (step->held.size > 0)
+			*ARENA_APPEND(&store->arena, holding) = (struct step){ none, step->held };
 	}
-	if (!job->background || part.steps.count < STEPS_IN_PART)
+	if (!job->background || part.steps.count < least)
 		return 0;
 	job->steps = holding;
 	job->partial = true;
@@ -255,6 +259,14 @@ split_record(struct snapshots *store, size_t index)
 }
 
 static int
+split_records(struct snapshots *store, size_t least)
+{
+	for (size_t i = 0; i < store->head.open.count; i++)
+		TRY(split_record(store, i, least));
+	return 0;
+}
+
+static int
 begin_in(const struct guard *guard, const char *directory, struct sync *sync, struct arena *arena,
 	 struct guard_news *news)
 {
@@ -263,12 +275,15 @@ begin_in(const struct guard *guard, const char *directory, struct sync *sync, st
 	TRY(snapshots_open(store, directory, true));
 	TRY(finish_interrupted(store, arena, news));
 	TRY(sync_tree(sync));
+	if (sync->shortage == -EDQUOT) {
+		TRY(split_records(store, 1));
+		TRY(sync_tree(sync));
+	}
 	if (sync->has_held) {
 		FOR_EACH_IN(record, store->head.open)
 			TRY(tell_of_other(store, record, "a running job's", arena, news));
 	}
-	for (size_t i = 0; i < store->head.open.count; i++)
-		TRY(split_record(store, i));
+	TRY(split_records(store, STEPS_IN_PART));
 	if (sync->shortage == 0)
 		open_record(guard, store, &sync->rules);
 	TRY(snapshots_commit(store));

@@ -212,6 +212,18 @@ def test_what_changes_beside_a_long_job_does_not_fill_the_store(user):
     assert (user.work / "database").read_bytes() == noise(47, 100_000)
 
 
+def test_a_full_store_drops_a_jobs_changes_and_keeps_what_was_held(user):
+    user.write_policy(POLICY + "snapshot_size = 2M\nhold = .envrc\n")
+    session = Session(user)
+    job = session.background("sleep 600")
+    for number in range(12):
+        user.write("database", noise(number, 400_000))
+        user.write(".envrc", str(number))
+        session.sh("true").check()
+    user.osabox("accept", job).check()
+    assert (user.work / ".envrc").read_text() == "11"
+
+
 def test_an_earlier_session_that_was_dropped_is_not_passed_over(user):
     user.write_policy(POLICY + "snapshot_size = 2M\n")
     for _ in range(10):
