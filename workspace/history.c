@@ -104,8 +104,9 @@ report_common_as_skipped(const struct selection *selection, struct report *repor
 {
 	const struct record *newest = selection->newest;
 
-	if (newest->rules.git_common && newest->rules.snapshot && selection->paths.count == 0 &&
-	    (newest->kind == RECORD_RUN || selection->is_session))
+	if (newest->rules.git_common && selection->paths.count == 0 &&
+	    (newest->rules.snapshot || newest->kind == RECORD_ACCEPT) &&
+	    (newest->kind != RECORD_UNDO || selection->is_session))
 		strings_add(report->arena, &report->lists.skipped, newest->rules.git_common);
 }
 

@@ -335,12 +335,20 @@ find_anywhere(struct selection *selection, const struct history_query *query, en
 
 /* What a linked worktree's command has had held may all be in the common directory. */
 static int
-find_worktrees_last(struct selection *selection)
+find_worktrees_last(struct selection *selection, const struct history_query *query)
 {
+	AUTO_SELECTION struct selection common = SELECTION_NONE;
+
 	FOR_EACH_IN(record, selection->all) {
-		if (record->kind == RECORD_RUN && record->rules.git_common) {
-			selection->newest = record;
-			return 0;
+		if (record->kind != RECORD_RUN || !record->rules.git_common)
+			continue;
+		if (common.all.count == 0)
+			TRY(open_exactly(&common, query, record->rules.git_common));
+		FOR_EACH_IN(other, common.all) {
+			if (same(other->id, record->id) && has_waiting(&common, other)) {
+				selection->newest = record;
+				return 0;
+			}
 		}
 	}
 	return -ENOENT;
@@ -376,7 +384,7 @@ selection_find(struct selection *selection, const struct history_query *query, e
 	if (status == 0)
 		status = find_newest(selection, query, purpose);
 	if (status == -ENOENT && purpose == FOR_HELD && !query->run && !query->session)
-		status = find_worktrees_last(selection);
+		status = find_worktrees_last(selection, query);
 	if (status == -ENOENT && (query->run || query->session))
 		status = find_anywhere(selection, query, purpose);
 	if (status == -ENOENT)

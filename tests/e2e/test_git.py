@@ -216,3 +216,15 @@ def test_with_no_later_work_an_undo_takes_the_objects_too(user):
     user.run("--snapshot", "-c", script).check()
     user.osabox("undo").check()
     assert differences(user.work, first) == {}
+
+
+def test_what_waits_in_a_common_directory_is_found_after_later_runs(user):
+    prepare(user, top="../main")
+    outside(user, f"git -C ../main worktree add -q {user.work}")
+    user.run("--snapshot", "-c", "git config core.pager planted").check()
+    user.run("--snapshot", "-c", "true").check()
+    assert "main/.git/config" in user.osabox("changes", "--held").check()
+    accepted = user.osabox("accept", "--json").json()
+    assert outside(user, "git config core.pager") == "planted\n"
+    assert user.osabox("accept").status == 125
+    assert accepted["id"]
