@@ -56,6 +56,10 @@ void cgroup_read(struct cgroup_run *run, struct cgroup_usage *usage);
  */
 bool cgroup_memory_is_full(const struct cgroup_run *run);
 
+/* The descriptors that cgroup_destroy() needs. Some may be -1. */
+#define CGROUP_FDS 3
+void cgroup_list_fds(const struct cgroup_run *run, int fds[CGROUP_FDS]);
+
 /* Call it once every member has been reaped. Takes NULL. */
 void cgroup_destroy(struct cgroup_run *run);
 

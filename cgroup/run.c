@@ -93,6 +93,14 @@ cgroup_memory_is_full(const struct cgroup_run *run)
 }
 
 void
+cgroup_list_fds(const struct cgroup_run *run, int fds[CGROUP_FDS])
+{
+	fds[0] = run->parent;
+	fds[1] = run->directory;
+	fds[2] = run->borrowed;
+}
+
+void
 cgroup_destroy(struct cgroup_run *run)
 {
 	if (!run)

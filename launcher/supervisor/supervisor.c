@@ -527,17 +527,21 @@ spawn_init(struct supervisor *supervisor, struct setup *setup)
 	return supervisor->cgroup ? wake_on(supervisor, cgroup_alarm(supervisor->cgroup)) : 0;
 }
 
-/* The next run removes a cgroup that a killed supervisor has left. After a session none may come.
+/*
+ * The next run removes a cgroup that a killed supervisor has left. After a session none may come.
+ * A session that rebuilds its sandbox has ports and streams open, which the sweeper must not keep.
  */
 static void
 start_sweeper(struct supervisor *supervisor)
 {
 	AUTO_CLOSE int own = pidfd_open(getpid(), 0);
+	int kept[2 + CGROUP_FDS] = { own, supervisor->spawned.pidfd };
 
 	supervisor->sweeper = own < 0 ? 0 : fork();
 	if (supervisor->sweeper != 0 || own < 0)
 		return;
-	close(supervisor->spawned.channel);
+	cgroup_list_fds(supervisor->cgroup, kept + 2);
+	fd_close_others(kept, COUNT_OF(kept));
 	fd_await(own, POLLIN, CLOCK_NEVER);
 	kill_init(supervisor);
 	fd_await(supervisor->spawned.pidfd, POLLIN, CLOCK_NEVER);

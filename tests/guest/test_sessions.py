@@ -95,6 +95,17 @@ def test_a_server_outlives_other_commands_and_not_its_session(sited):
     check_endings(session)
 
 
+@at("v1-tester")
+def test_a_rebuilt_session_keeps_no_stream_of_the_command_that_caused_it(sited):
+    sited.write_policy("[trust]\n*/* = a\n[level a]\nrung = 2\nhide = .env\n")
+    session = Session(sited)
+    sited.write(".env", "")
+    run = sited.call("sh", "-c", "yes | osabox session exec dev -- head -1")
+    assert run.check() == "y\n" and "rebuilt" in run.stderr
+    os.kill(process_of(session), signal.SIGKILL)
+    wait_until(lambda: run_cgroups() == [], "its cgroup to go")
+
+
 @pytest.fixture
 def denied(cgroups, helper, helped):
     """A user who can have a sandbox only through the helper."""
