@@ -95,14 +95,19 @@ stop(struct supervisor *supervisor, enum end_cause cause)
 	tell_init(supervisor, REQUEST_CANCEL, 0);
 }
 
+/* Where the kernel keeps the limit on tasks, a count above it only shows how fast they change. */
 static enum end_cause
-cause_of(uint32_t exceeded)
+cause_of(const struct supervisor *supervisor)
 {
+	uint32_t exceeded = supervisor->seen.exceeded;
+
 	if (exceeded & LIMIT_BIT(LIMIT_MEMORY))
 		return END_MEMORY;
 	if (exceeded & LIMIT_BIT(LIMIT_WORK_SIZE))
 		return END_WORK_SIZE;
-	return exceeded & LIMIT_BIT(LIMIT_TASKS) ? END_TASKS : END_BY_ITSELF;
+	return exceeded & supervisor->sandbox.enforcement.watched & LIMIT_BIT(LIMIT_TASKS)
+		       ? END_TASKS
+		       : END_BY_ITSELF;
 }
 
 static void
@@ -211,7 +216,7 @@ keep_time(struct supervisor *supervisor)
 		if (supervisor->setup.plan->kept &&
 		    (supervisor->seen.exceeded & LIMIT_BIT(LIMIT_MEMORY)))
 			end_largest_job(supervisor, now);
-		stop(supervisor, cause_of(supervisor->seen.exceeded));
+		stop(supervisor, cause_of(supervisor));
 	}
 	if (now >= supervisor->deadline)
 		stop(supervisor, END_TIMEOUT);
@@ -295,7 +300,7 @@ add_usage(struct supervisor *supervisor, struct ending *ending)
 	if (usage.out_of_memory && !supervisor->setup.plan->kept)
 		supervisor->cause = END_MEMORY;
 	if (supervisor->cause == END_BY_ITSELF)
-		supervisor->cause = cause_of(supervisor->seen.exceeded);
+		supervisor->cause = cause_of(supervisor);
 }
 
 /* An init ends without a report if it is killed or cancelled early, or has become the command. */

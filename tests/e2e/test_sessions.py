@@ -472,3 +472,10 @@ def test_a_job_that_init_does_not_end_takes_the_session_with_it(user, level, egr
     run = session.sh(f"{stop_init}; sleep 40; echo outlived", "--timeout", "2s")
     assert run.status != 0 and run.stdout == ""
     assert "could not be ended" in session.sh("true").stderr
+
+
+def test_tasks_that_turn_over_at_the_limit_end_no_session(user):
+    session = Session(user, "--tasks", "200")
+    run = session.sh("yes 0.05 | head -3000 | xargs -P0 -n1 sleep")
+    assert (run.status, run.result["outcome"]) == (0, "exited")
+    session.sh("true").check()
