@@ -42,6 +42,7 @@ suspend(struct foreground *foreground, pid_t whom)
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	terminal_claim(&foreground->terminal);
 	run_control(&foreground->run, REQUEST_THAW, 0);
+	foreground->has_stopped = false;
 }
 
 /* Only a file is sure to take a line at once, and a wait would hold the watch up. */
@@ -91,9 +92,7 @@ hear(void *context, const struct event *event)
 		say("%s", event->progress);
 	if (event->kind == EVENT_WAITING)
 		tell_without_waiting(event->progress);
-	/* Only the person at the keyboard may stop us: a command must not escape its watch so. */
-	if (event->kind == EVENT_STOPPED && terminal_take_suspend(&foreground->terminal))
-		suspend(foreground, 0);
+	foreground->has_stopped |= event->kind == EVENT_STOPPED;
 }
 
 void
@@ -192,6 +191,9 @@ turn(struct foreground *foreground)
 		      MIN(wake_at, foreground->cancel_at)))
 		return false;
 	terminal_relay(&foreground->terminal, waits + 1);
+	/* Only the person at the keyboard may stop us: a command must not escape its watch so. */
+	if (foreground->has_stopped && terminal_take_suspend(&foreground->terminal))
+		suspend(foreground, 0);
 	if (waits[0].revents)
 		handle_signals(foreground);
 	if (clock_now_ms() >= foreground->cancel_at) {

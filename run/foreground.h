@@ -15,6 +15,7 @@ struct foreground {
 	struct terminal terminal; /* the rest is private */
 	struct pipes pipes;
 	uint64_t cancel_at, over_at;
+	bool has_stopped; /* the command, since the run was last suspended */
 };
 
 /* Calls run_init() too. `closed` is what fd_reserve_standard() returned. */

@@ -173,6 +173,25 @@ signal_everyone(const struct reaper *reaper, int signal)
 			kill(*child, signal);
 }
 
+/* Only init can signal a whole pid namespace, so a job's reaper walks down from itself. */
+static void
+freeze_or_thaw(const struct reaper *reaper, int signal)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	struct program_children family = { 0 };
+	struct process_list all;
+
+	signal_everyone(reaper, signal);
+	if (!setup_is_isolated(reaper->setup) || getpid() == 1)
+		return;
+	program_list_all(&arena, &all);
+	*ARENA_APPEND(&arena, family) = getpid();
+	for (size_t i = 0; i < family.count && i <= all.count; i++)
+		FOR_EACH_IN(each, all)
+			if (each->parent == family.items[i] && kill(each->pid, signal) == 0)
+				*ARENA_APPEND(&arena, family) = each->pid;
+}
+
 /* A suspended supervisor reads no reports, and waiting for it would hold the deadline up. */
 static void
 note_exit(struct reaper *reaper, pid_t pid, int status)
@@ -273,7 +292,7 @@ obey(const struct reaper *reaper)
 	if (message.type == REQUEST_SIGNAL_FOREGROUND)
 		signal_foreground(reaper, (int)request.value);
 	if (message.type == REQUEST_FREEZE || message.type == REQUEST_THAW)
-		signal_everyone(reaper, message.type == REQUEST_FREEZE ? SIGSTOP : SIGCONT);
+		freeze_or_thaw(reaper, message.type == REQUEST_FREEZE ? SIGSTOP : SIGCONT);
 	return message.type != REQUEST_CANCEL;
 }
 

@@ -284,3 +284,15 @@ def test_modes_are_restored_after_any_ending(terminal, level, end):
         os.kill(launcher, signal.Signals[end])
     terminal.expect("ended")
     wait_until(lambda: terminal.modes() == before, "the modes to be restored", seconds=5)
+
+
+def test_control_z_suspends_a_run_whose_command_has_stopped_itself(caller, terminal):
+    start_bash(terminal)
+    script = 'kill -STOP $$; echo "re"sumed'
+    enter(terminal, "osabox", "run", *caller.via, "--", "sh", "-c", script)
+    (shell,) = wait_until(lambda: running(["sh", "-c", script]), "the command")
+    wait_until(lambda: state_of(shell) == "T", "the command to stop")
+    terminal.type(CONTROL_Z)
+    terminal.expect(f"(?s)Stopped.*{PROMPT}")
+    terminal.type("fg\n")
+    terminal.expect("resumed")
