@@ -26,6 +26,7 @@ struct reaper {
 	int listener; /* the broker's, or negative */
 	int signals;
 	bool childless;
+	bool frozen; /* by the supervisor, which need not hear of that stop */
 	bool relays; /* its terminal, to setup->relay_socket */
 	struct relay relay;
 	struct observer observer;
@@ -175,12 +176,13 @@ signal_everyone(const struct reaper *reaper, int signal)
 
 /* Only init can signal a whole pid namespace, so a job's reaper walks down from itself. */
 static void
-freeze_or_thaw(const struct reaper *reaper, int signal)
+freeze_or_thaw(struct reaper *reaper, int signal)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	struct program_children family = { 0 };
 	struct process_list all;
 
+	reaper->frozen = signal == SIGSTOP;
 	signal_everyone(reaper, signal);
 	if (!setup_is_isolated(reaper->setup) || getpid() == 1)
 		return;
@@ -201,7 +203,8 @@ note_exit(struct reaper *reaper, pid_t pid, int status)
 	if (!WIFSTOPPED(status)) {
 		reaper->command = 0;
 		reaper->status = status;
-	} else if (reaper->setup->terminal >= 0 && fd_await(reaper->setup->channel, POLLOUT, 0)) {
+	} else if (reaper->setup->terminal >= 0 && !reaper->frozen &&
+		   fd_await(reaper->setup->channel, POLLOUT, 0)) {
 		channel_send(reaper->setup->channel, &launcher_reports, REPORT_STOPPED, NULL, NULL);
 	}
 }
@@ -277,7 +280,7 @@ relay_last_output(struct relay *relay)
 
 /* Returns false if the run is to end. */
 static bool
-obey(const struct reaper *reaper)
+obey(struct reaper *reaper)
 {
 	AUTO_MESSAGE struct message message = { 0 };
 	struct request_fields request = { 0 };

@@ -14,7 +14,7 @@ from support import program, wait_until
 from support.levels import provide_level
 from support.ordinary_work import CASES
 from support.origin_client import AGENT, STATUS
-from support.processes import descendants, has_ended, running, state_of
+from support.processes import descendants, has_ended
 from support.session import Session
 from support.terminal import Terminal
 
@@ -177,19 +177,6 @@ def test_a_shell_on_a_terminal(caller, session):
 
 
 @pytest.mark.not_on_gvisor("the host's kernel sees one process, and ends it whole")
-def test_suspending_a_command_stops_all_of_its_processes_and_no_others(user):
-    session = Session(user)
-    own, other = (["sleep", f"600.{os.getpid()}{digit}"] for digit in "12")
-    session.background(" ".join(other))
-    script = f"timeout 600 {' '.join(own)}; true"  # timeout makes a process group
-    process = user.spawn(*session.argv("-c", script))
-    pids = [wait_until(lambda each=each: running(each), "sleep")[0] for each in (own, other)]
-    process.send_signal(signal.SIGTSTP)
-    wait_until(lambda: [state_of(pid) for pid in pids] == ["T", "S"], "its own to stop")
-    process.send_signal(signal.SIGCONT)
-    wait_until(lambda: state_of(pids[0]) == "S", "it to go on")
-
-
 def test_the_job_that_takes_too_much_memory_ends_and_says_why(caller, level):
     session = Session(caller, "--level", level, "--memory", "64M")
     session.sh(DAEMON.format("d")).check()

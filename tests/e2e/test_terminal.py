@@ -11,6 +11,7 @@ import pytest
 from support import wait_until
 from support.caller import WAIT_MAX
 from support.processes import children, running, state_of, stopped
+from support.session import Session
 from support.terminal import Terminal
 
 pytestmark = pytest.mark.also_via_helper
@@ -290,9 +291,26 @@ def test_control_z_suspends_a_run_whose_command_has_stopped_itself(caller, termi
     start_bash(terminal)
     script = 'kill -STOP $$; echo "re"sumed'
     enter(terminal, "osabox", "run", *caller.via, "--", "sh", "-c", script)
-    (shell,) = wait_until(lambda: running(["sh", "-c", script]), "the command")
+    (shell,) = wait_until(lambda: list(running(["sh", "-c", script])), "the command")
     wait_until(lambda: state_of(shell) == "T", "the command to stop")
     terminal.type(CONTROL_Z)
     terminal.expect(f"(?s)Stopped.*{PROMPT}")
     terminal.type("fg\n")
     terminal.expect("resumed")
+
+
+def test_control_z_stops_all_of_a_sessions_command_and_no_other(caller, terminal):
+    session = Session(caller)
+    own, other = (["sleep", f"600.{os.getpid()}{digit}"] for digit in "12")
+    session.background(shlex.join(other))
+    start_bash(terminal)
+    # timeout makes a process group.
+    enter(terminal, *session.argv("-c", f"timeout 600 {shlex.join(own)}; true"))
+    wait_until(lambda: list(running(own)) and list(running(other)), "both commands")
+    pids = [*running(own), *running(other)]
+    terminal.type(CONTROL_Z)
+    wait_until(lambda: list(map(state_of, pids)) == ["T", "S"], "its own to stop")
+    terminal.expect(f"(?s)Stopped.*{PROMPT}")
+    terminal.type("fg\n")
+    wait_until(lambda: state_of(pids[0]) == "S", "it to go on")
+    session.stop()
