@@ -283,6 +283,8 @@ terminal_take_suspend(struct terminal *terminal)
 {
 	uint64_t typed_at = terminal->suspend_typed_at;
 
+	if (buffer_length(&terminal->inward) > 0) /* or the key would arrive after `fg` */
+		return false;
 	terminal->suspend_typed_at = 0;
 	return typed_at > 0 && clock_now_ms() - typed_at < SUSPEND_WINDOW_MS;
 }
