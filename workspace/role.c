@@ -45,8 +45,6 @@ roles_enter(const struct roles *roles, struct tree *tree, const char *name,
 				   (tree_has(tree, "objects") || tree_has(tree, "commondir"))) ||
 				  (tree_has(tree, "objects") && tree_has(tree, "worktrees"))))
 		directory->git |= PART(GIT_PART_TOP);
-	if (same(name, ".git"))
-		directory->git |= PART(GIT_PART_NAMED);
 }
 
 /* NULL if it cannot be read, is too long, or is not text. */
@@ -218,9 +216,6 @@ roles_judge(struct roles *roles, const struct tree *tree, const struct verdict *
 	match = patterns_match(&roles->hold, &roles->arena, directory->hold, name,
 			       S_ISDIR(type) || S_ISLNK(type));
 	verdict.hold = match.inside;
-	if ((directory->git & PART(GIT_PART_NAMED)) && !match.leads_on &&
-	    (same(name, "refs") || same(name, "logs")))
-		verdict.hold = NULL; /* these are named after branches */
 	if (directory->role == ROLE_HELD || match.matched || (match.leads_on && S_ISLNK(type)))
 		verdict.role = ROLE_HELD;
 	else if (roles->rules->git)

@@ -14,8 +14,7 @@ struct roles {
 
 enum git_part {
 	GIT_PART_NONE,
-	GIT_PART_TOP,   /* a git directory */
-	GIT_PART_NAMED, /* one that is called .git */
+	GIT_PART_TOP, /* a git directory */
 	GIT_PART_HOOKS,
 	GIT_PART_INFO,
 };

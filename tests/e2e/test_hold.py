@@ -311,10 +311,3 @@ def test_undo_does_not_bring_back_what_another_sandbox_had_planted(user):
     assert ".envrc" not in contents(user)
     user.osabox("undo", "--force").check()
     assert ".envrc" in contents(user)
-
-
-def test_a_branch_may_have_a_held_name_but_no_other_directory_is_exempt(user):
-    hold(user, "rung = 1\ngit = yes")
-    script = """mkdir -p .git/refs/heads/chore logs objects
-        touch HEAD .git/refs/heads/chore/.envrc logs/.envrc"""
-    assert user.run("-c", script).result["held"] == ["logs/.envrc"]
