@@ -7,7 +7,6 @@
 
 #define NO_DEPTH UINT32_MAX
 #define COMPARED_BYTES (64 << 10)
-#define GIT_FILES "?(*/).git/*"
 #define GIT_OBJECTS "?(*/).git/?(modules/*/)?(lfs/)objects/*"
 
 enum {
@@ -161,37 +160,57 @@ settle_directories(const struct merge *merge, struct changes *list)
 	}
 }
 
-static bool
-fits(const char *pattern, const char *path)
+/* The path of the .git directory that `path` is in, with its slash; or NULL. */
+static const char *
+repository_of(const struct merge *merge, const char *path)
 {
-	return strstr(path, ".git/") && fnmatch(pattern, path, FNM_EXTMATCH) == 0;
+	const char *git = starts_with(path, ".git/") ? path : strstr(path, "/.git/");
+
+	return git ? arena_copy_bytes(merge->arena, path, strchr(git + 1, '/') + 1 - path) : NULL;
+}
+
+static bool
+is_object(const char *path)
+{
+	return strstr(path, "objects/") && fnmatch(GIT_OBJECTS, path, FNM_EXTMATCH) == 0 &&
+	       !strstr(path, "objects/info/");
 }
 
 /*
- * Whether a file of git's is to stay that was written after the changes began. A branch, a tag or
- * git's index could then refer to an object that they added, and an unused object does no harm.
+ * The repositories in which a file is to stay that was written after the changes began. A branch, a
+ * tag or git's index could there refer to an object that they added. An unused one does no harm.
  */
-static bool
-has_git_moved_on(const struct merge *merge, const struct changes *wanted,
-		 const struct changes *index)
+static struct strings
+find_used_repositories(const struct merge *merge, const struct changes *wanted,
+		       const struct changes *index)
 {
 	AUTO_CHANGE_PATH struct change_path walk = { 0 };
 	struct change_pairs pairs = { .lists = { wanted, index } };
+	struct strings used = { 0 };
 
 	for (struct change *change, *entry, *either;
 	     (either = changes_next_pair(&pairs, &change, &entry));) {
-		const char *path = change_path(&walk, either);
+		const char *path = change_path(&walk, either), *repository;
 		const struct file_state *now = entry ? entry->after : NULL;
 
-		if (!file_has_bytes(now) || !fits(GIT_FILES, path) || fits(GIT_OBJECTS, path) ||
+		if (!file_has_bytes(now) || !strstr(path, ".git/") || is_object(path) ||
+		    strcmp(clock_text_of((struct timespec){ now->mtime, now->mtime_ns }).text,
+			   merge->began) <= 0 ||
 		    (change && merge_selects(&merge->paths, path) &&
 		     !has_changed_since(merge, change, now)))
 			continue;
-		if (strcmp(clock_text_of((struct timespec){ now->mtime, now->mtime_ns }).text,
-			   merge->began) > 0)
-			return true;
+		repository = repository_of(merge, path);
+		if (repository && !strings_contain(&used, repository))
+			strings_add(merge->arena, &used, repository);
 	}
-	return false;
+	return used;
+}
+
+static bool
+may_be_needed(const struct merge *merge, const struct strings *used, const char *path)
+{
+	return used->count > 0 && is_object(path) &&
+	       strings_contain(used, repository_of(merge, path));
 }
 
 struct changes
@@ -201,7 +220,7 @@ merge_changes(const struct merge *merge, const struct changes *wanted, const str
 	struct change_pairs pairs = { .lists = { wanted, index } };
 	uint32_t file_at = NO_DEPTH; /* the depth of a path above that is to be no directory */
 	bool clears = false;         /* and is one now, which is emptied by force */
-	bool keeps_objects = has_git_moved_on(merge, wanted, index);
+	const struct strings used = find_used_repositories(merge, wanted, index);
 	struct changes list = { 0 };
 
 	for (struct change *change, *entry, *either;
@@ -211,7 +230,7 @@ merge_changes(const struct merge *merge, const struct changes *wanted, const str
 		struct change result = { either->name, now, now, either->depth, 0 };
 
 		if (change && merge_selects(&merge->paths, path) &&
-		    !(keeps_objects && !change->after && fits(GIT_OBJECTS, path)))
+		    (change->after || !may_be_needed(merge, &used, path)))
 			merge_path(merge, change, &result);
 		if (!change && !file_is_skipped(now))
 			result.flags |= FOREIGN;

@@ -209,6 +209,14 @@ def test_an_undo_leaves_the_objects_that_later_work_needs(user, since, force):
     assert outside(user, "git log --format=%s main") == "first\n"
 
 
+def test_later_work_in_one_repository_keeps_no_object_of_another(user):
+    prepare(user)
+    user.run("--snapshot", "-c", "git clone -q . copy").check()
+    outside(user, f"{COMMIT} mine")
+    user.osabox("undo").check()
+    assert not (user.work / "copy").exists()
+
+
 def test_with_no_later_work_an_undo_takes_the_objects_too(user):
     prepare(user)
     first = picture(user.work)
