@@ -87,6 +87,15 @@ is_anothers_and_closed(int parent, const char *name)
 	       status.st_uid != geteuid() && faccessat(parent, name, X_OK, AT_EACCESS) < 0;
 }
 
+static bool
+is_behind_anothers(struct arena *arena, const char *path)
+{
+	for (; !same(path, "/"); path = path_normalize(arena, path, ".."))
+		if (is_anothers_and_closed(AT_FDCWD, path))
+			return true;
+	return false;
+}
+
 static void
 note_place(struct search *search, pattern_place patterns)
 {
@@ -133,7 +142,9 @@ follow_later(struct search *search, const char *name, pattern_place inside)
 	if (!is_shown(search->plan, link.real))
 		return 0;
 	if (link.status < 0)
-		return link.status == -EACCES ? refuse_closed(link.real, link.status) : 0;
+		return link.status == -EACCES && !is_behind_anothers(search->arena, link.real)
+			       ? refuse_closed(link.real, link.status)
+			       : 0;
 	FOR_EACH_IN(top, search->tops)
 		if (same(top->path, link.real) &&
 		    memcmp(top->place, inside, search->patterns.count) == 0)

@@ -86,6 +86,14 @@ def test_closing_the_target_of_a_link_uncovers_nothing(user, pattern):
     assert (run.status, run.stdout) == (125, "") and "chmod u+rX" in run.messages
 
 
+def test_a_link_into_anothers_closed_directory_stops_no_run(root, user):
+    (user.work / "data/16").mkdir(parents=True)
+    (user.work / "data").chmod(0o700)
+    user.symlink("db", "data/16")
+    set_level(user, "hide = */.env")
+    assert user.run("-c", "chmod 755 data || ls db/ || echo closed").stdout == "closed\n"
+
+
 def test_a_closed_directory_with_nothing_to_hide_stops_no_command(user):
     set_level(user, HIDE)
     session = Session(user)
