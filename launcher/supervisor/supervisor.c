@@ -95,7 +95,10 @@ stop(struct supervisor *supervisor, enum end_cause cause)
 	tell_init(supervisor, REQUEST_CANCEL, 0);
 }
 
-/* Where the kernel keeps the limit on tasks, a count above it only shows how fast they change. */
+/*
+ * Where the kernel keeps the limit on tasks, a count a little above it only shows how fast they
+ * change. Twice the limit shows that it does not, as for a root whose uid is mapped to another.
+ */
 static enum end_cause
 cause_of(const struct supervisor *supervisor)
 {
@@ -105,9 +108,10 @@ cause_of(const struct supervisor *supervisor)
 		return END_MEMORY;
 	if (exceeded & LIMIT_BIT(LIMIT_WORK_SIZE))
 		return END_WORK_SIZE;
-	return exceeded & supervisor->sandbox.enforcement.watched & LIMIT_BIT(LIMIT_TASKS)
-		       ? END_TASKS
-		       : END_BY_ITSELF;
+	if (!(supervisor->sandbox.enforcement.watched & LIMIT_BIT(LIMIT_TASKS)) &&
+	    supervisor->seen.most_tasks / 2 < supervisor->setup.held[LIMIT_TASKS])
+		return END_BY_ITSELF;
+	return exceeded & LIMIT_BIT(LIMIT_TASKS) ? END_TASKS : END_BY_ITSELF;
 }
 
 static void

@@ -166,7 +166,9 @@ sample_take(struct sampler *sampler, const struct watch_view *view,
 	/* A listing is no snapshot: it can hold both a task and the one that took its place. */
 	if (count.tasks >= limits[LIMIT_TASKS])
 		report->reached |= LIMIT_BIT(LIMIT_TASKS);
-	if (count.tasks > limits[LIMIT_TASKS] && count_all(view, false).tasks > limits[LIMIT_TASKS])
+	if (count.tasks > limits[LIMIT_TASKS])
+		report->most_tasks = MAX(report->most_tasks, MIN(count.tasks, sample_tasks(view)));
+	if (report->most_tasks > limits[LIMIT_TASKS])
 		report->exceeded |= LIMIT_BIT(LIMIT_TASKS);
 	return next_due(sampler, &count);
 }

@@ -15,6 +15,7 @@ struct watch_report {
 	uint32_t reached;  /* LIMIT_BIT()s that the run has come up against so far */
 	uint32_t exceeded; /* those that it has gone past: it must be stopped */
 	uint64_t peak_memory;
+	uint64_t most_tasks; /* in two listings running; noted only above the limit */
 };
 
 struct sampler {

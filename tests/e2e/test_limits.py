@@ -151,3 +151,11 @@ def test_tmp_size(user, rung, directory):
     assert int(run.stdout) == 4 * M
     assert run.result["limits_hit"] == ["tmp_size"] and "tmp_size" in run.messages
     assert_untroubled(user.run("-c", f"head -c 2M /dev/zero >{directory}/f"))
+
+
+def test_tasks_are_bounded_for_a_root_with_another_uid(root):
+    """The kernel exempts it from RLIMIT_NPROC, and Osabox cannot tell."""
+    script = "for i in $(seq 36); do sleep 20 & done; wait"
+    mapped = ["unshare", "--map-user=1000", "--map-group=1000"]
+    run = root.call(*mapped, "osabox", "run", "--tasks", "16", "-c", script)
+    assert run.status != 0 and "tasks limit of 16" in run.stderr
