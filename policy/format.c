@@ -11,11 +11,8 @@ format_limit(struct arena *arena, const struct key *key, uint64_t limit)
 static const char *
 format_budget(struct arena *arena, const struct key *key, const struct policy_budget *budget)
 {
-	const char *amount = format_limit(arena, key, budget->amount);
-
-	if (!budget->refill_ms)
-		return amount;
-	return arena_printf(arena, "%s/%s", amount, units_duration(budget->refill_ms).text);
+	return policy_join_budget(arena, format_limit(arena, key, budget->amount),
+				  budget->refill_ms);
 }
 
 static const char *

@@ -203,6 +203,14 @@ policy_split_budget(struct arena *arena, const char **text, uint64_t *refill_ms)
 	return 0;
 }
 
+const char *
+policy_join_budget(struct arena *arena, const char *amount, uint64_t refill_ms)
+{
+	if (!refill_ms)
+		return amount;
+	return arena_printf(arena, "%s/%s", amount, units_duration(refill_ms).text);
+}
+
 static int
 read_budget(struct arena *arena, const struct key_floor *floor, const char *text,
 	    struct policy_budget *budget)

@@ -187,5 +187,8 @@ int policy_check_allow(struct arena *arena, const char *entry, const char **norm
 /* Cuts the period off a budget such as "600/h". Without one, *refill_ms is 0. */
 int policy_split_budget(struct arena *arena, const char **text, uint64_t *refill_ms);
 
+/* The reverse. Without a period, it returns `amount` itself. */
+const char *policy_join_budget(struct arena *arena, const char *amount, uint64_t refill_ms);
+
 /* Reads a limit as a policy would: "none" gives LIMIT_NONE, and a senselessly small one -ERANGE. */
 int policy_parse_limit(enum limit limit, const char *text, uint64_t *value);

@@ -534,21 +534,22 @@ twice_the_budget(struct hints hints, const struct plan_egress *grant, bool of_by
 	struct units_text amount =
 		of_bytes ? units_size(2 * grant->bytes) : units_count(2 * MAX(grant->requests, 1));
 
-	return period ? FORMAT("%s/%s", amount.text, units_duration(period).text)
-		      : FORMAT("%s", amount.text);
+	return policy_join_budget(&hints.command->arena, FORMAT("%s", amount.text), period);
 }
 
 static struct remedy
 raise_budget(struct hints hints, const char *key, const char *grant)
 {
 	FOR_EACH_IN(each, hints.plan->egress) {
-		const char *more = twice_the_budget(hints, each, same(key, "bytes"));
+		const char *more;
 
-		if (same(each->grant ?: "", grant ?: ""))
-			return (struct remedy){ .flags = FORMAT("--%s %s", key, more),
-						FORMAT("%s = %s", key, more),
-						policy_name_section(&hints.command->arena, "grant",
-								    grant ?: "NAME") };
+		if (!same(each->grant ?: "", grant ?: ""))
+			continue;
+		more = twice_the_budget(hints, each, same(key, "bytes"));
+		return (struct remedy){ .flags = FORMAT("--%s %s", key, more),
+					FORMAT("%s = %s", key, more),
+					policy_name_section(&hints.command->arena, "grant",
+							    grant ?: "NAME") };
 	}
 	return (struct remedy){ .otherwise = "Ask a human to raise it." };
 }

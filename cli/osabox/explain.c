@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "policy/policy.h"
 
 #define LABEL_WIDTH 13
 #define LINE_WIDTH 80
@@ -123,8 +124,7 @@ describe_budget(struct arena *arena, struct units_text (*format)(uint64_t), uint
 {
 	if (amount == LIMIT_NONE)
 		return "any";
-	return arena_printf(arena, "%s%s%s", format(amount).text, refill_ms ? "/" : "",
-			    refill_ms ? units_duration(refill_ms).text : "");
+	return policy_join_budget(arena, arena_copy(arena, format(amount).text), refill_ms);
 }
 
 static void
