@@ -166,6 +166,12 @@ patterns_match(const struct patterns *patterns, struct arena *arena, pattern_pla
 	return match;
 }
 
+pattern_place
+pattern_inside_sparing_git(const struct pattern_match *match, const char *name)
+{
+	return same(name, ".git") && !match->leads_on ? NULL : match->inside;
+}
+
 /* The last pattern wins. So none counts that comes before a negated one which fits every name. */
 bool
 patterns_may_match(const struct patterns *patterns, pattern_place place)

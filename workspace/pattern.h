@@ -43,6 +43,9 @@ pattern_place patterns_top(const struct patterns *patterns, struct arena *arena)
 struct pattern_match patterns_match(const struct patterns *patterns, struct arena *arena,
 				    pattern_place place, const char *name, bool is_directory);
 
+/* `match->inside`, but only a pattern that names `.git` reaches into it: a branch has any name. */
+pattern_place pattern_inside_sparing_git(const struct pattern_match *match, const char *name);
+
 /* False if nothing can be matched in this directory, at any depth. */
 bool patterns_may_match(const struct patterns *patterns, pattern_place place);
 

@@ -209,9 +209,7 @@ roles_judge(struct roles *roles, const struct tree *tree, const struct verdict *
 		match = patterns_match(&roles->skip, &roles->arena, directory->skip, name,
 				       S_ISDIR(type));
 		verdict.skipped = match.matched || S_ISCHR(type) || S_ISBLK(type);
-		/* A branch may have any name, so only a pattern that names `.git` reaches into it.
-		 */
-		verdict.skip = same(name, ".git") && !match.leads_on ? NULL : match.inside;
+		verdict.skip = pattern_inside_sparing_git(&match, name);
 	}
 	match = patterns_match(&roles->hold, &roles->arena, directory->hold, name,
 			       S_ISDIR(type) || S_ISLNK(type));

@@ -175,25 +175,23 @@ match_entry(struct search *search, const struct dirent64 *entry)
 	return match;
 }
 
-/* A branch may have any name, so only a pattern that names `.git` reaches into it. */
 static int
 visit(struct search *search, const struct dirent64 *entry)
 {
 	bool is_link = entry->d_type == DT_LNK;
 	struct pattern_match match = match_entry(search, entry);
+	pattern_place inside = pattern_inside_sparing_git(&match, entry->d_name);
 
 	if (match.matched)
 		return add_match(search, entry->d_name);
 	if (is_link && match.leads_on)
 		return follow_later(search, entry->d_name, match.inside);
-	if (is_link || !patterns_may_match(&search->patterns, match.inside) ||
-	    (same(entry->d_name, ".git") && !match.leads_on))
+	if (is_link || !patterns_may_match(&search->patterns, inside))
 		return 0;
-	return enter(search, entry->d_name, match.inside);
+	return enter(search, entry->d_name, inside);
 }
 
-/* A directory that a command has closed is opened for a moment, or no command could open it again.
- */
+/* A closed directory is opened for a moment. Refusing the run would let no command reopen it. */
 static int
 walk(struct search *search)
 {
