@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support.landlock import landlock_abi
 from support.names import NameServer, own_network
 from support.origin_client import AGENT, CURL, STATUS, Egress
 from support.processes import leave_the_hosts_mounts
@@ -72,7 +73,7 @@ def test_ipv4_is_tried_however_many_ipv6_addresses_come_first(egress, names, ups
 
 
 def test_a_session_follows_the_host_to_new_name_servers(root, names, origin, certificates):
-    if ctypes.CDLL(None).syscall(444, 0, 0, 1) < 1:
+    if landlock_abi() < 1:
         pytest.skip("without Landlock the proxy reads the new file")
     Egress(root, origin, certificates).grant(allow="c.test", resolve=None)
     for name, text in {**SETTINGS, "new": SETTINGS["resolv.conf"]}.items():

@@ -1,7 +1,6 @@
 """A sandbox that was built ahead is as new, as tight and as up to date as any other."""
 
 import contextlib
-import ctypes
 import errno
 import os
 import shlex
@@ -21,13 +20,12 @@ from support.gateway import (
     status_of,
     wait_until_ended,
 )
+from support.landlock import CREATE_RULESET, RESTRICT_SELF, landlock_abi
 from support.origin_client import STATUS
 from support.processes import leave_the_hosts_mounts, state_of
 from support.spare import Spares
 
 pytest_plugins = ["support.gateway", "support.origin_fixtures"]
-
-CREATE_RULESET, RESTRICT_SELF = 444, 446  # Landlock's calls, on every architecture
 
 
 @pytest.fixture(autouse=True)
@@ -360,7 +358,7 @@ def test_every_wall_stands_in_a_spare(client, spares, trust):
 @on_both
 def test_landlock_stands_in_a_spare(server, spares):
     """The kernel stacks only so many rulesets, and the sandbox's takes one place."""
-    if ctypes.CDLL(None).syscall(CREATE_RULESET, None, 0, 1) < 2:
+    if landlock_abi() < 2:
         pytest.skip("needs Landlock")
     places = python(
         "c.prctl(38, 1, 0, 0, 0); "  # no_new_privs

@@ -1,6 +1,5 @@
 """Each denial is explained, and the advice works when it is followed."""
 
-import ctypes
 import re
 import shlex
 import socket
@@ -8,6 +7,7 @@ import socket
 import pytest
 
 from support.gateway import Session as SocketSession
+from support.landlock import landlock_abi
 from support.origin_client import AGENT, CURL
 from support.session import Session
 
@@ -83,7 +83,7 @@ def kinds(result):
 @pytest.mark.parametrize("who", [[], AGENT], ids=["person", "agent"])
 @pytest.mark.parametrize("name", DENIALS)
 def test_the_advice_works(user, places, name, who):
-    if name == "socket" and ctypes.CDLL(None).syscall(444, 0, 0, 1) < 9:
+    if name == "socket" and landlock_abi() < 9:
         pytest.skip("this kernel's Landlock cannot close a socket")
     kind, script = DENIALS[name]
     command = [*who, "-c", script.format(**places)]
