@@ -157,7 +157,8 @@ cgroup, neither has *sched_setaffinity*(2).
 	Room in each of /tmp and /dev/shm. Default: 256M.
 
 *--work-size* _SIZE_
-	Growth of the work directory and a kept home. Default: 256M.
+	Growth of the work directory, a kept home and a linked worktree's git
+	directory. Default: 256M.
 
 *--requests* _N_
 	Each grant's budget of requests. See *--allow*. This and *--bytes* refill
