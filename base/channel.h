@@ -8,7 +8,7 @@
 #include "base/wire.h"
 
 /* "OSB" and a version. Change it with any table: the two ends of a socket may differ in age. */
-#define CHANNEL_MAGIC UINT32_C(0x0642534f)
+#define CHANNEL_MAGIC UINT32_C(0x0742534f)
 
 #define CHANNEL_FDS_MAX 16
 
