@@ -30,6 +30,7 @@
 #define ROUTINE_MS 1000  /* between routine walks: others' deletions can hide writes */
 #define ROUTINE_REST 500 /* or this many times as long as the last one took */
 #define BLIND_REST 30    /* the same, where free space tells nothing */
+#define STEP_REST_MS 10  /* but no more for each step: the time may have gone to a stall */
 #define FINISH_MS 10000
 /* Steps of a walk that fit in the time that init needs for its mounts. */
 #define SMALL_TREE UINT64_C(100)
@@ -44,7 +45,7 @@ enum stage {
 struct tally {
 	int64_t bytes, new_bytes;
 	int64_t used_before, rise_before; /* `used` and `rise` as it began */
-	uint64_t began_at, cost_ms;
+	uint64_t began_at, cost_ms, steps;
 	bool unlocks, met_locked;
 };
 
@@ -190,7 +191,9 @@ judge(struct growth *growth)
 	bool confirmed = growth->suspect || growth->stage == AFTER_COMMAND ||
 			 growth->grown + growth->used - growth->last.used_before > growth->limit;
 	bool false_alarm = tally->unlocks && grown <= MIN(growth->grown, growth->limit);
-	uint64_t now = clock_now_ms();
+	uint64_t now = clock_now_ms(), most_rest = tally->steps * STEP_REST_MS;
+	uint64_t rest =
+		MIN(tally->cost_ms * (growth->blind ? BLIND_REST : ROUTINE_REST), most_rest);
 
 	growth->suspect = grown > growth->limit;
 	growth->exceeded = growth->suspect && confirmed;
@@ -198,9 +201,8 @@ judge(struct growth *growth)
 		growth->grown = grown;
 		growth->last = *tally;
 	}
-	growth->rest_until = now + (false_alarm ? tally->cost_ms : 0);
-	growth->routine_at = now + (growth->blind ? MAX(LOOK_MAX_MS, tally->cost_ms * BLIND_REST)
-						  : MAX(ROUTINE_MS, tally->cost_ms * ROUTINE_REST));
+	growth->rest_until = now + (false_alarm ? MIN(tally->cost_ms, most_rest) : 0);
+	growth->routine_at = now + MAX(growth->blind ? LOOK_MAX_MS : ROUTINE_MS, rest);
 	/* A directory that was renamed or replaced meanwhile is yet to be met. */
 	growth->settled = growth->walked || !growth->raced;
 	if (!growth->settled)
@@ -232,6 +234,7 @@ walk_for(struct growth *growth, uint64_t ms, uint64_t steps)
 
 	while (step != WALK_END && spent < ms && steps-- > 0) {
 		step = walk_next(growth->tree, &file);
+		growth->tally.steps++;
 		if (step == WALK_FILE)
 			count(growth, &file);
 		if (step == WALK_LOCKED)

@@ -7,6 +7,7 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -20,6 +21,17 @@
 static char base[64], work[80];
 static struct sandbox_plan plan;
 static struct growth *growth;
+static bool stalls;
+
+/* Stands in for the C library's, so that a test can hold up a walk as a busy host would. */
+int
+statx(int directory, const char *path, int flags, unsigned mask, struct statx *file)
+{
+	if (stalls)
+		usleep(100000);
+	stalls = false;
+	return (int)syscall(SYS_statx, directory, path, flags, mask, file);
+}
 
 static int
 set_up(UNUSED void **state)
@@ -256,6 +268,20 @@ a_touched_file_is_not_charged_with_what_others_write(UNUSED void **state)
 }
 
 static void
+a_stalled_walk_does_not_put_off_the_next(UNUSED void **state)
+{
+	allocate("../other", 2 * LIMIT);
+	stalls = true;
+	begin();
+	assert_false(stalls);
+	/* The free space stays as it was, so only a routine walk can find this. */
+	assert_int_equal(unlink("../other"), 0);
+	allocate("new", 2 * LIMIT);
+	usleep(1100000);
+	assert_true(is_stopped());
+}
+
+static void
 a_home_shares_the_limit(UNUSED void **state)
 {
 	char home[80];
@@ -352,6 +378,7 @@ main(void)
 		TEST(empty_files_may_be_put_back_too),
 		TEST(one_walk_of_a_large_tree_finds_growth),
 		TEST(a_touched_file_is_not_charged_with_what_others_write),
+		TEST(a_stalled_walk_does_not_put_off_the_next),
 		TEST(a_home_shares_the_limit),
 		TEST(links_count_once_and_holes_not_at_all),
 		TEST(empty_files_count),
