@@ -25,12 +25,12 @@ static bool stalls;
 
 /* Stands in for the C library's, so that a test can hold up a walk as a busy host would. */
 int
-statx(int directory, const char *path, int flags, unsigned mask, struct statx *file)
+statx(int dirfd, const char *path, int flags, unsigned mask, struct statx *buf)
 {
 	if (stalls)
 		usleep(100000);
 	stalls = false;
-	return (int)syscall(SYS_statx, directory, path, flags, mask, file);
+	return (int)syscall(SYS_statx, dirfd, path, flags, mask, buf);
 }
 
 static int
