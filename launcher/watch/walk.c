@@ -89,6 +89,49 @@ walk_open(const struct walk_root *roots, size_t count, int proc)
 	return tree;
 }
 
+static void
+unlock(struct branch *branch)
+{
+	branch->unlocked = set_mode(branch->fd, branch->mode | READ_AND_SEARCH);
+}
+
+/* A mode that the command has set meanwhile stays. */
+static void
+relock(const struct branch *branch, const struct statx *now)
+{
+	if (branch->unlocked && now->stx_mode == (branch->mode | READ_AND_SEARCH))
+		set_mode(branch->fd, branch->mode);
+}
+
+/* Its mode is put back first, because the walk may not find it again. */
+static void
+close_if_deep(struct branch *parent)
+{
+	struct statx now;
+
+	if (!parent || parent->depth <= LEVELS_HELD ||
+	    !examine(parent->fd, "", AT_EMPTY_PATH, &now))
+		return;
+	relock(parent, &now);
+	parent->inode = now.stx_ino;
+	fd_close(&parent->fd);
+}
+
+/* If the command has moved or locked the child, the parent stays closed. */
+static void
+reopen(struct branch *parent, const struct branch *child)
+{
+	struct statx now;
+
+	parent->fd = fd_open(child->fd, "..", O_PATH | O_DIRECTORY, 0, 0);
+	if (!examine(parent->fd, "", AT_EMPTY_PATH, &now) || now.stx_ino != parent->inode)
+		fd_close(&parent->fd);
+	else if (parent->unlocked && now.stx_mode == parent->mode)
+		unlock(parent);
+	else
+		parent->unlocked = false;
+}
+
 /* A directory is examined as it is left, so that its times tell of any change during the visit. */
 static enum walk_step
 ascend(struct walk *tree, struct statx *file)
@@ -96,16 +139,11 @@ ascend(struct walk *tree, struct statx *file)
 	struct branch *child = tree->trail, *parent = child->next;
 	bool found;
 
-	/* ".." leads elsewhere if the directory was moved; the parent then stays closed. */
-	if (parent && parent->fd < 0 && child->fd >= 0) {
-		parent->fd = fd_open(child->fd, "..", O_PATH | O_DIRECTORY, 0, 0);
-		if (!examine(parent->fd, "", AT_EMPTY_PATH, file) || file->stx_ino != parent->inode)
-			fd_close(&parent->fd);
-	}
+	if (parent && parent->fd < 0 && child->fd >= 0)
+		reopen(parent, child);
 	found = child->fd >= 0 && examine(child->fd, "", AT_EMPTY_PATH, file);
-	/* A mode that the command has set meanwhile stays. */
-	if (found && child->unlocked && file->stx_mode == (child->mode | READ_AND_SEARCH))
-		set_mode(child->fd, child->mode);
+	if (found)
+		relock(child, file);
 	branch_drop(&tree->trail);
 	return found ? WALK_FILE : WALK_BUSY;
 }
@@ -133,10 +171,7 @@ descend(struct walk *tree, struct statx *file)
 		child->mode = file->stx_mode;
 		return WALK_LOCKED;
 	}
-	if (parent && parent->depth > LEVELS_HELD && examine(parent->fd, "", AT_EMPTY_PATH, file)) {
-		parent->inode = file->stx_ino;
-		fd_close(&parent->fd);
-	}
+	close_if_deep(parent);
 	return WALK_BUSY;
 }
 
@@ -145,8 +180,10 @@ walk_unlock(struct walk *tree)
 {
 	struct branch *locked = tree->trail;
 
-	locked->unlocked = set_mode(locked->fd, locked->mode | READ_AND_SEARCH);
+	unlock(locked);
 	tree->listing = listing_open(locked->fd, ".");
+	if (tree->listing)
+		close_if_deep(locked->next);
 }
 
 static enum walk_step

@@ -7,6 +7,7 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/fsuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,6 +18,8 @@
 #include "launcher/watch/walk.h"
 
 #define LIMIT (8L << 20)
+#define CHAIN_DEPTH 100
+#define NOBODY 65534
 
 static char base[64], work[80];
 static struct sandbox_plan plan;
@@ -56,6 +59,7 @@ remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int kind
 static int
 tear_down(UNUSED void **state)
 {
+	setfsuid(geteuid());
 	growth_free(TAKE(growth));
 	plan_free(&plan);
 	return nftw(base, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
@@ -342,6 +346,104 @@ a_deep_tree_is_walked_whole(UNUSED void **state)
 	assert_int_equal(found, 1 + 200 * 3);
 }
 
+/* Nested directories of mode 0, but for the last, which holds a file. Root loses its override. */
+static void
+make_locked_chain(int chain[CHAIN_DEPTH])
+{
+	if (geteuid() == 0) {
+		assert_int_equal(chown(".", NOBODY, NOBODY), 0);
+		setfsuid(NOBODY);
+	}
+	for (int i = 0; i < CHAIN_DEPTH; i++) {
+		assert_int_equal(mkdir("a", 0700) | mkdir("b", 0700) | mkdir("c", 0700), 0);
+		assert_int_equal(chdir("b"), 0);
+		chain[i] = open(".", O_RDONLY | O_CLOEXEC);
+	}
+	allocate("file", 0);
+	for (int i = 0; i < CHAIN_DEPTH - 1; i++)
+		assert_int_equal(fchmod(chain[i], 0), 0);
+}
+
+static int
+lowest_free_descriptor(void)
+{
+	AUTO_CLOSE int fd = dup(STDERR_FILENO);
+
+	return fd;
+}
+
+/* Calls `at_file` from the deepest directory. Returns how many entries the walk showed. */
+static int
+walk_locked_chain(void (*at_file)(const int *chain))
+{
+	AUTO_CLOSE int fd = open(".", O_PATH | O_CLOEXEC);
+	const struct walk_root root = { fd, work };
+	int chain[CHAIN_DEPTH], found = 0, left_unlocked = 0;
+	enum walk_step step;
+	struct statx file;
+	struct stat status;
+	struct walk *tree;
+
+	make_locked_chain(chain);
+	tree = walk_open(&root, 1, -1);
+	while ((step = walk_next(tree, &file)) != WALK_END) {
+		if (step == WALK_LOCKED)
+			walk_unlock(tree);
+		if (step == WALK_FILE && S_ISREG(file.stx_mode))
+			at_file(chain);
+		found += step == WALK_FILE;
+	}
+	walk_close(&tree);
+	for (int i = 0; i < CHAIN_DEPTH; i++) {
+		assert_int_equal(fstat(chain[i], &status), 0);
+		left_unlocked += (status.st_mode & ALLPERMS) == (S_IRUSR | S_IXUSR);
+		assert_int_equal(fchmod(chain[i], 0700) | close(chain[i]), 0);
+	}
+	assert_int_equal(left_unlocked, 0);
+	return found;
+}
+
+static void
+count_descriptors(const int *chain)
+{
+	assert_in_range(lowest_free_descriptor() - chain[CHAIN_DEPTH - 1], 1, CHAIN_DEPTH / 2);
+}
+
+static void
+lock_the_deepest(const int *chain)
+{
+	assert_int_equal(fchmod(chain[CHAIN_DEPTH - 1], 0), 0);
+}
+
+static void
+move_the_deepest(const int *chain)
+{
+	int parent = chain[CHAIN_DEPTH - 2];
+	struct stat status;
+
+	assert_int_equal(fstat(parent, &status) | fchmod(parent, 0700), 0);
+	assert_int_equal(renameat(parent, "b", parent, "a/b"), 0);
+	assert_int_equal(fchmod(parent, status.st_mode & ALLPERMS), 0);
+}
+
+static void
+a_locked_tree_is_walked_whole_with_few_descriptors(UNUSED void **state)
+{
+	assert_int_equal(walk_locked_chain(count_descriptors), 1 + CHAIN_DEPTH * 3 + 1);
+}
+
+static void
+modes_are_put_back_if_the_way_up_is_locked(UNUSED void **state)
+{
+	walk_locked_chain(lock_the_deepest);
+}
+
+static void
+so_they_are_if_it_leads_elsewhere(UNUSED void **state)
+{
+	walk_locked_chain(move_the_deepest);
+}
+
 static void
 inodes_that_came_and_went_are_forgotten(UNUSED void **state)
 {
@@ -383,6 +485,9 @@ main(void)
 		TEST(links_count_once_and_holes_not_at_all),
 		TEST(empty_files_count),
 		TEST(a_deep_tree_is_walked_whole),
+		TEST(a_locked_tree_is_walked_whole_with_few_descriptors),
+		TEST(modes_are_put_back_if_the_way_up_is_locked),
+		TEST(so_they_are_if_it_leads_elsewhere),
 		TEST(inodes_that_came_and_went_are_forgotten),
 	};
 	AUTO_CLOSE int turn = open("/dev/shm", O_RDONLY | O_CLOEXEC);
