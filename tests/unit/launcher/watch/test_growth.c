@@ -5,13 +5,17 @@
 
 #include <cmocka.h>
 #include <ftw.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/fsuid.h>
+#include <sys/mount.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/capability.h"
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/fd.h"
 #include "launcher/watch/growth.h"
 #include "launcher/watch/inodes.h"
@@ -39,7 +43,6 @@ statx(int dirfd, const char *path, int flags, unsigned mask, struct statx *buf)
 static int
 set_up(UNUSED void **state)
 {
-	/* A file system that little else writes to, which keeps its free space meaningful. */
 	snprintf(base, sizeof(base), "/dev/shm/osabox-test-XXXXXX");
 	if (!mkdtemp(base))
 		return -1;
@@ -463,6 +466,26 @@ inodes_that_came_and_went_are_forgotten(UNUSED void **state)
 	inodes_free(&inodes);
 }
 
+/* The tests rely on its free space, and selftest's controls fill the host's /dev/shm. */
+static int
+mount_own_shm(void)
+{
+	uid_t uid = geteuid();
+	gid_t gid = getegid();
+
+	if (unshare(CLONE_NEWNS | (uid == 0 ? 0 : CLONE_NEWUSER)) < 0)
+		return -errno;
+	if (uid != 0) {
+		TRY(fd_write_file(AT_FDCWD, "/proc/self/setgroups", "deny"));
+		TRY(fd_write_file(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", uid, uid));
+		TRY(fd_write_file(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", gid, gid));
+	}
+	if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
+	    mount("tmpfs", "/dev/shm", "tmpfs", 0, NULL) < 0)
+		return -errno;
+	return uid == 0 ? 0 : capability_keep(0, false);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int
@@ -492,6 +515,7 @@ main(void)
 	};
 	AUTO_CLOSE int turn = open("/dev/shm", O_RDONLY | O_CLOEXEC);
 
-	flock(turn, LOCK_EX); /* against the end-to-end tests that write there */
+	if (mount_own_shm() < 0)
+		flock(turn, LOCK_EX); /* against the end-to-end tests that write to the host's */
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
