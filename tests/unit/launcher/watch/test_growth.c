@@ -17,6 +17,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
+#include "launcher/init/stages.h"
 #include "launcher/watch/growth.h"
 #include "launcher/watch/inodes.h"
 #include "launcher/watch/walk.h"
@@ -476,9 +477,9 @@ mount_own_shm(void)
 	if (unshare(CLONE_NEWNS | (uid == 0 ? 0 : CLONE_NEWUSER)) < 0)
 		return -errno;
 	if (uid != 0) {
-		TRY(fd_write_file(AT_FDCWD, "/proc/self/setgroups", "deny"));
-		TRY(fd_write_file(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", uid, uid));
-		TRY(fd_write_file(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", gid, gid));
+		AUTO_CLOSE int proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+		TRY(namespaces_write_maps(proc, uid, uid, gid, gid));
 	}
 	if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
 	    mount("tmpfs", "/dev/shm", "tmpfs", 0, NULL) < 0)
