@@ -68,19 +68,31 @@ spawn(struct reaper *reaper, int ours, int theirs, volatile struct start *start)
 	return child;
 }
 
-/* A watched exec waits for our answer, so we cannot sleep in vfork(). It closes the socket. */
+/*
+ * For when we cannot sleep in vfork(). A watched exec waits for our answer. And gVisor lets the
+ * command open any descriptor of ours but a socket, so it waits until we have let its streams go.
+ * The exec closes the child's socket.
+ */
 static pid_t
-spawn_watched(struct reaper *reaper, int ours, int *theirs, volatile struct start *start)
+spawn_awake(struct reaper *reaper, int ours, int *theirs, volatile struct start *start)
 {
 	struct start *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
 				    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	pid_t child = shared == MAP_FAILED ? -1 : fork();
 	struct pollfd waits[] = { { ours, POLLIN, 0 }, { -1, POLLIN, 0 } };
+	char go = 0;
 
-	if (child == 0)
+	if (child == 0) {
+		if (TEMP_FAILURE_RETRY(read(*theirs, &go, 1)) != 1)
+			_exit(EXIT_REFUSED);
 		become_command(reaper->setup, *theirs, shared);
+	}
 	if (child < 0)
 		return child;
+	/* Replaced and not closed, so that the listener does not take one of their numbers. */
+	for (int stream = 0; stream <= STDERR_FILENO; stream++)
+		dup2(ours, stream);
+	fd_write_all(ours, &go, 1);
 	fd_close(theirs);
 	fd_await(ours, POLLIN, CLOCK_NEVER);
 	waits[1].fd = reaper->listener = channel_receive_fd(ours);
@@ -99,16 +111,18 @@ start_command(struct reaper *reaper)
 	static char *no_variables[] = { NULL };
 	const struct command_plan *plan = &reaper->setup->command;
 	AUTO_CLOSE int ours = -1, theirs = -1;
+	bool stays_awake = reaper->setup->plan->engine == PLAN_ENGINE_GVISOR ||
+			   (plan->why && reaper->setup->has_filter);
 	volatile struct start start = { 0 };
 	pid_t child;
 
-	if (reaper->setup->has_filter && channel_pair(&ours, &theirs) < 0) {
-		error_record(-errno, "cannot make a socket for the command's filter: %m.");
+	if ((stays_awake || reaper->setup->has_filter) && channel_pair(&ours, &theirs) < 0) {
+		error_record(-errno, "cannot make a socket to start the command: %m.");
 		return EXIT_REFUSED;
 	}
 	environ = plan->environment.items ?: no_variables;
-	if (plan->why && reaper->setup->has_filter)
-		child = spawn_watched(reaper, ours, &theirs, &start);
+	if (stays_awake)
+		child = spawn_awake(reaper, ours, &theirs, &start);
 	else
 		child = spawn(reaper, ours, theirs, &start);
 	if (child < 0) {
